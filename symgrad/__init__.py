@@ -1,0 +1,1 @@
+"""Equations in; a checked NumPy gradient module and its derivation out."""

@@ -1,0 +1,1 @@
+"""Stabilizes a network, derives its gradients, and records the steps."""

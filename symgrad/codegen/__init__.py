@@ -1,0 +1,1 @@
+"""Prints a derivation as a standalone module."""

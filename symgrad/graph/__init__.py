@@ -1,0 +1,1 @@
+"""The array graph that every pass reads and writes."""

@@ -1,0 +1,188 @@
+"""The element-wise operation, and arithmetic on nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import sympy
+
+from symgrad.graph.interval import UNIT, Interval
+from symgrad.graph.leaves import Constant, Operand, Step, as_node
+from symgrad.graph.node import Kind, Node, Op, Shape, SizeSpeller, broadcast_shapes, make
+from symgrad.graph.symbolic import Power
+from symgrad.graph.traverse import topological
+
+Family = Literal["real", "arithmetic", "comparison", "logic", "select"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """An element-wise function: all that the passes know of it.
+
+    `formula` is what SymPy differentiates; None means slope 0. The value comes from the NumPy
+    `ufunc`, or from `definition`, which builds it from other functions, or from `spelling`.
+    """
+
+    name: str
+    formula: Callable[..., sympy.Expr] | None
+    ufunc: str = ""
+    definition: Callable[..., Node] | None = None
+    spelling: str = ""
+    bounds: Callable[..., Interval] | Interval = Interval()
+    family: Family = "real"
+    # The order of derivative of a function that the model leaves general; None for all others.
+    general_order: int | None = None
+
+    def __call__(self, *operands: Operand) -> Node:
+        return make(Apply(self), *_typed(self, [as_node(operand) for operand in operands]))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Apply(Op):
+    function: Function
+
+    broadcasts = True
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return broadcast_shapes(*(arg.shape for arg in args))
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        family = self.function.family
+        if family in ("comparison", "logic"):
+            return "bool"
+        kinds = {arg.kind for arg in (args[1:] if family == "select" else args)}
+        return "float" if family == "real" or len(kinds) > 1 else kinds.pop()
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        if self.function.spelling:
+            return self.function.spelling.format(*args)
+        return f"{self.function.ufunc or self.function.name}({', '.join(args)})"
+
+    def fate(self, node: Node, index: int, axis: int) -> int:
+        return axis + node.ndim - node.args[index].ndim
+
+    def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
+        bounds = self.function.bounds
+        if node.kind == "bool":
+            return UNIT
+        return bounds if isinstance(bounds, Interval) else bounds(*args)
+
+
+def function_of(node: Node) -> Function | None:
+    return node.op.function if isinstance(node.op, Apply) else None
+
+
+@lru_cache(maxsize=4096)
+def is_static(node: Node) -> bool:
+    """Made of literals and sizes alone. In code that is a Python number, which suits any dtype."""
+
+    def computed(part: Node) -> bool:
+        return (
+            not part.shape and isinstance(part.op, Apply | Step) and function_of(part) is not cast
+        )
+
+    stack, seen = [node], {node}
+    while stack:
+        part = stack.pop()
+        if not isinstance(part.op, Constant) and not computed(part):
+            return False
+        fresh = [arg for arg in part.args if arg not in seen]
+        seen.update(fresh)
+        stack += fresh
+    return True
+
+
+def static_value(node: Node) -> sympy.Expr | None:
+    """The exact value of static arithmetic, such as `-1 / m` or `2 * pi`."""
+    if not is_static(node):
+        return None
+    values: dict[Node, sympy.Expr] = {}
+    for part in topological([node]):
+        args, function = [values[arg] for arg in part.args], function_of(part)
+        if isinstance(part.op, Constant):
+            value = part.op.value
+        elif function is None:
+            value = args[0]
+        elif function is power and args[1].is_Rational and abs(args[1].p) <= 64:
+            value = args[0] ** args[1]
+        elif function in (add, sub, mul, div, neg) and function.formula:
+            value = function.formula(*args)
+        else:
+            return None
+        huge = any(max(abs(r.p), r.q).bit_length() > 4096 for r in value.atoms(sympy.Rational))
+        if huge or value.has(sympy.nan, sympy.zoo) or value.is_extended_real is False:
+            return None
+        values[part] = value
+    return values[node]
+
+
+def as_float(node: Node) -> Node:
+    """Integers and booleans as numbers of the working type."""
+    return node if node.kind == "float" or (node.kind == "int" and is_static(node)) else cast(node)
+
+
+def as_array(node: Node) -> Node:
+    """As `as_float`, for operations that would turn a Python number into float64."""
+    return cast(node) if node.kind != "float" or is_static(node) else node
+
+
+def as_bool(node: Node) -> Node:
+    return node if node.kind == "bool" else not_equal(node, 0)
+
+
+def _typed(function: Function, args: list[Node]) -> list[Node]:
+    """Inserts the conversions that keep NumPy in the working float type."""
+    if function is cast:
+        return args
+    if function.family == "logic":
+        return [as_bool(arg) for arg in args]
+    conditions = [as_bool(args[0])] if function.family == "select" else []
+    values = args[len(conditions) :]
+    kinds = {value.kind for value in values}
+    if function.family != "real" and kinds == {"int"}:
+        return conditions + values
+    if function is mul and kinds == {"float", "bool"} and not any(map(is_static, values)):
+        return values
+    values = [as_float(value) for value in values]
+    if conditions and all(map(is_static, values)):
+        values[0] = cast(values[0])
+    return conditions + values
+
+
+def _operator(
+    name: str, spelling: str, ufunc: str, rule: Callable, family: Family = "arithmetic"
+) -> Function:
+    return Function(name, rule, ufunc, spelling=spelling, bounds=rule, family=family)
+
+
+def _test(name: str, spelling: str, family: Family = "comparison") -> Function:
+    return Function(name, None, f"np.{name}", spelling=spelling, family=family)
+
+
+def _power_formula(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    return base**exponent if exponent.is_Rational else Power(base, exponent)
+
+
+add = _operator("add", "{0} + {1}", "np.add", lambda a, b: a + b)
+sub = _operator("sub", "{0} - {1}", "np.subtract", lambda a, b: a - b)
+mul = _operator("mul", "{0} * {1}", "np.multiply", lambda a, b: a * b)
+div = _operator("div", "{0} / {1}", "np.divide", lambda a, b: a / b, "real")
+neg = _operator("neg", "-{0}", "np.negative", lambda a: -a)
+power = Function("power", _power_formula, "np.power", spelling="{0} ** {1}", bounds=pow)
+cast = Function("cast", lambda a: a, spelling="np.asarray({0}, dtype)", bounds=lambda a: a)
+
+greater = _test("greater", "{0} > {1}")
+greater_equal = _test("greater_equal", "{0} >= {1}")
+less = _test("less", "{0} < {1}")
+less_equal = _test("less_equal", "{0} <= {1}")
+equal = _test("equal", "{0} == {1}")
+not_equal = _test("not_equal", "{0} != {1}")
+logical_and = _test("logical_and", "{0} & {1}", "logic")
+logical_or = _test("logical_or", "{0} | {1}", "logic")
+logical_not = _test("logical_not", "~{0}", "logic")

@@ -1,0 +1,89 @@
+"""A whole model as a graph: what the reader hands to every later stage."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy
+
+from symgrad.graph.leaves import Role, Variable
+from symgrad.graph.node import Node, Shape, Size, size_symbol
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """An input, index, param or const."""
+
+    node: Node
+    # A param's start value (of Random draws, sizes and consts; it broadcasts to the param's
+    # shape), or a const's default.
+    start: Node | None = None
+    start_is_declared: bool = False
+
+    @property
+    def variable(self) -> Variable:
+        assert isinstance(self.node.op, Variable)
+        return self.node.op
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    @property
+    def role(self) -> Role:
+        return self.variable.role
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+
+@dataclass(frozen=True)
+class Fact:
+    """One condition of an assert, true at every entry. `0 <= Y <= 1` gives two, with one text."""
+
+    condition: Node
+    text: str
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`margin >= 0` must hold of the sizes, as for `x[2]` or `x[:k]` on an axis of named length."""
+
+    margin: Size
+    text: str
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    doc: str
+    text: str
+    tree: ast.Module
+    # Every named size, in order of first mention, with its default.
+    sizes: Mapping[str, int | None]
+    declarations: tuple[Declaration, ...]
+    # Step nodes, in the order of assignment. The outputs and the loss are among them.
+    steps: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    loss: Node | None
+    facts: tuple[Fact, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+
+    def declared(self, *roles: Role) -> tuple[Declaration, ...]:
+        return tuple(item for item in self.declarations if item.role in roles)
+
+    @cached_property
+    def examples(self) -> sympy.Symbol | None:
+        """The size that every array input has and no parameter has; of several, the one named m."""
+        inputs = [item.shape for item in self.declared("input", "index") if item.shape]
+        in_params = sympy.Tuple(*(size for item in self.declared("param") for size in item.shape))
+        candidates = [
+            size
+            for size in map(size_symbol, self.sizes)
+            if inputs and all(size in shape for shape in inputs) and not in_params.has(size)
+        ]
+        if len(candidates) == 1:
+            return candidates[0]
+        return size_symbol("m") if size_symbol("m") in candidates else None

@@ -1,0 +1,84 @@
+"""SymPy functions that SymPy lacks, or whose own versions misbehave at kinks and ties."""
+
+import sympy
+
+
+class Flat(sympy.Function):
+    """A function whose slope is 0 wherever it has one."""
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Greater(Flat):
+    pass
+
+
+class GreaterEqual(Flat):
+    pass
+
+
+class Equal(Flat):
+    pass
+
+
+class Sign(Flat):
+    pass
+
+
+class Where(sympy.Function):
+    """Where(condition, a, b). Its derivative selects too, so the other branch may be NaN."""
+
+    @classmethod
+    def eval(cls, condition: sympy.Expr, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        return a if a == b else None
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        condition, a, b = self.args
+        return Where(condition, a.diff(symbol), b.diff(symbol))
+
+
+class Sigmoid(sympy.Function):
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return self * (1 - self)
+
+
+class Softplus(sympy.Function):
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return Sigmoid(self.args[0])
+
+
+class LogSoftplus(sympy.Function):
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.exp(-Softplus(-self.args[0]) - self)
+
+
+class LogAddExp(sympy.Function):
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])
+
+
+class WeightedExp(sympy.Function):
+    """WeightedExp(w, u) is w·exp(u), and 0 where w is 0 however large u is."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.exp(self.args[1]) if argindex == 1 else self
+
+
+class Length(sympy.Function):
+    """The root of a sum of squares. Like `abs`, it has slope 0 at 0."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return Where(Equal(self, 0), 0, 1 / (2 * self))
+
+
+class Power(sympy.Function):
+    """A power whose exponent is not a literal number."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        base, exponent = self.args
+        if argindex == 2:
+            return self * sympy.log(Where(Equal(base, 0), 1, base))
+        # 0**0 is flat in its base, but 0 * 0**-1 is NaN.
+        guarded = Where(Equal(exponent, 0), Where(Equal(base, 0), 1, base), base)
+        return exponent * Power(guarded, exponent - 1)

@@ -1,0 +1,57 @@
+"""Walks and rebuilds graphs, without recursion."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from symgrad.graph.node import Node, make
+
+
+def topological(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node under `roots`, operands first. One where `stop` holds is listed, not entered."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if stop is None or not stop(node):
+                stack.extend((arg, False) for arg in reversed(node.args))
+    return order
+
+
+def users(order: Iterable[Node]) -> dict[Node, list[Node]]:
+    """The nodes that read each node, once per use."""
+    result: dict[Node, list[Node]] = {}
+    for node in order:
+        result.setdefault(node, [])
+        for arg in node.args:
+            result.setdefault(arg, []).append(node)
+    return result
+
+
+def rewrite(roots: Iterable[Node], rule: Callable[[Node], Node | None]) -> dict[Node, Node]:
+    """Rebuilds bottom-up. `rule` sees each node on its new operands, and declines with None."""
+    new: dict[Node, Node] = {}
+    for node in topological(roots):
+        rebuilt = make(node.op, *(new[arg] for arg in node.args))
+        new[node] = rule(rebuilt) or rebuilt
+    return new
+
+
+def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
+    new: dict[Node, Node] = {}
+    for node in topological(roots, stop=replacements.__contains__):
+        new[node] = replacements.get(node) or make(node.op, *(new[arg] for arg in node.args))
+    return new
+
+
+def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """The sources, and every node of a topological `order` that is computed from them."""
+    reached = set(sources)
+    for node in order:
+        if any(arg in reached for arg in node.args):
+            reached.add(node)
+    return reached
