@@ -1,0 +1,81 @@
+"""The small array namespace over which each workload's loss is written once.
+
+A peer may prefer its examples in rows where the model has them in columns, or the reverse. With
+`transposed` set, every matrix is stored as its transpose and the methods here follow, so the same
+loss serves both layouts with no transposition left for the peer to optimize away.
+"""
+
+from typing import Any
+
+Array = Any
+
+
+class Arrays:
+    """NumPy's spellings. A peer overrides those for which it has something better."""
+
+    def __init__(self, library: Any, transposed: bool) -> None:
+        self.library = library
+        self.transposed = transposed
+        self.exp, self.log, self.log1p = library.exp, library.log, library.log1p
+        self.sin, self.cos, self.tanh = library.sin, library.cos, library.tanh
+
+    def stored(self, axis: int) -> int:
+        """Where a matrix's declared axis lies."""
+        return 1 - axis if self.transposed else axis
+
+    def row(self, vector: Array) -> Array:
+        return vector[:, None] if self.transposed else vector[None, :]
+
+    def column(self, vector: Array) -> Array:
+        return vector[None, :] if self.transposed else vector[:, None]
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return right @ left if self.transposed else left @ right
+
+    def affine(self, left: Array, right: Array, bias: Array) -> Array:
+        return self.matmul(left, right) + bias
+
+    def take(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+    def sum(self, matrix: Array, axis: int) -> Array:
+        return matrix.sum(self.stored(axis))
+
+    def relu(self, z: Array) -> Array:
+        return self.library.maximum(z, 0)
+
+    def sigmoid(self, z: Array) -> Array:
+        return 1 / (1 + self.exp(-z))
+
+    def silu(self, z: Array) -> Array:
+        return z * self.sigmoid(z)
+
+    def softplus(self, z: Array) -> Array:
+        return self.library.logaddexp(z, 0)
+
+    def logsumexp_along(self, z: Array, stored_axis: int) -> Array:
+        return self.library.logaddexp.reduce(z, stored_axis)
+
+    def logsumexp(self, matrix: Array, axis: int) -> Array:
+        return self.logsumexp_along(matrix, self.stored(axis))
+
+    def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
+        return z - self.library.expand_dims(self.logsumexp_along(z, stored_axis), stored_axis)
+
+    def layer_norm(self, rows: Array, gain: Array, shift: Array) -> Array:
+        centered = rows - rows.mean(self.stored(1), keepdims=True)
+        variance = (centered**2).mean(self.stored(1), keepdims=True)
+        return centered * (variance + 1e-5) ** -0.5 * self.row(gain) + self.row(shift)
+
+    def squared_error(self, prediction: Array, target: Array) -> Array:
+        return ((prediction - target) ** 2).mean()
+
+    def binary_cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return (self.softplus(logits) - labels * logits).mean()
+
+    def one_hot_cross_entropy(self, columns: Array, labels: Array) -> Array:
+        return -self.sum(labels * self.log_softmax_along(columns, self.stored(0)), 0).mean()
+
+    def cross_entropy(self, rows: Array, classes: Array) -> Array:
+        log_p = self.log_softmax_along(rows, self.stored(1))
+        return -self.library.take_along_axis(log_p, self.column(classes), self.stored(1)).mean()

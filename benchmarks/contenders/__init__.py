@@ -1,0 +1,1 @@
+"""Each module has `prepare(case, problem) -> Calls`, and is imported by one worker process."""

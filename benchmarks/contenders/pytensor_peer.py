@@ -1,0 +1,39 @@
+"""PyTensor with its default backend, static shapes and no checks of its arguments."""
+
+from functools import partial
+
+import pytensor
+import pytensor.tensor as pt
+
+from benchmarks.arrays import Array, Arrays
+from benchmarks.cases import Call, Calls, Case
+from benchmarks.contenders.results import in_peer_layouts
+from benchmarks.workloads.workload import Problem
+
+
+class PyTensorArrays(Arrays):
+    sigmoid = staticmethod(pt.sigmoid)
+    softplus = staticmethod(pt.softplus)
+
+    def logsumexp_along(self, z: Array, stored_axis: int) -> Array:
+        return pt.logsumexp(z, axis=stored_axis)
+
+    def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
+        return pt.special.log_softmax(z, axis=stored_axis)
+
+
+def prepare(contender: str, case: Case, problem: Problem) -> Calls:
+    with pytensor.config.change_flags(floatX=case.dtype):
+        return in_peer_layouts(case, problem, partial(make_call, case))
+
+
+def make_call(case: Case, problem: Problem, transposed: bool) -> Call:
+    arrays = problem.params | problem.inputs
+    symbols = {k: pt.tensor(k, dtype=a.dtype.name, shape=a.shape) for k, a in arrays.items()}
+    loss = case.workload.loss(PyTensorArrays(pt, transposed), **symbols)
+    grads = pytensor.grad(loss, [symbols[name] for name in problem.params])
+    function = pytensor.function(list(symbols.values()), [loss, *grads], trust_input=True)
+    names = ("loss", *problem.params)
+    return Call(
+        partial(function, *arrays.values()), lambda result: dict(zip(names, result, strict=True))
+    )

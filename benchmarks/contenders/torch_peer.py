@@ -1,0 +1,76 @@
+"""PyTorch: eager autograd, `torch.func`, and `torch.compile` of loss and gradient as one graph."""
+
+from functools import partial
+
+import torch
+from torch.nn import functional
+
+from benchmarks.arrays import Array, Arrays
+from benchmarks.cases import Call, Calls, Case
+from benchmarks.contenders.results import in_peer_layouts, loss_and_grads
+from benchmarks.contenders.transforms import Transformed
+from benchmarks.workloads.workload import Named, Problem
+
+
+class TorchArrays(Arrays):
+    relu = staticmethod(torch.relu)
+    sigmoid = staticmethod(torch.sigmoid)
+    silu = staticmethod(functional.silu)
+    logsumexp_along = staticmethod(torch.logsumexp)
+    log_softmax_along = staticmethod(torch.log_softmax)
+    squared_error = staticmethod(functional.mse_loss)
+    binary_cross_entropy = staticmethod(functional.binary_cross_entropy_with_logits)
+
+    def softplus(self, z: Array) -> Array:
+        return functional.softplus(z, threshold=40)  # The default of 20 is only right to 2e-9.
+
+    def affine(self, left: Array, right: Array, bias: Array) -> Array:
+        return torch.addmm(bias, right, left) if self.transposed else torch.addmm(bias, left, right)
+
+    def take(self, table: Array, indices: Array) -> Array:
+        return table.index_select(0, indices)
+
+    def layer_norm(self, rows: Array, gain: Array, shift: Array) -> Array:
+        if self.transposed:
+            return super().layer_norm(rows, gain, shift)
+        return functional.layer_norm(rows, gain.shape, gain, shift)
+
+    def cross_entropy(self, rows: Array, classes: Array) -> Array:
+        if self.transposed:
+            return functional.cross_entropy(rows[None], classes[None])
+        return functional.cross_entropy(rows, classes)
+
+
+def tensors(arrays: Named) -> Named:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def prepare(contender: str, case: Case, problem: Problem) -> Calls:
+    if contender == "torch.compile":
+        torch.compiler.reset()
+    return in_peer_layouts(case, problem, partial(make_call, contender, case))
+
+
+def make_call(contender: str, case: Case, problem: Problem, transposed: bool) -> Call:
+    model = Transformed(torch.func, TorchArrays(torch, transposed), case, problem)
+    arguments = model.arguments(case.operation, problem, tensors)
+    if case.operation != "value_and_grad":
+        function = getattr(model, case.operation)
+        return Call(partial(function, *arguments), model.unpack(case.operation))
+    if contender == "torch.compile":
+        compiled = torch.compile(
+            torch.func.grad_and_value(model.loss), fullgraph=True, dynamic=False
+        )
+        return Call(partial(compiled, *arguments), lambda result: loss_and_grads(result[::-1]))
+
+    params, inputs = arguments
+    leaves = [tensor.requires_grad_() for tensor in params.values()]
+
+    def run() -> tuple:
+        loss = model.loss(params, inputs)
+        return loss, torch.autograd.grad(loss, leaves)
+
+    def unpack(result: tuple) -> Named:
+        return loss_and_grads((result[0].detach(), dict(zip(params, result[1], strict=True))))
+
+    return Call(run, unpack)

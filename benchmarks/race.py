@@ -1,0 +1,115 @@
+"""Runs one case: prepares the contenders, compares their numbers, and times them in turns."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from benchmarks.cases import PEERS, Case
+from benchmarks.worker import ContenderError, Worker
+from benchmarks.workloads.workload import Named
+
+TOLERANCE = {"float64": 1e-9, "float32": 2e-3}
+TURN_SECONDS = 0.04
+
+Entry = tuple[str, str]  # A contender and a layout.
+
+
+@dataclass
+class Timing:
+    median: float
+    fastest: float
+    megabytes: float | None = None
+
+
+@dataclass
+class Outcome:
+    case: Case
+    timings: dict[Entry, Timing] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+
+
+def disagreement(expected: Named, found: Named, dtype: str) -> str | None:
+    """Why two contenders' results differ by more than rounding, if they do."""
+    if expected.keys() != found.keys():
+        return f"returned {sorted(found)}, not {sorted(expected)}"
+    # A sum that nearly cancels carries the rounding of its larger neighbours.
+    largest = max(np.abs(array).max() for array in expected.values())
+    for name, want in expected.items():
+        have = found[name]
+        if have.shape != want.shape:
+            return f"{name} has shape {have.shape}, not {want.shape}"
+        if have.ndim and have.dtype != dtype:
+            return f"{name} is {have.dtype}"
+        error = np.abs(have - want).max() / max(np.abs(want).max(), 1e-3 * largest)
+        if not error <= TOLERANCE[dtype]:
+            return f"{name} differs by {error:.1e}"
+    return None
+
+
+class Race:
+    """Keeps one worker for each contender from case to case."""
+
+    def __init__(self, rounds: int) -> None:
+        self.rounds = rounds
+        self.workers: dict[str, Worker] = {}
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.close()
+
+    def run(self, case: Case) -> Outcome:
+        outcome = Outcome(case)
+        turns: dict[Entry, list[list[float]]] = {entry: [] for entry in self.prepare(outcome)}
+        for number in range(self.rounds):
+            for name, layout in list(turns)[:: -1 if number % 2 else 1]:
+                turns[name, layout].append(self.workers[name].ask("time", layout, TURN_SECONDS))
+            if number == 1:
+                drop_slow_layouts(turns)
+        for (name, layout), durations in turns.items():
+            outcome.timings[name, layout] = Timing(
+                median(map(median, durations)),
+                min(map(min, durations)),
+                self.workers[name].ask("memory", layout),
+            )
+        return outcome
+
+    def prepare(self, outcome: Outcome) -> list[Entry]:
+        """The entries that ran and agree with the first; the others become faults."""
+        case = outcome.case
+        problem = case.workload.problem(case.dtype)
+        for name in case.contenders:
+            if name not in self.workers or not self.workers[name].process.is_alive():
+                self.workers[name] = Worker(name)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            answers = {
+                name: pool.submit(self.workers[name].ask, "prepare", case, problem)
+                for name in case.contenders
+            }
+
+        results: dict[Entry, Named] = {}
+        for name, answer in answers.items():
+            try:
+                results |= {(name, layout): found for layout, found in answer.result().items()}
+            except ContenderError as error:
+                outcome.faults.append(f"{case}: {name} failed: {error}")
+
+        entries: list[Entry] = []
+        for (name, layout), found in results.items():
+            first = entries[0] if entries else (name, layout)
+            if name != "floor" and (reason := disagreement(results[first], found, case.dtype)):
+                outcome.faults.append(f"{case}: {name} ({layout}) against {first[0]}: {reason}")
+            else:
+                entries.append((name, layout))
+        return entries
+
+
+def drop_slow_layouts(turns: dict[Entry, list[list[float]]]) -> None:
+    """Only a peer's better layout is reported, so one that is far behind needs no more turns."""
+    best = {entry: min(map(median, durations)) for entry, durations in turns.items()}
+    for (name, layout), seconds in best.items():
+        own_best = min(time for (other, _), time in best.items() if other == name)
+        if name in PEERS and seconds > 1.5 * own_best:
+            del turns[name, layout]
