@@ -1,0 +1,1 @@
+"""Text to graph: declarations, shapes, functions and located errors."""

@@ -1,0 +1,143 @@
+"""Reads asserts: facts about arrays, and requirements on sizes."""
+
+import ast
+from collections.abc import Iterator
+
+import sympy
+
+from symgrad.graph.leaves import Random, Step, Variable
+from symgrad.graph.network import Fact
+from symgrad.graph.node import Node, Size
+from symgrad.graph.traverse import rewrite, topological
+from symgrad.language.expressions import Expressions, Scope
+from symgrad.language.values import Refusal, Value
+
+
+def read_assert(reader: Expressions, test: ast.expr, scope: Scope) -> list[Fact]:
+    text = reader.source.quote(test)
+    facts = []
+    for part in _conjuncts(test):
+        with reader.at(part):
+            conditions = _conditions(reader, part, scope, text)
+            facts += [Fact(_on_arguments(condition), text) for condition in conditions]
+    return facts
+
+
+def _conjuncts(test: ast.expr) -> Iterator[ast.expr]:
+    """The parts that must all hold, each at every entry."""
+    stack = [test]
+    while stack:
+        match part := stack.pop():
+            case ast.BoolOp(ast.And(), parts):
+                stack += reversed(parts)
+            case ast.BinOp(left, ast.BitAnd(), right):
+                stack += [right, left]
+            case ast.Call(ast.Name("all") | ast.Attribute(attr="all"), [inner], []) | ast.Call(
+                ast.Attribute(inner, "all"), [], []
+            ):
+                stack.append(inner)
+            case ast.Call(
+                ast.Name("allclose" | "isclose") | ast.Attribute(attr="allclose" | "isclose"),
+                [left, right],
+                [],
+            ):
+                yield ast.copy_location(ast.Compare(left, [ast.Eq()], [right]), part)
+            case _:
+                yield part
+
+
+def _conditions(reader: Expressions, part: ast.expr, scope: Scope, text: str) -> Iterator[Node]:
+    context = reader.context
+    match part:
+        case ast.Compare(ast.BinOp(top, ast.Mod(), bottom), [ast.Eq()], [ast.Constant(0)]):
+            sizes = [context.whole(reader.value(x, scope), "each side of %") for x in (top, bottom)]
+            if sizes[1] == 0:
+                raise Refusal("this divides by 0")
+            context.divide_evenly(*sizes)
+        case ast.Compare(first, operators, rest):
+            values = [reader.value(side, scope) for side in [first, *rest]]
+            for operator, left, right in zip(operators, values, values[1:], strict=False):
+                if not _on_sizes(reader, operator, left, right, text):
+                    yield reader.compare(operator, left, right)
+        case ast.BoolOp(ast.Or(), options):
+            condition = reader.array(options[0], scope)
+            for option in options[1:]:
+                condition = reader.operate(ast.BitOr(), condition, reader.array(option, scope))
+            yield condition
+        case _:
+            condition = reader.array(part, scope)
+            if condition.kind != "bool":
+                raise Refusal("an assert needs a comparison", "Write it as in `assert sigma > 0`.")
+            yield condition
+
+
+def _on_sizes(
+    reader: Expressions, operator: ast.cmpop, left: Value, right: Value, text: str
+) -> bool:
+    """Takes a comparison of sizes, shapes or plain numbers as a requirement."""
+    context, never = reader.context, f"{text} is never true"
+    if isinstance(left, tuple) and isinstance(right, tuple) and isinstance(operator, ast.Eq):
+        if len(left) != len(right):
+            raise Refusal(never, f"One shape has {len(left)} axes, and the other {len(right)}.")
+        pairs = [
+            [context.whole(x, "a size") for x in pair] for pair in zip(left, right, strict=True)
+        ]
+        differences = [a - b for a, b in pairs]
+    elif context.number(left) is not None and context.number(right) is not None:
+        if not context.number(reader.compare(operator, left, right)):
+            raise Refusal(never, "Correct the assert or the numbers.")
+        return True
+    elif context.is_whole(left) and context.is_whole(right):
+        differences = [context.whole(left, "a size") - context.whole(right, "a size")]
+    else:
+        return False
+    for difference in differences:
+        for margin in _margins(operator, difference):
+            context.require(margin, text, never)
+    return True
+
+
+def _margins(operator: ast.cmpop, difference: Size) -> list[Size]:
+    match operator:
+        case ast.GtE():
+            return [difference]
+        case ast.Gt():
+            return [difference - 1]
+        case ast.LtE():
+            return [-difference]
+        case ast.Lt():
+            return [-difference - 1]
+        case ast.NotEq():
+            return [difference**2 - 1]
+        case ast.Eq() if difference.free_symbols:
+            raise Refusal(
+                f"this holds only if {sympy.expand(difference)} is 0",
+                "Check the shapes. Declare sizes that are always equal with one name or number.",
+            )
+        case ast.Eq():
+            return [difference, -difference]
+    raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
+
+
+def _on_arguments(condition: Node) -> Node:
+    """A fact is checked on entry, before any step is computed."""
+    for node in topological([condition]):
+        if isinstance(node.op, Step) and _has(node, Variable):
+            raise Refusal(
+                f"an assert is about inputs and parameters, and {node.op.written} is a step",
+                "State it of the declared names, before any of them is assigned again.",
+            )
+    if _has(condition, Random) or not _has(condition, Variable):
+        raise Refusal(
+            "this assert is about no input or parameter",
+            "Compare whole sizes, as in `assert m >= 2`, or delete it.",
+        )
+    return without_steps(condition)
+
+
+def _has(root: Node, kind: type) -> bool:
+    return any(isinstance(node.op, kind) for node in topological([root]))
+
+
+def without_steps(root: Node) -> Node:
+    return rewrite([root], lambda node: node.args[0] if isinstance(node.op, Step) else None)[root]

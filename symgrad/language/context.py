@@ -1,0 +1,301 @@
+"""What is known of a model's numbers and sizes, and the conversions that rest on it."""
+
+import math
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import sympy
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph.elementwise import Function, function_of, is_static, static_value
+from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_node
+from symgrad.graph.movement import concatenate, insert_axes
+from symgrad.graph.network import Requirement
+from symgrad.graph.node import Axes, Node, Shape, Size, as_shape, make, show_shape
+from symgrad.graph.traverse import topological
+from symgrad.language import limits
+from symgrad.language.values import (
+    Builtin,
+    Defined,
+    Determinant,
+    Refusal,
+    Unavailable,
+    Value,
+    describe,
+)
+
+_TOO_LARGE = "Floats end near 1e308. For infinity, write inf."
+
+
+class Context:
+    def __init__(self) -> None:
+        self.sizes: dict[str, int | None] = {}
+        self.param_sizes: set[sympy.Symbol] = set()
+        self.requirements: dict[Size, Requirement] = {}
+        # Quotients of sizes that a requirement makes whole.
+        self.whole_quotients: set[Size] = set()
+        # Arrays with an axis that the model added with None.
+        self.spelled_out: set[Node] = set()
+        # The call or subscript being read, as typed.
+        self.text = ""
+        self.draws = 0
+        self._numbers: dict[Node, float] = {}
+        self._exact: dict[Node, sympy.Expr | None] = {}
+        self._operations = self._tokens = 0
+
+    def spend(self, operations: int = 0, tokens: int = 0) -> None:
+        self._operations += operations
+        self._tokens += tokens
+        for spent, limit, unit in [
+            (self._operations, limits.OPERATIONS, "operations"),
+            (self._tokens, limits.TOKENS, "names and numbers"),
+        ]:
+            if spent > limit:
+                raise Refusal(
+                    f"the model passes the limit of {limit:,} {unit} "
+                    "once its loops and functions are written out",
+                    "Use fewer turns, or operate on whole arrays instead of looping.",
+                )
+
+    def number(self, value: Value) -> float | None:
+        """The value of arithmetic on literal numbers."""
+        if not isinstance(value, Node):
+            return float(value) if isinstance(value, bool) else None
+        op = value.op
+        if isinstance(op, Constant) and value not in self._numbers and op.value.is_number:
+            self._numbers[value] = float(op.value)
+        return self._numbers.get(value)
+
+    def inherit(self, step: Node, value: Node) -> None:
+        """What is known of a value holds of its name too."""
+        if (number := self.number(value)) is not None:
+            self._numbers[step] = number
+        if value in self.spelled_out:
+            self.spelled_out.add(step)
+
+    def literal(self, value: float) -> Node:
+        if value > sys.float_info.max:
+            raise Refusal("this number is too large", _TOO_LARGE)
+        return as_node(value)
+
+    def apply(self, function: Function, *operands: Operand) -> Node:
+        """An element-wise function, unless it broadcasts by a slip or overflows a constant."""
+        args = [as_node(operand) for operand in operands]
+        for column in args:
+            for vector in args:
+                self._refuse_slip(column, vector)
+        numbers = [number for number in map(self.number, args) if number is not None]
+        if len(numbers) < len(args):
+            if function is ew.power and not self._is_tame_power(*args):
+                args[0] = ew.cast(args[0])
+            result = function(*args)
+            if any(arg in self.spelled_out and arg.shape == result.shape for arg in args):
+                self.spelled_out.add(result)
+            return result
+        result = function(*args)
+        if function.ufunc.startswith("np."):
+            with np.errstate(all="ignore"):
+                number = float(getattr(np, function.ufunc.removeprefix("np."))(*numbers))
+            if math.isnan(number):
+                raise Refusal("this constant is not a real number", "Check its signs.")
+            if math.isinf(number) and all(map(math.isfinite, numbers)):
+                cause = "is infinite: it has a 0" if 0 in numbers else "is too large"
+                raise Refusal(f"this constant {cause}", _TOO_LARGE)
+            self._numbers[result] = number
+        return result
+
+    def _is_tame_power(self, base: Node, exponent: Node) -> bool:
+        """Python raises a size to a huge power exactly, which may take for ever."""
+        small = abs(self.number(exponent) or math.inf) <= 16 and function_of(base) is not ew.power
+        return small or not (is_static(exponent) and is_static(base))
+
+    def _refuse_slip(self, column: Node, vector: Node) -> None:
+        if (
+            vector.ndim == 1
+            and column.shape[-2:] == (vector.shape[0], 1)
+            and vector.shape[0] != 1
+            and column not in self.spelled_out
+        ):
+            size = vector.shape[0]
+            raise Refusal(
+                f"shapes {show_shape(column.shape)} and {show_shape(vector.shape)} would "
+                f"broadcast to {show_shape((*column.shape[:-1], size))}, which is rarely meant",
+                "Give both one shape, or spell the vector's new axis: v[:, None] pairs entry with "
+                "entry, v[None, :] makes every pair.",
+            )
+
+    def exact(self, value: Value) -> sympy.Expr | None:
+        """The value of arithmetic on numbers and sizes."""
+        if not isinstance(value, Node):
+            return None
+
+        def is_settled(node: Node) -> bool:
+            return node in self._exact or bool(node.shape)
+
+        for node in topological([value], stop=is_settled):
+            if node not in self._exact:
+                self._exact[node] = None if node.shape else self._exact_step(node)
+        return self._exact[value]
+
+    def _exact_step(self, node: Node) -> sympy.Expr | None:
+        if isinstance(node.op, Constant):
+            return node.op.value
+        args = [self._exact[arg] for arg in node.args]
+        if not args or any(arg is None for arg in args):
+            return None
+        if isinstance(node.op, Step):
+            return args[0]
+        value = static_value(make(node.op, *map(as_node, args)))
+        return value if value is not None and _is_small(value) else None
+
+    def is_whole(self, value: Value) -> bool:
+        exact = self.exact(value)
+        if exact is None:
+            return False
+        # As in Python, 4 / 2 and 2.0 would do, though they are floats.
+        return bool(exact.is_integer) or any(
+            (exact / quotient).is_integer or (exact - quotient).is_integer
+            for quotient in self.whole_quotients
+        )
+
+    def whole(self, value: Value, what: str) -> Size:
+        """A whole number or a formula of sizes."""
+        exact = self.exact(value)
+        if exact is not None and self.is_whole(value):
+            return sympy.expand(exact)
+        if exact is not None:
+            raise Refusal(f"{what} must be a whole number, not {exact}", "Divide sizes with //.")
+        remedy = "Use a whole number, or a short formula of sizes."
+        if isinstance(value, Node) and isinstance(value.op, Variable) and not value.shape:
+            remedy = f"Declare it as a size, as in `{value.op.name}: size = 3`, or write a number."
+        raise Refusal(f"{what} must be a whole number, not {describe(value)}", remedy)
+
+    def integer(self, value: Value, what: str) -> int:
+        whole = self.whole(value, what)
+        if not whole.is_Integer:
+            raise Refusal(
+                f"{what} must be a literal number, and {whole} is known only at run time",
+                "Write the number itself, here or in the declaration that has this size.",
+            )
+        return int(whole)
+
+    def length(self, value: Value) -> Size:
+        size = self.whole(value, "a size")
+        self.require(size - 1, f"{size} >= 1", f"a size must be at least 1, and this is {size}")
+        return size
+
+    def shape(self, value: Value) -> Shape:
+        shape = as_shape([self.length(size) for size in as_sequence(value)])
+        check_shape(shape)
+        return shape
+
+    def axis(self, value: Value, ndim: int) -> int:
+        axis = value if type(value) is int else self.integer(value, "an axis")
+        if not -ndim <= axis < ndim:
+            raise Refusal(
+                f"axis {axis} is out of range for an array with {ndim} ax{'i' if ndim == 1 else 'e'}s",
+                "Axes count from 0, or from -1 at the end.",
+            )
+        return axis % ndim
+
+    def axes(self, value: Value, ndim: int) -> Axes:
+        """None stands for all."""
+        if value is None:
+            return tuple(range(ndim))
+        axes = tuple(self.axis(axis, ndim) for axis in as_sequence(value))
+        if len(set(axes)) < len(axes):
+            raise Refusal("an axis is repeated", "Name each axis once.")
+        return axes
+
+    def require(self, margin: Size, text: str, cause: str = "") -> None:
+        """`margin >= 0`: refused now if it cannot hold, else left for the module to check."""
+        margin = sympy.expand(margin)
+        if margin.is_negative:
+            raise Refusal(cause or f"{text}, which cannot hold", "Check the declared sizes.")
+        if not margin.is_nonnegative:
+            self.requirements.setdefault(margin, Requirement(margin, text))
+
+    def divide_evenly(self, top: Size, bottom: Size) -> Size:
+        """`top / bottom`, which is required to be whole."""
+        quotient = sympy.expand(sympy.cancel(top / bottom))
+        if not quotient.is_integer:
+            self.require(
+                bottom * sympy.floor(quotient) - top,
+                f"{top} must be a multiple of {bottom}",
+                f"{top} is not a multiple of {bottom}",
+            )
+            self.whole_quotients.add(quotient)
+        return quotient
+
+    def array(self, value: Value, depth: int = 0) -> Node:
+        match value:
+            case Node():
+                return value
+            case bool():
+                return as_node(int(value))
+            case list() | tuple() if value and depth < limits.AXES:
+                self.spend(tokens=len(value))
+                return self._stacked([self.array(item, depth + 1) for item in value])
+            case Unavailable():
+                raise Refusal(value.cause, value.remedy)
+            case Determinant():
+                raise Refusal(
+                    "a determinant is available only inside a logarithm",
+                    "Write logdet(K), or exp(logdet(K)) for its absolute value.",
+                )
+            case Builtin() | Defined():
+                raise Refusal(
+                    f"{describe(value)} is used as a value",
+                    "Call it with an argument, or define this name before this line.",
+                )
+        raise Refusal(f"a number or an array is needed, not {describe(value)}")
+
+    def _stacked(self, items: Sequence[Node]) -> Node:
+        if len({item.shape for item in items}) > 1:
+            shapes = dict.fromkeys(show_shape(item.shape) for item in items)
+            raise Refusal(
+                f"the items of this list differ in shape: {' and '.join(shapes)}",
+                "Give them one shape, or join them with concatenate.",
+            )
+        values: list[float] = []
+        for item in items:
+            number = self.number(item)
+            if number is None and not isinstance(item.op, Table):
+                return self.stack(items, 0)
+            values += item.op.values if isinstance(item.op, Table) else [number or 0.0]
+        self.spend(tokens=len(values) if items[0].shape else 0)
+        shape = as_shape([len(items), *items[0].shape])
+        if all(item.kind == "int" for item in items) and max(map(abs, values)) < 2**53:
+            return make(Table(tuple(map(int, values)), shape, "int"))
+        return make(Table(tuple(map(float, values)), shape, "float"))
+
+    def stack(self, items: Sequence[Node], axis: int) -> Node:
+        self.spend(operations=len(items))
+        return concatenate([insert_axes(item, [axis]) for item in items], axis)
+
+
+def as_sequence(value: Value) -> Sequence[Value]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def check_shape(shape: Shape) -> None:
+    if len(shape) > limits.AXES:
+        raise Refusal(f"this array passes the limit of {limits.AXES} axes", "Merge some axes.")
+    if math.prod(int(size) for size in shape if size.is_Integer) > limits.ENTRIES:
+        raise Refusal(
+            f"an array of literal sizes passes the limit of {limits.ENTRIES:,} entries",
+            "Name its sizes: named sizes have no limit.",
+        )
+    if not all(size.is_Atom or _is_small(size) for size in shape):
+        raise Refusal("the formula of this array's size is too long", "Give the size a name.")
+
+
+def _is_small(value: sympy.Expr) -> bool:
+    """Whether SymPy expands it at once."""
+    if value.is_Atom:
+        return True
+    parts = list(sympy.preorder_traversal(value))
+    degree = sum(abs(part.exp) for part in parts if part.is_Pow and part.exp.is_Rational)
+    sums = sum(part.is_Add for part in parts)
+    return len(parts) <= 2 * limits.SIZE_TERMS and degree <= 8 and sums <= 6

@@ -1,0 +1,322 @@
+"""Reads expressions into graph nodes. Nothing in a model is ever run."""
+
+import ast
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from types import EllipsisType
+
+import sympy
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph.leaves import Constant, as_node
+from symgrad.graph.movement import matrix_transpose, transpose
+from symgrad.graph.node import Node, ShapeError
+from symgrad.language import library, limits
+from symgrad.language.context import Context, check_shape
+from symgrad.language.source import Source
+from symgrad.language.subscripts import subscript
+from symgrad.language.table import LIBRARY
+from symgrad.language.values import Builtin, Module, Refusal, SignAndLog, Value, describe
+
+Scope = MutableMapping[str, Value]
+
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+}
+COMPARISONS = {
+    ast.Gt: ew.greater,
+    ast.GtE: ew.greater_equal,
+    ast.Lt: ew.less,
+    ast.LtE: ew.less_equal,
+    ast.Eq: ew.equal,
+    ast.NotEq: ew.not_equal,
+}
+_SHAPE_REMEDY = (
+    "Sizes fit when they are the same name or number, and only a literal 1 stretches. "
+    "Check the declarations, and any .T or keepdims=True."
+)
+
+
+class Expressions:
+    """The expressions that need no statements: subclasses add calls of a def, and loops."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.context = Context()
+        # The name that is being called, as against used as a value.
+        self.callee: ast.expr | None = None
+        self._depth = 0
+
+    @contextmanager
+    def at(self, place: ast.AST) -> Iterator[None]:
+        """Places the faults found inside, and bounds the nesting."""
+        self._depth += 1
+        try:
+            if self._depth > limits.NESTING:
+                raise Refusal(
+                    f"this passes the limit of {limits.NESTING} levels of nesting",
+                    "Split it into named steps.",
+                )
+            yield
+        except Refusal as refusal:
+            raise self.source.error(place, refusal.cause, refusal.remedy) from None
+        except ShapeError as error:
+            raise self.source.error(place, str(error), _SHAPE_REMEDY) from None
+        finally:
+            self._depth -= 1
+
+    def value(self, tree: ast.expr, scope: Scope) -> Value:
+        with self.at(tree):
+            self.context.spend(tokens=1)
+            return self._checked(self.read(tree, scope))
+
+    def array(self, tree: ast.expr, scope: Scope) -> Node:
+        value = self.value(tree, scope)
+        with self.at(tree):
+            return self.context.array(value)
+
+    def _checked(self, value: Value) -> Value:
+        if isinstance(value, Node) and value.shape:
+            check_shape(value.shape)
+        return value
+
+    def read(self, tree: ast.expr, scope: Scope) -> Value:
+        match tree:
+            case ast.Constant(value=bool() | str() | EllipsisType() | None):
+                return tree.value
+            case ast.Constant(value=int() | float() as number):
+                return self.context.literal(number)
+            case ast.Name(id=name):
+                return scope[name] if name in scope else library.builtin(name, scope)
+            case ast.Tuple(elts=items):
+                return tuple(self._items(items, scope))
+            case ast.List(elts=items):
+                return self._items(items, scope)
+            case ast.Slice():
+                ends = (tree.lower, tree.upper, tree.step)
+                return slice(*(end and self.value(end, scope) for end in ends))
+            case ast.BinOp():
+                return self._chain(tree, scope)
+            case ast.UnaryOp():
+                return self._unary(tree, scope)
+            case ast.Compare():
+                return self._comparison(tree, scope)
+            case ast.BoolOp():
+                return self._short_circuit(tree, scope)
+            case ast.IfExp():
+                chosen = tree.body if self.decided(tree.test, scope) else tree.orelse
+                return self.value(chosen, scope)
+            case ast.Attribute():
+                return self._attribute(self.value(tree.value, scope), tree.attr)
+            case ast.Subscript():
+                return self._subscript(tree, scope)
+            case ast.Call():
+                return self._call(tree, scope)
+            case ast.Lambda():
+                raise Refusal(
+                    "lambda is Python's keyword for a function",
+                    "Define a function with def. For a variable, use another name, such as lambd.",
+                )
+        raise Refusal(
+            "this kind of expression is not part of a model",
+            "Use real numbers, arrays, operators and function calls.",
+        )
+
+    def _items(self, trees: list[ast.expr], scope: Scope) -> list[Value]:
+        items = []
+        for tree in trees:
+            if isinstance(tree, ast.Starred):
+                items += library.items_of(self.context, self.value(tree.value, scope))
+            else:
+                items.append(self.value(tree, scope))
+        return items
+
+    def _chain(self, tree: ast.expr, scope: Scope) -> Value:
+        """`a + b + c + ...` nests to the left, so it is read in a loop."""
+        links = []
+        while isinstance(tree, ast.BinOp):
+            if isinstance(tree.op, ast.BitXor):
+                raise self.source.error(
+                    self.source.after(tree.left),
+                    "^ is not a power in Python",
+                    "Write **, as in x**2.",
+                )
+            links.append(tree)
+            tree = tree.left
+        if len(links) >= limits.CHAIN:
+            raise Refusal(
+                f"this expression passes the limit of {limits.CHAIN:,} terms",
+                "Split it into named steps, or use sum.",
+            )
+        left = self.value(tree, scope)
+        for link in reversed(links):
+            right = self.value(link.right, scope)
+            with self.at(self.source.after(link.left)):
+                left = self.operate(link.op, left, right)
+        return left
+
+    def operate(self, operator: ast.operator, left: Value, right: Value) -> Value:
+        context = self.context
+        context.spend(operations=1)
+        if isinstance(left, list | tuple) or isinstance(right, list | tuple):
+            if isinstance(operator, ast.Add) and type(left) is type(right):
+                context.spend(tokens=len(left) + len(right))
+                return left + right
+            if isinstance(operator, ast.Mult) and any(map(context.is_whole, (left, right))):
+                raise Refusal(
+                    "a list times a whole number repeats the list in Python",
+                    "Write array([...]) to multiply its entries, or tile to repeat them.",
+                )
+        if isinstance(operator, ast.FloorDiv | ast.Mod):
+            return self._divide_sizes(operator, left, right)
+        if type(operator) not in _OPERATORS:
+            raise Refusal("this operator is not available", "Use + - * / ** or @.")
+        definition = LIBRARY[_OPERATORS[type(operator)]]
+        return self._checked(definition(context, context.array(left), context.array(right)))
+
+    def _divide_sizes(self, operator: ast.operator, left: Value, right: Value) -> Node:
+        top, bottom = (self.context.whole(x, "each side of // and %") for x in (left, right))
+        if bottom == 0:
+            raise Refusal("this divides by 0")
+        quotient = sympy.expand(top / bottom)
+        if quotient not in self.context.whole_quotients:
+            quotient = sympy.floor(quotient)
+        return as_node(quotient if isinstance(operator, ast.FloorDiv) else top - bottom * quotient)
+
+    def _unary(self, tree: ast.UnaryOp, scope: Scope) -> Value:
+        if isinstance(tree.op, ast.Not):
+            return not self.decided(tree.operand, scope, "Write ~(x > 0) for arrays.")
+        operand = self.array(tree.operand, scope)
+        if isinstance(tree.op, ast.UAdd):
+            return operand
+        op = operand.op
+        if isinstance(tree.op, ast.USub) and isinstance(op, Constant) and op.value.is_number:
+            return as_node(-op.value)
+        self.context.spend(operations=1)
+        name = "negative" if isinstance(tree.op, ast.USub) else "logical_not"
+        return LIBRARY[name](self.context, operand)
+
+    def _comparison(self, tree: ast.Compare, scope: Scope) -> Value:
+        sides = [tree.left, *tree.comparators]
+        for side in sides[1:-1]:
+            if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
+                raise self.source.error(
+                    self.source.after(side.left),
+                    "& and | bind more tightly than a comparison",
+                    "Bracket each comparison, as in (x > 0) & (x < 1).",
+                )
+        values = [self.value(side, scope) for side in sides]
+        if len(values) == 2 and isinstance(tree.ops[0], ast.Is | ast.IsNot) and values[1] is None:
+            return (values[0] is None) == isinstance(tree.ops[0], ast.Is)
+        result = None
+        for operator, left, right in zip(tree.ops, values, values[1:], strict=False):
+            link = self.compare(operator, left, right)
+            result = link if result is None else self.context.apply(ew.logical_and, result, link)
+        return result
+
+    def compare(self, operator: ast.cmpop, left: Value, right: Value) -> Node:
+        if type(operator) not in COMPARISONS:
+            raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
+        self.context.spend(operations=1)
+        operands = map(self.context.array, (left, right))
+        return self.context.apply(COMPARISONS[type(operator)], *operands)
+
+    def _short_circuit(self, tree: ast.BoolOp, scope: Scope) -> bool:
+        remedy = "For arrays, write & for `and` and | for `or`, as in (x > 0) & (x < 1)."
+        outcomes = (self.decided(part, scope, remedy) for part in tree.values)
+        return all(outcomes) if isinstance(tree.op, ast.And) else any(outcomes)
+
+    def decided(self, tree: ast.expr, scope: Scope, remedy: str = "") -> bool:
+        """A condition on literal numbers, such as a loop's counter."""
+        number = self.context.number(self.value(tree, scope))
+        if number is None:
+            raise self.source.error(
+                tree,
+                "this condition depends on values that are known only at run time",
+                remedy or "Choose entry by entry with where, as in where(x > 0, x, 0).",
+            )
+        return bool(number)
+
+    def _attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, Module):
+            return library.member(owner, name)
+        if isinstance(owner, SignAndLog) and name in owner._fields:
+            return getattr(owner, name)
+        x = self.context.array(owner)
+        if name in ("shape", "size", "ndim"):
+            return LIBRARY[name](self.context, x)
+        if name == "dtype":
+            return Builtin(x.kind)
+        self.context.spend(operations=1)
+        if name == "T":
+            return transpose(x)
+        if name == "mT" and x.ndim > 1:
+            return matrix_transpose(x)
+        if name in LIBRARY:
+            raise Refusal(f".{name} is a function", f"Call it: .{name}().")
+        raise Refusal(
+            f"{describe(x)} has no attribute {name}",
+            "Arrays have .T, .shape, .size and .ndim, and matrices .mT.",
+        )
+
+    def _subscript(self, tree: ast.Subscript, scope: Scope) -> Value:
+        owner, key = self.value(tree.value, scope), self.value(tree.slice, scope)
+        context = self.context
+        context.spend(operations=1)
+        if isinstance(owner, list | tuple) and isinstance(key, slice):
+            ends = [x and context.integer(x, "an index") for x in (key.start, key.stop, key.step)]
+            if ends[2] == 0:
+                raise Refusal("a slice's step cannot be 0")
+            context.spend(tokens=len(owner))
+            return owner[slice(*ends)]
+        if isinstance(owner, list | tuple) and context.exact(key) is not None:
+            index = context.integer(key, "an index")
+            if not -len(owner) <= index < len(owner):
+                raise Refusal(f"{describe(owner)} has no item {index}", "Items count from 0.")
+            return owner[index]
+        if isinstance(owner, Builtin):
+            raise Refusal(
+                f"{describe(owner)} cannot be indexed",
+                f"Call it in round brackets: {owner.name}(x).",
+            )
+        context.text = self.source.quote(tree)
+        return subscript(context, context.array(owner), key if isinstance(key, tuple) else [key])
+
+    def _call(self, tree: ast.Call, scope: Scope) -> Value:
+        args: list[Value] = []
+        if isinstance(tree.func, ast.Attribute):
+            owner, name = self.value(tree.func.value, scope), tree.func.attr
+            if isinstance(owner, Module):
+                callee = library.member(owner, name)
+            else:
+                callee, args = library.function(name, f"the method {name}"), [owner]
+        else:
+            self.callee = tree.func
+            callee = self.value(tree.func, scope)
+        args += self._items(tree.args, scope)
+        keywords = {}
+        for keyword in tree.keywords:
+            if keyword.arg is None or keyword.arg in keywords:
+                raise self.source.error(keyword, "give each argument once, by its own name")
+            keywords[keyword.arg] = self.value(keyword.value, scope)
+        self.context.spend(operations=1)
+        self.context.text = self.source.quote(tree)
+        return self.call(tree, callee, args, keywords)
+
+    def call(
+        self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
+    ) -> Value:
+        if isinstance(callee, Builtin):
+            return library.call_builtin(self.context, callee, args, keywords)
+        name = self.source.quote(tree.func)
+        remedy = "A product needs its sign, as in 3 * (a + b)."
+        if name in LIBRARY:
+            remedy = f"The model's own {name} hides the function: write np.{name}, or rename it."
+        raise Refusal(f"{name} is {describe(callee)}, not a function", remedy)

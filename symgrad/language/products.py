@@ -1,0 +1,263 @@
+"""The products and linear algebra of the language."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_letters
+
+import numpy as np
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph import linalg
+from symgrad.graph.contraction import arranged, contract, matmul
+from symgrad.graph.indexing import Diagonal, diagonal_matrix
+from symgrad.graph.movement import drop_axes, matrix_transpose, transpose
+from symgrad.graph.node import Node, ShapeError, Size, make, show_shape
+from symgrad.graph.reduction import total
+from symgrad.language import limits
+from symgrad.language.context import Context
+from symgrad.language.shaping import ravel
+from symgrad.language.table import define
+from symgrad.language.values import Determinant, Refusal, SignAndLog, Unavailable, Value
+
+# For ordering an einsum when a size has no default: examples, and everything else.
+_NOMINAL_EXAMPLES, _NOMINAL_SIZE = 1000, 32
+
+
+@define("matmul")
+def matrix_product(context: Context, a: Node, b: Node) -> Node:
+    if not a.shape or not b.shape:
+        raise Refusal("@ needs arrays on both sides, and one side is a scalar", "Use *.")
+    _check_inner_sizes(a, b)
+    return matmul(a, b)
+
+
+def _check_inner_sizes(a: Node, b: Node) -> None:
+    inner = b.shape[-2:][0]
+    if a.shape[-1] == inner:
+        return
+    remedy = "The last axis on the left must be the first axis of the matrix on the right."
+    if a.ndim > 1 and a.shape[-2] == inner:
+        remedy = "Transposing the left side would fit."
+    elif b.ndim > 1 and a.shape[-1] == b.shape[-1]:
+        remedy = "Transposing the right side would fit."
+    elif b.shape[-1] == a.shape[-2:][0]:
+        remedy = "Exchanging the two sides would fit."
+    shapes = f"{show_shape(a.shape)} by {show_shape(b.shape)}"
+    raise Refusal(f"cannot multiply {shapes}: {a.shape[-1]} is not {inner}", remedy)
+
+
+def _summed_over(a: Node, first: Sequence[int], b: Node, second: Sequence[int]) -> Node:
+    """Sums over paired axes; the others follow in order."""
+    paired = dict(zip(second, first, strict=True))
+    right = [paired.get(axis, a.ndim + axis) for axis in range(b.ndim)]
+    out = [label for label in [*range(a.ndim), *right] if label not in first]
+    return contract(a, range(a.ndim), b, right, out)
+
+
+@define("dot")
+def dot(context: Context, a: Node, b: Node) -> Node:
+    if not a.shape or not b.shape:
+        return context.apply(ew.mul, a, b)
+    _check_inner_sizes(a, b)
+    return _summed_over(a, [a.ndim - 1], b, [max(b.ndim - 2, 0)])
+
+
+@define("inner")
+def inner(context: Context, a: Node, b: Node) -> Node:
+    return dot(context, a, matrix_transpose(b) if b.ndim > 1 and a.shape else b)
+
+
+@define("vdot")
+def vdot(context: Context, a: Node, b: Node) -> Node:
+    return dot(context, ravel(context, a), ravel(context, b))
+
+
+@define("outer")
+def outer(context: Context, a: Node, b: Node) -> Node:
+    return _summed_over(ravel(context, a), [], ravel(context, b), [])
+
+
+@define("tensordot")
+def tensordot(context: Context, a: Node, b: Node, axes: Value = None) -> Node:
+    if isinstance(axes, list | tuple) and len(axes) == 2:
+        first, second = context.axes(axes[0], a.ndim), context.axes(axes[1], b.ndim)
+    else:
+        number = 2 if axes is None else context.integer(axes, "axes")
+        if not 0 <= number <= min(a.ndim, b.ndim):
+            raise Refusal(f"tensordot cannot sum over {number} axes of these arrays")
+        first, second = tuple(range(a.ndim - number, a.ndim)), tuple(range(number))
+    if len(first) != len(second):
+        raise Refusal("tensordot needs equally many axes of each array")
+    return _summed_over(a, first, b, second)
+
+
+@define("einsum")
+def einsum(context: Context, subscripts: Value, *operands: Value, optimize: Value = None) -> Node:
+    if not 1 <= len(operands) <= limits.EINSUM_OPERANDS:
+        raise Refusal(f"einsum takes from 1 to {limits.EINSUM_OPERANDS} arrays")
+    context.spend(operations=len(operands) ** 2)
+    arrays = [context.array(operand) for operand in operands]
+    labels, out = _einsum_labels(subscripts, arrays)
+    sizes: dict[str, Size] = {}
+    for x, own in zip(arrays, labels, strict=True):
+        for label, size in zip(own, x.shape, strict=True):
+            if sizes.get(label, 1) == 1:
+                sizes[label] = size
+            elif size not in (1, sizes[label]):
+                raise ShapeError(f"einsum's index {label} is both {sizes[label]} and {size} long")
+    terms = [_distinct(x, own, sizes) for x, own in zip(arrays, labels, strict=True)]
+    for group in _contraction_order(context, terms, out):
+        chosen = [terms.pop(i) for i in sorted(group, reverse=True)]
+        x, own = chosen.pop()
+        while chosen:
+            other, theirs = chosen.pop()
+            needed = out + "".join(labels for _, labels in terms + chosen)
+            kept = "".join(label for label in dict.fromkeys(own + theirs) if label in needed)
+            kept = kept if terms or chosen else out
+            x, own = contract(x, own, other, theirs, kept), kept
+        terms.append((x, own))
+    return arranged(*terms[0], out)
+
+
+def _einsum_labels(subscripts: Value, arrays: Sequence[Node]) -> tuple[list[str], str]:
+    """One letter for each axis of each operand and of the result."""
+    term = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
+    text = subscripts.replace(" ", "") if isinstance(subscripts, str) else "?"
+    if not re.fullmatch(f"{term}(,{term})*(->{term})?", text):
+        raise Refusal("einsum starts with a string of indices", 'Write einsum("ij,jk->ik", A, B).')
+    inputs, arrow, out = text.partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(arrays):
+        raise Refusal(f"einsum's indices name {len(terms)} arrays, and it is given {len(arrays)}")
+    spare = "".join(letter for letter in ascii_letters if letter not in text)
+    labels, widest = [], 0
+    for written, x in zip(terms, arrays, strict=True):
+        hidden = x.ndim - len(written.replace("...", ""))
+        if not 0 <= hidden <= (len(spare) if "..." in written else 0):
+            raise Refusal(
+                f'einsum\'s indices "{written}" do not fit shape {show_shape(x.shape)}',
+                "Give one letter for each axis.",
+            )
+        labels.append(written.replace("...", spare[:hidden][::-1]))
+        widest = max(widest, hidden)
+    if not arrow:
+        out = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    if widest and "..." not in out:
+        raise Refusal("einsum's result leaves out the axes of ...", "Add ... after the arrow.")
+    out = out.replace("...", spare[:widest][::-1])
+    if len(set(out)) < len(out) or not set(out) <= set("".join(labels)):
+        raise Refusal("each index of einsum's result must stand there once, and in an operand")
+    return labels, out
+
+
+def _distinct(x: Node, labels: str, sizes: dict[str, Size]) -> tuple[Node, str]:
+    """Takes the diagonal of repeated labels, and drops axes of length 1 that would stretch."""
+    while repeated := next((label for label in labels if labels.count(label) > 1), ""):
+        pair = [labels.index(repeated), labels.rindex(repeated)]
+        rest = [axis for axis in range(x.ndim) if axis not in pair]
+        x = _diagonal(transpose(x, rest + pair))
+        labels = "".join(labels[axis] for axis in rest) + repeated
+    stretched = [axis for axis, label in enumerate(labels) if x.shape[axis] != sizes[label]]
+    kept = "".join(label for axis, label in enumerate(labels) if axis not in stretched)
+    return drop_axes(x, stretched), kept
+
+
+def _contraction_order(
+    context: Context, terms: Sequence[tuple[Node, str]], out: str
+) -> list[tuple[int, ...]]:
+    if len(terms) < 3:
+        return [tuple(range(len(terms)))]
+
+    longest = 2 ** (60 // max(max(x.ndim for x, _ in terms), 1))  # keeps NumPy's count in range
+
+    def nominal(size: Size) -> int:
+        values = {
+            symbol: context.sizes[symbol.name]
+            or (_NOMINAL_EXAMPLES if symbol not in context.param_sizes else _NOMINAL_SIZE)
+            for symbol in size.free_symbols
+        }
+        return min(max(int(size.subs(values)), 1), longest)
+
+    # einsum_path reads only the shapes. Its default memory limit would rule out some pairings.
+    shapes = [np.broadcast_to(False, tuple(map(nominal, x.shape))) for x, _ in terms]
+    subscripts = f"{','.join(labels for _, labels in terms)}->{out}"
+    search = "optimal" if len(terms) <= 4 else "greedy"
+    return np.einsum_path(subscripts, *shapes, optimize=(search, 2**62))[0][1:]
+
+
+def _diagonal(x: Node) -> Node:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise Refusal(f"a square matrix is needed, and this has shape {show_shape(x.shape)}")
+    return make(Diagonal(), x)
+
+
+@define("diagonal")
+def diagonal(context: Context, x: Node, *, axis1: Value = 0, axis2: Value = 1) -> Node:
+    pair = context.axes([axis1, axis2], x.ndim) if x.ndim > 1 else ()
+    return _diagonal(transpose(x, [*(i for i in range(x.ndim) if i not in pair), *pair]))
+
+
+@define("trace")
+def trace(context: Context, x: Node, *, axis1: Value = 0, axis2: Value = 1) -> Node:
+    return total(diagonal(context, x, axis1=axis1, axis2=axis2), [x.ndim - 2])
+
+
+@define("diag")
+def diag(context: Context, x: Node) -> Node:
+    if x.ndim not in (1, 2):
+        raise Refusal("diag takes a vector or a matrix", 'For a stack, write einsum("bii->bi", x).')
+    return diagonal_matrix(x) if x.ndim == 1 else _diagonal(x)
+
+
+def _matrix(x: Node) -> Node:
+    if x.ndim < 2:
+        raise Refusal(f"a matrix is needed, and this has shape {show_shape(x.shape)}")
+    return x
+
+
+@define("tril")
+def tril(context: Context, x: Node, k: int = 0) -> Node:
+    return linalg.tril(_matrix(x), k)
+
+
+@define("triu")
+def triu(context: Context, x: Node, k: int = 0) -> Node:
+    return matrix_transpose(linalg.tril(matrix_transpose(_matrix(x)), -k))
+
+
+@define("solve")
+def solve(context: Context, a: Node, b: Node) -> Node:
+    if not b.shape:
+        raise Refusal("the right side of solve must be a vector or a matrix")
+    return linalg.solve(_matrix(a), b)
+
+
+@define("solve_triangular")
+def solve_triangular(context: Context, a: Node, b: Node, *, lower: bool = False) -> Node:
+    return solve(context, (tril if lower else triu)(context, a), b)
+
+
+@define("inv")
+def inverse(context: Context, x: Node) -> Node:
+    return make(linalg.Inverse(), ew.as_array(x))
+
+
+@define("cholesky")
+def cholesky(context: Context, x: Node) -> Node:
+    return make(linalg.Cholesky(), ew.as_array(x))
+
+
+@define("logdet")
+def logdet(context: Context, x: Node) -> Node:
+    return make(linalg.LogDet(), ew.as_array(x))
+
+
+@define("slogdet")
+def slogdet(context: Context, x: Node) -> SignAndLog:
+    sign = Unavailable("the sign of a determinant is not available", "Use only its logarithm.")
+    return SignAndLog(sign, logdet(context, x))
+
+
+@define("det")
+def determinant(context: Context, x: Node) -> Determinant:
+    return Determinant(ew.as_array(x))

@@ -1,0 +1,335 @@
+"""Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
+
+import ast
+from collections import ChainMap, Counter
+from dataclasses import replace
+
+from symgrad.errors import ModelError
+from symgrad.graph.elementwise import as_array
+from symgrad.graph.leaves import Role, Step, Variable, as_node, variable
+from symgrad.graph.movement import Broadcast, reshape
+from symgrad.graph.network import Declaration, Fact, Network
+from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
+from symgrad.graph.traverse import rewrite, topological
+from symgrad.language import library, limits
+from symgrad.language.asserts import read_assert, without_steps
+from symgrad.language.creation import DRAWS, draw
+from symgrad.language.expressions import Scope
+from symgrad.language.source import Source
+from symgrad.language.starts import Starts
+from symgrad.language.statements import Returned, Statements
+from symgrad.language.values import Builtin, Module, Refusal, Value, suggestion
+
+_ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
+_KINDS = [*_ROLES, "size", "output", "loss"]
+
+
+def read(text: str, name: str = "model", file: str = "<model>") -> Network:
+    """Raises ModelError, with the place in `file`, at the first fault."""
+    return _Reader(Source(text, file)).network(name)
+
+
+class _Reader(Statements):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.declarations: dict[str, Declaration] = {}
+        self.facts: list[Fact] = []
+        self.steps: list[Node] = []
+        # The statements that declare each size, each output, and the loss.
+        self.marks: dict[str, dict[str, ast.AST]] = {"size": {}, "output": {}, "loss": {}}
+
+    def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
+        if scope is not self.names:
+            return super().execute(statement, scope)
+        match statement:
+            case ast.AnnAssign(target=target, annotation=annotation, value=value):
+                self._declare(statement, self.target_name(target), annotation, value)
+            case ast.Assert(test=test):
+                self.facts += read_assert(self, test, scope)
+            case ast.FunctionDef():
+                scope[statement.name] = self.defined(statement)
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    module, top = _module(alias.name), alias.name.partition(".")[0]
+                    scope[alias.asname or top] = module if alias.asname else Module(top)
+            case ast.ImportFrom(module=name, names=aliases):
+                module = _module(name or ".")
+                for alias in aliases:
+                    if alias.name != "*":
+                        scope[alias.asname or alias.name] = library.member(module, alias.name)
+            case _:
+                return super().execute(statement, scope)
+        return None
+
+    def named(self, name: str, value: Value, origin: ast.AST) -> Value:
+        if not isinstance(value, Node) or name == "_":
+            return value
+        if self._is_size_arithmetic(value, origin):
+            return as_node(self.context.whole(value, name))
+        return self._step(name, value)
+
+    def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
+        """Like `m = X.shape[1]` or `i = t + 1`, which only name a size or a position."""
+        if value.shape or not self.context.is_whole(value):
+            return False
+        if self.context.number(value) is None:
+            return True
+        named = any(isinstance(part, ast.Name) for part in ast.walk(origin))
+        steps = topological([value], stop=lambda node: isinstance(node.op, Step))
+        return named and value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
+
+    def _step(self, name: str, value: Node) -> Node:
+        if len(self.steps) == limits.STEPS:
+            raise Refusal(
+                f"the model passes the limit of {limits.STEPS:,} steps once its loops are unrolled",
+                "Use fewer turns, or operate on whole arrays instead of looping.",
+            )
+        # Which assignment is the last, and keeps the name, shows only at the end.
+        step = make(Step(f"{len(self.steps)}", name), value)
+        self.context.inherit(step, value)
+        self.steps.append(step)
+        return step
+
+    def _declare(
+        self, statement: ast.stmt, name: str, annotation: ast.expr, value: ast.expr | None
+    ) -> None:
+        head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+        sizes = annotation.slice if isinstance(annotation, ast.Subscript) else None
+        kind = head.id if isinstance(head, ast.Name) else ""
+        with self.at(annotation):
+            if kind not in _KINDS:
+                called = isinstance(head, ast.Call) and "Sizes go in square brackets: input[n, m]."
+                raise Refusal(
+                    f"{self.source.quote(head)} is not a kind of declaration",
+                    called or suggestion(kind, _KINDS) or f"The kinds are {', '.join(_KINDS)}.",
+                )
+            if sizes and kind in ("const", "size", "output", "loss"):
+                remedy = "Declare an array as an input." if kind == "const" else "Delete them."
+                raise Refusal(f"{kind} takes no sizes in brackets", remedy)
+        if kind == "size":
+            self._declare_size(statement, name, value)
+        elif kind in _ROLES:
+            self._declare_variable(name, _ROLES[kind], self._shape(sizes), value)
+        elif value is None:
+            raise Refusal(f"the {kind} {name} has no value", f"Write `{name}: {kind} = ...`.")
+        elif kind == "loss" and set(self.marks[kind]) - {name}:
+            raise Refusal(
+                f"the model already has a loss, {next(iter(self.marks[kind]))}",
+                "Make both plain steps, and their sum the loss.",
+            )
+        else:
+            result = self.array(value, self.names)
+            if kind == "loss":
+                with self.at(value):
+                    result = _scalar(name, result)
+            self.names[name] = self._step(name, result)
+            self.marks[kind][name] = statement
+
+    def _refuse_taken(self, name: str) -> None:
+        if name in self.names:
+            was = "a size" if name in self.context.sizes else "defined"
+            raise Refusal(f"{name} is already {was}", "Declare each name once, before its use.")
+
+    def _add_size(self, name: str) -> None:
+        self.context.sizes[name] = None
+        self.names[name] = as_node(size_symbol(name))
+
+    def _declare_size(self, statement: ast.stmt, name: str, value: ast.expr | None) -> None:
+        if name not in self.context.sizes or name in self.marks["size"]:
+            self._refuse_taken(name)
+            self._add_size(name)
+        self.marks["size"][name] = statement
+        if value:
+            default = self.value(value, self.names)
+            with self.at(value):
+                self.context.integer(default, "a size's default")
+                self.context.sizes[name] = int(self.context.length(default))
+
+    def _shape(self, sizes: ast.expr | None) -> Shape:
+        """A name that is new here is a size."""
+        if sizes is None:
+            return ()
+        parts = list(ast.walk(sizes))
+        owners = [part.func for part in parts if isinstance(part, ast.Call)]
+        names = [part for part in parts if isinstance(part, ast.Name) and part not in owners]
+        for name in sorted(names, key=lambda part: (part.lineno, part.col_offset)):
+            if name.id not in self.names:
+                self._add_size(name.id)
+        value = self.value(sizes, self.names)
+        with self.at(sizes):
+            return self.context.shape(value)
+
+    def _declare_variable(
+        self, name: str, role: Role, shape: Shape, value: ast.expr | None
+    ) -> None:
+        self._refuse_taken(name)
+        start = None
+        if role == "param":
+            self.context.param_sizes |= count(shape).free_symbols
+            start = value and self._start(value, shape)
+        elif role == "const":
+            start = value and self.array(value, self.names)
+            if start is None or self.context.number(start) is None:
+                raise Refusal(
+                    f"the const {name} needs a number as its default",
+                    f"Write it as in `{name}: const = 0.01`. For a formula, drop `: const`.",
+                )
+            start = without_steps(start)
+        elif value:
+            raise Refusal(
+                f"an {role} takes no value: it is passed to the generated functions",
+                "Delete the value, or declare a const or a param.",
+            )
+        self.names[name] = variable(name, role, shape)
+        self.declarations[name] = Declaration(self.names[name], start, start is not None)
+
+    def _start(self, tree: ast.expr, shape: Shape) -> Node:
+        self._start_shape = shape
+        start = self.array(tree, ChainMap({}, self.names))
+        self._start_shape = None
+        with self.at(tree):
+            for node in topological([start]):
+                if isinstance(node.op, Variable) and node.op.role != "const":
+                    raise Refusal(
+                        f"a start value cannot depend on the {node.op.role} {node.op.name}",
+                        "Use numbers, sizes, consts, randn and rand.",
+                    )
+            if [size for size in start.shape if size != 1] == [size for size in shape if size != 1]:
+                start = reshape(start, shape) if start.shape else start
+            Broadcast(shape).shape([start])
+        return without_steps(start)
+
+    _start_shape: Shape | None = None
+
+    def read(self, tree: ast.expr, scope: Scope) -> Value:
+        """In a start value, `randn` alone is a draw of the parameter's shape."""
+        value = super().read(tree, scope)
+        if isinstance(value, Builtin) and self._start_shape is not None and tree is not self.callee:
+            if value.name in DRAWS:
+                return draw(self.context, value.name, self._start_shape)
+            if value.name in ("zeros", "ones"):
+                return as_node(int(value.name == "ones"))
+        return value
+
+    def call(
+        self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
+    ) -> Value:
+        if isinstance(callee, Builtin) and callee.name in DRAWS:
+            if self._start_shape is None:
+                raise Refusal(
+                    "random numbers stand only in a parameter's start value",
+                    "Declare the noise or the dropout mask as an input.",
+                )
+            if not args and not keywords:
+                return draw(self.context, callee.name, self._start_shape)
+        return super().call(tree, callee, args, keywords)
+
+    def network(self, name: str) -> Network:
+        self.run(self.source.tree.body, self.names)
+        outputs, losses = (self._results(kind) for kind in ("output", "loss"))
+        self._check_whole(outputs + losses)
+        renamed = self._renamed()
+        steps = tuple(renamed[step] for step in self.steps)
+        start_of = Starts(self.context, steps, self.facts)
+        return Network(
+            name=name,
+            doc=ast.get_docstring(self.source.tree) or "",
+            text=self.source.text,
+            tree=self.source.tree,
+            sizes=self.context.sizes,
+            declarations=tuple(
+                replace(item, start=start_of(item.node))
+                if item.role == "param" and item.start is None
+                else item
+                for item in self.declarations.values()
+            ),
+            steps=steps,
+            outputs=tuple(renamed[output] for output in outputs),
+            loss=renamed[losses[0]] if losses else None,
+            facts=tuple(self.facts),
+            requirements=tuple(self.context.requirements.values()),
+        )
+
+    def _results(self, kind: str) -> list[Node]:
+        """The last values of the names that are marked as outputs, or as the loss."""
+        results = []
+        for name, statement in self.marks[kind].items():
+            with self.at(statement):
+                step = self.context.array(self.names[name])
+                value = _scalar(name, step) if kind == "loss" else step
+                if not (isinstance(value.op, Step) and value.op.written == name):
+                    self.names[name] = value = self._step(name, value)
+                results.append(value)
+        return results
+
+    def _check_whole(self, results: list[Node]) -> None:
+        body = self.source.tree.body
+        if not body:
+            raise ModelError(
+                "the model is empty", "Start from one of `symgrad models`.", file=self.source.file
+            )
+        if not results:
+            last = self.steps[-1].op if self.steps else None
+            name = last.written if isinstance(last, Step) else "J"
+            raise self.source.error(
+                body[-1],
+                "the model has neither a loss nor an output",
+                f"Mark the result, as in `{name}: loss = ...` or `{name}: output = ...`.",
+            )
+        if not any(item.role in ("input", "param") for item in self.declarations.values()):
+            raise self.source.error(
+                body[-1],
+                "the model has nothing to differentiate",
+                "Declare a param or an input, as in `w: param[n]`.",
+            )
+        shapes = [size for item in self.declarations.values() for size in item.shape]
+        for name, statement in self.marks["size"].items():
+            symbol = size_symbol(name)
+            if self.context.sizes[name] is None and not any(size.has(symbol) for size in shapes):
+                raise self.source.error(
+                    statement,
+                    f"no array has the size {name}, so nothing tells its value",
+                    f"Give it one, as in `{name}: size = 4`.",
+                )
+
+    def _renamed(self) -> dict[Node, Node]:
+        """The last assignment keeps a name. Earlier ones are numbered: h_1, h_2, ..."""
+        written = [step.op.written for step in self.steps if isinstance(step.op, Step)]
+        last = {name: position for position, name in enumerate(written)}
+        declared = {*self.declarations, *self.context.sizes}
+        taken = {*declared, *written, *self.names}
+        numbers: Counter[str] = Counter()
+        names = []
+        for position, name in enumerate(written):
+            unique = name
+            if position != last[name] or name in declared:
+                while unique in taken:
+                    numbers[name] += 1
+                    unique = f"{name}_{numbers[name]}"
+                taken.add(unique)
+            names.append(unique)
+
+        def rename(node: Node) -> Node | None:
+            if not isinstance(node.op, Step):
+                return None
+            return make(Step(names[int(node.op.name)], node.op.written), *node.args)
+
+        return rewrite(self.steps, rename)
+
+
+def _module(name: str) -> Module:
+    if name not in library.MODULES:
+        raise Refusal(
+            f"a model cannot import {name}",
+            "It is read, never run. It may import numpy, math, scipy.special and scipy.linalg.",
+        )
+    return Module(name)
+
+
+def _scalar(name: str, loss: Node) -> Node:
+    if count(loss.shape) != 1:
+        raise Refusal(
+            f"the loss {name} must be a scalar, and it has shape {show_shape(loss.shape)}",
+            "Reduce it with mean(...) or sum(...).",
+        )
+    return as_array(reshape(loss, ()))

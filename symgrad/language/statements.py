@@ -1,0 +1,196 @@
+"""Reads assignments, loops and functions, by writing them out."""
+
+import ast
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+
+from symgrad.errors import ModelError
+from symgrad.graph.functions import general_function
+from symgrad.language import library
+from symgrad.language.expressions import Expressions, Scope
+from symgrad.language.source import Source
+from symgrad.language.table import bind
+from symgrad.language.values import Defined, Generated, Refusal, Value
+
+_INSTEAD: dict[type, str] = {
+    ast.While: "Loop a literal number of times, as in `for _ in range(3):`.",
+    ast.AnnAssign: "Declare inputs, params, outputs and the loss outside any def.",
+    ast.Assert: "State facts outside any def.",
+    ast.FunctionDef: "Define each function outside any other.",
+}
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Value
+
+
+class Statements(Expressions):
+    """What may stand both at the top of a model and in a def."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.names: dict[str, Value] = {}
+        self._calls: list[Defined] = []
+
+    def run(self, body: Sequence[ast.stmt], scope: Scope) -> Returned | None:
+        for statement in body:
+            with self.at(statement):
+                self.context.spend(tokens=1)
+                if returned := self.execute(statement, scope):
+                    return returned
+        return None
+
+    def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
+        match statement:
+            case ast.Pass() | ast.Expr(value=ast.Constant(value=str())):
+                pass
+            case ast.Assign(targets=targets, value=tree):
+                value = self.value(tree, scope)
+                for target in targets:
+                    self.assign(target, value, scope, tree)
+            case ast.AugAssign(target=target, op=operator, value=tree):
+                self.target_name(target)
+                value = self.operate(operator, self.value(target, scope), self.value(tree, scope))
+                self.assign(target, value, scope, statement)
+            case ast.For(target=target, iter=tree, body=body, orelse=[]):
+                for item in self._turns(tree, scope):
+                    self.assign(target, item, scope, None)
+                    if returned := self.run(body, scope):
+                        return returned
+            case ast.If(test=test, body=body, orelse=otherwise):
+                return self.run(body if self.decided(test, scope) else otherwise, scope)
+            case ast.Return(value=ast.expr() as tree) if self._calls:
+                return Returned(self.value(tree, scope))
+            case ast.Expr(
+                value=ast.Call(ast.Attribute(value=owner, attr="append"), [item], keywords=[])
+            ):
+                items = self.value(owner, scope)
+                if not isinstance(items, list):
+                    raise Refusal("only a list has append", "Start one, as in `states = []`.")
+                items.append(self.value(item, scope))
+            case ast.Expr(value=tree):
+                self.value(tree, scope)
+                raise Refusal("this value is not used", "Give it a name, as in `Z = ...`.")
+            case _:
+                raise Refusal(
+                    "this kind of statement cannot stand here",
+                    _INSTEAD.get(type(statement))
+                    or "A model has declarations, assignments, assert, def and for.",
+                )
+        return None
+
+    def _turns(self, tree: ast.expr, scope: Scope) -> list[Value]:
+        value = self.value(tree, scope)
+        with self.at(tree):
+            return library.items_of(self.context, value)
+
+    def assign(self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None) -> None:
+        """`origin` is what was typed for the value; a loop's variable has none."""
+        with self.at(target):
+            if isinstance(target, ast.Tuple | ast.List):
+                items = library.items_of(self.context, value)
+                if len(items) != len(target.elts):
+                    raise Refusal(
+                        f"{len(target.elts)} names are given {len(items)} values",
+                        "Write one name for each.",
+                    )
+                for part, item in zip(target.elts, items, strict=True):
+                    self.assign(part, item, scope, origin)
+            else:
+                name = self.target_name(target)
+                if origin and scope is self.names:
+                    value = self.named(name, value, origin)
+                scope[name] = value
+
+    def target_name(self, target: ast.expr) -> str:
+        if not isinstance(target, ast.Name):
+            raise Refusal(
+                "only a name can be assigned to",
+                "Build the whole array at once, with where, stack or concatenate.",
+            )
+        return target.id
+
+    def named(self, name: str, value: Value, origin: ast.AST) -> Value:
+        """What a name at the top of the model stands for once `value` is assigned to it."""
+        return value
+
+    def read(self, tree: ast.expr, scope: Scope) -> Value:
+        if isinstance(tree, ast.ListComp | ast.GeneratorExp):
+            items = self._comprehension(tree.elt, tree.generators, ChainMap({}, scope))
+            return items if isinstance(tree, ast.ListComp) else Generated(items)
+        return super().read(tree, scope)
+
+    def _comprehension(
+        self, element: ast.expr, loops: list[ast.comprehension], scope: Scope
+    ) -> list[Value]:
+        if not loops:
+            return [self.value(element, scope)]
+        items = []
+        for item in self._turns(loops[0].iter, scope):
+            self.assign(loops[0].target, item, scope, None)
+            if all(self.decided(test, scope) for test in loops[0].ifs):
+                with self.at(loops[0].iter):
+                    items += self._comprehension(element, loops[1:], scope)
+        return items
+
+    def defined(self, tree: ast.FunctionDef) -> Defined:
+        spec = tree.args
+        names = [arg.arg for arg in spec.posonlyargs + spec.args + spec.kwonlyargs]
+        if tree.decorator_list or spec.vararg or spec.kwarg or len(set(names)) < len(names):
+            raise Refusal(
+                "a def takes plain, distinct arguments and no decorator",
+                "Write it as in `def swish(z, beta=1):`.",
+            )
+        if _is_general(tree) and len(names) != 1:
+            raise Refusal("a general function takes one argument", "Write `def g(z): ...`.")
+        trees = [*[None] * (len(names) - len(spec.kw_defaults + spec.defaults)), *spec.defaults]
+        parameters = []
+        for position, default in enumerate(trees + spec.kw_defaults):
+            kind = (
+                Parameter.POSITIONAL_OR_KEYWORD if position < len(trees) else Parameter.KEYWORD_ONLY
+            )
+            value = self.value(default, self.names) if default else Parameter.empty
+            parameters.append(Parameter(names[position], kind, default=value))
+        return Defined(tree, Signature(parameters))
+
+    def call(
+        self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
+    ) -> Value:
+        if not isinstance(callee, Defined):
+            return super().call(tree, callee, args, keywords)
+        name = callee.tree.name
+        bound = bind(name, callee.signature, args, keywords)
+        bound.apply_defaults()
+        if _is_general(callee.tree):
+            return general_function(name)(*map(self.context.array, bound.arguments.values()))
+        if callee in self._calls:
+            raise Refusal(
+                f"{name} calls itself",
+                f"Use a for loop. For a built-in function of that name, write np.{name}.",
+            )
+        self._calls.append(callee)
+        try:
+            returned = self.run(callee.tree.body, ChainMap(dict(bound.arguments), self.names))
+        except ModelError as error:
+            if len(self._calls) > 1:
+                raise
+            raise self.source.with_note(error, f"in {name}, called on line {tree.lineno}") from None
+        finally:
+            self._calls.pop()
+        if returned is None:
+            raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
+        return returned.value
+
+
+def _is_general(tree: ast.FunctionDef) -> bool:
+    """Whether its body is `...`, perhaps after a docstring."""
+    match tree.body:
+        case [ast.Expr(ast.Constant(last))] | [
+            ast.Expr(ast.Constant()),
+            ast.Expr(ast.Constant(last)),
+        ]:
+            return last is ...
+    return False

@@ -1,0 +1,180 @@
+"""Subscripts: slices, new axes and integer indices, with NumPy's meaning."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sympy
+
+from symgrad.graph.indexing import Gather, InRange, pick
+from symgrad.graph.leaves import Arange, Table, name_of, unnamed
+from symgrad.graph.movement import Reshape, Span, insert_axes, slice_axis, sliced, transpose, whole
+from symgrad.graph.node import Node, Size, broadcast_shapes, make, padded, show_shape
+from symgrad.language.context import Context
+from symgrad.language.values import Refusal, Value
+
+
+def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
+    # Integers count as index arrays here, as they do in NumPy.
+    fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
+    together = not fancy or fancy[-1] - fancy[0] == len(fancy) - 1
+    spans: list[Span] = []
+    new_axes: list[int] = []
+    indices: dict[int, Node] = {}
+    position = 0
+    for item in _one_per_axis(x, items):
+        if item is None:
+            new_axes.append(position)
+        elif isinstance(item, slice):
+            spans.append(_span(context, item, x.shape[len(spans)]))
+        elif isinstance(item, bool) or context.exact(item) is None:
+            spans.append(whole(x.shape[len(spans)]))
+            indices[position] = integers(context, item)
+        else:
+            spans.append(_entry(context, item, x.shape[len(spans)]))
+            continue
+        position += 1
+    result = insert_axes(sliced(x, spans), new_axes)
+    if indices:
+        result = indexed(context, result, indices, together)
+    if new_axes:
+        context.spelled_out.add(result)
+    return result
+
+
+def slice_along(context: Context, x: Node, axis: int, part: slice) -> Node:
+    return slice_axis(x, axis, _span(context, part, x.shape[axis]))
+
+
+def _one_per_axis(x: Node, items: Sequence[Value]) -> list[Value]:
+    used = sum(item is not None and item is not ... for item in items)
+    if used > x.ndim:
+        raise Refusal(
+            f"too many indices for shape {show_shape(x.shape)}",
+            "Give at most one index for each declared axis.",
+        )
+    gaps = [i for i, item in enumerate(items) if item is ...]
+    if len(gaps) > 1:
+        raise Refusal("a subscript can hold only one ...", "Write : for the other axes.")
+    gap = gaps[0] if gaps else len(items)
+    return [*items[:gap], *[slice(None)] * (x.ndim - used), *items[gap + 1 :]]
+
+
+def _need(context: Context, margin: Size) -> None:
+    constant, rest = sympy.expand(margin).as_coeff_Add()
+    if rest == 0:
+        context.require(margin, "", f"{context.text} is empty or out of range")
+    else:
+        context.require(margin, f"{context.text} needs {rest} >= {-constant}")
+
+
+def _position(context: Context, value: Value, size: Size) -> Size:
+    """Counts a negative position from the end."""
+    position = context.whole(value, "an index")
+    if position.is_nonpositive and position != 0:
+        _need(context, -position - 1)
+        return sympy.expand(size + position)
+    return position
+
+
+def _entry(context: Context, value: Value, size: Size) -> Span:
+    position = _position(context, value, size)
+    _need(context, position)
+    _need(context, size - 1 - position)
+    return Span(position, None)
+
+
+def _span(context: Context, part: slice, size: Size) -> Span:
+    step = 1 if part.step is None else context.integer(part.step, "a slice's step")
+    if step == 0:
+        raise Refusal("a slice's step cannot be 0")
+    low, high = (sympy.S.Zero, size) if step > 0 else (sympy.S.NegativeOne, size - 1)
+
+    def end(value: Value, default: Size) -> Size:
+        if value is None:
+            return default
+        position = _position(context, value, size)
+        # NumPy clips. Where that depends on the sizes, the shape would too, so it is ruled out.
+        if (position - high).is_nonnegative:
+            return high
+        if (position - low).is_nonpositive:
+            return low
+        _need(context, position)
+        _need(context, high - position)
+        return position
+
+    start, stop = (
+        end(part.start, low if step > 0 else high),
+        end(part.stop, high if step > 0 else low),
+    )
+    distance = sympy.expand((stop - start) * (1 if step > 0 else -1))
+    _need(context, distance - 1)
+    if abs(step) == 1:
+        return Span(start, distance, step)
+    return Span(start, sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step))), step)
+
+
+def integers(context: Context, value: Value) -> Node:
+    index = context.array(value)
+    if index.kind == "bool" or isinstance(value, bool):
+        raise Refusal(
+            "a mask as an index gives a shape that depends on the data",
+            "Keep the shape: write where(mask, x, 0).",
+        )
+    if index.kind != "int":
+        name = name_of(index) or "y"
+        raise Refusal("an index must hold integers", f"Declare it as in `{name}: index[m]`.")
+    return index
+
+
+def _counting(index: Node) -> Arange | None:
+    """The arange that `index` is, whatever its shape."""
+    index = unnamed(index)
+    source = unnamed(index.args[0]) if isinstance(index.op, Reshape) else index
+    return source.op if isinstance(source.op, Arange) else None
+
+
+def in_range(context: Context, index: Node, limit: Size) -> Node:
+    """`index`, known to lie in [0, limit) or checked when it is used."""
+    source = unnamed(index)
+    if counting := _counting(index):
+        _need(context, limit - counting.length)
+        return index
+    if isinstance(source.op, Table):
+        values = source.op.values
+        _need(context, limit - 1 - max(values))
+        _need(context, limit + min(values))
+        if min(values) >= 0:
+            return index
+        if not limit.is_Integer:
+            raise Refusal(
+                "a list of indices cannot count from the end of a named size",
+                "Take those entries one by one, as in x[-1].",
+            )
+        return make(replace(source.op, values=tuple(value % int(limit) for value in values)))
+    named = index
+    while name_of(named) is None and named.op.moves:
+        named = named.args[0]
+    label = getattr(named.op, "written", None) or name_of(named)
+    return make(InRange(limit, label or f"the index in {context.text}"), index)
+
+
+def indexed(context: Context, x: Node, indices: dict[int, Node], together: bool = True) -> Node:
+    """`x` with an index array on some axes. Unless they stand `together`, their axes go first."""
+    shape = broadcast_shapes(*(index.shape for index in indices.values()))
+    checked = {axis: in_range(context, index, x.shape[axis]) for axis, index in indices.items()}
+    if len(indices) == x.ndim > 1:
+        for axis in reversed(indices):
+            others = [index for other, index in indices.items() if other != axis]
+            if shape == x.shape[:axis] + x.shape[axis + 1 :] and all(
+                _runs_along(index, place, shape) for place, index in enumerate(others)
+            ):
+                return pick(x, checked[axis], axis)
+    if together:
+        return make(Gather(min(indices)), x, *checked.values())
+    rest = [axis for axis in range(x.ndim) if axis not in indices]
+    return make(Gather(0), transpose(x, [*indices, *rest]), *checked.values())
+
+
+def _runs_along(index: Node, axis: int, shape: tuple[Size, ...]) -> bool:
+    expected = tuple(size if i == axis else 1 for i, size in enumerate(shape))
+    return _counting(index) is not None and padded(index.shape, len(shape)) == expected
