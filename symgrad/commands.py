@@ -1,0 +1,190 @@
+"""What each command does. Each returns its exit status."""
+
+import ast
+import re
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from symgrad.errors import SymgradError
+from symgrad.language.files import builtin_names, builtin_text
+from symgrad.model import Model, load, mlp
+from symgrad.progress import Progress
+from symgrad.writing import ensure_replaceable, is_current, stamped, write
+
+_DOCUMENTS = {
+    ".txt": "text",
+    ".tex": "latex",
+    ".md": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".pdf": "pdf",
+}
+_PICTURES = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
+
+
+def generate_code(options: Namespace) -> int:
+    request = {"target": options.target, "wrt": options.wrt, "extras": options.extras}
+    with Progress() as progress:
+        progress("reading")
+        model = _model(options)
+        path = options.output or Path("generated", f"{_importable(model.name)}.py")
+        if not options.check:
+            _ensure_replaceable(path, options)
+        progress("deriving")
+        source = model.source(**request).encode()
+        progress("checking")
+        report = None if options.check else model.check(**request, progress=progress)
+    if report is None:
+        return _freshness(path, source)
+    if not report.passed:
+        print(report, f"Nothing was written: the check's outcome is {report.outcome}.", sep="\n")
+        return 1
+    _deliver(source, path, options)
+    print(f"Gradient check passed. Wrote {path}", file=sys.stderr if _is_stdout(path) else None)
+    return 0
+
+
+def derive(options: Namespace) -> int:
+    format = _format(options, _DOCUMENTS, "text")
+    if format == "pdf" and options.fragment:
+        raise SymgradError("a PDF is a whole document; leave out --fragment")
+    with Progress() as progress:
+        progress("deriving")
+        model = _model(options)
+        _ensure_replaceable(options.output, options)
+        document = model.derivation(_point(options.at), wrt=options.wrt, brief=options.brief)
+        progress("typesetting")
+        if format == "pdf":
+            content = document.pdf()
+        else:
+            content = document.render(format, fragment=options.fragment).encode()
+    return _publish(content, format, options)
+
+
+def graph(options: Namespace) -> int:
+    format = _format(options, _PICTURES, "dot")
+    with Progress() as progress:
+        progress("drawing")
+        model = _model(options)
+        _ensure_replaceable(options.output, options)
+        content = model.graph(format, _point(options.at), wrt=options.wrt)
+    return _publish(content, format, options)
+
+
+def check(options: Namespace) -> int:
+    if options.against and (options.extras or options.target != "numpy"):
+        raise SymgradError("--against checks your function, so --with and --target do not apply")
+    with Progress() as progress:
+        progress("checking")
+        report = _model(options).check(
+            options.against,
+            data=options.data,
+            target=options.target,
+            wrt=options.wrt,
+            extras=options.extras,
+            progress=progress,
+        )
+    print(report)
+    return 0 if report.passed else 1
+
+
+def models(options: Namespace) -> int:
+    if options.name:
+        print(builtin_text(options.name), end="")
+        return 0
+    width = max(map(len, builtin_names()))
+    for name in builtin_names():
+        summary = ast.get_docstring(ast.parse(builtin_text(name))) or ""
+        print(f"{name:{width}}  {summary.partition(chr(10))[0]}")
+    return 0
+
+
+def _model(options: Namespace) -> Model:
+    layered = {name: getattr(options, name) for name in ("activation", "loss")}
+    layered = {name: value for name, value in layered.items() if value is not None}
+    if (options.model is None) == (options.layers is None):
+        raise SymgradError(
+            "give either MODEL or --layers; `symgrad models` lists the built-in ones"
+        )
+    if options.layers is not None:
+        return mlp(options.layers, **layered)
+    if layered:
+        raise SymgradError(f"--{next(iter(layered))} goes with --layers, not with MODEL")
+    return load(options.model)
+
+
+def _importable(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name)
+
+
+def _point(assignments: list[str] | None) -> dict[str, np.ndarray] | None:
+    """`--at a=5 w=[1, 2]`. The shell may have split a list at its spaces."""
+    if assignments is None:
+        return None
+    point = {}
+    for assignment in re.split(r"[\s,]+(?=\w+\s*=)", " ".join(assignments).strip()):
+        name, _, text = map(str.strip, assignment.partition("="))
+        try:
+            value = np.asarray(ast.literal_eval(text))
+            point[name] = value.astype(float, casting="same_kind")
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            raise SymgradError(
+                f"--at takes numbers and lists, as in a=5 or w=[1,2], not {assignment[:60]!r}"
+            ) from None
+    return point
+
+
+def _format(options: Namespace, endings: dict[str, str], default: str) -> str:
+    if options.format or _is_stdout(options.output):
+        return options.format or default
+    if options.output.suffix.lower() not in endings:
+        raise SymgradError(
+            f"the format of {options.output} is unknown; "
+            f"use --format, or one of the endings {' '.join(endings)}"
+        )
+    return endings[options.output.suffix.lower()]
+
+
+def _freshness(path: Path, source: bytes) -> int:
+    if is_current(path, source):
+        print(f"{path} is up to date")
+        return 0
+    print(f"{path} is {'stale' if path.exists() else 'missing'}; run again without --check")
+    return 1
+
+
+def _publish(content: bytes, format: str, options: Namespace) -> int:
+    if not _is_stdout(options.output):
+        _deliver(stamped(content, format), options.output, options)
+        print(f"Wrote {options.output}")
+    elif format not in ("pdf", "png"):
+        print(content.decode().rstrip("\n"))
+    elif sys.stdout.isatty():
+        raise SymgradError(f"a {format.upper()} cannot be shown here; name a file with -o")
+    else:
+        sys.stdout.buffer.write(content)
+    return 0
+
+
+def _deliver(content: bytes, path: Path, options: Namespace) -> None:
+    if _is_stdout(path):
+        print(content.decode(), end="")
+    else:
+        write(path, content, force=options.force, model=_model_file(options))
+
+
+def _ensure_replaceable(path: Path | None, options: Namespace) -> None:
+    """Before the long work, so that a refusal comes at once."""
+    if path and not _is_stdout(path):
+        ensure_replaceable(path, force=options.force, model=_model_file(options))
+
+
+def _model_file(options: Namespace) -> Path | None:
+    return Path(options.model) if options.model else None
+
+
+def _is_stdout(path: Path | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout")

@@ -1,0 +1,175 @@
+"""The Python interface: a model, and all that can be made from it."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import linecache
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from symgrad.calculus.derive import derive
+from symgrad.calculus.record import Derivation
+from symgrad.codegen.module import module_source
+from symgrad.errors import SymgradError
+from symgrad.graph.network import Network
+from symgrad.language.files import load_network
+from symgrad.language.layered import layered_text
+from symgrad.language.reader import read
+from symgrad.writing import stamped
+
+if TYPE_CHECKING:
+    from symgrad.checking.report import Report
+    from symgrad.printout.document import Document
+
+EXTRAS = ("hvp", "hessian", "hessian-diag", "jacobian", "per-example")
+# A list of names, or one string with commas between them.
+Names = str | Iterable[str]
+_serials = itertools.count(1)
+
+
+class Model:
+    """Equations that have been read. `load`, `parse` and `mlp` make one."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._records: dict[tuple[str, ...], Derivation] = {}
+        self._sources: dict[tuple[object, ...], str] = {}
+
+    @property
+    def name(self) -> str:
+        return self.network.name
+
+    @property
+    def text(self) -> str:
+        return self.network.text
+
+    def __repr__(self) -> str:
+        return f"<symgrad.Model {self.name}>"
+
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[str, str]]:
+        return parse, (self.text, self.name)
+
+    def source(self, target: str = "numpy", *, wrt: Names = (), extras: Names = ()) -> str:
+        """The text of the standalone module, as `generate-code` writes it."""
+        wrt, options = _names(wrt), _options(extras)
+        key = (target, wrt, options)
+        if key not in self._sources:
+            record = self._record(wrt)
+            functions = [
+                function
+                for option in options
+                for function in _load("calculus.extras").extras(record, option)
+            ]
+            text = module_source(record, target, functions)
+            self._sources[key] = stamped(text.encode(), "python").decode()
+        return self._sources[key]
+
+    def compile(self, target: str = "numpy", *, wrt: Names = (), extras: Names = ()) -> ModuleType:
+        """The module, in memory. Each call gives a new one."""
+        return _imported(self.source(target, wrt=wrt, extras=extras), self.name)
+
+    def derivation(
+        self, at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = (), brief: bool = False
+    ) -> Document:
+        """The derivation, with worked numbers if `at` gives values. It renders in Jupyter."""
+        return _load("printout.document").Document(self._record(_names(wrt)), at=at, brief=brief)
+
+    def graph(
+        self, format: str = "svg", at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = ()
+    ) -> bytes:
+        """A picture of the computation graph, as svg, png, pdf or dot."""
+        return _load("printout.picture").picture(self._record(_names(wrt)), format, at=at)
+
+    def check(
+        self,
+        against: Callable[..., Any] | str | None = None,
+        *,
+        data: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
+        target: str = "numpy",
+        wrt: Names = (),
+        extras: Names = (),
+        progress: Callable[[str], None] | None = None,
+    ) -> Report:
+        """Checks the generated module by finite differences, or else the function `against`.
+
+        That is a function like `value_and_grad`, or "FILE.py:NAME". `data` is the point to check
+        at: arrays by name, or an .npz file.
+        """
+        wrt = _names(wrt)
+        if isinstance(data, str | os.PathLike):
+            data = _load("checking.against").load_data(data)
+        if against is None:
+            module = self.compile(target, wrt=wrt, extras=extras)
+            check_module = _load("checking.check").check_module
+            return check_module(self.network, module, wrt=wrt, data=data, progress=progress)
+        checking = _load("checking.against")
+        function = checking.load_function(against) if isinstance(against, str) else against
+        if not callable(function):
+            raise SymgradError(f'against must be a function or "FILE.py:NAME", not {against!r}')
+        return checking.check_function(
+            self._record(wrt),
+            function,
+            data=data,
+            equation=lambda name: self.derivation(wrt=wrt).equation(name),
+        )
+
+    def _record(self, wrt: tuple[str, ...]) -> Derivation:
+        if wrt not in self._records:
+            self._records[wrt] = derive(self.network, wrt)
+        return self._records[wrt]
+
+
+def load(path_or_name: str | os.PathLike[str]) -> Model:
+    """The model in a file, or a built-in one."""
+    return Model(load_network(path_or_name))
+
+
+def parse(text: str, name: str = "model") -> Model:
+    """The model that `text` spells out. It may be indented."""
+    return Model(read(text, name))
+
+
+def mlp(
+    layers: Sequence[int], activation: str = "relu", loss: str = "binary_cross_entropy"
+) -> Model:
+    """A layered network. `layers` are its default sizes, from the input's to the output's."""
+    return parse(layered_text(layers, activation, loss), "mlp")
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"symgrad.{name}")
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    parts = [names] if isinstance(names, str) else names
+    split = (name.strip() for part in parts for name in part.split(","))
+    return tuple(dict.fromkeys(filter(None, split)))
+
+
+def _options(extras: Names) -> tuple[str, ...]:
+    """In one order, so that the same request gives the same module."""
+    wanted = [name.replace("_", "-") for name in _names(extras)]
+    for name in wanted:
+        if name not in EXTRAS:
+            raise SymgradError(f"there is no extra {name!r}; choose from {', '.join(EXTRAS)}")
+    return tuple(name for name in EXTRAS if name in wanted)
+
+
+def _imported(source: str, name: str) -> ModuleType:
+    """Registered like any import, so that tracebacks, `inspect` and `pickle` find it."""
+    module = ModuleType(f"symgrad_{name.replace('.', '_')}_{next(_serials)}")
+    module.__file__ = file = f"<{module.__name__}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        raise SymgradError(f"this module needs {package}: pip install {package}") from None
+    return module
