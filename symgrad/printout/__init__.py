@@ -1,0 +1,1 @@
+"""The derivation for readers: notation, documents and the graph picture."""

@@ -1,0 +1,129 @@
+"""The derivation as a document, in any format."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+
+from numpy.typing import ArrayLike
+
+from symgrad.calculus.chain import chain_rule
+from symgrad.calculus.record import ChainStep, Derivation, Extra
+from symgrad.errors import SymgradError
+from symgrad.graph.leaves import name_of
+from symgrad.printout import narrative, programs
+from symgrad.printout.backward import BackwardPass, scale_note
+from symgrad.printout.blocks import Block, Heading, say
+from symgrad.printout.equations import Equations
+from symgrad.printout.escaping import printable
+from symgrad.printout.formats import FORMATS, Text
+from symgrad.printout.notation import Notation
+from symgrad.printout.picture import dot_source
+from symgrad.printout.point import point_at
+from symgrad.printout.worked import worked_section
+from symgrad.templating import render
+
+# Beyond this many steps a picture is too large to take in, and slow to lay out.
+_MOST_STEPS_DRAWN = 60
+
+
+class Document:
+    """`at` adds worked numbers, `extras` their closed forms; `brief` keeps the summary alone."""
+
+    def __init__(
+        self,
+        derivation: Derivation,
+        at: Mapping[str, ArrayLike] | None = None,
+        brief: bool = False,
+        extras: Sequence[Extra] = (),
+    ) -> None:
+        self._derivation, self._brief, self._extras = derivation, brief, extras
+        self._point = point_at(derivation, at) if at else None
+        self._notation = Notation(derivation.network)
+        self._title, self._preface = narrative.title_and_preface(derivation.network)
+
+    @cached_property
+    def _steps(self) -> tuple[ChainStep, ...]:
+        return chain_rule(self._derivation)
+
+    def _equations(self) -> Equations:
+        named = [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
+        return Equations(self._notation, [str(name_of(node)) for node in named])
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The contents, in no format yet."""
+        derivation, notation, equations = self._derivation, self._notation, self._equations()
+        blocks: list[Block] = []
+        if not self._brief:
+            blocks += self._preface
+            blocks += narrative.model_section(derivation.network, notation)
+            blocks += narrative.forward_section(derivation, equations)
+            blocks += narrative.stability_section(derivation, equations)
+            blocks += BackwardPass(derivation, self._steps, equations).blocks()
+            blocks += narrative.update_section(derivation, notation)
+        if self._point:
+            blocks += worked_section(derivation, self._steps, self._point, equations)
+        blocks += [Heading(("Summary",)), *narrative.summary_section(derivation, notation)]
+        if self._brief and (note := scale_note(derivation, self._steps, notation)):
+            blocks.append(say("{}", note))
+        return blocks
+
+    def render(self, format: str = "text", fragment: bool = False) -> str:
+        """A `fragment` of LaTeX or HTML goes into a page of your own."""
+        if format not in FORMATS:
+            raise SymgradError(f"the formats are {', '.join(FORMATS)}, and not {format!r}")
+        style = FORMATS[format](fragment)
+        page = render(
+            style.template,
+            style=style,
+            title=self._title,
+            blocks=self.blocks,
+            printable=printable,
+            graph=self._graph() if format == "html" else "",
+        )
+        return style.finish(page)
+
+    def _graph(self) -> str:
+        is_large = len(self._derivation.network.steps) > _MOST_STEPS_DRAWN
+        if self._brief or is_large or not programs.is_installed("dot"):
+            return ""
+        svg = programs.dot(dot_source(self._derivation, self._steps, self._point), "svg").decode()
+        return svg[svg.index("<svg") :]
+
+    @property
+    def text(self) -> str:
+        return self.render("text")
+
+    @property
+    def latex(self) -> str:
+        return self.render("latex")
+
+    @property
+    def markdown(self) -> str:
+        return self.render("markdown")
+
+    @property
+    def html(self) -> str:
+        return self.render("html")
+
+    def pdf(self) -> bytes:
+        return programs.pdflatex(self.latex)
+
+    def equation(self, name: str) -> str:
+        """The equation of a step or a gradient, such as "Z" or "dZ", as text."""
+        nodes = [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
+        named = {str(name_of(node)): node for node in reversed(nodes)}
+        if name not in named:
+            raise SymgradError(
+                f"no equation defines {name!r}: there are {', '.join(reversed(named))}"
+            )
+        return "\n".join(Text().display(self._equations().define(named[name])))
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """Jupyter's display. Without the HTML extra, its own MathJax draws the Markdown."""
+        if find_spec("latex2mathml"):
+            return {"text/plain": self.text, "text/html": self.render("html", fragment=True)}
+        return {"text/plain": self.text, "text/markdown": self.render("markdown", fragment=True)}

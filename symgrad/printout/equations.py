@@ -1,0 +1,135 @@
+"""Turns nodes into equations: picks matrix or index notation, and abbreviates what is too long."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+
+from symgrad.graph.contraction import Contract
+from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
+from symgrad.graph.leaves import Arange, Step
+from symgrad.graph.movement import Reshape
+from symgrad.graph.node import Node, make
+from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
+from symgrad.graph.traverse import topological
+from symgrad.printout.blocks import Equation
+from symgrad.printout.notation import (
+    Indices,
+    Notation,
+    is_matrix_product,
+    is_named,
+    long_axes,
+    only_adds_unit_axes,
+)
+from symgrad.printout.typeset import Math
+
+# In nodes, counted as printed: a part used twice gets a name from the first, any from the second.
+_LONG_IF_SHARED, _TOO_LONG = 12, 80
+
+
+class Form(Enum):
+    ARRAYS = auto()  # whole arrays, unless only indices can say what is meant
+    EXAMPLE = auto()  # one example, whose vectors stay whole
+    ENTRY = auto()  # one number
+
+
+class Equations:
+    """Writes the equations of one part of a document. An abbreviation is defined once in it."""
+
+    def __init__(self, notation: Notation, defined: Collection[str]) -> None:
+        """The reader knows the steps named in `defined`. Others are defined where first used."""
+        self.notation = notation
+        self._defined = set(defined)
+        self._short: dict[Node, Node] = {}
+        self._pending: list[Node] = []
+        self._stem = notation.symbols.unused_stem()
+
+    def write(
+        self,
+        nodes: Sequence[Node],
+        form: Form = Form.ARRAYS,
+        between: Callable[[Indices], list[Math]] = lambda indices: [],
+    ) -> list[Equation]:
+        """`nodes` set equal, then any new abbreviations. `between` adds sides after the first."""
+        short = [self.shortened(node) for node in nodes]
+        return [self._equation(short, form, between), *self.definitions()]
+
+    def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
+        return self.write([step, step.args[0]], form)
+
+    def definitions(self) -> list[Equation]:
+        """Of the abbreviations made since the last call."""
+        found = []
+        while self._pending:
+            step = self._pending.pop()
+            found.append(self._equation([step, self.shortened(step.args[0])], Form.ARRAYS))
+        return found
+
+    def _equation(
+        self,
+        nodes: Sequence[Node],
+        form: Form,
+        between: Callable[[Indices], list[Math]] = lambda indices: [],
+    ) -> Equation:
+        notation = self.notation
+        shape = max((node.shape for node in nodes), key=lambda s: (len(long_axes(s)), len(s)))
+        if any(map(self.needs_indices, nodes)):
+            form = Form.ENTRY
+        example = notation.example_axis(shape)
+        axes = [example] if form is Form.EXAMPLE and example is not None else []
+        with notation.indexing(shape, None if form is Form.ENTRY else axes) as indices:
+            write = notation.entry if form is Form.ENTRY else notation.at
+            first, *rest = (write(node, indices) for node in nodes)
+            sides = {side.latex: side for side in [first, *between(indices), *rest]}
+        return Equation(tuple(sides.values()), tuple(nodes))
+
+    def needs_indices(self, root: Node) -> bool:
+        """Whether matrix notation would leave the reader guessing which axis is which."""
+        for node in topological([root], stop=is_named):
+            op = node.op
+            if node.ndim > 2 or isinstance(op, _BY_POSITION):
+                return True
+            if isinstance(op, Contract) and not is_matrix_product(node):
+                return True
+            is_softmax = isinstance(op, AlongAxes) and not isinstance(op, Reduce)
+            if is_softmax and not self.notation.runs_over_one_example(node):
+                return True
+            if op.broadcasts and not is_named(node) and any(_is_turned(x, node) for x in node.args):
+                return True
+        return False
+
+    def shortened(self, root: Node) -> Node:
+        """`root` with names for its long parts, so that what is printed grows as the graph does."""
+
+        def stop(node: Node) -> bool:
+            return is_named(node) or node in self._short
+
+        order = topological([root], stop)
+        uses = Counter(arg for node in order if not stop(node) for arg in node.args)
+        new: dict[Node, Node] = {}
+        length: dict[Node, int] = {}
+        for node in order:
+            new[node], length[node] = self._short.get(node, node), 1
+            if not stop(node):
+                new[node] = make(node.op, *(new[arg] for arg in node.args))
+                length[node] += sum(length[arg] for arg in node.args)
+            if node is not root and length[node] > (
+                _LONG_IF_SHARED if uses[node] > 1 else _TOO_LONG
+            ):
+                name = f"{self._stem}_{len(self._short) + 1}"
+                new[node] = self._short[node] = make(Step(name), new[node])
+                length[node] = 1
+            op = new[node].op
+            if isinstance(op, Step) and op.name not in self._defined:
+                self._defined.add(op.name)
+                self._pending.append(new[node])
+        return new[root]
+
+
+_BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal)
+
+
+def _is_turned(operand: Node, user: Node) -> bool:
+    """A vector that gets a new axis in order to stretch along it, as in `x[:, None] - x`."""
+    if not isinstance(operand.op, Reshape) or not only_adds_unit_axes(operand):
+        return False
+    return bool(long_axes(operand.shape)) and operand.shape != user.shape
