@@ -149,13 +149,6 @@ class Contract(Op):
         label = (self.left, self.right)[index][axis]
         return self.out.index(label) if label in self.out else Fate.SUMMED
 
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        left, right = (
-            ["batch"] * (arg.ndim - len(labels)) + list(labels)
-            for arg, labels in zip(args, (self.left, self.right), strict=True)
-        )
-        return contract(args[0], left, args[1], right, ["batch", *self.out])
-
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return summed_bounds(args[0] * args[1])
 

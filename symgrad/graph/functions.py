@@ -151,6 +151,15 @@ log_softplus = _known(
         definition=lambda z: where(less(z, -37), z, log(softplus(z))),
     )
 )
+log_cloglog = _known(
+    Function(
+        "log_cloglog",
+        sym.LogCloglog,
+        definition=lambda z: where(less(z, -37), z, log(neg(expm1(neg(exp(z)))))),
+        bounds=Interval(high=0),
+    )
+)
+log_ndtr = _known(Function("log_ndtr", sym.LogNdtr, "special.log_ndtr", bounds=Interval(high=0)))
 # softplus(z) - relu(z), which is log(1 + exp(-|z|)).
 softplus_tail = Function(
     "softplus_tail",

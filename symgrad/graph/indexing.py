@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symgrad.graph.elementwise import mul
-from symgrad.graph.functions import where
 from symgrad.graph.interval import NONNEGATIVE, UNIT, Interval
 from symgrad.graph.leaves import Eye
 from symgrad.graph.movement import broadcast, insert_axes, with_rank
@@ -71,9 +70,6 @@ class Gather(Op):
             return axis
         return Fate.COUPLED if axis < self.axis + indexed else axis - indexed + produced
 
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return make(Gather(self.axis + 1), *args)
-
 
 @dataclass(frozen=True)
 class ScatterAdd(Op):
@@ -101,9 +97,6 @@ class ScatterAdd(Op):
         if index or self.axis <= axis < self.axis + consumed:
             return Fate.SUMMED
         return axis if axis < self.axis else axis - consumed + indexed
-
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return make(ScatterAdd(self.axis + 1, args[0].shape[:1] + self.sizes), *args)
 
 
 @dataclass(frozen=True)
@@ -171,9 +164,7 @@ class Diagonal(Op):
         return f"np.diagonal({args[0]}{', axis1=-2, axis2=-1' if node.ndim > 1 else ''})"
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
-        if gradient.ndim > 1:
-            gradient = insert_axes(gradient, [gradient.ndim - 1])
-        return mul(gradient, make(Eye(node.shape[-1])))
+        return _on_diagonal(gradient, node.shape[-1])
 
     def fate(self, node: Node, index: int, axis: int) -> int | Fate:
         return axis if axis < node.ndim - 1 else Fate.COUPLED
@@ -185,5 +176,9 @@ def pick(x: Node, index: Node, axis: int) -> Node:
 
 def diagonal_matrix(x: Node) -> Node:
     """The last axis of `x` on a diagonal."""
+    return _on_diagonal(x, x.shape[-1])
+
+
+def _on_diagonal(x: Node, length: Size) -> Node:
     rows = insert_axes(x, [x.ndim - 1]) if x.ndim > 1 else x
-    return where(make(Eye(x.shape[-1])), rows, 0)
+    return mul(rows, make(Eye(length)))

@@ -44,9 +44,6 @@ class Step(Op):
     def fate(self, node: Node, index: int, axis: int) -> int:
         return axis
 
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return args[0]
-
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return args[0]
 

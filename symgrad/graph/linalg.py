@@ -58,6 +58,9 @@ class Solve(OnMatrices):
     def fate(self, node: Node, index: int, axis: int) -> int | Fate:
         return axis if index and axis == node.ndim - 1 else super().fate(node, index, axis)
 
+    def is_linear_in(self, index: int) -> bool:
+        return index == 1
+
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         return solve(*args)
 

@@ -49,9 +49,6 @@ class Transpose(Op):
     def fate(self, node: Node, index: int, axis: int) -> int:
         return self.order.index(axis)
 
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return transpose(args[0], [0, *(axis + 1 for axis in self.order)])
-
 
 @dataclass(frozen=True)
 class Reshape(Op):
@@ -114,9 +111,6 @@ class Broadcast(Op):
 
     def fate(self, node: Node, index: int, axis: int) -> int:
         return axis + node.ndim - node.args[0].ndim
-
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return broadcast(args[0], args[0].shape[:1] + self.sizes)
 
 
 @dataclass(frozen=True)
@@ -201,6 +195,9 @@ class Pad(Op):
         place = _subscript(self.spans, self.sizes, size)
         return f"pad({args[0]}, np.s_[{place}], {show_shape(self.sizes, size)})"
 
+    def is_linear_in(self, index: int) -> bool:
+        return True
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(Slice(self.spans), gradient)
 
@@ -233,13 +230,6 @@ class Concatenate(Op):
 
     def fate(self, node: Node, index: int, axis: int) -> int | Fate:
         return Fate.COUPLED if axis == self.axis else axis
-
-    def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        batch = next(arg.shape[:1] for arg in args if arg.ndim > node.ndim)
-        parts = [
-            broadcast(new, batch + old.shape) for new, old in zip(args, node.args, strict=True)
-        ]
-        return concatenate(parts, self.axis + 1)
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return reduce(or_, args)
@@ -308,6 +298,18 @@ def broadcast(x: Node, shape: Sequence[Size | int]) -> Node:
         reshape(x, sizes)
         if x.shape and padded(x.shape, len(sizes)) == sizes
         else make(Broadcast(sizes), x)
+    )
+
+
+def moved_like(move: Node, x: Node) -> Node:
+    """`x`, which broadcasts to the operand of `move`, rearranged in the same way."""
+    if not x.shape:
+        return x
+    x = broadcast(x, move.args[0].shape)
+    if isinstance(move.op, Transpose):
+        return transpose(x, move.op.order)
+    return (
+        reshape(x, move.shape) if isinstance(move.op, Reshape) else make(move.op, x, *move.args[1:])
     )
 
 

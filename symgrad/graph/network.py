@@ -74,6 +74,16 @@ class Network:
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)
 
+    def nominal(self, size: Size) -> int:
+        """A likely value of a size, for choices that are made before it is known."""
+        guesses = {
+            symbol: 4096
+            if symbol == self.examples
+            else min(self.sizes.get(symbol.name) or 48, 4096)
+            for symbol in size.free_symbols
+        }
+        return max(int(size.xreplace(guesses)), 1)
+
     @cached_property
     def examples(self) -> sympy.Symbol | None:
         """The size that every array input has and no parameter has; of several, the one named m."""

@@ -64,8 +64,11 @@ class Op:
         """The result's axis that `axis` of operand `index` becomes, entry for entry."""
         return Fate.COUPLED
 
+    def is_linear_in(self, index: int) -> bool:
+        return self.moves and index == 0
+
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        """The operation on `args`, some of which have gained one leading axis."""
+        """A linear operation on `args`, whose linear operand has gained one leading axis."""
         return make(self, *args)
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:

@@ -167,6 +167,9 @@ class Cumsum(AlongAxes):
         axis = self.axes[0]
         return f"np.flip(np.cumsum(np.flip({args[0]}, {axis}), axis={axis}), {axis})"
 
+    def is_linear_in(self, index: int) -> bool:
+        return True
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(Cumsum(self.axes, not self.reverse), gradient)
 

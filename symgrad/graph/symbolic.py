@@ -53,6 +53,20 @@ class LogSoftplus(sympy.Function):
         return sympy.exp(-Softplus(-self.args[0]) - self)
 
 
+class LogNdtr(sympy.Function):
+    """The logarithm of the standard normal distribution function."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.exp(-(self.args[0] ** 2) / 2 - self) / sympy.sqrt(2 * sympy.pi)
+
+
+class LogCloglog(sympy.Function):
+    """log(1 - exp(-exp(z)))."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.exp(self.args[0] - sympy.exp(self.args[0]) - self)
+
+
 class LogAddExp(sympy.Function):
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])

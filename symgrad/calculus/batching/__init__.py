@@ -1,0 +1,1 @@
+"""Runs a linear graph for many directions at once, keeping the structure of the result."""

@@ -1,0 +1,265 @@
+"""Carries sums of products through a graph that is linear in them."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+
+import sympy
+
+from symgrad.calculus.batching.products import (
+    Batch,
+    Dummy,
+    Factor,
+    Product,
+    Products,
+    product_of,
+    relabelled,
+)
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.contraction import Contract, aligned
+from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
+from symgrad.graph.leaves import Eye
+from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
+from symgrad.graph.node import Node, count, make
+from symgrad.graph.reduction import Mean, Sum
+from symgrad.graph.traverse import topological
+
+Value = list[Product]
+
+
+class NotLinear(Exception):
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+class Propagation:
+    """`unsummed` nodes add up the examples; here they keep them apart, under the label `each`."""
+
+    def __init__(
+        self,
+        products: Products,
+        examples: sympy.Symbol | None,
+        unsummed: Collection[Node] = (),
+        each: Batch | None = None,
+    ) -> None:
+        self.products, self.examples = products, examples
+        self.unsummed, self.each = set(unsummed), each
+
+    def run(self, roots: Iterable[Node], seeds: Mapping[Node, Value]) -> dict[Node, Value]:
+        """The value of each node that depends on a seed or on an unsummed node."""
+        values = dict(seeds)
+        for node in topological(roots):
+            if node in self.unsummed or any(arg in values for arg in node.args):
+                result = self._through(node, [values.get(arg) for arg in node.args])
+                values[node] = self.products.added(map(self.products.shortened, result))
+        return values
+
+    def _through(self, node: Node, args: list[Value | None]) -> Value:
+        op = node.op
+        if op.broadcasts:
+            return self._elementwise(node, args)
+        if isinstance(op, Sum | Mean):
+            return self._sum(node, _or_plain(args[0], node.args[0]))
+        if isinstance(op, Contract):
+            if None not in args:
+                raise NotLinear(node)
+            sides = [
+                _or_plain(value, arg, self._has_examples(arg))
+                for value, arg in zip(args, node.args, strict=True)
+            ]
+            return self._contracted(node, sides, (op.left, op.right), op.out)
+        if isinstance(op, Gather | ScatterAdd):
+            return self._indexed(node, _or_plain(args[0], node.args[0]))
+        if isinstance(op, Concatenate):
+            return self._concatenated(node, args)
+        index = len(args) - 1 if args[0] is None else 0
+        if not op.is_linear_in(index) or sum(value is not None for value in args) > 1:
+            raise NotLinear(node)
+        return [self._structural(node, index, product) for product in args[index] or []]
+
+    def _has_examples(self, node: Node) -> bool:
+        return self.examples in node.shape
+
+    def _elementwise(self, node: Node, args: list[Value | None]) -> Value:
+        function, times = ew.function_of(node), self.products.times
+        values = [
+            [
+                relabelled(p, {axis: axis + node.ndim - arg.ndim for axis in range(arg.ndim)})
+                for p in _or_plain(value, arg)
+            ]
+            for value, arg in zip(args, node.args, strict=True)
+        ]
+        if function in (None, ew.cast):
+            return values[0]
+        if function is ew.add:
+            return values[0] + values[1]
+        if function in (ew.neg, ew.sub):
+            negative = [Product(p.factors, -p.coefficient) for p in values[-1]]
+            return negative if function is ew.neg else values[0] + negative
+        if function is ew.mul and None in args:
+            own, other = values if args[1] is None else values[::-1]
+            return [times(product, other[0]) for product in own]
+        if function is ew.div and args[1] is None:
+            divisor = node.args[1]
+            inverse = product_of(ew.div(1, divisor), range(node.ndim - divisor.ndim, node.ndim))
+            return [times(product, inverse) for product in values[0]]
+        if function is fn.where and args[0] is None:
+            return [
+                self._selected(node, product, side)
+                for side in (1, 2)
+                for product in values[side]
+                if product.coefficient != 0
+            ]
+        raise NotLinear(node)
+
+    def _selected(self, node: Node, product: Product, side: int) -> Product:
+        """A true selection, not a product with the mask: the other entries may be NaN."""
+        condition = node.args[0]
+        (mask,) = product_of(condition, range(node.ndim - condition.ndim, node.ndim)).factors
+        inside = [f for f in product.factors if not f.apart]
+        *outside, last = self.products.collapsed(product, inside).factors
+        labels = tuple(dict.fromkeys(last.labels + mask.labels))
+        value = aligned(last.node, last.labels, labels)
+        chosen = fn.where(
+            aligned(mask.node, mask.labels, labels), *((value, 0) if side == 1 else (0, value))
+        )
+        return Product((*outside, Factor(chosen, labels)), product.coefficient)
+
+    def _summed_label(self, node: Node, size: sympy.Expr) -> Hashable:
+        return (
+            self.each
+            if node in self.unsummed and size == self.examples
+            else self.products.dummy(size)
+        )
+
+    def _sum(self, node: Node, value: Value) -> Value:
+        op, shape = node.op, node.args[0].shape
+        assert isinstance(op, Sum | Mean)
+        names: dict[Hashable, Hashable] = {
+            axis: self._summed_label(node, size) if axis in op.axes else op.fate(node, 0, axis)
+            for axis, size in enumerate(shape)
+        }
+        dummies = [label for label in names.values() if isinstance(label, Dummy)]
+        scale = (
+            Product((), 1 / count([dummy.size for dummy in dummies]))
+            if isinstance(op, Mean)
+            else Product()
+        )
+        return [
+            self.products.summed(self.products.times(relabelled(p, names), scale), dummies)
+            for p in value
+        ]
+
+    def _contracted(
+        self,
+        node: Node,
+        sides: list[Value],
+        labels: tuple[tuple[int, ...], ...],
+        out: tuple[int, ...],
+    ) -> Value:
+        assert isinstance(node.op, Contract)
+        sizes = node.op.sizes(node.args)
+        final = {
+            label: out.index(label) if label in out else self._summed_label(node, size)
+            for label, size in sizes.items()
+        }
+        left, right = (
+            [relabelled(p, {axis: final[label] for axis, label in enumerate(own)}) for p in side]
+            for side, own in zip(sides, labels, strict=True)
+        )
+        dummies = [label for label in final.values() if isinstance(label, Dummy)]
+        return [
+            self.products.summed(self.products.times(a, b), dummies) for a in left for b in right
+        ]
+
+    def _indexed(self, node: Node, value: Value) -> Value:
+        """A gather or a scatter-add, as a product with one one-hot factor per index."""
+        op, indices = node.op, node.args[1:]
+        assert isinstance(op, Gather | ScatterAdd)
+        table, taken = (node.args[0], node) if isinstance(op, Gather) else (node, node.args[0])
+        rank = taken.ndim - table.ndim + len(indices)
+        # The operand's axes that the one-hot factors use up, and the result's that they bring.
+        used, brought = (len(indices), rank) if isinstance(op, Gather) else (rank, len(indices))
+        gone = [
+            self._summed_label(node, size) for size in node.args[0].shape[op.axis : op.axis + used]
+        ]
+        new: list[Hashable] = list(range(op.axis, op.axis + brought))
+        classes, positions = (gone, new) if isinstance(op, Gather) else (new, gone)
+        labels = [*range(op.axis), *gone, *range(op.axis + brought, node.ndim)]
+        hots = Product()
+        for offset, index in enumerate(indices):
+            units = [axis for axis, size in enumerate(index.shape) if size == 1]
+            own = [
+                label
+                for axis, label in enumerate(positions[rank - index.ndim :])
+                if axis not in units
+            ]
+            hot = make(OneHot(table.shape[op.axis + offset], len(own)), drop_axes(index, units))
+            hots = self.products.times(hots, product_of(hot, [*own, classes[offset]]))
+        dummies = [label for label in gone if isinstance(label, Dummy)]
+        return [
+            self.products.summed(
+                self.products.times(relabelled(p, dict(enumerate(labels))), hots), dummies
+            )
+            for p in value
+        ]
+
+    def _concatenated(self, node: Node, args: list[Value | None]) -> Value:
+        assert isinstance(node.op, Concatenate)
+        axis, start, result = node.op.axis, sympy.S.Zero, []
+        for value, arg in zip(args, node.args, strict=True):
+            spans = tuple(
+                Span(start, arg.shape[i]) if i == axis else whole(size)
+                for i, size in enumerate(node.shape)
+            )
+            padded = make(Pad(spans, node.shape), arg)
+            result += [self._structural(padded, 0, product) for product in _or_plain(value, arg)]
+            start += arg.shape[axis]
+        return result
+
+    def _structural(self, node: Node, index: int, product: Product) -> Product:
+        """Any other operation: factors that it only relabels stay outside it."""
+        arg = node.args[index]
+        fates = {
+            axis: node.op.fate(node, index, axis)
+            for axis, size in enumerate(arg.shape)
+            if size != 1
+        }
+        kept: dict[Hashable, Hashable] = {
+            axis: fate for axis, fate in fates.items() if isinstance(fate, int)
+        }
+        inside = [
+            f
+            for f in product.factors
+            if any(isinstance(own, int) and own not in kept for own in f.labels)
+        ]
+        if len(kept) == len(fates) and node.op.moves:
+            return relabelled(product, kept)
+        *outside, last = self.products.collapsed(product, inside).factors
+        extra = [label for label in last.labels if isinstance(label, Batch | Dummy)]
+        sizes = [label.size for label in extra]
+        operand = aligned(last.node, last.labels, [*extra, *range(arg.ndim)])
+        operand = ew.as_array(broadcast(operand, (*sizes, *arg.shape)))
+        args = list(node.args)
+        if extra:
+            args[index] = reshape(operand, (count(sizes), *arg.shape))
+            result = reshape(node.op.batched(node, args), (*sizes, *node.shape))
+        else:
+            args[index] = operand
+            result = make(node.op, *args)
+        rest = relabelled(Product(tuple(outside), product.coefficient), kept)
+        return self.products.times(rest, product_of(result, [*extra, *range(node.ndim)]))
+
+
+def directions(shape: Iterable[sympy.Expr], skip: int | None = None) -> tuple[list[Batch], Value]:
+    """Every unit array of this shape, one direction per axis. Along `skip` they hold all ones."""
+    batches = [Batch(f"axis {axis}", size) for axis, size in enumerate(shape)]
+    eyes = (
+        Factor(make(Eye(batch.size)), (batch, axis), apart=True)
+        for axis, batch in enumerate(batches)
+        if batch.size != 1 and axis != skip
+    )
+    return batches, [Product(tuple(eyes))]
+
+
+def _or_plain(value: Value | None, node: Node, apart: bool = False) -> Value:
+    return [product_of(node, range(node.ndim), apart)] if value is None else value

@@ -1,0 +1,103 @@
+"""From a network to the record of its derivation."""
+
+import difflib
+from collections.abc import Sequence
+
+from symgrad.calculus.backprop import Backprop, Gradient, seed_names
+from symgrad.calculus.record import BackwardStep, Derivation
+from symgrad.calculus.stabilize import Stabilized, stabilize
+from symgrad.calculus.sweep import Sweep, Term
+from symgrad.calculus.workbench import is_gradient
+from symgrad.errors import SymgradError
+from symgrad.graph.elementwise import as_array
+from symgrad.graph.leaves import as_node, name_of, variable
+from symgrad.graph.movement import full
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node
+from symgrad.graph.traverse import topological
+
+
+def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
+    """Gradients of the parameters, and of the inputs and steps that `wrt` names."""
+    targets = _targets(network, wrt)
+    stable = stabilize(network)
+    seeds = tuple(
+        variable(name, "seed", output.shape)
+        for name, output in zip(seed_names(network), network.outputs, strict=False)
+    )
+    found, gradients = _backward(network, stable, targets, seeds)
+    for name, target in targets.items():
+        if stable.shipped.get(target) in stable.bypassed:
+            # The stable loss skips this step, so its gradient needs a loss that does not.
+            closed = stabilize(network, closed=target)
+            more, own = _backward(network, closed, {name: target}, seeds, named_only=target)
+            found, gradients[name] = found + more, own[name]
+    needed = set(topological(gradients.values()))
+    backward = {
+        item.value: BackwardStep(str(name_of(item.target)), item.value, item.scale, item.facts)
+        for item in found
+        if item.value in needed and is_gradient(item.value) and item.value not in seeds
+    }
+    return Derivation(
+        network,
+        stable.steps,
+        tuple(backward.values()),
+        network.loss and stable.shipped[network.loss],
+        tuple(stable.shipped[output] for output in network.outputs),
+        seeds,
+        gradients,
+    )
+
+
+def starting_gradients(network: Network, seeds: Sequence[Node]) -> dict[Node, Node]:
+    if network.loss is not None:
+        return {network.loss: as_node(1)}
+    return dict(zip(network.outputs, seeds, strict=True))
+
+
+def _targets(network: Network, wrt: Sequence[str]) -> dict[str, Node]:
+    params = network.declared("param")
+    inputs = network.declared("input") if network.loss is None or not params else ()
+    targets = {item.name: item.node for item in params + inputs}
+    known = {item.name: item.node for item in network.declarations}
+    known |= {str(name_of(step)): step for step in network.steps}
+    for name in wrt:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = (
+                f"Did you mean {close[0]}?" if close else f"It has: {', '.join(list(known)[:40])}."
+            )
+            raise SymgradError(
+                f"the model has no input or step named {name!r} to differentiate by. {hint}"
+            )
+        if known[name].kind != "float":
+            raise SymgradError(f"{name} holds whole numbers or truth values, so it has no gradient")
+        targets.setdefault(name, known[name])
+    return targets
+
+
+def _backward(
+    network: Network,
+    stable: Stabilized,
+    targets: dict[str, Node],
+    seeds: Sequence[Node],
+    named_only: Node | None = None,
+) -> tuple[list[Gradient], dict[str, Node]]:
+    shipped = {name: stable.shipped.get(node, node) for name, node in targets.items()}
+    starts = {
+        stable.shipped[root]: seed for root, seed in starting_gradients(network, seeds).items()
+    }
+    steps = [step.shipped for step in stable.steps]
+    sweep = Sweep(network, starts, shipped.values(), names=steps)
+    nameless = stable.bypassed if named_only is None else set(steps) - {stable.shipped[named_only]}
+    variables = [node for node in shipped.values() if not node.args]
+    found = list(Backprop(network, sweep).run(starts, steps, variables, nameless))
+    by_target = {item.target: item for item in found}
+    gradients = {}
+    for name, node in shipped.items():
+        if node in by_target:
+            term = Term(sweep.bench.symbol(by_target[node].value), by_target[node].scale)
+            gradients[name] = as_array(sweep.finished([term], node.shape))
+        else:
+            gradients[name] = full(node.shape, 0)
+    return found, gradients

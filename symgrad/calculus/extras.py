@@ -1,0 +1,244 @@
+"""Curvature, Jacobians and per-example gradients: the same sweep, run on the gradient's graph."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import reduce
+
+import sympy
+
+from symgrad.calculus.batching.products import (
+    Batch,
+    Dummy,
+    Product,
+    Products,
+    product_of,
+    relabelled,
+)
+from symgrad.calculus.batching.propagate import NotLinear, Propagation, Value, directions
+from symgrad.calculus.record import Derivation, Extra
+from symgrad.calculus.sweep import Sweep, Term
+from symgrad.errors import SymgradError
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.leaves import Constant, Variable, as_node, name_of, variable
+from symgrad.graph.movement import broadcast, concatenate, reshape, transpose
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, count
+from symgrad.graph.separation import separate
+from symgrad.graph.traverse import rewrite
+
+
+def extras(derivation: Derivation, option: str) -> tuple[Extra, ...]:
+    """The functions that one of OPTIONS stands for."""
+    if option not in OPTIONS:
+        raise SymgradError(
+            f"there is no extra named {option!r}. Choose from: {', '.join(OPTIONS)}."
+        )
+    if derivation.loss is None and option != "jacobian":
+        raise SymgradError(
+            f"{option} needs a loss, and this model is a layer. "
+            "Mark a scalar step, as in `J: loss = ...`."
+        )
+    if not _unknowns(derivation.network):
+        raise SymgradError(f"{option} needs a parameter or an input to differentiate by")
+    return OPTIONS[option](derivation)
+
+
+def _unknowns(network: Network) -> dict[str, Node]:
+    return {item.name: item.node for item in network.declared("param") or network.declared("input")}
+
+
+def _seed(network: Network, name: str, like: Node) -> Node:
+    taken = (
+        {item.name for item in network.declarations}
+        | set(map(name_of, network.steps))
+        | set(network.sizes)
+    )
+    while name in taken:
+        name = "v" + name
+    return variable(name, "seed", like.shape)
+
+
+def _pullback(derivation: Derivation, seeds: Sequence[tuple[Node, Node]]) -> dict[str, Node]:
+    """The gradient of the sum of the products root · seed."""
+    network, unknowns = derivation.network, _unknowns(derivation.network)
+    names = [step.shipped for step in derivation.forward]
+    sweep = Sweep(network, [root for root, _ in seeds], unknowns.values(), names)
+    starts: dict[Node, list[Term]] = {}
+    for root, seed in seeds:
+        starts.setdefault(root, []).append(Term(sweep.bench.symbol(seed)))
+    reached = sweep.through(starts, lambda node: isinstance(node.op, Variable))
+    return {
+        name: ew.as_array(sweep.finished(reached.get(node, []), node.shape))
+        for name, node in unknowns.items()
+    }
+
+
+def _hvp(derivation: Derivation) -> tuple[Extra]:
+    network = derivation.network
+    seeds = {name: _seed(network, f"v_{name}", node) for name, node in _unknowns(network).items()}
+    pairs = [(derivation.gradients[name], seed) for name, seed in seeds.items()]
+    return (Extra("hvp", seeds, _pullback(derivation, pairs)),)
+
+
+def _hessian_rows(
+    derivation: Derivation, products: Products, name: str, columns: Sequence[str]
+) -> tuple[list[Batch], dict[str, Value]]:
+    """The Hessian times every unit direction of one parameter."""
+    network = derivation.network
+    seed = _seed(network, "direction", derivation.gradients[name])
+    linear = _pullback(derivation, [(derivation.gradients[name], seed)])
+    batches, units = directions(seed.shape)
+    values = Propagation(products, network.examples).run(
+        [linear[column] for column in columns], {seed: units}
+    )
+    return batches, {column: values.get(linear[column], []) for column in columns}
+
+
+def _hessian(derivation: Derivation) -> tuple[Extra]:
+    unknowns, products = _unknowns(derivation.network), Products(derivation.network.nominal)
+    names = list(unknowns)
+    blocks: dict[tuple[str, str], Node] = {}
+    for position, row in enumerate(names):
+        batches, values = _hessian_rows(derivation, products, row, names[position:])
+        for column, value in values.items():
+            shapes = unknowns[row].shape, unknowns[column].shape
+            block = products.total(value, [*batches, *range(len(shapes[1]))], shapes[0] + shapes[1])
+            block = reshape(block, [count(shape) for shape in shapes])
+            blocks[column, row], blocks[row, column] = transpose(block), block
+    matrix = concatenate(
+        [concatenate([blocks[row, column] for column in names], 1) for row in names], 0
+    )
+    return (Extra("hessian", {}, {"": matrix}),)
+
+
+def _hessian_diag(derivation: Derivation) -> tuple[Extra]:
+    products, results = Products(derivation.network.nominal), {}
+    for name, node in _unknowns(derivation.network).items():
+        batches, values = _hessian_rows(derivation, products, name, [name])
+        axes: dict[Hashable, Hashable] = {batch: axis for axis, batch in enumerate(batches)}
+        diagonal = [relabelled(product, axes) for product in values[name]]
+        results[name] = products.total(diagonal, range(node.ndim), node.shape)
+    return (Extra("hessian_diag", {}, results),)
+
+
+def _jacobian(derivation: Derivation) -> tuple[Extra]:
+    if not derivation.outputs:
+        raise SymgradError("jacobian needs an output. Mark one, as in `y_hat: output = ...`.")
+    return (
+        Extra(
+            "jacobian",
+            {},
+            {
+                "": concatenate(
+                    [_jacobian_of(derivation, output) for output in derivation.outputs], 0
+                )
+            },
+        ),
+    )
+
+
+def _jacobian_of(derivation: Derivation, output: Node) -> Node:
+    network, unknowns = derivation.network, _unknowns(derivation.network)
+    products, examples = Products(network.nominal), network.examples
+    seed = _seed(network, "direction", output)
+    linear = _pullback(derivation, [(output, seed)])
+    axis: int | None = None
+    unsummed: Sequence[Node] = ()
+    if examples and network.declared("param") and examples in output.shape:
+        # Where examples do not mix, one pass that leaves them unsummed gives all their rows.
+        forward, backward = separate([output], examples), separate(linear.values(), examples)
+        if not (forward.coupling or forward.feedback or backward.coupling or backward.feedback):
+            axis, unsummed = forward.axis[output], backward.sums
+    batches, units = directions(output.shape, skip=axis)
+    each = None if axis is None else batches[axis]
+    values = Propagation(products, examples, unsummed, each).run(linear.values(), {seed: units})
+    # Built transposed, so that each parameter's entries are written side by side.
+    rows = []
+    for name, node in unknowns.items():
+        block = products.total(
+            values.get(linear[name], []), [*range(node.ndim), *batches], node.shape + output.shape
+        )
+        rows.append(reshape(block, [count(node.shape), count(output.shape)]))
+    return transpose(concatenate(rows, 0))
+
+
+def _per_example(derivation: Derivation) -> tuple[Extra, Extra]:
+    network, products = derivation.network, Products(derivation.network.nominal)
+    examples = _separable_examples(derivation, products)
+    each, unknowns = Batch("example", examples), _unknowns(network)
+
+    def alone(node: Node) -> Node | None:
+        return as_node(node.op.value.subs(examples, 1)) if isinstance(node.op, Constant) else None
+
+    new = rewrite([derivation.gradients[name] for name in unknowns], alone)
+    roots = {name: new[derivation.gradients[name]] for name in unknowns}
+    values = Propagation(products, examples, separate(roots.values(), examples).sums, each).run(
+        roots.values(), {}
+    )
+    gradients, squares = {}, []
+    for name, root in roots.items():
+        value = values.get(root, [product_of(root, range(root.ndim))])
+        gradients[name] = products.total(value, [each, *range(root.ndim)], (examples, *root.shape))
+        squares.append(products.total(_squared_norm(products, value, root), [each], [examples]))
+    # Cross terms can round a zero norm to just below 0.
+    norms = fn.sqrt(fn.maximum(reduce(ew.add, squares), 0))
+    return Extra("per_example_grads", {}, gradients), Extra(
+        "per_example_grad_norms", {}, {"": broadcast(norms, [examples])}
+    )
+
+
+def _squared_norm(products: Products, value: Value, like: Node) -> Value:
+    """The sum of the squares along every axis: one inner product for each pair of products."""
+    result = []
+    for position, first in enumerate(value):
+        for offset, second in enumerate(value[position:]):
+            axes: dict[Hashable, Dummy] = {
+                axis: products.dummy(size) for axis, size in enumerate(like.shape)
+            }
+            fresh: dict[Hashable, Dummy] = {
+                label: products.dummy(label.size)
+                for label in second.labels
+                if isinstance(label, Dummy)
+            }
+            a, b = relabelled(first, dict(axes)), relabelled(second, {**axes, **fresh})
+            both = Product(
+                a.factors + b.factors, a.coefficient * b.coefficient * (2 if offset else 1)
+            )
+            result.append(products.summed(both, axes.values()))
+    return result
+
+
+def _separable_examples(derivation: Derivation, products: Products) -> sympy.Symbol:
+    """The examples' size, if the loss is a sum of one term per example and a term for none."""
+    network, loss = derivation.network, derivation.loss
+    assert loss is not None
+    examples = network.examples
+    if not network.declared("param"):
+        reason = "the model has no parameters"
+    elif examples is None:
+        reason = (
+            "the model has no examples' axis: a size that every array input has "
+            "and no parameter has (of several, the one named m)"
+        )
+    else:
+        split = separate([loss], examples)
+        reason = split.coupling or split.feedback
+        try:
+            if not reason:
+                Propagation(products, examples, split.sums, Batch("example", examples)).run(
+                    [loss], {}
+                )
+                return examples
+        except NotLinear:
+            reason = f"{name_of(loss)} is a nonlinear function of a sum over the examples"
+        reason = f"the loss couples the examples: {reason}"
+    raise SymgradError(f"per-example gradients do not exist here, because {reason}")
+
+
+OPTIONS: Mapping[str, Callable[[Derivation], tuple[Extra, ...]]] = {
+    "hvp": _hvp,
+    "hessian": _hessian,
+    "hessian-diag": _hessian_diag,
+    "jacobian": _jacobian,
+    "per-example": _per_example,
+}

@@ -1,0 +1,203 @@
+"""Algebra on gradients. A result is kept only when something really cancelled."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+import sympy
+
+from symgrad.calculus.workbench import Workbench, is_gradient, negated
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.indexing import OneHot
+from symgrad.graph.leaves import Variable, unnamed
+from symgrad.graph.movement import Reshape, Transpose, moved_like, reshape
+from symgrad.graph.network import Fact
+from symgrad.graph.node import Axes, Node, Shape, count, padded
+from symgrad.graph.reduction import Softmax, Sum, total
+
+# Past these, `cancel` costs more time than it can save.
+_MOST_LEAVES = 24
+_MOST_TERMS = 64
+_DEEPEST_LOOK = 5
+
+
+def leaves(expr: sympy.Expr) -> int:
+    """How many times a symbol occurs: the measure of simplicity."""
+    return sum(part.is_Symbol for part in sympy.preorder_traversal(expr))
+
+
+def denominators(expr: sympy.Expr) -> list[sympy.Expr]:
+    return [
+        part.base for part in sympy.preorder_traversal(expr) if part.is_Pow and part.exp.is_negative
+    ]
+
+
+class Simplifier:
+    def __init__(self, bench: Workbench, facts: Iterable[Fact]) -> None:
+        self.bench = bench
+        # The asserts that simplifications have relied on. The caller collects and clears them.
+        self.facts_used: list[str] = []
+        # What each node that the sweep has lowered stood for.
+        self.sealed: dict[sympy.Expr, sympy.Expr] = {}
+        self._sums: dict[tuple[Node, Axes], tuple[sympy.Expr, str]] = {}
+        for fact in facts:
+            if ew.function_of(fact.condition) is ew.equal:
+                left, right = fact.condition.args
+                self._learn_sum(left, right, fact.text)
+                self._learn_sum(right, left, fact.text)
+
+    def simplified(self, expr: sympy.Expr) -> sympy.Expr:
+        terms = sympy.Add.make_args(expr)
+        selectors = [
+            {f for f in sympy.Mul.make_args(t) if self.bench.is_selector(f)} for t in terms
+        ]
+        common = sympy.Mul(*set.intersection(*selectors))
+        rest = sympy.Add(*(term / common for term in terms))
+        if any(map(self.bench.is_selector, rest.free_symbols)):
+            # A factor taken out from under its selector would let a NaN through.
+            return common * rest
+        return common * self._cancelled(
+            sympy.factor_terms(rest) if rest.is_Add else rest, rest.is_Add
+        )
+
+    def summed(self, expr: sympy.Expr, shape: Shape, axes: Sequence[int], ndim: int) -> sympy.Expr:
+        """`expr`, stretched to `shape` and summed along `axes`, as an array of rank `ndim`."""
+        bench, long = self.bench, [axis for axis in axes if shape[axis] != 1]
+
+        def varies(factor: sympy.Expr) -> bool:
+            shapes = (padded(bench.node(s).shape, len(shape)) for s in bench.symbols(factor))
+            return any(own[axis] != 1 for own in shapes for axis in long)
+
+        factors = sympy.Mul.make_args(self.simplified(expr) if long else expr)
+        inside = [factor for factor in factors if varies(factor)]
+        if any(bench.is_selector(s) for factor in inside for s in factor.free_symbols):
+            inside = [factor for factor in factors if bench.symbols(factor)]
+        result = sympy.Mul(*(factor for factor in factors if factor not in inside))
+        if inside:
+            term = bench.lower(sympy.Mul(*inside))
+            missing = len(shape) - term.ndim
+            own = [axis - missing for axis in axes if axis >= missing]
+            result *= self._total(term, own, ndim)
+            long = [axis for axis in long if axis < missing or term.shape[axis - missing] == 1]
+        result *= count([shape[axis] for axis in long])
+        return bench.mapped(
+            result, lambda node: reshape(node, node.shape[max(node.ndim - ndim, 0) :])
+        )
+
+    def _total(self, term: Node, axes: list[int], ndim: int) -> sympy.Expr:
+        long = tuple(axis for axis in axes if term.shape[axis] != 1)
+        known = self._known_sum(term, long)
+        if known is not None:
+            return known
+        leading = list(range(term.ndim - ndim))
+        if all(axis in leading for axis in long):
+            return self.bench.symbol(total(term, leading))
+        return self.bench.symbol(total(term, long, keepdims=True))
+
+    def _learn_sum(self, side: Node, other: Node, text: str) -> None:
+        side, value = unnamed(side), ew.static_value(other)
+        if isinstance(side.op, Reshape):
+            side = side.args[0]
+        if isinstance(side.op, Sum) and value is not None:
+            term, axes = _behind_transposes(side.args[0], side.op.axes)
+            # A parameter leaves its constraint as soon as it is nudged.
+            if isinstance(term.op, Variable) and term.op.role == "input":
+                self._sums[term, axes] = (value, text)
+
+    def _known_sum(self, term: Node, axes: Axes) -> sympy.Expr | None:
+        term, axes = _behind_transposes(term, axes)
+        if isinstance(term.op, OneHot) and axes == (term.op.axis,):
+            return sympy.S.One
+        if isinstance(term.op, Softmax) and axes == term.op.axes:
+            return sympy.S.One
+        if (term, axes) in self._sums:
+            value, text = self._sums[term, axes]
+            self.facts_used.append(text)
+            return value
+        return None
+
+    def _cancelled(self, expr: sympy.Expr, is_sum: bool) -> sympy.Expr:
+        divides = any(self.bench.symbols(part) for part in denominators(expr))
+        size = leaves(expr)
+        if not (is_sum or divides) or not 1 < size <= _MOST_LEAVES:
+            return expr
+        opened = self._opened(expr, _DEEPEST_LOOK)
+        opened = self._with_one_sigmoid(opened)
+        repeats = leaves(opened) > len(opened.free_symbols)
+        if repeats and leaves(opened) <= 2 * _MOST_LEAVES and term_bound(opened) <= _MOST_TERMS:
+            top, bottom = sympy.fraction(sympy.cancel(opened))
+            candidate = sympy.factor_terms(top) / sympy.factor_terms(bottom)
+            # A common denominator can overflow where its parts do not.
+            if bottom.is_Add or sympy.factor_terms(bottom).has(sympy.Add):
+                candidate = opened
+            opened = min(candidate, opened, key=leaves)
+        return opened if leaves(opened) < size else expr
+
+    def _opened(self, expr: sympy.Expr, depth: int) -> sympy.Expr:
+        """`expr` seen through products and complements such as 1 - Y. Other sums stay closed."""
+        if not depth or leaves(expr) > _MOST_LEAVES:
+            return expr
+        inner = {s: self._definition(s) for s in self.bench.symbols(expr)}
+        inner = {s: value for s, value in inner.items() if value is not None and value != s}
+        return self._opened(expr.xreplace(inner), depth - 1) if inner else expr
+
+    def _definition(self, symbol: sympy.Symbol) -> sympy.Expr | None:
+        bench = self.bench
+        if bench.is_mask(symbol) or is_gradient(bench.node(symbol)):
+            return None
+        if symbol in self.sealed:
+            return self.sealed[symbol]
+        node = unnamed(bench.node(symbol))
+        if isinstance(node.op, Transpose | Reshape):
+            moved = bench.symbol(node.args[0])
+            inner = self._definition(moved) if moved.is_Symbol else None
+            if inner is None:
+                return None
+            return bench.mapped(inner, lambda part: moved_like(node, part))
+        function = ew.function_of(node)
+        if function is None or function.formula is None:
+            return None
+        args = [bench.symbol(arg) for arg in node.args]
+        complement = function in (ew.add, ew.sub) and 1 in args
+        whole_power = function is ew.power and args[1].is_Integer and abs(args[1]) <= 4
+        if complement or whole_power or function in (ew.mul, ew.div, ew.neg):
+            value = function.formula(*args)
+            return None if value.has(sympy.zoo, sympy.nan) else value
+        return None
+
+    def _with_one_sigmoid(self, expr: sympy.Expr) -> sympy.Expr:
+        """σ(-z) as 1 - σ(z) where both occur; never in a denominator, which would round to 0."""
+        bench, symbols = self.bench, self.bench.symbols(expr)
+        below = sympy.Tuple(*denominators(expr)).free_symbols
+        for symbol in symbols:
+            node = unnamed(bench.node(symbol))
+            if ew.function_of(node) is fn.sigmoid and symbol not in below:
+                mirror = bench.symbol(fn.sigmoid(negated(node.args[0])))
+                if (
+                    mirror in symbols
+                    and mirror not in below
+                    and ew.function_of(node.args[0]) is ew.neg
+                ):
+                    expr = expr.xreplace({symbol: 1 - mirror})
+        return expr
+
+
+def _behind_transposes(node: Node, axes: Axes) -> tuple[Node, Axes]:
+    while True:
+        node = unnamed(node)
+        if isinstance(node.op, Transpose):
+            axes = tuple(sorted(node.op.order[axis] for axis in axes))
+        elif ew.function_of(node) is not ew.cast:
+            return node, axes
+        node = node.args[0]
+
+
+def term_bound(expr: sympy.Expr) -> int:
+    """A bound on the number of terms once `expr` is over one denominator and multiplied out."""
+    if expr.is_Pow:
+        return (
+            term_bound(expr.base) ** min(int(abs(expr.exp)) or 1, 16) if expr.exp.is_Rational else 1
+        )
+    if expr.is_Add:
+        return sum(map(term_bound, expr.args)) * prod(map(term_bound, denominators(expr)))
+    return prod(map(term_bound, expr.args)) if expr.is_Mul else 1

@@ -1,0 +1,55 @@
+"""The slope of each element-wise function, from `sympy.diff`."""
+
+from functools import lru_cache
+
+import sympy
+
+from symgrad.calculus.workbench import Workbench
+from symgrad.graph import elementwise as ew
+from symgrad.graph.node import Node
+from symgrad.graph.symbolic import Where
+
+_OPERANDS = sympy.symbols("operand:3")
+_VALUE = sympy.Symbol("value")
+
+
+@lru_cache(maxsize=1024)
+def _derivative(function: ew.Function, operands: tuple[sympy.Expr, ...], index: int) -> sympy.Expr:
+    assert function.formula is not None
+    formula = function.formula(*operands)
+    slope = sympy.diff(formula, operands[index])
+    # The forward pass has the function's value already: tanh′ is 1 - value².
+    if function is ew.div and index == 1:
+        return sympy.cancel(slope / formula) * _VALUE if formula != 0 else slope
+    return slope.subs(formula, _VALUE) if formula.is_Function or formula.is_Pow else slope
+
+
+def slope(bench: Workbench, node: Node, index: int) -> sympy.Expr:
+    """The derivative of an element-wise node by one operand, as a rational function of nodes."""
+    function = ew.function_of(node)
+    assert function is not None
+    if function.formula is None:
+        return sympy.S.Zero
+    actual = [bench.symbol(arg) for arg in node.args]
+    # Numbers stay, since the form of a slope may depend on them: z**2 needs no guard.
+    operands = tuple(
+        value if value.is_Rational and (value != 0 or function is not ew.div) else stand_in
+        for value, stand_in in zip(actual, _OPERANDS, strict=False)
+    )
+    values = dict(zip(operands, actual, strict=True)) | {_VALUE: bench.symbol(node)}
+    if function is ew.div and actual[1] == 0:
+        values[operands[1]] = bench.symbol(ew.cast(node.args[1]))
+    general = _derivative(function, operands, index)
+    return _with_nodes(bench, general.xreplace({k: v for k, v in values.items() if k.is_Symbol}))
+
+
+def _with_nodes(bench: Workbench, expr: sympy.Expr) -> sympy.Expr:
+    """Turns each function call and each root into a node."""
+    if expr.func is Where and expr.args[1:] in ((1, 0), (0, 1)):
+        condition = ew.as_bool(bench.lower(expr.args[0]))
+        return bench.selector(condition if expr.args[1] else ew.logical_not(condition))
+    if expr.is_Function or (expr.is_Pow and not expr.exp.is_Integer and bench.symbols(expr)):
+        return bench.symbol(bench.lower(expr))
+    if expr.is_Atom:
+        return expr
+    return expr.func(*(_with_nodes(bench, arg) for arg in expr.args))

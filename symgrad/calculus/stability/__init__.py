@@ -1,0 +1,1 @@
+"""The rules that keep exponentials from overflowing, and the algebra behind them."""

@@ -1,0 +1,181 @@
+"""Sums whose terms cancel, such as 1 - σ(z): written in exponentials, and factored by SymPy."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import sympy
+
+from symgrad.calculus.simplify import term_bound
+from symgrad.calculus.stability.growth import Growths
+from symgrad.calculus.stability.scaled import Scaled, Scaling
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.leaves import Step
+from symgrad.graph.movement import moved_like
+from symgrad.graph.node import Node
+
+# Past these, factoring is slow, and the terms are shifted one by one instead.
+_MOST_NODES = 48
+_MOST_TERMS = 256
+_MOST_EXPONENTIALS = 5
+_HIGHEST_DEGREE = 12
+
+_ARITHMETIC = (ew.add, ew.sub, ew.mul, ew.div, ew.neg, ew.cast)
+# Each as a rational function of e = exp(z).
+_IN_EXP: dict[ew.Function, Callable[[sympy.Expr], sympy.Expr]] = {
+    fn.exp: lambda e: e,
+    fn.expm1: lambda e: e - 1,
+    fn.sigmoid: lambda e: e / (1 + e),
+    fn.sinh: lambda e: (e - 1 / e) / 2,
+    fn.cosh: lambda e: (e + 1 / e) / 2,
+    fn.tanh: lambda e: (e**2 - 1) / (e**2 + 1),
+}
+
+
+class Factoring:
+    """One node as a ratio of polynomials, whose variables stand for exponentials."""
+
+    def __init__(self, scaling: Scaling, growths: Growths, form: Callable[[Node], Scaled]) -> None:
+        self.scaling, self.growths, self.form = scaling, growths, form
+        self.bench, self.exponents = scaling.bench, scaling.exponents
+        self._hidden: dict[sympy.Expr, sympy.Symbol] = {}
+
+    def factored(self, node: Node) -> Scaled | None:
+        if (found := self._ratio(node)) is None:
+            return None
+        top, bottom, units = found
+        result = Scaled()
+        for polynomial, direction in ((top, 1), (bottom, -1)):
+            number, factors = sympy.factor_list(polynomial)
+            result = self.scaling.product(result, Scaled(number**direction))
+            for factor, times in factors:
+                terms = [
+                    Scaled(
+                        weight,
+                        sympy.Add(
+                            *(k * unit for k, unit in zip(powers, units.values(), strict=True))
+                        ),
+                    )
+                    for powers, weight in sympy.Poly(factor, *units).terms()
+                ]
+                value = self.scaling.power(
+                    self.scaling.sum(terms), sympy.Integer(direction * times)
+                )
+                result = self.scaling.product(result, value)
+        return result
+
+    def as_tanh(self, node: Node) -> Node | None:
+        """c·tanh(z), if that is what the ratio equals."""
+        found = self._ratio(node)
+        if found is None or len(found[2]) != 1:
+            return None
+        top, bottom, units = found
+        ((variable, unit),) = units.items()
+        degree = sympy.degree(bottom, variable)
+        scale = (
+            sympy.cancel(top * (variable**degree + 1) / (bottom * (variable**degree - 1)))
+            if degree
+            else variable
+        )
+        if not scale.is_Rational:
+            return None
+        return self.bench.lower(
+            scale * self.bench.symbol(fn.tanh(self.exponents.lower(unit * degree / 2)))
+        )
+
+    def _ratio(
+        self, node: Node
+    ) -> tuple[sympy.Expr, sympy.Expr, dict[sympy.Symbol, sympy.Expr]] | None:
+        """Numerator, denominator, and the exponent that each variable is the exponential of."""
+        expr = self._in_exponentials(node)
+        if expr is None or expr.has(sympy.zoo, sympy.nan):
+            return None
+        units, rescaled = {}, {}
+        for atom, symbol in self._hidden.items():
+            powers = [part.exp for part in expr.atoms(sympy.Pow) if part.base == symbol]
+            if symbol in expr.free_symbols:
+                # exp(z/2) and exp(z) are e and e² for e = exp(z/2).
+                bare = expr.xreplace({symbol**power: sympy.Dummy() for power in powers}).has(symbol)
+                step = reduce(sympy.gcd, [abs(power) for power in powers] + [sympy.S.One] * bare)
+                if any(abs(power) > _HIGHEST_DEGREE * step for power in [*powers, bare]):
+                    return None
+                units[symbol], rescaled[symbol] = step * atom, symbol ** (1 / step)
+        expr = expr.xreplace(rescaled)
+        if not 0 < len(units) <= _MOST_EXPONENTIALS or term_bound(expr) > _MOST_TERMS:
+            return None
+        top, bottom = sympy.fraction(sympy.cancel(expr))
+        return (top, bottom, units) if top != 0 else None
+
+    def _in_exponentials(self, root: Node) -> sympy.Expr | None:
+        values: dict[Node, sympy.Expr] = {}
+        stack, visited = [root], 0
+        while stack:
+            node = stack[-1]
+            parts = self._parts(node)
+            if waiting := [part for part in parts if part not in values]:
+                stack += waiting
+                visited += len(waiting)
+                if visited > _MOST_NODES:
+                    return None
+            else:
+                values[stack.pop()] = self._one(node, [values[part] for part in parts])
+        return values[root]
+
+    def _parts(self, node: Node) -> tuple[Node, ...]:
+        """The operands to open, if the node is arithmetic on exponentials."""
+        function = ew.function_of(node)
+        if not self.growths(node):
+            return ()
+        if node in self.growths.originals:
+            return (self.growths.originals[node],)
+        if function in _ARITHMETIC:
+            return node.args
+        exponent = ew.static_value(node.args[1]) if function is ew.power else None
+        if exponent is not None and exponent.is_Integer and abs(exponent) <= 4:
+            return node.args
+        return node.args[:1] if node.op.moves or isinstance(node.op, Step) else ()
+
+    def _one(self, node: Node, parts: list[sympy.Expr]) -> sympy.Expr:
+        function = ew.function_of(node)
+        if not self.growths(node):
+            return self.scaling.plain(node).weight
+        if node in self.growths.originals or isinstance(node.op, Step):
+            return parts[0]
+        if node.op.moves:
+            moved = self.bench.mapped(parts[0], lambda part: moved_like(node, part))
+            hidden = [(atom, symbol) for atom, symbol in self._hidden.items() if moved.has(symbol)]
+            return moved.xreplace(
+                {s: self._exp(self.exponents.moved(atom, node)) for atom, s in hidden}
+            )
+        if parts:
+            assert function is not None and function.formula is not None
+            return function.formula(*parts)
+        if function in _IN_EXP:
+            return _IN_EXP[function](self._exp(self.exponents.of(node.args[0])))
+        if function is fn.erf:
+            return 2 * self._exp(self.bench.symbol(fn.log_ndtr(_times_root_two(node.args[0])))) - 1
+        value = self.form(node)
+        weight = (
+            value.weight
+            if value.weight.is_Rational
+            else self.bench.symbol(self.bench.lower(value.weight))
+        )
+        return weight * self._exp(value.exponent)
+
+    def _exp(self, exponent: sympy.Expr) -> sympy.Expr:
+        result = sympy.S.One
+        for term in sympy.Add.make_args(exponent):
+            if term.is_number and sympy.exp(term).is_Rational:
+                result *= sympy.exp(term)
+            else:
+                factor, atom = term.as_coeff_Mul()
+                symbol = sympy.Symbol(f"#e{len(self._hidden):03}", positive=True)
+                result *= self._hidden.setdefault(atom, symbol) ** factor
+        return result
+
+
+def _times_root_two(node: Node) -> Node:
+    root = fn.sqrt(2)
+    if ew.function_of(node) is ew.div and node.args[1] is root:
+        return node.args[0]
+    return ew.mul(root, node)

@@ -1,0 +1,78 @@
+"""Rewrites the forward pass so that it stays finite and accurate, before anything is derived."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from symgrad.calculus.record import ForwardStep, Rewrite
+from symgrad.calculus.stability.rules import Rules, kinked_values
+from symgrad.calculus.workbench import negated
+from symgrad.graph import elementwise as ew
+from symgrad.graph.leaves import Step
+from symgrad.graph.movement import broadcast
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, make
+from symgrad.graph.reduction import Mean, Sum
+from symgrad.graph.traverse import topological
+
+
+@dataclass(frozen=True)
+class Stabilized:
+    steps: tuple[ForwardStep, ...]
+    # The shipped Step for each written one.
+    shipped: Mapping[Node, Node]
+    # Shipped steps that a rewrite looked through: the loss no longer depends on them as written.
+    bypassed: frozenset[Node]
+
+
+def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
+    """No rewrite looks through the step `closed`, so that the loss can be derived by it."""
+    rules = Rules(network)
+    table = rules.table()
+    order = topological(network.steps)
+    kinked = kinked_values(order)
+    new: dict[Node, Node] = {}
+    # The rewrites inside each node, as far back as the nearest names.
+    inside: dict[Node, tuple[Rewrite, ...]] = {}
+    for node in order:
+        result = make(node.op, *(new[arg] for arg in node.args))
+        found = [r for arg in node.args if not isinstance(arg.op, Step) for r in inside[arg]]
+        rules.scaling.facts_used.clear()
+        for rule, reason in table:
+            replacement = rule(result)
+            if replacement is not None and replacement is not result:
+                replacement = broadcast(ew.as_float(replacement), result.shape)
+                facts = tuple(dict.fromkeys(rules.scaling.facts_used))
+                found.append(Rewrite(result, replacement, reason, facts))
+                result = replacement
+                break
+        else:
+            result = _signs_gathered(result) if found else result
+        if node is closed:
+            rules.close(result)
+        if node in kinked or negated(node) in kinked:
+            rules.note_kink(result if node in kinked else negated(result))
+        rules.observe(result)
+        new[node], inside[node] = result, tuple(dict.fromkeys(found))
+    steps = tuple(ForwardStep(step, new[step], inside[step]) for step in network.steps)
+    shipped = {step: new[step] for step in network.steps}
+    return Stabilized(steps, shipped, frozenset(rules.exponents.opened))
+
+
+def _signs_gathered(node: Node) -> Node:
+    """Moves the minus of a rewritten logarithm outwards, where it usually meets another."""
+    negative = [ew.function_of(arg) is ew.neg for arg in node.args]
+    if not any(negative):
+        return node
+    args = [negated(arg) if sign else arg for arg, sign in zip(node.args, negative, strict=True)]
+    function = ew.function_of(node)
+    if function is ew.neg:
+        return args[0]
+    if function in (ew.mul, ew.div) or isinstance(node.op, Sum | Mean):
+        plain = make(node.op, *args)
+        return ew.neg(plain) if sum(negative) == 1 else plain
+    if function in (ew.add, ew.sub):
+        first, second = negative[0], negative[1] != (function is ew.sub)
+        if first == second:
+            return ew.neg(ew.add(*args)) if first else ew.add(*args)
+        return ew.sub(*args) if second else ew.sub(*reversed(args))
+    return node

@@ -1,0 +1,99 @@
+"""Keeps a gradient at exactly 0 where its value was never used.
+
+`where(x > 0, sqrt(x), 0)` sends 0 to the root at x = -4, whose slope there is NaN. So a gradient
+remembers the mask outside which it is 0, and the mask is applied again after such a slope.
+"""
+
+from functools import reduce
+
+import sympy
+
+from symgrad.calculus.workbench import Workbench
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.leaves import Eye
+from symgrad.graph.node import Node
+
+# Functions whose slope is not finite everywhere.
+_STEEP = (
+    fn.log,
+    fn.log1p,
+    fn.sqrt,
+    fn.exp,
+    fn.expm1,
+    fn.sinh,
+    fn.cosh,
+    fn.arcsin,
+    fn.arccos,
+    fn.gammaln,
+)
+
+
+class Supports:
+    def __init__(self, bench: Workbench) -> None:
+        self.bench = bench
+        self._masks: dict[sympy.Expr, list[sympy.Symbol]] = {}
+
+    def remember(self, symbol: sympy.Expr, masks: list[sympy.Symbol]) -> None:
+        if symbol.is_Symbol and masks and self.bench.node(symbol) not in self.bench.forward:
+            self._masks.setdefault(symbol, masks)
+
+    def masks(self, expr: sympy.Expr) -> list[sympy.Symbol]:
+        """`expr` is 0 wherever one of these is false."""
+        if self.bench.is_mask(expr):
+            return [expr]
+        if (
+            expr.is_Symbol
+            and self.bench.symbols(expr)
+            and isinstance(self.bench.node(expr).op, Eye)
+        ):
+            return [self.bench.symbol(ew.as_bool(self.bench.node(expr)))]
+        if expr.is_Mul:
+            return list(dict.fromkeys(mask for factor in expr.args for mask in self.masks(factor)))
+        if expr.is_Add:
+            return self._either([self.masks(term) for term in expr.args])
+        return self._masks.get(expr, [])
+
+    def guarded(self, gradient: sympy.Expr, node: Node, slope: sympy.Expr) -> sympy.Expr:
+        """`gradient * slope`, for the slope of the element-wise `node`."""
+        bench, product = self.bench, gradient * slope
+        if all(map(bench.is_mask, bench.symbols(slope))):
+            return product
+        for mask in self.masks(gradient):
+            # A branch of `where` may hold anything, such as missing data.
+            if bench.is_selector(mask) or self._is_steep(node):
+                selector = bench.selector(bench.node(mask))
+                if mask in sympy.Mul.make_args(product):
+                    product /= mask
+                if selector not in sympy.Mul.make_args(product):
+                    product *= selector
+        return product
+
+    def _is_steep(self, node: Node) -> bool:
+        function, bounds = ew.function_of(node), self.bench.bounds
+        if function is ew.power:
+            exponent = ew.static_value(node.args[1])
+            return not (exponent is not None and exponent.is_Integer and exponent > 0)
+        if function is ew.div:
+            # A smaller divisor is a scale or a statistic, which does not vanish entry by entry.
+            return node.args[1].shape == node.shape and self.bench.has_pole(node)
+        if function in (fn.log, fn.sqrt):
+            return not bounds(node.args[0]).positive
+        return function in _STEEP and not bounds(node).bounded
+
+    def _either(self, alternatives: list[list[sympy.Symbol]]) -> list[sympy.Symbol]:
+        bench = self.bench
+        common = [mask for mask in alternatives[0] if all(mask in other for other in alternatives)]
+        others = [[mask for mask in masks if mask not in common] for masks in alternatives]
+        if not all(others):
+            return common
+        conditions = list(
+            dict.fromkeys(reduce(ew.logical_and, map(bench.node, masks)) for masks in others)
+        )
+        if len(conditions) > 4 or any(
+            ew.logical_not(condition) in conditions for condition in conditions
+        ):
+            return common
+        selects = all(any(map(bench.is_selector, masks)) for masks in others)
+        either = reduce(ew.logical_or, conditions)
+        return [*common, bench.selector(either) if selects else bench.symbol(either)]

@@ -1,0 +1,230 @@
+"""Carries values between the graph and SymPy.
+
+A node enters SymPy as an opaque symbol, so SymPy can never regroup what the author wrote.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+import sympy
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.bounds import Bounds
+from symgrad.graph.contraction import Contract
+from symgrad.graph.leaves import Step, Variable, as_node, unnamed
+from symgrad.graph.network import Fact
+from symgrad.graph.node import Node, make
+from symgrad.graph.symbolic import Power
+from symgrad.graph.traverse import topological
+
+
+class Workbench:
+    """`forward` holds the nodes that exist already; their Steps name whatever equals them."""
+
+    def __init__(self, facts: Iterable[Fact], forward: Iterable[Node] = ()) -> None:
+        self.bounds = Bounds(facts)
+        self.forward = dict.fromkeys(forward)
+        self._names: dict[Node, Node] = {}
+        for node in self.forward:
+            if isinstance(node.op, Step) and not isinstance(node.args[0].op, Step | Variable):
+                self._names.setdefault(node.args[0], node)
+        self._symbols: dict[tuple[Node, bool], sympy.Symbol] = {}
+        self._nodes: dict[sympy.Symbol, Node] = {}
+        self._selectors: set[sympy.Symbol] = set()
+        self._may_be_infinite: dict[Node, bool] = {}
+
+    def symbol(self, node: Node) -> sympy.Expr:
+        """The node's symbol, or its value if it is plain arithmetic on numbers and sizes."""
+        value = None if is_gradient(node) else ew.static_value(node)
+        if value is not None and value.is_finite:
+            return value
+        return self._intern(self.named(node), selects=False)
+
+    def selector(self, condition: Node) -> sympy.Symbol:
+        """A factor that is 1 or 0, and whose 0 wins even over NaN: it is lowered to `where`."""
+        return self._intern(condition, selects=True)
+
+    def node(self, symbol: sympy.Symbol) -> Node:
+        return self._nodes[symbol]
+
+    def symbols(self, expr: sympy.Expr) -> list[sympy.Symbol]:
+        """The nodes in `expr`, oldest first. Sizes are not among them."""
+        return sorted((s for s in expr.free_symbols if s in self._nodes), key=lambda s: s.name)
+
+    def is_selector(self, expr: sympy.Expr) -> bool:
+        return expr in self._selectors
+
+    def is_mask(self, expr: sympy.Expr) -> bool:
+        return expr in self._nodes and self._nodes[expr].kind == "bool"
+
+    def mapped(self, expr: sympy.Expr, change: Callable[[Node], Node]) -> sympy.Expr:
+        """`expr` with every node changed alike, as by a transpose."""
+        return expr.xreplace(
+            {
+                s: (self.selector if self.is_selector(s) else self.symbol)(change(self._nodes[s]))
+                for s in self.symbols(expr)
+            }
+        )
+
+    def named(self, node: Node) -> Node:
+        """The author's name for this value, if there is one: `A` for σ(Z), `A.T` for σ(Z.T)."""
+        if ew.function_of(node) and len(node.args) == 1 and node.args[0].op.moves:
+            move = node.args[0]
+            if inner := self._names.get(make(node.op, move.args[0])):
+                return make(move.op, inner, *move.args[1:])
+        return self._names.get(node, node)
+
+    def lower(self, expr: sympy.Expr) -> Node:
+        """`expr` as nodes, in the order in which a textbook would write it."""
+        if expr in self._nodes:
+            return self._nodes[expr]
+        if not expr.atoms(sympy.Function) and not self.symbols(expr):
+            return as_node(expr)
+        if expr.is_Add:
+            return self.named(self._lower_sum(expr))
+        if expr.is_Mul or (expr.is_Pow and expr.exp.is_negative):
+            return self.named(self._lower_product(expr))
+        if expr.is_Pow and self.is_mask(expr.base):
+            return self._nodes[expr.base]
+        if expr.is_Pow and expr.exp == sympy.S.Half:
+            return self.named(fn.sqrt(self.lower(expr.base)))
+        function = ew.power if expr.is_Pow or expr.func is Power else fn.FROM_SYMPY[expr.func]
+        return self.named(function(*map(self.lower, expr.args)))
+
+    def _intern(self, node: Node, selects: bool) -> sympy.Symbol:
+        if (node, selects) not in self._symbols:
+            symbol = sympy.Symbol(f"#{len(self._symbols):07}")
+            self._symbols[node, selects], self._nodes[symbol] = symbol, node
+            if selects:
+                self._selectors.add(symbol)
+        return self._symbols[node, selects]
+
+    def _lower_sum(self, expr: sympy.Expr) -> Node:
+        terms = list(expr.args)
+        if branches := self._as_branches(terms):
+            return branches
+        subtracts = any(term.could_extract_minus_sign() for term in terms if self.symbols(term))
+
+        def place(term: sympy.Expr) -> tuple[bool, int, list[str]]:
+            names = [s.name for s in self.symbols(term)]
+            # 1 - A, but x + 1.
+            return term.could_extract_minus_sign(), 1 if names else 0 if subtracts else 2, names
+
+        terms.sort(key=place)
+        result = self.lower(terms[0])
+        for term in terms[1:]:
+            negative = term.could_extract_minus_sign()
+            result = (
+                ew.sub(result, self.lower(-term)) if negative else ew.add(result, self.lower(term))
+            )
+        return result
+
+    def _as_branches(self, terms: list[sympy.Expr]) -> Node | None:
+        """Terms under a condition and under its negation, as one `where`."""
+        for selector in filter(self.is_selector, self.symbols(sympy.Add(*terms))):
+            condition = self._nodes[selector]
+            opposite = self._symbols.get((ew.logical_not(condition), True))
+            sides = [
+                [t / s for t in terms if s in sympy.Mul.make_args(t)] for s in (selector, opposite)
+            ]
+            rest = [t for t in terms if not {selector, opposite} & set(sympy.Mul.make_args(t))]
+            if all(sides) and sum(map(len, sides)) + len(rest) == len(terms):
+                both = fn.where(condition, *(self.lower(sympy.Add(*side)) for side in sides))
+                return self.lower(sympy.Add(self.symbol(both), *rest))
+        return None
+
+    def _lower_product(self, expr: sympy.Expr) -> Node:
+        number, factors = expr.as_coeff_mul()
+        above: list[sympy.Expr] = []
+        below: list[sympy.Expr] = []
+        masks = []
+        for factor in factors:
+            base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
+            if self.is_mask(base) and exponent.is_positive:
+                masks.append(base)
+            elif exponent.is_negative:
+                below.append(base**-exponent)
+            else:
+                above.append(factor)
+        if number < 0:
+            # -(Y - A) is A - Y.
+            for position, factor in enumerate(above):
+                if (
+                    factor.is_Add
+                    and any(term.could_extract_minus_sign() for term in factor.args)
+                    and 1 not in factor.args
+                ):
+                    above[position], number = -factor, -number
+                    break
+        if number.q > 16 and 10**400 % number.q == 0:
+            top, bottom = abs(number), sympy.S.One
+        else:
+            top, bottom = sympy.Integer(abs(number.p)), sympy.Integer(number.q)
+        numerator = self._ordered([top] * (top != 1) + above)
+        denominator = self._ordered([bottom] * (bottom != 1) + below)
+        if not numerator:
+            plain = [mask for mask in masks if not self.is_selector(mask)]
+            numerator = [self._nodes[plain[0]] if plain and not denominator else as_node(1)]
+            masks = [mask for mask in masks if self._nodes[mask] is not numerator[0]]
+        if number < 0:
+            numerator[0] = negated(numerator[0])
+        result = reduce(ew.mul, numerator)
+        if denominator:
+            result = ew.div(result, reduce(ew.mul, denominator))
+        for mask in sorted(masks, key=lambda s: (self.is_selector(s), s.name)):
+            if self.is_selector(mask) or self.may_be_infinite(result):
+                result = fn.where(self._nodes[mask], result, 0)
+            else:
+                result = ew.mul(result, self._nodes[mask])
+        return result
+
+    def _ordered(self, factors: list[sympy.Expr]) -> list[Node]:
+        """Small before large, which saves work; then x·dz, dA·A·(1 - A) and (A - Y)·x."""
+        nodes = [self.lower(factor) for factor in factors]
+        has_gradient = any(map(is_gradient, nodes))
+
+        def place(node: Node) -> tuple[int, int]:
+            if isinstance(node.op, Variable):
+                kind = 0 if has_gradient or node.op.role == "const" else 4
+            else:
+                kind = 1 if is_gradient(node) else 2 if isinstance(node.op, Step) else 3
+            if ew.is_static(node) and not is_gradient(node):
+                return -1, 0
+            return sum(size != 1 for size in node.shape), kind
+
+        return sorted(nodes, key=place)
+
+    def may_be_infinite(self, root: Node) -> bool:
+        """Whether a gradient divides by something that can be 0, as that of a root does."""
+        known = self._may_be_infinite
+
+        def settled(node: Node) -> bool:
+            return node in known or node in self.forward or isinstance(node.op, Contract)
+
+        for node in topological([root], stop=settled):
+            if not settled(node):
+                known[node] = self.has_pole(node) or any(known.get(arg) for arg in node.args)
+        return known.get(root, False)
+
+    def has_pole(self, node: Node) -> bool:
+        function = ew.function_of(node)
+        if function is ew.div:
+            return not self.bounds(node.args[1]).avoids_zero
+        if function is ew.power:
+            base, exponent = map(self.bounds, node.args)
+            return not base.avoids_zero and not exponent.nonnegative
+        return False
+
+
+def is_gradient(node: Node) -> bool:
+    if isinstance(node.op, Variable):
+        return node.op.role == "seed"
+    return isinstance(node.op, Step) and bool(node.op.gradient_of)
+
+
+def negated(node: Node) -> Node:
+    if ew.function_of(node) is ew.neg:
+        return node.args[0]
+    value = ew.static_value(node) if unnamed(node) is node else None
+    return ew.neg(node) if value is None else as_node(-value)
