@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import re
 import textwrap
 import tokenize
 import unicodedata
@@ -11,9 +12,8 @@ from itertools import pairwise
 
 WIDTH = 100
 INDENT = "    "
-# Loosest first. A line breaks after a comma and before any other of these.
+# Loosest first. A line breaks after a comma, or else before one of these.
 _BREAKS = (
-    {","},
     {"if", "else", "for"},
     {"or"},
     {"and"},
@@ -24,6 +24,7 @@ _BREAKS = (
     {"*", "/", "//", "@"},
     {"**"},
 )
+_ANNOTATED = re.compile(r"\w+: |\*$")
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 
@@ -56,7 +57,7 @@ def docstring_lines(text: str, indent: str = "") -> list[str]:
             for char in line.rstrip()
         ).replace('"""', r"\"\"\"")
         margin = indent + line[: len(line) - len(line.lstrip(" "))][:40]
-        width = (WIDTH - 3) * len(escaped) // max(_width(escaped), 1)
+        width = WIDTH - 3 if _width(escaped) == len(escaped) else WIDTH // 2
         lines += textwrap.wrap(
             escaped,
             width,
@@ -113,10 +114,11 @@ def _expression(indent: str, head: str, code: str, tail: str, bare: bool = False
     if _fits(indent + head + code + tail):
         return [indent + head + code + tail]
     tokens = _outer_tokens(code)
-    if len(tokens) > 2 and tokens[1][0] in ("=", ":"):
-        start = tokens[2][1]
-        return _expression(indent, head + code[:start], code[start:], tail, bare=True)
     pieces = _pieces(code, tokens)
+    labels = [end for (text, _), (_, end) in pairwise(tokens) if text in ("=", ":")]
+    if labels and not pieces[0][1]:
+        # A keyword, a key or a lambda's arguments stay in front of their value.
+        return _expression(indent, head + code[: labels[0]], code[labels[0] :], tail, bare=True)
     if len(pieces) > 1 and (bare or head):
         return _bracketed(indent, head + "(", code, ")" + tail)
     if len(pieces) > 1:
@@ -132,48 +134,48 @@ def _bracketed(indent: str, head: str, body: str, tail: str) -> list[str]:
     return [indent + head, *_expression(indent + INDENT, "", body, ""), indent + tail]
 
 
-def _filled(indent: str, pieces: list[tuple[str, str, str]], tail: str) -> list[str]:
+def _filled(indent: str, pieces: list[tuple[str, str]], tail: str) -> list[str]:
     """Short items of a list share lines; the terms of an expression get one each."""
     lines: list[str] = []
     is_open = False
-    for number, (operator, code, comma) in enumerate(pieces, 1):
+    for number, (code, comma) in enumerate(pieces, 1):
         end = comma + (tail if number == len(pieces) else "")
-        is_short = not operator and len(code) < 24 and bool(pieces[0][2])
+        is_short = bool(comma) and len(code) < 24 and not _ANNOTATED.match(code)
         if is_open and is_short and _fits(f"{lines[-1]} {code}{end}"):
             lines[-1] += f" {code}{end}"
-            continue
-        fresh = _expression(indent, "", operator + code, end)
-        lines += fresh
-        is_open = is_short
+        else:
+            lines += _expression(indent, "", code, end)
+            is_open = is_short
     return lines
 
 
-def _pieces(code: str, tokens: list[tuple[str, int]]) -> list[tuple[str, str, str]]:
-    """`code` cut at its loosest operators, as (operator before, text, comma after)."""
+def _pieces(code: str, tokens: list[tuple[str, int]]) -> list[tuple[str, str]]:
+    """`code` cut at its loosest operators. Each piece comes with the comma that follows it."""
     if len(tokens) == 1 and code[0] in "\"'":
         parts = textwrap.wrap(
             ast.literal_eval(code), 60, drop_whitespace=False, replace_whitespace=False
         )
-        return [("", quoted(part), "") for part in parts]
+        return [(quoted(part), "") for part in parts]
+    commas, in_list = [], True
+    for text, start in tokens:
+        in_list = (in_list or text == ":") and text not in ("lambda", "for")
+        commas += [start] * (in_list and text == ",")
+    items = [code[start + 1 : stop].strip() for start, stop in pairwise([-1, *commas, len(code)])]
+    if len(items := [item for item in items if item]) > 1:
+        return [(item, ",") for item in items]
     for operators in _BREAKS:
         cuts = [
             start
             for (previous, _), (text, start) in pairwise(tokens)
             if text in operators and not _is_operator(previous)
         ]
-        if cuts and "," in operators:
-            ends = pairwise([-1, *cuts, len(code)])
-            items = [code[start + 1 : stop].strip() for start, stop in ends]
-            items = [item for item in items if item]
-            if len(items) > 1:
-                return [("", item, ",") for item in items]
-        elif cuts:
-            return [("", code[a:b].strip(), "") for a, b in pairwise([0, *cuts, len(code)])]
-    return [("", code, "")]
+        if cuts:
+            return [(code[a:b].strip(), "") for a, b in pairwise([0, *cuts, len(code)])]
+    return [(code, "")]
 
 
 def _is_operator(text: str) -> bool:
-    return text in ("=", ":", "~", "not") or any(text in operators for operators in _BREAKS)
+    return text in ("=", ":", ",", "~", "not") or any(text in operators for operators in _BREAKS)
 
 
 def _outer_tokens(code: str) -> list[tuple[str, int]]:

@@ -59,13 +59,9 @@ def forward_body(
     values = [listing.result(node) for node in filter(None, [derivation.loss])] or [
         listing.result(node) for node in derivation.outputs
     ]
-    kept = [item for item in listing.forward if isinstance(item.node.op, Step) or item in cached]
+    read = {item.node for item in cached}
+    kept = [x for x in listing.forward if isinstance(x.node.op, Step) or x.node in read]
     cache = {_key(item, listing): item.identifier for item in kept}
-    # A name that was assigned again stands for its last value, as it would in Python.
-    for item in kept:
-        written = item.node.op.written if isinstance(item.node.op, Step) else ""
-        if written and written not in entry.arguments and written not in map(_name, kept):
-            cache[written] = item.identifier
     value = values[0] if len(values) == 1 else tupled(values)
     body = _commented(listing.forward)
     return [
@@ -111,10 +107,6 @@ def backward_body(
         "is_scaled": any(step.scale != 1 for step in derivation.backward),
     }
     return context, cached
-
-
-def _name(statement: Statement) -> str:
-    return name_of(statement.node) or statement.identifier
 
 
 def _key(statement: Statement, listing: Listing) -> str:
