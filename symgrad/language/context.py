@@ -12,7 +12,7 @@ from symgrad.graph.elementwise import Function, function_of, is_static, static_v
 from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_node
 from symgrad.graph.movement import concatenate, insert_axes
 from symgrad.graph.network import Requirement
-from symgrad.graph.node import Axes, Node, Shape, Size, as_shape, make, show_shape
+from symgrad.graph.node import Axes, Node, Shape, Size, as_shape, make, padded, show_shape
 from symgrad.graph.traverse import topological
 from symgrad.language import limits
 from symgrad.language.values import (
@@ -87,9 +87,9 @@ class Context:
                 self._refuse_slip(column, vector)
         numbers = [number for number in map(self.number, args) if number is not None]
         if len(numbers) < len(args):
-            if function is ew.power and not self._is_tame_power(*args):
-                args[0] = ew.cast(args[0])
             result = function(*args)
+            if self._may_grow_unbounded(result):
+                result = function(ew.cast(args[0]), *args[1:])
             if any(arg in self.spelled_out and arg.shape == result.shape for arg in args):
                 self.spelled_out.add(result)
             return result
@@ -105,10 +105,11 @@ class Context:
             self._numbers[result] = number
         return result
 
-    def _is_tame_power(self, base: Node, exponent: Node) -> bool:
-        """Python raises a size to a huge power exactly, which may take for ever."""
-        small = abs(self.number(exponent) or math.inf) <= 16 and function_of(base) is not ew.power
-        return small or not (is_static(exponent) and is_static(base))
+    def _may_grow_unbounded(self, node: Node) -> bool:
+        """Python multiplies sizes exactly, however long that takes; a float just overflows."""
+        function = function_of(node)
+        grows = function is ew.power or (function is ew.mul and node.kind == "int")
+        return grows and is_static(node) and self.exact(node) is None
 
     def _refuse_slip(self, column: Node, vector: Node) -> None:
         if (
@@ -194,7 +195,7 @@ class Context:
         axis = value if type(value) is int else self.integer(value, "an axis")
         if not -ndim <= axis < ndim:
             raise Refusal(
-                f"axis {axis} is out of range for an array with {ndim} ax{'i' if ndim == 1 else 'e'}s",
+                f"axis {axis} is out of range for an array of rank {ndim}",
                 "Axes count from 0, or from -1 at the end.",
             )
         return axis % ndim
@@ -234,7 +235,9 @@ class Context:
                 return value
             case bool():
                 return as_node(int(value))
-            case list() | tuple() if value and depth < limits.AXES:
+            case list() | tuple() if depth == limits.AXES:
+                raise _too_many_axes()
+            case list() | tuple() if value:
                 self.spend(tokens=len(value))
                 return self._stacked([self.array(item, depth + 1) for item in value])
             case Unavailable():
@@ -279,9 +282,22 @@ def as_sequence(value: Value) -> Sequence[Value]:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def check_stretch(x: Node, shape: Shape) -> None:
+    pairs = zip(padded(x.shape, len(shape)), shape, strict=False)
+    if x.ndim > len(shape) or any(own not in (1, size) for own, size in pairs):
+        raise Refusal(
+            f"cannot stretch {show_shape(x.shape)} to {show_shape(shape)}",
+            "Give a scalar, or a value of that shape.",
+        )
+
+
+def _too_many_axes() -> Refusal:
+    return Refusal(f"this array passes the limit of {limits.AXES} axes", "Merge some axes.")
+
+
 def check_shape(shape: Shape) -> None:
     if len(shape) > limits.AXES:
-        raise Refusal(f"this array passes the limit of {limits.AXES} axes", "Merge some axes.")
+        raise _too_many_axes()
     if math.prod(int(size) for size in shape if size.is_Integer) > limits.ENTRIES:
         raise Refusal(
             f"an array of literal sizes passes the limit of {limits.ENTRIES:,} entries",

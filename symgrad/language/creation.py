@@ -8,9 +8,9 @@ import sympy
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Arange, Eye, Random, as_node
-from symgrad.graph.movement import Broadcast, broadcast
+from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, Shape, count, make
-from symgrad.language.context import Context
+from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import in_range, integers
 from symgrad.language.table import define
 from symgrad.language.values import Builtin, Refusal, Value, describe
@@ -59,7 +59,7 @@ def to_int(context: Context, x: Node) -> Node:
 
 
 def _filled(context: Context, shape: Shape, value: Node, dtype: Value) -> Node:
-    Broadcast(shape).shape([value])
+    check_stretch(value, shape)
     return converted(context, ew.as_array(broadcast(value, shape)), dtype)
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from string import ascii_letters
 
-import numpy as np
-
 from symgrad.graph import elementwise as ew
 from symgrad.graph import linalg
-from symgrad.graph.contraction import arranged, contract, matmul
+from symgrad.graph.contraction import contract, matmul
+from symgrad.graph.einsum import Labelled
+from symgrad.graph.einsum import einsum as contract_all
 from symgrad.graph.indexing import Diagonal, diagonal_matrix
 from symgrad.graph.movement import drop_axes, matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError, Size, make, show_shape
@@ -19,7 +19,7 @@ from symgrad.language.shaping import ravel
 from symgrad.language.table import define
 from symgrad.language.values import Determinant, Refusal, SignAndLog, Unavailable, Value
 
-# For ordering an einsum when a size has no default: examples, and everything else.
+# For ordering an einsum when a size has no default: one that no parameter has, and the others.
 _NOMINAL_EXAMPLES, _NOMINAL_SIZE = 1000, 32
 
 
@@ -105,18 +105,9 @@ def einsum(context: Context, subscripts: Value, *operands: Value, optimize: Valu
                 sizes[label] = size
             elif size not in (1, sizes[label]):
                 raise ShapeError(f"einsum's index {label} is both {sizes[label]} and {size} long")
-    terms = [_distinct(x, own, sizes) for x, own in zip(arrays, labels, strict=True)]
-    for group in _contraction_order(context, terms, out):
-        chosen = [terms.pop(i) for i in sorted(group, reverse=True)]
-        x, own = chosen.pop()
-        while chosen:
-            other, theirs = chosen.pop()
-            needed = out + "".join(labels for _, labels in terms + chosen)
-            kept = "".join(label for label in dict.fromkeys(own + theirs) if label in needed)
-            kept = kept if terms or chosen else out
-            x, own = contract(x, own, other, theirs, kept), kept
-        terms.append((x, own))
-    return arranged(*terms[0], out)
+    longest = 2 ** (60 // max(1, *(x.ndim for x in arrays)))  # keeps NumPy's counts in range
+    terms = [_unstretched(x, own, sizes) for x, own in zip(arrays, labels, strict=True)]
+    return contract_all(terms, out, lambda size: min(_nominal(context, size), longest))
 
 
 def _einsum_labels(subscripts: Value, arrays: Sequence[Node]) -> tuple[list[str], str]:
@@ -150,39 +141,22 @@ def _einsum_labels(subscripts: Value, arrays: Sequence[Node]) -> tuple[list[str]
     return labels, out
 
 
-def _distinct(x: Node, labels: str, sizes: dict[str, Size]) -> tuple[Node, str]:
-    """Takes the diagonal of repeated labels, and drops axes of length 1 that would stretch."""
-    while repeated := next((label for label in labels if labels.count(label) > 1), ""):
-        pair = [labels.index(repeated), labels.rindex(repeated)]
-        rest = [axis for axis in range(x.ndim) if axis not in pair]
-        x = _diagonal(transpose(x, rest + pair))
-        labels = "".join(labels[axis] for axis in rest) + repeated
+def _unstretched(x: Node, labels: str, sizes: dict[str, Size]) -> Labelled:
+    """Drops the axes of length 1 whose index is longer in another operand."""
     stretched = [axis for axis, label in enumerate(labels) if x.shape[axis] != sizes[label]]
-    kept = "".join(label for axis, label in enumerate(labels) if axis not in stretched)
-    return drop_axes(x, stretched), kept
+    kept = tuple(label for axis, label in enumerate(labels) if axis not in stretched)
+    if any(labels[axis] in kept for axis in stretched):
+        raise Refusal(f"einsum cannot take a diagonal of shape {show_shape(x.shape)}")
+    return Labelled(drop_axes(x, stretched), kept)
 
 
-def _contraction_order(
-    context: Context, terms: Sequence[tuple[Node, str]], out: str
-) -> list[tuple[int, ...]]:
-    if len(terms) < 3:
-        return [tuple(range(len(terms)))]
-
-    longest = 2 ** (60 // max(max(x.ndim for x, _ in terms), 1))  # keeps NumPy's count in range
-
-    def nominal(size: Size) -> int:
-        values = {
-            symbol: context.sizes[symbol.name]
-            or (_NOMINAL_EXAMPLES if symbol not in context.param_sizes else _NOMINAL_SIZE)
-            for symbol in size.free_symbols
-        }
-        return min(max(int(size.subs(values)), 1), longest)
-
-    # einsum_path reads only the shapes. Its default memory limit would rule out some pairings.
-    shapes = [np.broadcast_to(False, tuple(map(nominal, x.shape))) for x, _ in terms]
-    subscripts = f"{','.join(labels for _, labels in terms)}->{out}"
-    search = "optimal" if len(terms) <= 4 else "greedy"
-    return np.einsum_path(subscripts, *shapes, optimize=(search, 2**62))[0][1:]
+def _nominal(context: Context, size: Size) -> int:
+    guesses = {
+        symbol: context.sizes[symbol.name]
+        or (_NOMINAL_SIZE if symbol in context.param_sizes else _NOMINAL_EXAMPLES)
+        for symbol in size.free_symbols
+    }
+    return max(int(size.subs(guesses)), 1)
 
 
 def _diagonal(x: Node) -> Node:

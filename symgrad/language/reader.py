@@ -7,12 +7,13 @@ from dataclasses import replace
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Role, Step, Variable, as_node, variable
-from symgrad.graph.movement import Broadcast, reshape
+from symgrad.graph.movement import reshape
 from symgrad.graph.network import Declaration, Fact, Network
 from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import library, limits
 from symgrad.language.asserts import read_assert, without_steps
+from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
 from symgrad.language.source import Source
@@ -37,6 +38,8 @@ class _Reader(Statements):
         self.steps: list[Node] = []
         # The statements that declare each size, each output, and the loss.
         self.marks: dict[str, dict[str, ast.AST]] = {"size": {}, "output": {}, "loss": {}}
+        # The shape of the parameter whose start value is being read.
+        self._start_shape: Shape | None = None
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if scope is not self.names:
@@ -196,10 +199,8 @@ class _Reader(Statements):
                     )
             if [size for size in start.shape if size != 1] == [size for size in shape if size != 1]:
                 start = reshape(start, shape) if start.shape else start
-            Broadcast(shape).shape([start])
+            check_stretch(start, shape)
         return without_steps(start)
-
-    _start_shape: Shape | None = None
 
     def read(self, tree: ast.expr, scope: Scope) -> Value:
         """In a start value, `randn` alone is a draw of the parameter's shape."""

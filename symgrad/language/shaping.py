@@ -7,7 +7,7 @@ from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Arange, as_node
 from symgrad.graph.movement import Span, insert_axes, slice_axis, with_rank
 from symgrad.graph.node import ONE, Node, Size, count, make, padded, show_shape
-from symgrad.language.context import Context, as_sequence, check_shape
+from symgrad.language.context import Context, as_sequence, check_shape, check_stretch
 from symgrad.language.subscripts import indexed, integers, slice_along
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value, describe
@@ -92,7 +92,7 @@ def expand_dims(context: Context, x: Node, axis: Value) -> Node:
 @define("broadcast_to")
 def broadcast_to(context: Context, x: Node, shape: Value) -> Node:
     sizes = context.shape(shape)
-    ops.Broadcast(sizes).shape([x])
+    check_stretch(x, sizes)
     return ops.broadcast(x, sizes)
 
 
