@@ -1,18 +1,23 @@
 """The benchmark command."""
 
 import argparse
+import shlex
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
 from benchmarks import tuning
-from benchmarks.cases import DTYPES, MODULES, PEERS, Case, all_cases
+from benchmarks.cases import DTYPES, MODULES, PEERS, ROOT, Case, all_cases
+from benchmarks.footprint import footprint_table
+from benchmarks.page import write_page
 from benchmarks.race import Outcome, Race
+from benchmarks.startup import startup_table
 from benchmarks.tables import race_tables, rows_of
 from benchmarks.workloads import WORKLOADS
 
-SUITES = ("gradient", "curvature", "functions", "loops")
+SUITES = ("gradient", "curvature", "functions", "loops", "memory", "startup")
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -25,7 +30,7 @@ def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
     return parse
 
 
-def parse_options(argv: list[str] | None) -> argparse.Namespace:
+def parse_options(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description="Time symgrad beside JAX, PyTorch and PyTensor."
     )
@@ -33,11 +38,20 @@ def parse_options(argv: list[str] | None) -> argparse.Namespace:
     for name, choices in filters.items():
         described = f"some of {', '.join(choices)}"
         parser.add_argument(
-            f"-{name[0]}", f"--{name}", type=some_of(choices), metavar="A,B", help=described
+            f"-{name[0]}",
+            f"--{name}",
+            type=some_of(choices),
+            default=list(choices),
+            metavar="A,B",
+            help=described,
         )
     parser.add_argument("--rounds", type=int, default=7, help="turns for each contender")
     parser.add_argument("--held-out", action="store_true", help="add the held-out workloads")
-    parser.add_argument(
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument(
+        "--write", action="store_true", help="put the tables and a chart into docs/speed.md"
+    )
+    purpose.add_argument(
         "--tuning",
         action="store_true",
         help="run no peer: compare fastest calls with the peers' fastest in earlier runs",
@@ -49,14 +63,14 @@ def parse_options(argv: list[str] | None) -> argparse.Namespace:
 
 
 def chosen_cases(options: argparse.Namespace) -> Iterator[Case]:
-    names = options.contender or [n for n in MODULES if not (options.tuning and n in PEERS)]
+    names = [name for name in options.contender if not (options.tuning and name in PEERS)]
     for case in all_cases():
         contenders = tuple(name for name in case.contenders if name in names)
         if (
             contenders
-            and case.suite in (options.suite or SUITES)
-            and case.name in (options.workload or WORKLOADS)
-            and case.dtype in (options.dtype or DTYPES)
+            and case.suite in options.suite
+            and case.name in options.workload
+            and case.dtype in options.dtype
             and (options.held_out or not case.held_out)
         ):
             yield replace(case, contenders=contenders)
@@ -74,13 +88,31 @@ def run_races(options: argparse.Namespace) -> Iterator[Outcome]:
             yield tuning.against_saved_peers(outcome) if options.tuning else outcome
 
 
-def main(argv: list[str] | None = None) -> int:
+def main(argv: list[str]) -> int:
     options = parse_options(argv)
     outcomes = list(run_races(options))
-    for table in race_tables(rows_of(outcomes)):
+    faults = [fault for outcome in outcomes for fault in outcome.faults]
+    rows = rows_of(outcomes)
+    tables = race_tables(rows)
+    for suite, measure in (("memory", footprint_table), ("startup", startup_table)):
+        if suite in options.suite:
+            print(suite, file=sys.stderr)
+            try:
+                tables.append(measure(options.workload, options.contender))
+            except Exception as error:  # The rest of a long run is still worth reporting.
+                traceback.print_exc()
+                faults.append(f"{suite}: {error!r}")
+    tables = [table for table in tables if table]
+    if not tables and not faults:
+        print("Nothing matches these filters. Held-out workloads need --held-out.", file=sys.stderr)
+        return 2
+    for table in tables:
         print(table.markdown())
-    return int(any(outcome.faults for outcome in outcomes))
+    if options.write:
+        command = shlex.join(["python", "-m", "benchmarks", *argv])
+        write_page(ROOT / "docs" / "speed.md", command, rows, tables, faults)
+    return int(bool(faults))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -17,6 +17,9 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
+    def __bool__(self) -> bool:
+        return any(any(row[1:]) for row in self.rows)
+
     def markdown(self) -> str:
         """Columns that no row fills are left out."""
         columns = [
@@ -152,5 +155,4 @@ def floor_table(rows: Sequence[Row]) -> Table:
 
 def race_tables(rows: Sequence[Row]) -> list[Table]:
     tables = [timing_table(f"{title} (µs)", members) for title, members in grouped(rows).items()]
-    tables += [floor_table(rows), summary_table(rows)]
-    return [table for table in tables if any(any(row[1:]) for row in table.rows)]
+    return [summary_table(rows), floor_table(rows), *tables]

@@ -51,7 +51,7 @@ class Contender:
         return durations
 
     def memory(self, layout: str) -> float:
-        return peak_megabytes(self.calls[layout].run)
+        return peak_megabytes(self.calls[layout].run)[0]
 
 
 def serve(name: str, connection: Connection) -> None:
@@ -64,8 +64,8 @@ def serve(name: str, connection: Connection) -> None:
             return
         try:
             connection.send(getattr(contender, request)(*arguments))
-        except Exception:
-            connection.send(ContenderError(traceback.format_exc()))
+        except Exception as error:
+            connection.send(ContenderError(f"{error!r}\n{traceback.format_exc()}"))
 
 
 class Worker:
