@@ -1,29 +1,39 @@
-"""Prints programs as NumPy."""
+"""Prints programs as tuned NumPy."""
 
+import re
 from collections.abc import Sequence
 
 from symgrad.codegen.optimize.passes import optimize
+from symgrad.codegen.plumbing import words_in
 from symgrad.codegen.program import Printed, Program
-from symgrad.codegen.spelling import spell
-from symgrad.graph.elementwise import is_static
-from symgrad.graph.leaves import name_of
+from symgrad.codegen.schedule import schedule
+from symgrad.codegen.tuned.function import function_lines
+from symgrad.codegen.tuned.lowering import BLOCKED_PASSES, PASSES
+from symgrad.codegen.wrapping import wrap_source
+from symgrad.templating import render
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
-    return Printed("\n\n\n".join(["BLOCK_BYTES = 2**20", *map(_function, programs)]) + "\n")
+    functions = [wrap_source("\n".join(_lines(program))) for program in programs]
+    return Printed("\n\n\n".join([*_helpers("\n".join(functions)), *functions]) + "\n")
 
 
-def _function(program: Program) -> str:
+def _helpers(code: str) -> list[str]:
+    """The settings, and those definitions that `code` uses. Each uses only earlier ones."""
+    settings, *definitions = render("numpy/helpers.py.j2").strip().split("\n\n\n")
+    words, needed = words_in(code), []
+    for definition in reversed(definitions):
+        if re.findall(r"^(?:def )?(\w+)", definition, re.M)[0] in words:
+            needed.append(wrap_source(definition))
+            words |= words_in(definition)
+    return [settings, *reversed(needed)]
+
+
+def _lines(program: Program) -> list[str]:
     graph = optimize(program)
-    names = {node: program.rename(name_of(node) or "") for node in program.variables}
-    arguments = [f"{name}: Any" for name in [*names.values(), *map(program.rename, program.sizes)]]
-    lines = [f"{x} = np.asarray({x}, dtype)" for node, x in names.items() if node.kind == "float"]
-    for node in graph.order:
-        if node not in names and not is_static(node):
-            name = f"value_{len(names)}_"
-            lines.append(f"{name} = {spell(node, names, program.rename)}")
-            names[node] = name
-    results = [names.get(node) or spell(node, names, program.rename) for node in graph.results]
-    lines.append(f"return ({''.join(f'np.array({x}, dtype)[()], ' for x in results)})")
-    head = f"def {program.name}({', '.join([*arguments, 'dtype: Any'])}) -> tuple[Any, ...]:"
-    return "\n    ".join([head, *lines])
+    for run in PASSES:
+        graph = run(graph)
+    if not schedule(graph).obstacle:
+        for run in BLOCKED_PASSES:
+            graph = run(graph)
+    return function_lines(program, schedule(graph))

@@ -6,18 +6,19 @@ from functools import cached_property
 
 import sympy
 
-from symgrad.graph.bounds import Bounds
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import rewrite, topological, users
+
+# Ends the name of a value that lacks some factors of the step that it is named after.
+UNSCALED = "_unscaled"
 
 
 @dataclass(frozen=True)
 class Graph:
     results: tuple[Node, ...]
-    # The model's name for a node's value, or for a multiple of it. Two nodes may share one.
+    # The model's name for a node's value. Two nodes may share one.
     names: Mapping[Node, str]
     examples: sympy.Symbol | None
-    bounds: Bounds
 
     @cached_property
     def order(self) -> list[Node]:
@@ -26,6 +27,22 @@ class Graph:
     @cached_property
     def readers(self) -> dict[Node, list[Node]]:
         return users(self.order)
+
+    @cached_property
+    def nodes(self) -> frozenset[Node]:
+        return frozenset(self.order)
+
+    @cached_property
+    def bulk(self) -> frozenset[Node]:
+        """The large arrays: those that grow with the examples, or all in a model without any."""
+        return frozenset(filter(self.is_bulk, self.order))
+
+    def is_bulk(self, node: Node) -> bool:
+        return any(self.examples is None or size.has(self.examples) for size in node.shape)
+
+    def is_private(self, node: Node) -> bool:
+        """Whether a single operand is its only use, so that its reader may take it apart."""
+        return len(self.readers.get(node, ())) == 1 and node not in self.results
 
     def replaced(self, new: Mapping[Node, Node]) -> "Graph":
         """The graph in which each node has become `new[node]`, and has passed on its name."""

@@ -1,0 +1,1 @@
+"""The parts of the NumPy target: its own passes, layouts, memory, statements."""
