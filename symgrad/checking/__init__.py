@@ -1,0 +1,1 @@
+"""Compares gradient code with finite differences of the equations as written."""
