@@ -178,7 +178,7 @@ class Backprop:
         upstream = self.sweep.standing_for(gradient.value, expr) if is_named else expr
         terms, facts = self._region(step, Term(upstream, gradient.scale))
         long_terms, long_facts = terms, facts
-        if is_named and any(map(self.bench.symbols, denominators(expr))):
+        if is_named and any(map(self.bench.varies, denominators(expr))):
             long_terms, long_facts = self._region(step, Term(expr, gradient.scale))
         for target, own in terms.items():
             arrival = Arrival(

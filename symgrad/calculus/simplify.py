@@ -5,7 +5,7 @@ from math import prod
 
 import sympy
 
-from symgrad.calculus.workbench import Workbench, is_gradient, negated
+from symgrad.calculus.workbench import Workbench, is_gradient
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import OneHot
@@ -117,7 +117,7 @@ class Simplifier:
         return None
 
     def _cancelled(self, expr: sympy.Expr, is_sum: bool) -> sympy.Expr:
-        divides = any(self.bench.symbols(part) for part in denominators(expr))
+        divides = any(map(self.bench.varies, denominators(expr)))
         size = leaves(expr)
         if not (is_sum or divides) or not 1 < size <= _MOST_LEAVES:
             return expr
@@ -167,18 +167,16 @@ class Simplifier:
 
     def _with_one_sigmoid(self, expr: sympy.Expr) -> sympy.Expr:
         """σ(-z) as 1 - σ(z) where both occur; never in a denominator, which would round to 0."""
-        bench, symbols = self.bench, self.bench.symbols(expr)
-        below = sympy.Tuple(*denominators(expr)).free_symbols
-        for symbol in symbols:
-            node = unnamed(bench.node(symbol))
-            if ew.function_of(node) is fn.sigmoid and symbol not in below:
-                mirror = bench.symbol(fn.sigmoid(negated(node.args[0])))
-                if (
-                    mirror in symbols
-                    and mirror not in below
-                    and ew.function_of(node.args[0]) is ew.neg
-                ):
-                    expr = expr.xreplace({symbol: 1 - mirror})
+        bench, below = self.bench, sympy.Tuple(*denominators(expr)).free_symbols
+        nodes = {s: unnamed(bench.node(s)) for s in bench.symbols(expr) if s not in below}
+        sigmoids = {
+            bench.symbol(node.args[0]): symbol
+            for symbol, node in nodes.items()
+            if ew.function_of(node) is fn.sigmoid
+        }
+        for z, symbol in sigmoids.items():
+            if -z in sigmoids and z.could_extract_minus_sign():
+                expr = expr.xreplace({symbol: 1 - sigmoids[-z]})
         return expr
 
 

@@ -1,13 +1,15 @@
 """Rewrites the forward pass so that it stays finite and accurate, before anything is derived."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from symgrad.calculus.record import ForwardStep, Rewrite
-from symgrad.calculus.stability.rules import Rules, kinked_values
-from symgrad.calculus.workbench import negated
+from symgrad.calculus.stability.exponents import Exponents
+from symgrad.calculus.stability.overflow import OverflowRules
+from symgrad.calculus.stability.zeros import ZeroRules
+from symgrad.calculus.workbench import Workbench, negated
 from symgrad.graph import elementwise as ew
-from symgrad.graph.leaves import Step
+from symgrad.graph.leaves import Constant, Step
 from symgrad.graph.movement import broadcast
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
@@ -26,41 +28,56 @@ class Stabilized:
 
 def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
     """No rewrite looks through the step `closed`, so that the loss can be derived by it."""
-    rules = Rules(network)
-    table = rules.table()
     order = topological(network.steps)
-    kinked = kinked_values(order)
+    exponents = Exponents(Workbench(network.facts))
+    overflow, zeros = OverflowRules(network, exponents), ZeroRules(order, exponents)
+    rules, facts_used = _rules(overflow, zeros), overflow.scaling.facts_used
     new: dict[Node, Node] = {}
     # The rewrites inside each node, as far back as the nearest names.
     inside: dict[Node, tuple[Rewrite, ...]] = {}
     for node in order:
         result = make(node.op, *(new[arg] for arg in node.args))
         found = [r for arg in node.args if not isinstance(arg.op, Step) for r in inside[arg]]
-        rules.scaling.facts_used.clear()
-        for rule, reason in table:
+        facts_used.clear()
+        for rule, reason in rules.items():
             replacement = rule(result)
             if replacement is not None and replacement is not result:
                 replacement = broadcast(ew.as_float(replacement), result.shape)
-                facts = tuple(dict.fromkeys(rules.scaling.facts_used))
-                found.append(Rewrite(result, replacement, reason, facts))
+                found.append(Rewrite(result, replacement, reason, tuple(dict.fromkeys(facts_used))))
                 result = replacement
                 break
         else:
             result = _signs_gathered(result) if found else result
         if node is closed:
-            rules.close(result)
-        if node in kinked or negated(node) in kinked:
-            rules.note_kink(result if node in kinked else negated(result))
-        rules.observe(result)
+            overflow.growths.close(result)
+            exponents.closed = result
+        zeros.observe(node, result)
         new[node], inside[node] = result, tuple(dict.fromkeys(found))
     steps = tuple(ForwardStep(step, new[step], inside[step]) for step in network.steps)
     shipped = {step: new[step] for step in network.steps}
-    return Stabilized(steps, shipped, frozenset(rules.exponents.opened))
+    return Stabilized(steps, shipped, frozenset(exponents.opened))
+
+
+def _rules(overflow: OverflowRules, zeros: ZeroRules) -> dict[Callable[[Node], Node | None], str]:
+    """In the order tried, each with the reason that the derivation prints."""
+    return {
+        zeros.matched_kinks: "The two kinks of this softplus are made to cancel exactly at 0.",
+        overflow.logarithm: "The logarithm goes inside, so no exponential overflows or vanishes.",
+        overflow.ratio: "The exponentials are combined first, so that none overflows.",
+        overflow.complement: "The complement is found directly, since a difference loses digits.",
+        zeros.length: "The root of a sum of squares is a length, whose slope at 0 is taken as 0.",
+        zeros.squared_length: "Squaring undoes the root, whose slope at 0 is infinite.",
+        zeros.weighted_logarithm: "0 times the logarithm of 0 is taken as its limit, 0.",
+    }
 
 
 def _signs_gathered(node: Node) -> Node:
     """Moves the minus of a rewritten logarithm outwards, where it usually meets another."""
-    negative = [ew.function_of(arg) is ew.neg for arg in node.args]
+    negative = [
+        ew.function_of(arg) is ew.neg
+        or (isinstance(arg.op, Constant) and arg.op.value.is_negative is True)
+        for arg in node.args
+    ]
     if not any(negative):
         return node
     args = [negated(arg) if sign else arg for arg, sign in zip(node.args, negative, strict=True)]

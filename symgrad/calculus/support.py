@@ -12,7 +12,7 @@ from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Eye
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, broadcast_shapes
 
 # Functions whose slope is not finite everywhere.
 _STEEP = (
@@ -57,11 +57,12 @@ class Supports:
     def guarded(self, gradient: sympy.Expr, node: Node, slope: sympy.Expr) -> sympy.Expr:
         """`gradient * slope`, for the slope of the element-wise `node`."""
         bench, product = self.bench, gradient * slope
-        if all(map(bench.is_mask, bench.symbols(slope))):
+        if not any(bench.varies(s) and not bench.is_mask(s) for s in bench.symbols(slope)):
             return product
         for mask in self.masks(gradient):
             # A branch of `where` may hold anything, such as missing data.
-            if bench.is_selector(mask) or self._is_steep(node):
+            fits = broadcast_shapes(bench.node(mask).shape, node.shape) == node.shape
+            if bench.is_selector(mask) or (fits and self._is_steep(node)):
                 selector = bench.selector(bench.node(mask))
                 if mask in sympy.Mul.make_args(product):
                     product /= mask

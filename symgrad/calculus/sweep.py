@@ -111,7 +111,8 @@ class Sweep:
         def is_large(factor: sympy.Expr) -> bool:
             shapes = [bench.node(s).shape for s in bench.symbols(factor)]
             stretched = [sum(size != 1 for size in own) for own in shapes]
-            return not bench.is_selector(factor) and max(stretched, default=-1) >= largest
+            waits = bench.is_selector(factor) or bench.is_gate(factor)
+            return not waits and max(stretched, default=-1) >= largest
 
         factors = sympy.Mul.make_args(expr)
         largest = sum(size != 1 for size in shape) if leaves(expr) <= _LONGEST_PRODUCT else 0
@@ -180,6 +181,8 @@ class Sweep:
                 if any(bench.node(s).shape or bench.is_mask(s) for s in bench.symbols(f))
             )
         )
+        if op.moves and not node.shape:
+            inside = term.expr  # one entry's gradient is finished before it is put in its place
         outside = sympy.Mul(*(f for f in factors if f not in sympy.Mul.make_args(inside)))
         gradient = bench.lower(inside)
         result = self._lifted(pull(gradient), {gradient: inside})
@@ -210,4 +213,4 @@ class Sweep:
         if isinstance(node.op, Sum) and node.op.keepdims:
             inner = self._lifted(node.args[0], given)
             return self.algebra.summed(inner, node.args[0].shape, node.op.axes, node.ndim)
-        return bench.symbol(node)
+        return bench.symbol(bench.with_names(node))

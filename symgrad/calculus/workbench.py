@@ -13,10 +13,12 @@ from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step, Variable, as_node, unnamed
+from symgrad.graph.linalg import Solve
+from symgrad.graph.movement import Reshape, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, make
-from symgrad.graph.symbolic import Power
-from symgrad.graph.traverse import topological
+from symgrad.graph.symbolic import Power, SafeBase
+from symgrad.graph.traverse import substitute, topological
 
 
 class Workbench:
@@ -24,22 +26,40 @@ class Workbench:
 
     def __init__(self, facts: Iterable[Fact], forward: Iterable[Node] = ()) -> None:
         self.bounds = Bounds(facts)
-        self.forward = dict.fromkeys(forward)
+        self.forward = {node: position for position, node in enumerate(forward)}
+        # Off for a derivation that is only read: z**p has the textbook's slope.
+        self.guards_powers = True
         self._names: dict[Node, Node] = {}
         for node in self.forward:
             if isinstance(node.op, Step) and not isinstance(node.args[0].op, Step | Variable):
-                self._names.setdefault(node.args[0], node)
+                value = node.args[0]
+                self._names.setdefault(value, node)
+                if isinstance(value.op, Reshape) and isinstance(value.args[0].op, Solve):
+                    self._names.setdefault(value.args[0], reshape(node, value.args[0].shape))
         self._symbols: dict[tuple[Node, bool], sympy.Symbol] = {}
         self._nodes: dict[sympy.Symbol, Node] = {}
         self._selectors: set[sympy.Symbol] = set()
         self._may_be_infinite: dict[Node, bool] = {}
 
     def symbol(self, node: Node) -> sympy.Expr:
-        """The node's symbol, or its value if it is plain arithmetic on numbers and sizes."""
-        value = None if is_gradient(node) else ew.static_value(node)
-        if value is not None and value.is_finite:
-            return value
-        return self._intern(self.named(node), selects=False)
+        """The node as a symbol, times any plain arithmetic on numbers and sizes that scales it."""
+        factor = sympy.S.One
+        while (value := _number(node)) is None:
+            node = self.named(node)
+            function = ew.function_of(node)
+            numbers = [_number(arg) for arg in node.args] if function in (ew.mul, ew.div) else []
+            if function is ew.neg:
+                factor, node = -factor, node.args[0]
+            elif numbers and numbers[1]:
+                factor, node = (
+                    factor * numbers[1] ** (1 if function is ew.mul else -1),
+                    node.args[0],
+                )
+            elif function is ew.mul and numbers[0]:
+                factor, node = factor * numbers[0], node.args[1]
+            else:
+                return factor * self._intern(node, selects=False)
+        return factor * value
 
     def selector(self, condition: Node) -> sympy.Symbol:
         """A factor that is 1 or 0, and whose 0 wins even over NaN: it is lowered to `where`."""
@@ -52,11 +72,21 @@ class Workbench:
         """The nodes in `expr`, oldest first. Sizes are not among them."""
         return sorted((s for s in expr.free_symbols if s in self._nodes), key=lambda s: s.name)
 
+    def varies(self, expr: sympy.Expr) -> bool:
+        """Whether `expr` is more than a constant."""
+        nodes = map(self.node, self.symbols(expr))
+        return any(is_gradient(node) or not ew.is_static(node) for node in nodes)
+
     def is_selector(self, expr: sympy.Expr) -> bool:
         return expr in self._selectors
 
     def is_mask(self, expr: sympy.Expr) -> bool:
         return expr in self._nodes and self._nodes[expr].kind == "bool"
+
+    def is_gate(self, expr: sympy.Expr) -> bool:
+        """An exponential that may overflow where the factors beside it are 0, and then gives 0."""
+        node = self._nodes.get(expr)
+        return bool(node and ew.function_of(node) is fn.weighted_exp and _number(node.args[0]) == 1)
 
     def mapped(self, expr: sympy.Expr, change: Callable[[Node], Node]) -> sympy.Expr:
         """`expr` with every node changed alike, as by a transpose."""
@@ -75,6 +105,11 @@ class Workbench:
                 return make(move.op, inner, *move.args[1:])
         return self._names.get(node, node)
 
+    def with_names(self, root: Node) -> Node:
+        """A new node, with each forward value in it called by its name."""
+        known = [n for n in topological([root], self.forward.__contains__) if n in self.forward]
+        return substitute([root], {node: self.named(node) for node in known})[root]
+
     def lower(self, expr: sympy.Expr) -> Node:
         """`expr` as nodes, in the order in which a textbook would write it."""
         if expr in self._nodes:
@@ -87,8 +122,16 @@ class Workbench:
             return self.named(self._lower_product(expr))
         if expr.is_Pow and self.is_mask(expr.base):
             return self._nodes[expr.base]
+        if expr.is_Pow and expr.exp.is_even and expr.base in self._nodes:
+            root = self._nodes[expr.base]
+            if ew.function_of(root) is fn.sqrt:
+                return self.lower(self.symbol(root.args[0]) ** (expr.exp / 2))
         if expr.is_Pow and expr.exp == sympy.S.Half:
             return self.named(fn.sqrt(self.lower(expr.base)))
+        if expr.func is SafeBase:
+            base, exponent = map(self.lower, expr.args)
+            needless = self.bounds(base).avoids_zero or self.bounds(exponent).avoids_zero
+            return base if needless or not self.guards_powers else fn.safe_base(base, exponent)
         function = ew.power if expr.is_Pow or expr.func is Power else fn.FROM_SYMPY[expr.func]
         return self.named(function(*map(self.lower, expr.args)))
 
@@ -107,11 +150,20 @@ class Workbench:
         subtracts = any(term.could_extract_minus_sign() for term in terms if self.symbols(term))
 
         def place(term: sympy.Expr) -> tuple[bool, int, list[str]]:
-            names = [s.name for s in self.symbols(term)]
-            # 1 - A, but x + 1.
-            return term.could_extract_minus_sign(), 1 if names else 0 if subtracts else 2, names
+            symbols = self.symbols(term)
+            # 1 - A, but x + 1; and a penalty's λW after the data's term.
+            computed = any(self._nodes[s].args for s in symbols)
+            rank = 1 if computed else 2 if symbols else 0 if subtracts else 3
+            return term.could_extract_minus_sign(), rank, [s.name for s in symbols]
 
+        def as_written(term: sympy.Expr) -> int:
+            return max(self.forward.get(self._nodes[s], 0) for s in self.symbols(term))
+
+        # -Y/A + (1 - Y)/(1 - A) keeps the order of the terms that it came from.
+        all_fractions = all(self.symbols(sympy.denom(term)) for term in terms)
         terms.sort(key=place)
+        if all_fractions:
+            terms.sort(key=as_written)
         result = self.lower(terms[0])
         for term in terms[1:]:
             negative = term.could_extract_minus_sign()
@@ -136,6 +188,9 @@ class Workbench:
 
     def _lower_product(self, expr: sympy.Expr) -> Node:
         number, factors = expr.as_coeff_mul()
+        gate = next(filter(self.is_gate, factors), None)
+        if gate and self.varies(expr / gate) and not any(map(self.is_selector, factors)):
+            return fn.weighted_exp(ew.as_float(self.lower(expr / gate)), self._nodes[gate].args[1])
         above: list[sympy.Expr] = []
         below: list[sympy.Expr] = []
         masks = []
@@ -182,11 +237,11 @@ class Workbench:
     def _ordered(self, factors: list[sympy.Expr]) -> list[Node]:
         """Small before large, which saves work; then x·dz, dA·A·(1 - A) and (A - Y)·x."""
         nodes = [self.lower(factor) for factor in factors]
-        has_gradient = any(map(is_gradient, nodes))
+        has_sum = any(ew.function_of(node) in (ew.add, ew.sub) for node in nodes)
 
         def place(node: Node) -> tuple[int, int]:
             if isinstance(node.op, Variable):
-                kind = 0 if has_gradient or node.op.role == "const" else 4
+                kind = 4 if has_sum and node.op.role == "input" else 0
             else:
                 kind = 1 if is_gradient(node) else 2 if isinstance(node.op, Step) else 3
             if ew.is_static(node) and not is_gradient(node):
@@ -221,6 +276,11 @@ def is_gradient(node: Node) -> bool:
     if isinstance(node.op, Variable):
         return node.op.role == "seed"
     return isinstance(node.op, Step) and bool(node.op.gradient_of)
+
+
+def _number(node: Node) -> sympy.Expr | None:
+    value = None if is_gradient(node) else ew.static_value(node)
+    return value if value is not None and value.is_finite else None
 
 
 def negated(node: Node) -> Node:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.codegen.helpers import helper_sources
+from symgrad.codegen.helpers import helper_sources, helpers_for
 from symgrad.codegen.spelling import spell
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node
@@ -31,7 +31,7 @@ def evaluate(
                 )
             else:
                 code = spell(node, names, rename=lambda size: str(sizes[size]))
-                if "special." in code:
+                if "special." in "".join([code, *helpers_for(code)]):
                     scope["special"] = importlib.import_module("scipy.special")
                 value = eval(code, scope)
             names[node] = f"node_{len(names)}"

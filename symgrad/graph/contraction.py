@@ -72,6 +72,12 @@ class Contract(Op):
         sizes = self.sizes(args)
         return tuple(sizes[label] for label in self.out)
 
+    def is_matrix_vector(self, node: Node) -> bool:
+        """Whether all the terms of its sums would fit into one of the operands."""
+        sizes = self.sizes(node.args)
+        sides = (self.left, self.right)
+        return any(all(sizes[label] == 1 for label in sizes if label not in own) for own in sides)
+
     def as_matmul(self) -> tuple[bool, Axes, Axes] | None:
         """How one `@` writes it, if it can: whether the operands swap, and their axis orders."""
         if len(self.summed) != 1:
@@ -104,13 +110,14 @@ class Contract(Op):
         sizes = self.sizes(node.args)
 
         def matrix(code: str, labels: Axes, first: Axes, second: Axes) -> str:
+            flip = labels == self.shared + second + first
+            first, second = (second, first) if flip else (first, second)
             code = transposed_code(code, [labels.index(i) for i in self.shared + first + second])
-            if len(first) == len(second) == 1:
-                return code
-            groups = [*([label] for label in self.shared), first, second]
-            return (
-                f"{code}.reshape({', '.join(size(count([sizes[i] for i in g])) for g in groups)})"
-            )
+            if not len(first) == len(second) == 1:
+                groups = [*([label] for label in self.shared), first, second]
+                lengths = (size(count([sizes[label] for label in group])) for group in groups)
+                code += f".reshape({', '.join(lengths)})"
+            return code + (".mT" if self.shared else ".T") * flip
 
         left, right = (
             matrix(args[0], self.left, rows, self.summed),

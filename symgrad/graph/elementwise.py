@@ -71,6 +71,8 @@ class Apply(Op):
         bounds = self.function.bounds
         if node.kind == "bool":
             return UNIT
+        if self.function is mul and node.args[0] is node.args[1]:
+            return abs(args[0]) * abs(args[0])
         return bounds if isinstance(bounds, Interval) else bounds(*args)
 
 

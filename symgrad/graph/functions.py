@@ -16,6 +16,7 @@ from symgrad.graph.elementwise import (
     greater,
     greater_equal,
     less,
+    logical_and,
     mul,
     neg,
     sub,
@@ -141,7 +142,7 @@ gelu = Function(
     definition=lambda z: mul(div(z, 2), add(1, erf(div(z, sqrt(2))))),
 )
 
-# What follows is written by the stabilizer, not by models.
+# What follows is written by the calculus, not by models.
 
 # Below -37, softplus(z) is exp(z) to the last bit.
 log_softplus = _known(
@@ -174,6 +175,16 @@ weighted_exp = _known(
         sym.WeightedExp,
         definition=lambda w, u: mul(w, exp(where(equal(w, 0), minimum(u, 0), u))),
         bounds=lambda w, u: w * NONNEGATIVE,
+    )
+)
+# The exponent of a term, for choosing a shift: a term without weight never counts as the largest.
+if_weighted = Function("if_weighted", None, definition=lambda w, u: where(equal(w, 0), -inf, u))
+safe_base = _known(
+    Function(
+        "safe_base",
+        sym.SafeBase,
+        definition=lambda z, p: where(logical_and(equal(z, 0), equal(p, 0)), 1, z),
+        bounds=lambda z, p: z | Interval(1, 1),
     )
 )
 # A common shift of exponents. It cancels, so it has no slope; an infinite one would give NaN.

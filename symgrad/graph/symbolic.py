@@ -76,7 +76,7 @@ class WeightedExp(sympy.Function):
     """WeightedExp(w, u) is w·exp(u), and 0 where w is 0 however large u is."""
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return sympy.exp(self.args[1]) if argindex == 1 else self
+        return WeightedExp(1, self.args[1]) if argindex == 1 else self
 
 
 class Length(sympy.Function):
@@ -86,13 +86,18 @@ class Length(sympy.Function):
         return Where(Equal(self, 0), 0, 1 / (2 * self))
 
 
+class SafeBase(sympy.Function):
+    """SafeBase(base, exponent) is `base`, but 1 where both are 0: 0 * 0**-1 must give 0."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.Integer(argindex == 1)
+
+
 class Power(sympy.Function):
     """A power whose exponent is not a literal number."""
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         base, exponent = self.args
         if argindex == 2:
-            return self * sympy.log(Where(Equal(base, 0), 1, base))
-        # 0**0 is flat in its base, but 0 * 0**-1 is NaN.
-        guarded = Where(Equal(exponent, 0), Where(Equal(base, 0), 1, base), base)
-        return exponent * Power(guarded, exponent - 1)
+            return self * sympy.log(SafeBase(base, 0))
+        return exponent * Power(SafeBase(base, exponent), exponent - 1)

@@ -17,7 +17,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
-from symgrad.graph.leaves import Eye
+from symgrad.graph.leaves import Eye, as_node
 from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
 from symgrad.graph.node import Node, count, make
 from symgrad.graph.reduction import Mean, Sum
@@ -102,27 +102,31 @@ class Propagation:
             divisor = node.args[1]
             inverse = product_of(ew.div(1, divisor), range(node.ndim - divisor.ndim, node.ndim))
             return [times(product, inverse) for product in values[0]]
+        if function is fn.weighted_exp and args[1] is None:
+            return [self._guarded(node, product, 0) for product in values[0]]
         if function is fn.where and args[0] is None:
             return [
-                self._selected(node, product, side)
+                self._guarded(node, product, side)
                 for side in (1, 2)
                 for product in values[side]
                 if product.coefficient != 0
             ]
         raise NotLinear(node)
 
-    def _selected(self, node: Node, product: Product, side: int) -> Product:
-        """A true selection, not a product with the mask: the other entries may be NaN."""
-        condition = node.args[0]
-        (mask,) = product_of(condition, range(node.ndim - condition.ndim, node.ndim)).factors
+    def _guarded(self, node: Node, product: Product, index: int) -> Product:
+        """Applies `where` or `weighted_exp` itself: a plain product would let a NaN through."""
+        function, guard = ew.function_of(node), node.args[0 if index else 1]
+        own = [node.ndim - guard.ndim + axis for axis, size in enumerate(guard.shape) if size != 1]
         inside = [f for f in product.factors if not f.apart]
         *outside, last = self.products.collapsed(product, inside).factors
-        labels = tuple(dict.fromkeys(last.labels + mask.labels))
-        value = aligned(last.node, last.labels, labels)
-        chosen = fn.where(
-            aligned(mask.node, mask.labels, labels), *((value, 0) if side == 1 else (0, value))
+        labels = tuple(dict.fromkeys([*last.labels, *own]))
+        args = [as_node(0)] * len(node.args)
+        args[0 if index else 1] = aligned(
+            reshape(guard, [s for s in guard.shape if s != 1]), own, labels
         )
-        return Product((*outside, Factor(chosen, labels)), product.coefficient)
+        args[index] = aligned(last.node, last.labels, labels)
+        assert function is not None
+        return Product((*outside, Factor(function(*args), labels)), product.coefficient)
 
     def _summed_label(self, node: Node, size: sympy.Expr) -> Hashable:
         return (

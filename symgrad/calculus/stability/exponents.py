@@ -27,29 +27,14 @@ class Exponents:
         """`node` with its sign and numeric factor taken out. The author's sums stay closed."""
         if node in self._lowered:
             return self._lowered[node]
-        factor = sympy.S.One
-        while not ew.is_static(node):
-            function = ew.function_of(node)
-            numbers = (
-                [ew.static_value(arg) for arg in node.args] if function in (ew.mul, ew.div) else []
-            )
-            usable = [
-                number is not None and number.is_Rational and number != 0 for number in numbers
-            ]
-            if function is ew.neg:
-                factor, node = -factor, node.args[0]
-            elif function and any(usable) and usable[1]:
-                factor, node = (
-                    (factor * numbers[1] if function is ew.mul else factor / numbers[1]),
-                    node.args[0],
-                )
-            elif function is ew.mul and usable[0]:
-                factor, node = factor * numbers[0], node.args[1]
-            elif function and numbers and ew.function_of(node.args[0]) is ew.neg:
-                factor, node = -factor, function(node.args[0].args[0], node.args[1])
-            else:
-                break
-        return factor * self.bench.symbol(node)
+        exponent = self.bench.symbol(node)
+        for symbol in self.bench.symbols(exponent):
+            core = self.bench.node(symbol)
+            function = ew.function_of(core)
+            if function and function in (ew.mul, ew.div) and ew.function_of(core.args[0]) is ew.neg:
+                unsigned = function(core.args[0].args[0], core.args[1])
+                exponent = exponent.xreplace({symbol: -self.bench.symbol(unsigned)})
+        return exponent
 
     def lower(self, exponent: sympy.Expr) -> Node:
         node = self.bench.lower(exponent)

@@ -44,24 +44,22 @@ class Factoring:
         if (found := self._ratio(node)) is None:
             return None
         top, bottom, units = found
-        result = Scaled()
+        scaling, result = self.scaling, Scaled()
+        if not sympy.factor_terms(bottom).has(sympy.Add) and _is_irreducible(top):
+            # Nothing cancels, and a common denominator would only cost digits.
+            inverse = scaling.power(scaling.sum(_terms(bottom, units)), -sympy.S.One)
+            return scaling.sum([scaling.product(term, inverse) for term in _terms(top, units)])
         for polynomial, direction in ((top, 1), (bottom, -1)):
             number, factors = sympy.factor_list(polynomial)
-            result = self.scaling.product(result, Scaled(number**direction))
             for factor, times in factors:
-                terms = [
-                    Scaled(
-                        weight,
-                        sympy.Add(
-                            *(k * unit for k, unit in zip(powers, units.values(), strict=True))
-                        ),
-                    )
-                    for powers, weight in sympy.Poly(factor, *units).terms()
-                ]
-                value = self.scaling.power(
-                    self.scaling.sum(terms), sympy.Integer(direction * times)
+                if number < 0 and times % 2 and factor.is_Add:
+                    # A difference keeps the orientation in which it was typed.
+                    number, factor = -number, -factor
+                value = scaling.sum(_terms(factor, units))
+                result = scaling.product(
+                    result, scaling.power(value, sympy.Integer(direction * times))
                 )
-                result = self.scaling.product(result, value)
+            result = Scaled(result.weight * number**direction, result.exponent)
         return result
 
     def as_tanh(self, node: Node) -> Node | None:
@@ -172,6 +170,17 @@ class Factoring:
                 symbol = sympy.Symbol(f"#e{len(self._hidden):03}", positive=True)
                 result *= self._hidden.setdefault(atom, symbol) ** factor
         return result
+
+
+def _terms(polynomial: sympy.Expr, units: dict[sympy.Symbol, sympy.Expr]) -> list[Scaled]:
+    return [
+        Scaled(weight, sympy.Add(*map(sympy.Mul, powers, units.values())))
+        for powers, weight in sympy.Poly(polynomial, *units).terms()
+    ]
+
+
+def _is_irreducible(polynomial: sympy.Expr) -> bool:
+    return sum(times for factor, times in sympy.factor_list(polynomial)[1] if factor.is_Add) == 1
 
 
 def _times_root_two(node: Node) -> Node:

@@ -120,8 +120,7 @@ class Forms:
             return Scaled(abs(first.weight) if first.weight.is_number else weight, first.exponent)
         if function is ew.cast:
             return first
-        cancels = self.growths(node).saturates or not self.growths.signs_agree(node)
-        if cancels and (factored := self.factoring().factored(node)):
+        if self.growths.may_cancel(node) and (factored := self.factoring().factored(node)):
             return factored
         if all(value.exponent == 0 for value in args):
             return scaling.plain(node)

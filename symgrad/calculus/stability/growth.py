@@ -1,6 +1,5 @@
 """Tells, from structure alone, which values can overflow or underflow as exponentials do."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -8,7 +7,6 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
-from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Step
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import Node
@@ -53,19 +51,27 @@ _TRANSPARENT = (ew.mul, ew.div, ew.neg, ew.cast, fn.where)
 
 
 class Growths:
-    """Call it on a node for its Growth. `originals` maps a rewritten node to what was typed."""
+    """Call it on a node for its Growth. `small` holds the consts that are positive by default."""
 
-    def __init__(
-        self, bounds: Bounds, originals: Mapping[Node, Node], small: frozenset[Node]
-    ) -> None:
-        self.bounds, self.originals, self._small = bounds, originals, small
+    def __init__(self, bounds: Bounds, small: frozenset[Node]) -> None:
+        self.bounds, self._small = bounds, small
+        # What was typed, for each rewritten ratio or power: later rules see through to it.
+        self.originals: dict[Node, Node] = {}
         self._known: dict[Node, Growth] = {}
 
     def __call__(self, node: Node) -> Growth:
         for part in topological([node], stop=self._known.__contains__):
             if part not in self._known:
-                self._known[part] = self._of(part)
+                growth = self._of(part)
+                # A rewritten power is one exponential, but of a sum: its reciprocal needs care.
+                rewritten = part in self.originals and growth.level is Level.GROWS
+                self._known[part] = replace(growth, compound=True) if rewritten else growth
         return self._known[node]
+
+    def note_original(self, rewritten: Node, original: Node) -> None:
+        # A node that is known already may lie inside the original.
+        if rewritten not in self._known:
+            self.originals.setdefault(rewritten, original)
 
     def close(self, node: Node) -> None:
         """No rule will look into this node."""
@@ -84,14 +90,18 @@ class Growths:
         """A positive number or setting."""
         return node in self._small or (ew.is_static(node) and self.bounds(node).positive)
 
-    def signs_agree(self, node: Node) -> bool:
-        """Whether the two sides of a sum or a difference cannot cancel."""
-        a, b = self._sides(node)
-        return (a.nonnegative and b.nonnegative) or (a.high <= 0 and b.high <= 0)
-
-    def _sides(self, node: Node) -> tuple[Interval, Interval]:
+    def may_cancel(self, node: Node) -> bool:
+        """Whether the two sides of a sum or a difference may near each other exponentially."""
         a, b = map(self.bounds, node.args)
-        return a, -b if ew.function_of(node) is ew.sub else b
+        is_difference = ew.function_of(node) is ew.sub
+        b = -b if is_difference else b
+        sides = [self(arg) for arg in node.args]
+        if any(side.saturates for side in sides):
+            return True
+        if (a.nonnegative and b.nonnegative) or (a.high <= 0 and b.high <= 0):
+            return False
+        is_mixture = all(side.level >= Level.DECAYS and not side.mixed for side in sides)
+        return is_difference or not is_mixture or a.high <= 0 or b.high <= 0
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
@@ -143,6 +153,8 @@ class Growths:
                 self.bounds(arg).nonnegative for arg in node.args
             ):
                 return replace(joined, compound=True, saturates=False)
+            if joined.level is Level.DECAYS and node.op.is_matrix_vector(node):
+                return Growth(Level.VANISHES, compound=True)
         return PLAIN
 
     def _of_power(self, node: Node, base: Growth) -> Growth:

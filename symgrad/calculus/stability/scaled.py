@@ -115,10 +115,7 @@ class Scaling:
             list(zip(values, node.args, (op.left, op.right), strict=True)),
         )
         labels = op.out + op.summed
-        if any(
-            all(sizes[label] == 1 for label in labels if label not in own)
-            for own in (op.left, op.right)
-        ):
+        if op.is_matrix_vector(node):
             # All the terms take no more room than one operand, so each sum can have its own shift.
             spread = []
             for value, arg, own in sides:
@@ -157,7 +154,10 @@ class Scaling:
         return bench.lower(value.weight * self.exponents.exp(value.exponent))
 
     def log(self, value: Scaled) -> Node:
-        return self.exponents.lower(self.exponents.log(value.weight) + value.exponent)
+        result = self.exponents.log(value.weight) + value.exponent
+        if all(term.could_extract_minus_sign() for term in sympy.Add.make_args(result)):
+            return ew.neg(self.exponents.lower(-result))
+        return self.exponents.lower(result)
 
     def _weighted_sum(self, terms: Sequence[Scaled]) -> Scaled:
         pairs = [
@@ -172,7 +172,7 @@ class Scaling:
     def _if_weighted(self, weight: Node, exponent: Node) -> Node:
         if self.bench.bounds(weight).avoids_zero:
             return exponent
-        return fn.where(ew.not_equal(weight, 0), exponent, -sympy.oo)
+        return fn.if_weighted(weight, ew.as_array(exponent))
 
     def _term(self, weight: Node, exponent: Node) -> Node:
         if ew.static_value(weight) == 1:
@@ -193,10 +193,11 @@ class Scaling:
                 if (rest := exponents.cloglog(gap)) is not None:
                     return Scaled(sign, larger + rest)
                 return Scaled(-sign * bench.symbol(fn.expm1(exponents.lower(gap))), larger)
-        first, second = exponents.lower(a), exponents.lower(b)
-        top = fn.shift(ew.as_array(fn.maximum(first, second)))
-        weight = ew.sub(fn.expm1(_minus(first, top)), fn.expm1(_minus(second, top)))
-        return Scaled(bench.symbol(weight), bench.symbol(top))
+        # Relative to eᵃ, so that a or b may be infinite, as at the ends of an ordinal scale.
+        gap_node = exponents.lower(exponents.absorbed(b - a))
+        top = fn.shift(ew.as_array(fn.maximum(gap_node, 0)))
+        weight = ew.sub(fn.expm1(ew.neg(top)), fn.expm1(ew.sub(gap_node, top)))
+        return Scaled(bench.symbol(weight), a + bench.symbol(top))
 
 
 def _minus(a: Node, b: Node) -> Node:
