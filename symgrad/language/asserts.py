@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import sympy
 
-from symgrad.graph.leaves import Random, Step, Variable
+from symgrad.graph.leaves import Step, Variable
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, Size
-from symgrad.graph.traverse import rewrite, topological
+from symgrad.graph.traverse import dependents, topological
+from symgrad.language.context import Context
 from symgrad.language.expressions import Expressions, Scope
 from symgrad.language.values import Refusal, Value
 
@@ -19,7 +20,9 @@ def read_assert(reader: Expressions, test: ast.expr, scope: Scope) -> list[Fact]
     for part in _conjuncts(test):
         with reader.at(part):
             conditions = _conditions(reader, part, scope, text)
-            facts += [Fact(_on_arguments(condition), text) for condition in conditions]
+            facts += [
+                Fact(_on_arguments(reader.context, condition), text) for condition in conditions
+            ]
     return facts
 
 
@@ -119,25 +122,19 @@ def _margins(operator: ast.cmpop, difference: Size) -> list[Size]:
     raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
 
 
-def _on_arguments(condition: Node) -> Node:
+def _on_arguments(context: Context, condition: Node) -> Node:
     """A fact is checked on entry, before any step is computed."""
-    for node in topological([condition]):
-        if isinstance(node.op, Step) and _has(node, Variable):
+    order = topological([condition])
+    varying = dependents(order, (node for node in order if isinstance(node.op, Variable)))
+    for node in reversed(order):
+        if isinstance(node.op, Step) and node in varying:
             raise Refusal(
                 f"an assert is about inputs and parameters, and {node.op.written} is a step",
                 "State it of the declared names, before any of them is assigned again.",
             )
-    if _has(condition, Random) or not _has(condition, Variable):
+    if not varying:
         raise Refusal(
             "this assert is about no input or parameter",
             "Compare whole sizes, as in `assert m >= 2`, or delete it.",
         )
-    return without_steps(condition)
-
-
-def _has(root: Node, kind: type) -> bool:
-    return any(isinstance(node.op, kind) for node in topological([root]))
-
-
-def without_steps(root: Node) -> Node:
-    return rewrite([root], lambda node: node.args[0] if isinstance(node.op, Step) else None)[root]
+    return context.inlined(condition)

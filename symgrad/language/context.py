@@ -13,7 +13,7 @@ from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_no
 from symgrad.graph.movement import concatenate, insert_axes
 from symgrad.graph.network import Requirement
 from symgrad.graph.node import Axes, Node, Shape, Size, as_shape, make, padded, show_shape
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import limits
 from symgrad.language.values import (
     Builtin,
@@ -42,6 +42,7 @@ class Context:
         self.draws = 0
         self._numbers: dict[Node, float] = {}
         self._exact: dict[Node, sympy.Expr | None] = {}
+        self._formulas: set[Size] = set()
         self._operations = self._tokens = 0
 
     def spend(self, operations: int = 0, tokens: int = 0) -> None:
@@ -50,6 +51,7 @@ class Context:
         for spent, limit, unit in [
             (self._operations, limits.OPERATIONS, "operations"),
             (self._tokens, limits.TOKENS, "names and numbers"),
+            (len(self._formulas), limits.FORMULAS, "different sizes and positions"),
         ]:
             if spent > limit:
                 raise Refusal(
@@ -57,6 +59,26 @@ class Context:
                     "once its loops and functions are written out",
                     "Use fewer turns, or operate on whole arrays instead of looping.",
                 )
+
+    def _meet(self, formula: Size) -> None:
+        """SymPy takes a millisecond to learn the sign of each new formula."""
+        if not formula.is_Atom and formula not in self._formulas:
+            if not _is_small(formula):
+                raise Refusal("the formula of this size is too long", "Give the size a name.")
+            self._formulas.add(formula)
+            self.spend()
+
+    def check_shape(self, shape: Shape) -> None:
+        if len(shape) > limits.AXES:
+            raise _too_many_axes()
+        for size in shape:
+            self._meet(size)
+        literal = (size if size.is_Integer else size.as_coeff_Mul()[0] for size in shape)
+        if math.prod(max(factor.p, factor.q) for factor in literal) > limits.ENTRIES:
+            raise Refusal(
+                f"an array of literal sizes passes the limit of {limits.ENTRIES:,} entries",
+                "Name its sizes: named sizes have no limit.",
+            )
 
     def number(self, value: Value) -> float | None:
         """The value of arithmetic on literal numbers."""
@@ -126,6 +148,12 @@ class Context:
                 "entry, v[None, :] makes every pair.",
             )
 
+    def inlined(self, root: Node) -> Node:
+        """`root` without named steps, for code that runs before any step."""
+        nodes = rewrite([root], lambda node: node.args[0] if isinstance(node.op, Step) else None)
+        self.spend(tokens=2 * len(nodes))
+        return nodes[root]
+
     def exact(self, value: Value) -> sympy.Expr | None:
         """The value of arithmetic on numbers and sizes."""
         if not isinstance(value, Node):
@@ -183,12 +211,13 @@ class Context:
 
     def length(self, value: Value) -> Size:
         size = self.whole(value, "a size")
-        self.require(size - 1, f"{size} >= 1", f"a size must be at least 1, and this is {size}")
+        if not size.is_Symbol:
+            self.require(size - 1, f"{size} >= 1", f"a size must be at least 1, not {size}")
         return size
 
     def shape(self, value: Value) -> Shape:
         shape = as_shape([self.length(size) for size in as_sequence(value)])
-        check_shape(shape)
+        self.check_shape(shape)
         return shape
 
     def axis(self, value: Value, ndim: int) -> int:
@@ -212,10 +241,14 @@ class Context:
     def require(self, margin: Size, text: str, cause: str = "") -> None:
         """`margin >= 0`: refused now if it cannot hold, else left for the module to check."""
         margin = sympy.expand(margin)
+        self._meet(margin)
         if margin.is_negative:
             raise Refusal(cause or f"{text}, which cannot hold", "Check the declared sizes.")
-        if not margin.is_nonnegative:
-            self.requirements.setdefault(margin, Requirement(margin, text))
+        # Of m - 2 >= 0 and m - 5 >= 0, the second is enough.
+        constant, rest = margin.as_coeff_Add()
+        known = self.requirements.get(rest)
+        if not margin.is_nonnegative and (not known or constant < known.margin - rest):
+            self.requirements[rest] = Requirement(margin, text)
 
     def divide_evenly(self, top: Size, bottom: Size) -> Size:
         """`top / bottom`, which is required to be whole."""
@@ -295,18 +328,6 @@ def _too_many_axes() -> Refusal:
     return Refusal(f"this array passes the limit of {limits.AXES} axes", "Merge some axes.")
 
 
-def check_shape(shape: Shape) -> None:
-    if len(shape) > limits.AXES:
-        raise _too_many_axes()
-    if math.prod(int(size) for size in shape if size.is_Integer) > limits.ENTRIES:
-        raise Refusal(
-            f"an array of literal sizes passes the limit of {limits.ENTRIES:,} entries",
-            "Name its sizes: named sizes have no limit.",
-        )
-    if not all(size.is_Atom or _is_small(size) for size in shape):
-        raise Refusal("the formula of this array's size is too long", "Give the size a name.")
-
-
 def _is_small(value: sympy.Expr) -> bool:
     """Whether SymPy expands it at once."""
     if value.is_Atom:
@@ -314,4 +335,4 @@ def _is_small(value: sympy.Expr) -> bool:
     parts = list(sympy.preorder_traversal(value))
     degree = sum(abs(part.exp) for part in parts if part.is_Pow and part.exp.is_Rational)
     sums = sum(part.is_Add for part in parts)
-    return len(parts) <= 2 * limits.SIZE_TERMS and degree <= 8 and sums <= 6
+    return len(parts) <= limits.FORMULA_PARTS and degree <= 8 and sums <= 6

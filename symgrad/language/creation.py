@@ -11,7 +11,7 @@ from symgrad.graph.leaves import Arange, Eye, Random, as_node
 from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, Shape, count, make
 from symgrad.language.context import Context, check_stretch
-from symgrad.language.subscripts import in_range, integers
+from symgrad.language.subscripts import in_range, integers, range_length
 from symgrad.language.table import define
 from symgrad.language.values import Builtin, Refusal, Value, describe
 
@@ -103,9 +103,7 @@ def arange(
     if step == 0:
         raise Refusal("the step of arange cannot be 0")
     first, last = (context.whole(end, "an end of arange") for end in (start, stop))
-    distance = (last - first) * (1 if step > 0 else -1)
-    length = sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step)))
-    result = make(Arange(context.length(as_node(length))))
+    result = make(Arange(range_length(context, first, last, step)))
     result = result if step == 1 else ew.mul(step, result)
     return converted(context, result if first == 0 else ew.add(first, result), dtype)
 

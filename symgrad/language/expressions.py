@@ -12,7 +12,7 @@ from symgrad.graph.leaves import Constant, as_node
 from symgrad.graph.movement import matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError
 from symgrad.language import library, limits
-from symgrad.language.context import Context, check_shape
+from symgrad.language.context import Context
 from symgrad.language.source import Source
 from symgrad.language.subscripts import subscript
 from symgrad.language.table import LIBRARY
@@ -84,7 +84,7 @@ class Expressions:
 
     def _checked(self, value: Value) -> Value:
         if isinstance(value, Node) and value.shape:
-            check_shape(value.shape)
+            self.context.check_shape(value.shape)
         return value
 
     def read(self, tree: ast.expr, scope: Scope) -> Value:

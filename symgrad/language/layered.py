@@ -66,7 +66,10 @@ def _check(layers: Sequence[int], activation: str, loss: str) -> None:
             "the layers must be two or more whole numbers, each at least 1",
             "Give the sizes from the input to the output, as in 784,32,10.",
         )
-    for kind, name, known in [("activation", activation, ACTIVATIONS), ("loss", loss, LOSSES)]:
+    for kind, name, known in [
+        ("activation", activation, [*ACTIVATIONS]),
+        ("loss", loss, [*LOSSES]),
+    ]:
         if name not in known:
             remedy = f"{suggestion(str(name), known)} Choose from {', '.join(known)}."
             raise ModelError(f"{name} is not a known {kind}", remedy.strip())

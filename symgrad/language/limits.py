@@ -8,5 +8,6 @@ OPERATIONS = 15_000  # operators, calls, subscripts and turns of loops, after un
 TOKENS = 150_000  # names, numbers and list entries read, after unrolling
 ENTRIES = 10**8  # of an array whose sizes are all literal
 AXES = 16
-SIZE_TERMS = 40  # operations in the formula of one size
+FORMULAS = 600  # different formulas of sizes, such as the m - 1 and m - 5 of x[1:] and x[4]
+FORMULA_PARTS = 80  # symbols, numbers and operations in one of them
 EINSUM_OPERANDS = 12

@@ -1,18 +1,18 @@
 """Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
 
 import ast
-from collections import ChainMap, Counter
+from collections import Counter
 from dataclasses import replace
 
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
-from symgrad.graph.leaves import Role, Step, Variable, as_node, variable
+from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, variable
 from symgrad.graph.movement import reshape
 from symgrad.graph.network import Declaration, Fact, Network
 from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import library, limits
-from symgrad.language.asserts import read_assert, without_steps
+from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
@@ -73,7 +73,8 @@ class _Reader(Statements):
 
     def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
         """Like `m = X.shape[1]` or `i = t + 1`, which only name a size or a position."""
-        if value.shape or not self.context.is_whole(value):
+        could_be = value.kind == "int" or isinstance(value.op, Constant)
+        if not could_be or not self.context.is_whole(value):
             return False
         if self.context.number(value) is None:
             return True
@@ -169,15 +170,15 @@ class _Reader(Statements):
         start = None
         if role == "param":
             self.context.param_sizes |= count(shape).free_symbols
-            start = value and self._start(value, shape)
+            start = self._start(value, shape) if value else None
         elif role == "const":
-            start = value and self.array(value, self.names)
+            start = self.array(value, self.names) if value else None
             if start is None or self.context.number(start) is None:
                 raise Refusal(
                     f"the const {name} needs a number as its default",
                     f"Write it as in `{name}: const = 0.01`. For a formula, drop `: const`.",
                 )
-            start = without_steps(start)
+            start = self.context.inlined(start)
         elif value:
             raise Refusal(
                 f"an {role} takes no value: it is passed to the generated functions",
@@ -188,7 +189,7 @@ class _Reader(Statements):
 
     def _start(self, tree: ast.expr, shape: Shape) -> Node:
         self._start_shape = shape
-        start = self.array(tree, ChainMap({}, self.names))
+        start = self.array(tree, self.names)
         self._start_shape = None
         with self.at(tree):
             for node in topological([start]):
@@ -200,7 +201,7 @@ class _Reader(Statements):
             if [size for size in start.shape if size != 1] == [size for size in shape if size != 1]:
                 start = reshape(start, shape) if start.shape else start
             check_stretch(start, shape)
-        return without_steps(start)
+        return self.context.inlined(start)
 
     def read(self, tree: ast.expr, scope: Scope) -> Value:
         """In a start value, `randn` alone is a draw of the parameter's shape."""

@@ -7,7 +7,7 @@ from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Arange, as_node
 from symgrad.graph.movement import Span, insert_axes, slice_axis, with_rank
 from symgrad.graph.node import ONE, Node, Size, count, make, padded, show_shape
-from symgrad.language.context import Context, as_sequence, check_shape, check_stretch
+from symgrad.language.context import Context, as_sequence, check_stretch
 from symgrad.language.subscripts import indexed, integers, slice_along
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value, describe
@@ -183,9 +183,7 @@ def _repeated(x: Node, axis: int, times: Size, each_entry: bool) -> Node:
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     pair = (size, times) if each_entry else (times, size)
     copies = ops.broadcast(insert_axes(x, [axis + each_entry]), before + pair + after)
-    result = ops.reshape(copies, (*before, size * times, *after))
-    check_shape(result.shape)
-    return result
+    return ops.reshape(copies, (*before, size * times, *after))
 
 
 @define("tile")

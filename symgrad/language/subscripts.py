@@ -106,11 +106,16 @@ def _span(context: Context, part: slice, size: Size) -> Span:
         end(part.start, low if step > 0 else high),
         end(part.stop, high if step > 0 else low),
     )
+    return Span(start, range_length(context, start, stop, step), step)
+
+
+def range_length(context: Context, start: Size, stop: Size, step: int) -> Size:
+    """The length of `range(start, stop, step)`, which must not be empty."""
     distance = sympy.expand((stop - start) * (1 if step > 0 else -1))
     _need(context, distance - 1)
     if abs(step) == 1:
-        return Span(start, distance, step)
-    return Span(start, sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step))), step)
+        return distance
+    return sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step)))
 
 
 def integers(context: Context, value: Value) -> Node:
