@@ -104,6 +104,10 @@ def _check(parser: argparse.ArgumentParser) -> None:
 def _models(parser: argparse.ArgumentParser) -> None:
     """List the built-in models, or print one to start from."""
     parser.add_argument("name", nargs="?", metavar="NAME")
+    parser.add_argument(
+        "--generate", type=Path, metavar="FOLDER", help="write their modules and derivations there"
+    )
+    _force(parser)
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
@@ -139,6 +143,10 @@ def _extras(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 def _output(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=purpose)
+    _force(parser)
+
+
+def _force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="replace a file that is edited or not symgrad's"
     )

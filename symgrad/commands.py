@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from symgrad.checking.report import Report
 from symgrad.errors import SymgradError
 from symgrad.language.files import builtin_names, builtin_text
-from symgrad.model import Model, load, mlp
+from symgrad.model import Model, load, mlp, parse
 from symgrad.progress import Progress
 from symgrad.writing import ensure_replaceable, is_current, stamped, write
 
@@ -40,10 +41,10 @@ def generate_code(options: Namespace) -> int:
     if report is None:
         return _freshness(path, source)
     if not report.passed:
-        print(report, f"Nothing was written: the check's outcome is {report.outcome}.", sep="\n")
-        return 1
+        return _refusal(report)
     _deliver(source, path, options)
-    print(f"Gradient check passed. Wrote {path}", file=sys.stderr if _is_stdout(path) else None)
+    if not _is_stdout(path):
+        print(f"Gradient check passed. Wrote {path}")
     return 0
 
 
@@ -55,7 +56,9 @@ def derive(options: Namespace) -> int:
         progress("deriving")
         model = _model(options)
         _ensure_replaceable(options.output, options)
-        document = model.derivation(_point(options.at), wrt=options.wrt, brief=options.brief)
+        document = model.derivation(
+            _point(options.at), wrt=options.wrt, extras=options.extras, brief=options.brief
+        )
         progress("typesetting")
         if format == "pdf":
             content = document.pdf()
@@ -92,6 +95,9 @@ def check(options: Namespace) -> int:
 
 
 def models(options: Namespace) -> int:
+    if options.generate:
+        names = [options.name] if options.name else builtin_names()
+        return max(_generate_builtin(name, options.generate, options.force) for name in names)
     if options.name:
         print(builtin_text(options.name), end="")
         return 0
@@ -100,6 +106,22 @@ def models(options: Namespace) -> int:
         summary = ast.get_docstring(ast.parse(builtin_text(name))) or ""
         print(f"{name:{width}}  {summary.partition(chr(10))[0]}")
     return 0
+
+
+def _generate_builtin(name: str, folder: Path, force: bool) -> int:
+    model = parse(builtin_text(name), name)
+    if not (report := model.check()).passed:
+        return _refusal(report)
+    latex = stamped(model.derivation().render("latex").encode(), "latex")
+    write(folder / f"{name}.py", model.source().encode(), force=force)
+    write(folder / f"{name}.tex", latex, force=force)
+    print(f"Wrote {folder / name}.py and .tex")
+    return 0
+
+
+def _refusal(report: Report) -> int:
+    print(report, f"Nothing was written: the check's outcome is {report.outcome}.", sep="\n")
+    return 1
 
 
 def _model(options: Namespace) -> Model:

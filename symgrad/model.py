@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from symgrad.calculus.derive import derive
-from symgrad.calculus.record import Derivation
-from symgrad.codegen.module import module_source
+from symgrad.calculus.record import Derivation, Extra
+from symgrad.codegen.module import module_source, refuse_general_functions
 from symgrad.errors import SymgradError
 from symgrad.graph.network import Network
 from symgrad.language.files import load_network
@@ -36,8 +36,8 @@ _serials = itertools.count(1)
 class Model:
     """Equations that have been read. `load`, `parse` and `mlp` make one."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, file: str = "<model>") -> None:
+        self.network, self._file = network, file
         self._records: dict[tuple[str, ...], Derivation] = {}
         self._sources: dict[tuple[object, ...], str] = {}
 
@@ -60,13 +60,8 @@ class Model:
         wrt, options = _names(wrt), _options(extras)
         key = (target, wrt, options)
         if key not in self._sources:
-            record = self._record(wrt)
-            functions = [
-                function
-                for option in options
-                for function in _load("calculus.extras").extras(record, option)
-            ]
-            text = module_source(record, target, functions)
+            refuse_general_functions(self.network, self._file)
+            text = module_source(self._record(wrt), target, self._extras(wrt, options))
             self._sources[key] = stamped(text.encode(), "python").decode()
         return self._sources[key]
 
@@ -75,10 +70,17 @@ class Model:
         return _imported(self.source(target, wrt=wrt, extras=extras), self.name)
 
     def derivation(
-        self, at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = (), brief: bool = False
+        self,
+        at: Mapping[str, ArrayLike] | None = None,
+        *,
+        wrt: Names = (),
+        extras: Names = (),
+        brief: bool = False,
     ) -> Document:
         """The derivation, with worked numbers if `at` gives values. It renders in Jupyter."""
-        return _load("printout.document").Document(self._record(_names(wrt)), at=at, brief=brief)
+        wrt = _names(wrt)
+        functions = self._extras(wrt, _options(extras))
+        return _load("printout.document").Document(self._record(wrt), at, brief, functions)
 
     def graph(
         self, format: str = "svg", at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = ()
@@ -124,10 +126,16 @@ class Model:
             self._records[wrt] = derive(self.network, wrt)
         return self._records[wrt]
 
+    def _extras(self, wrt: tuple[str, ...], options: tuple[str, ...]) -> list[Extra]:
+        record = self._record(wrt)
+        return [
+            item for option in options for item in _load("calculus.extras").extras(record, option)
+        ]
+
 
 def load(path_or_name: str | os.PathLike[str]) -> Model:
     """The model in a file, or a built-in one."""
-    return Model(load_network(path_or_name))
+    return Model(load_network(path_or_name), os.fspath(path_or_name))
 
 
 def parse(text: str, name: str = "model") -> Model:

@@ -9,15 +9,15 @@ from symgrad.codegen.sizes import sizes_in
 from symgrad.codegen.spelling import spell, spell_size, tidy
 from symgrad.codegen.wrapping import keyed, quoted
 from symgrad.graph import elementwise as ew
-from symgrad.graph.contraction import Contract
+from symgrad.graph.contraction import Contract, matmul
 from symgrad.graph.functions import absolute, sqrt
 from symgrad.graph.leaves import Step, Variable, name_of, unnamed
-from symgrad.graph.movement import Slice
+from symgrad.graph.movement import Slice, full, reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
 from symgrad.graph.reduction import Cumsum, Mean, Sum
 from symgrad.graph.separation import separate
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import rewrite, topological
 
 _OPPOSITE = {
     ew.less: ew.greater_equal,
@@ -89,18 +89,17 @@ def _quick_test(assertion: Assertion) -> str:
     """For one array between numbers, a test that needs its extremes alone."""
     if len(assertion.variables) != 1:
         return ""
-    subject, tests = assertion.variables[0], []
+    (subject,) = assertion.variables
+    array, tests = f"given[{quoted(_name(subject))}]", []
     for condition in assertion.conditions:
         limit = _limit(condition, {subject})
         if limit is None or limit.subject is not subject or not _is_number(limit.value):
             return ""
-        value, sign = spell(limit.value, {}), "<" if limit.is_strict else "<="
-        array = f"given[{quoted(_name(subject))}]"
-        tests.append(
-            f"_highest({array}) {sign} {value}"
-            if limit.is_upper
-            else f"_lowest({array}) {sign.replace('<', '>')} {value}"
-        )
+        sign = ("<" if limit.is_upper else ">") + ("" if limit.is_strict else "=")
+        extreme = f"{'_highest' if limit.is_upper else '_lowest'}({array})"
+        tests.append(f"{extreme if subject.shape else array} {sign} {spell(limit.value, {})}")
+    if sorted(tests) == [f"_highest({array}) <= 1", f"_lowest({array}) >= 0"]:
+        return f"_is_fraction({array})"
     return f"({' and '.join(tests)})"
 
 
@@ -113,7 +112,7 @@ def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: s
     """Code that is true where `condition` is false for some other reason than NaN or rounding."""
 
     def code(node: Node) -> str:
-        return f"({spell(node, names, rename)})"
+        return f"({spell(rewrite([node], _sum_as_product)[node], names, rename)})"
 
     def slack(a: Node, b: Node) -> str:
         if not any(_is_rounded(side) for side in (a, b)):
@@ -165,6 +164,15 @@ def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: s
     for part in topological([condition], stop=is_atom):
         known[part] = refuting(part)
     return known[condition][True]
+
+
+def _sum_as_product(node: Node) -> Node | None:
+    """NumPy sums a matrix's short rows up to 40 times more slowly than it multiplies by ones."""
+    if not isinstance(node.op, Sum) or node.args[0].ndim != 2 or len(node.op.axes) != 1:
+        return None
+    (matrix,), (axis,) = node.args, node.op.axes
+    ones = full([matrix.shape[axis]], 1)
+    return reshape(matmul(matrix, ones) if axis else matmul(ones, matrix), node.shape)
 
 
 def _is_rounded(node: Node) -> bool:

@@ -52,26 +52,23 @@ def init_params(network: Network, rename: Identifiers) -> dict[str, object]:
     }
 
 
-def forward_body(
-    derivation: Derivation, listing: Listing, entry: Entry, cached: Sequence[Statement]
-) -> list[str]:
+def forward_body(listing: Listing, entry: Entry, cached: Sequence[Statement]) -> list[str]:
     rename = listing.identifiers
-    values = [listing.result(node) for node in filter(None, [derivation.loss])] or [
-        listing.result(node) for node in derivation.outputs
-    ]
+    values = listing.outputs
     read = {item.node for item in cached}
     kept = [x for x in listing.forward if isinstance(x.node.op, Step) or x.node in read]
     cache = {_key(item, listing): item.identifier for item in kept}
     value = values[0] if len(values) == 1 else tupled(values)
     body = _commented(listing.forward)
     return [
-        f"cache = {keyed((name, rename(name)) for name in entry.arguments)}",
+        f"cache: Arrays = {keyed((name, rename(name)) for name in entry.arguments)}",
         f"given = {entry.signature().check}",
         *_taken([*body, value], entry),
         "",
         *body,
         "",
-        f"return {value}, cache | {keyed(cache.items())}",
+        f"cache |= {keyed(cache.items())}",
+        f"return {value}, cache",
     ]
 
 
@@ -81,7 +78,7 @@ def backward_body(
     """Also gives the statements of `forward` whose values it reads from the cache."""
     rename = listing.identifiers
     body = _commented(listing.backward)
-    results = keyed((key, listing.result(node)) for key, node in derivation.gradients.items())
+    results = keyed(listing.gradients.items())
     words = words_in("\n".join([*body, results]))
     cached = [item for item in listing.forward if item.identifier in words]
     recalled = [
@@ -93,7 +90,7 @@ def backward_body(
     settings = entry.arguments[len(entry.inputs) :]
     aliases = [(name, quoted(rename(name))) for name in settings if rename(name) != name]
     context = {
-        "keywords": "".join(f", {rename(name)}: float | None = None" for name in settings),
+        "keywords": "".join(f", {rename(name)}: Array = None" for name in settings),
         "aliases": keyed(aliases) if aliases else "",
         "check": entry.call(recalled),
         "lines": [
@@ -118,12 +115,15 @@ def _key(statement: Statement, listing: Listing) -> str:
 
 
 def _from_cache(cached: Sequence[Statement], listing: Listing) -> list[str]:
-    groups = [cached[start : start + 4] for start in range(0, len(cached), 4)]
-    return [
-        f"{', '.join(item.identifier for item in group)} = "
-        + ", ".join(f"cache[{quoted(_key(item, listing))}]" for item in group)
-        for group in groups
-    ]
+    """As many to a line as fit."""
+    lines: list[tuple[str, str]] = []
+    for item in cached:
+        target, value = item.identifier, f"cache[{quoted(_key(item, listing))}]"
+        if lines and len("".join([*lines[-1], target, value])) < WIDTH - 12:
+            targets, values = lines.pop()
+            target, value = f"{targets}, {target}", f"{values}, {value}"
+        lines.append((target, value))
+    return [f"{targets} = {values}" for targets, values in lines]
 
 
 def _taken(code: Iterable[str], entry: Entry, seeds: Sequence[Node] = ()) -> list[str]:

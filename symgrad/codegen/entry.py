@@ -79,7 +79,8 @@ class Entry:
         """What the template of the checking function needs."""
         rename = self.rename
         arrays = [item for item in self.items if item.shape]
-        floats = [item for item in self.params or self.inputs if item.role != "index"]
+        # The argument whose type is the working type.
+        floats = self.params or [item for item in arrays if item.role == "input"]
         leader = rename(max(floats, key=lambda item: bool(item.shape)).name) if floats else ""
         lengths = {size: rename(str(size)) for size in self.sizes.measured}
         tests = [f"len(params) == {len(self.params)}", "dtype in _FLOATS"]

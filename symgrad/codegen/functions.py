@@ -11,7 +11,7 @@ from symgrad.codegen.plumbing import words_in
 from symgrad.codegen.program import Program
 from symgrad.codegen.readable import Listing
 from symgrad.codegen.spelling import spell_size
-from symgrad.codegen.wrapping import keyed, quoted, tupled
+from symgrad.codegen.wrapping import keyed, listed, quoted, tupled
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node, show_shape
 
@@ -90,11 +90,11 @@ class Functions:
             "is_layer": derivation.loss is None,
             "init": init_params(network, self.rename),
             "signature": self.whole.signature(),
-            "forward": forward_body(derivation, self.listing, self.whole, cached),
+            "forward": forward_body(self.listing, self.whole, cached),
             "backward": backward,
             "seeds": keyed((name_of(x) or "", self._seed_shape(x)) for x in derivation.seeds),
             "value": values[0] if len(values) == 1 else tupled(values),
-            "results": tupled([*values, *gradients.values()]),
+            "results": listed([*values, *gradients.values()]),
             "gradients": keyed(gradients.items()),
             "gradient_call": self._call("value_and_grad"),
             "predict": outputs and outputs.signature(),

@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Container
 
 from symgrad.calculus.record import Derivation
 from symgrad.codegen.helpers import helper_sources
@@ -16,7 +16,7 @@ _BUILTINS = """
 """
 _OWN = """
     np special math numba njit prange os threading functools itertools Any Array Arrays
-    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten
+    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten direction batches
     _arguments _output_arguments _param_arguments _gradient _moved _Objective
     _AXES _PARAMS _INDICES _EXAMPLES _CAN_BATCH
 """
@@ -48,8 +48,11 @@ class Identifiers:
         self._given = {
             name: name for name in names if _identifier(name) == name and name not in self.taken
         }
+        seeds = [name_of(seed) or "" for seed in derivation.seeds]
+        if seeds == ["dout"]:
+            self._given["dout"] = "dout"
         self.taken |= set(self._given)
-        for name in names:
+        for name in [*names, *seeds]:
             self(name)
 
     def __call__(self, name: str) -> str:
@@ -64,7 +67,7 @@ class Identifiers:
         return identifier
 
 
-def unused(wish: str, taken: Iterable[str]) -> str:
+def unused(wish: str, taken: Container[str]) -> str:
     """`wish`, `wish_`, `wish_2`, `wish_3`, ...: the first that is free."""
     candidate, number = wish, 1
     while candidate in taken:

@@ -1,7 +1,7 @@
 """Assembles a generated module: the readable passes, the public functions and their plumbing."""
 
+import ast
 import importlib
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ from symgrad.calculus.record import Derivation, Extra
 from symgrad.codegen.functions import Functions
 from symgrad.codegen.helpers import helpers_for
 from symgrad.codegen.identifiers import Identifiers
-from symgrad.codegen.plumbing import plumbing_for, words_in
+from symgrad.codegen.plumbing import joined, plumbing_for, words_in
 from symgrad.codegen.program import Printed
 from symgrad.codegen.readable import Listing
 from symgrad.codegen.wrapping import docstring_lines, wrap_source
@@ -40,7 +40,6 @@ def module_source(
     network = derivation.network
     if target not in TARGETS:
         raise SymgradError(f"there is no target {target!r}; choose {' or '.join(TARGETS)}")
-    _refuse_general_functions(network)
     module = Functions(derivation, Listing(derivation, Identifiers(derivation)), extras)
     context = module.context()
     public = wrap_source(render("module/public.py.j2", **context))
@@ -58,7 +57,7 @@ def module_source(
         "helpers": [text.strip() for text in helpers],
         "tuned": printed.source.strip(),
         "private": private.strip(),
-        "plumbing": list(plumbing.values()),
+        "plumbing": joined(plumbing.values()),
     }
     body = render("module/body.py.j2", **sections)
     words = words_in(body)
@@ -67,21 +66,27 @@ def module_source(
         "module/module.py.j2",
         doc=docstring_lines(network.doc or f"The model {network.name}."),
         equations=docstring_lines(_equations(network), "    "),
-        exemptions=_exemptions(body, words),
+        has_ambiguous_names=bool(words & {"l", "I", "O"}),
         imports=_import_groups([*imports, *printed.imports]),
         body=body,
     )
 
 
-def _refuse_general_functions(network: Network) -> None:
+def refuse_general_functions(network: Network, file: str) -> None:
+    """A module needs every function's body."""
     for function in filter(None, map(function_of, topological(network.steps))):
-        if function.general_order is not None:
-            name = function.name
-            raise ModelError(
-                f"{name} is a general function, which can be derived but not computed",
-                f"Give it a body, such as `def {name}(z): return tanh(z)`.",
-                file=network.name,
-            )
+        if function.general_order is None:
+            continue
+        name, definitions = function.name, ast.walk(network.tree)
+        place = next(x for x in definitions if isinstance(x, ast.FunctionDef) and x.name == name)
+        raise ModelError(
+            f"{name} is a general function, which can be derived but not computed",
+            f"Give it a body, such as `def {name}(z): return tanh(z)`.",
+            file=file,
+            line=place.lineno,
+            column=place.col_offset + 1,
+            source_line=network.text.split("\n")[place.lineno - 1],
+        )
 
 
 def _equations(network: Network) -> str:
@@ -92,14 +97,6 @@ def _equations(network: Network) -> str:
         if all(other.lineno > (docstring.end_lineno or 0) for other in network.tree.body[1:]):
             del lines[docstring.lineno - 1 : docstring.end_lineno]
     return "\n".join(lines).strip()
-
-
-def _exemptions(body: str, words: set[str]) -> list[str]:
-    """The lint rules that the model's own names would trip."""
-    capital_compared = re.search(
-        r"\b[A-Z]\w*(\.\w+)* (<|<=|>|>=|==|!=) [^\d-]|\d (<|>|=|!)=? ", body
-    )
-    return ["E741"] * bool(words & {"l", "I", "O"}) + ["SIM300"] * bool(capital_compared)
 
 
 def _import_groups(lines: Iterable[str]) -> list[list[str]]:

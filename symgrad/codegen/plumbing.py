@@ -1,6 +1,7 @@
 """The model-independent definitions of generated modules, of which each gets those it uses."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from symgrad.templating import render
@@ -29,6 +30,14 @@ def plumbing_for(code: str) -> dict[str, str]:
         needed |= fresh
         pending += [sources[name] for name in fresh]
     return {name: source for name, source in sources.items() if name in needed}
+
+
+def joined(definitions: Iterable[str]) -> str:
+    """Constants first, then the classes and functions."""
+    blocks = list(definitions)
+    constants = [block for block in blocks if re.match(r"\w+ = ", block)]
+    others = [block for block in blocks if block not in constants]
+    return "\n\n\n".join(["\n".join(constants), *others])
 
 
 def words_in(code: str) -> set[str]:

@@ -1,22 +1,32 @@
 """The statements of `forward` and `backward`: one for each named step of the derivation."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from symgrad.calculus.record import Derivation
 from symgrad.codegen.identifiers import Identifiers
 from symgrad.codegen.spelling import spell, spell_size
 from symgrad.graph import elementwise as ew
+from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Constant, Step, Variable, name_of
 from symgrad.graph.movement import Broadcast
-from symgrad.graph.node import Node, show_shape
-from symgrad.graph.traverse import topological
+from symgrad.graph.node import Node, Size, show_shape
+from symgrad.graph.traverse import topological, users
 
-# An expression's weight counts its arithmetic as 1, and a function or a product as several.
-_ELEMENTARY, _COSTLY = 3, 5
-# The weight from which a shared expression gets a name, and from which any expression does.
-_REPEAT_LIMIT, _LINE_LIMIT = 4, 60
-_WORDS = {ew.add: "plus", ew.sub: "minus", ew.mul: "times", ew.div: "over", ew.power: "to_the"}
+# An expression's weight counts arithmetic as 1, a function as 3, and a product or a sum as more.
+_ELEMENTARY, _COSTLY = 3, 12
+# The weight from which an expression gets a name: if one pass uses it twice, if `backward` would
+# compute it again, and in any case.
+_REPEATED, _RECOMPUTED, _LONGEST = 5, _COSTLY, 80
+_WORDS = {
+    "add": "plus",
+    "sub": "minus",
+    "mul": "times",
+    "div": "over",
+    "power": "to",
+    "contract": "dot",
+}
 
 
 @dataclass(frozen=True)
@@ -37,89 +47,98 @@ class Listing:
     def __init__(self, derivation: Derivation, identifiers: Identifiers) -> None:
         self.identifiers = identifiers
         steps = [step.shipped for step in derivation.forward]
-        forward = topological([*steps, *derivation.outputs, *filter(None, [derivation.loss])])
+        roots = [*steps, *derivation.outputs, *filter(None, [derivation.loss])]
         results = list(derivation.gradients.values())
-        order = topological([*forward, *(step.gradient for step in derivation.backward), *results])
+        backward = [*(step.gradient for step in derivation.backward), *results]
+        forward = topological(roots)
+        computed = set(forward)
         self.names: dict[Node, str] = {}
-        self._name(order, results)
-        self.forward = self._statements(order[: len(forward)])
-        self.backward = self._statements(order[len(forward) :])
-        self._shared = set(forward)
+        self._claimed: set[str] = set()
+        self._parts: Counter[str] = Counter()
+        self.forward = self._statements(
+            roots, wanted=set(topological(backward, computed.__contains__))
+        )
+        self.backward = self._statements(backward, wanted=set())
+        self.outputs = self._owned([derivation.loss] if derivation.loss else derivation.outputs, ())
+        owned = self._owned(results, forward)
+        self.gradients = dict(zip(derivation.gradients, owned, strict=True))
 
-    def expression(self, node: Node) -> str:
-        return self.names.get(node) or spell(node, self.names, self.identifiers)
+    def _owned(self, results: Sequence[Node], others: Iterable[Node]) -> list[str]:
+        """Expressions for `results` that share no memory with arguments, `others` or each other."""
+        held, expressions = set(others), []
+        for node in results:
+            code = self.names.get(node) or spell(node, self.names, self.identifiers)
+            source, is_read_only = node, False
+            while _may_be_view(source) and not ew.is_static(source.args[0]):
+                is_read_only |= isinstance(source.op, Broadcast | Diagonal)
+                source = source.args[0]
+            if ew.is_static(node):
+                code = f"dtype({code})"
+            elif node.shape and (is_read_only or source in held or isinstance(source.op, Variable)):
+                code = f"np.array({code})"
+            held.add(source)
+            expressions.append(code)
+        return expressions
 
-    def result(self, node: Node) -> str:
-        """An expression for `node` in memory of its own, which no later result may share."""
-        code = self.expression(node)
-        if not node.shape:
-            return f"dtype({code})" if ew.is_static(node) or node.kind != "float" else code
-        source, is_fresh = node, True
-        while _may_be_view(source) and source.args[0].shape:
-            is_fresh &= isinstance(source.op, Step) or not isinstance(source.op, Broadcast)
-            source = source.args[0]
-        is_fresh &= not (_may_be_view(source) and not ew.is_static(source.args[0]))
-        is_fresh &= not isinstance(source.op, Variable)
-        is_fresh &= node in self._shared or source not in self._shared
-        is_fresh &= source not in self._returned
-        self._returned.add(source)
-        return code if is_fresh else f"np.array({code})"
-
-    def _name(self, order: list[Node], results: list[Node]) -> None:
-        self._returned: set[Node] = set()
-        uses = Counter([*results, *(arg for node in order for arg in node.args)])
+    def _statements(self, roots: list[Node], wanted: set[Node]) -> list[Statement]:
+        """One pass. `wanted` are the values that a later pass needs."""
+        order = topological(roots, stop=self.names.__contains__)
+        order = [node for node in order if node not in self.names]
+        readers = users(order)
         owners: dict[Node, str] = {}
         for node in reversed(order):
             owners.update(dict.fromkeys(node.args, name_of(node) or owners.get(node, "result")))
+        returned = Counter(roots)
         weights: dict[Node, int] = {}
-        claimed: set[str] = set()
+        statements = []
         for node in order:
-            name = name_of(node)
-            weight = _weight(node) + sum(weights[arg] for arg in node.args)
-            is_whole_step = uses[node] == 1 and weight < 2 * _LINE_LIMIT
-            if name is not None:
-                give = self.identifiers.fresh if name in claimed else self.identifiers
+            weights[node] = _weight(node) + sum(weights.get(arg, 0) for arg in node.args)
+            is_repeated = len(readers[node]) + returned[node] > 1 and not ew.is_static(node)
+            limit = _REPEATED if is_repeated else _RECOMPUTED if node in wanted else _LONGEST
+            is_whole_step = bool(readers[node]) and isinstance(readers[node][0].op, Step)
+            if name := name_of(node):
+                give = self.identifiers.fresh if name in self._claimed else self.identifiers
                 self.names[node] = give(name)
-                claimed.add(name)
-            elif weight >= (_REPEAT_LIMIT if uses[node] > 1 else _LINE_LIMIT) and not is_whole_step:
-                wish = self._description(node) or f"{owners.get(node, 'result')}_term"
-                self.names[node] = self.identifiers.fresh(wish)
-            weights[node] = 0 if node in self.names else weight
-        # A step's own value needs no second name.
-        for node in order:
-            if isinstance(node.op, Step) and name_of(node.args[0]) is None:
-                self.names.setdefault(node.args[0], "")
-        self.names = {node: name for node, name in self.names.items() if name}
+                self._claimed.add(name)
+            elif weights[node] >= limit and not is_whole_step:
+                self.names[node] = self._invented(node, owners.get(node, "result"))
+            else:
+                continue
+            weights[node] = 0
+            if not isinstance(node.op, Variable):
+                value = spell(node, self.names, self.identifiers)
+                shape = show_shape(node.shape, self._size) if node.shape else "scalar"
+                statements.append(Statement(node, self.names[node], value, shape))
+            # Later uses of a step's whole value go by the step's name.
+            if isinstance(node.op, Step) and weights.get(node.args[0], 0) >= _REPEATED:
+                self.names[node.args[0]], weights[node.args[0]] = self.names[node], 0
+        return statements
 
-    def _description(self, node: Node) -> str:
-        """A name that says what `node` is, if it is near enough to named values to have one."""
-        parts = topological([node], stop=self.names.__contains__)
-        operands = [self.names[part] for part in parts if part in self.names]
+    def _invented(self, node: Node, owner: str) -> str:
+        """A name that says what `node` is, or else which step it is a part of."""
         function = ew.function_of(node)
-        if not 1 <= len(operands) <= 2 or sum(map(len, operands)) > 20:
-            return ""
-        if function in _WORDS:
-            is_plain = len(operands) == 2 and all(arg in self.names for arg in node.args)
-            return f"_{_WORDS[function]}_".join(operands) if is_plain else ""
         operation = function.name if function else type(node.op).__name__.lower()
-        if operation == "contract":
-            return "_dot_".join(operands * (3 - len(operands)))
-        return "" if function is ew.neg or _may_be_view(node) else "_".join([operation, *operands])
-
-    def _statements(self, nodes: list[Node]) -> list[Statement]:
-        def size(length: object) -> str:
-            return spell_size(length, self.identifiers)
-
-        return [
-            Statement(
-                node,
-                self.names[node],
-                spell(node, self.names, self.identifiers),
-                show_shape(node.shape, size) if node.shape else "scalar",
-            )
-            for node in nodes
-            if node in self.names and not isinstance(node.op, Variable)
+        sources = [
+            arg.args[0] if arg.op.is_view and arg not in self.names else arg for arg in node.args
         ]
+        operands = [self.names.get(source, "") for source in sources]
+        infix = _WORDS.get(operation)
+        if operands and all(operands) and len("".join(operands)) <= 16 and not _may_be_view(node):
+            wish = f"_{infix}_".join(operands) if infix else "_".join([operation, *operands])
+        else:
+            is_telling = not (infix or _may_be_view(node) or operation == "neg")
+            wish = f"{owner}_{operation if is_telling else 'term'}"
+        self._parts[wish] += 1
+        return self.identifiers.fresh(
+            f"{wish}_{self._parts[wish]}" if self._parts[wish] > 1 else wish
+        )
+
+    def _size(self, length: Size) -> str:
+        return (
+            self.identifiers(length.name)
+            if length.is_Symbol
+            else spell_size(length, self.identifiers)
+        )
 
 
 def _may_be_view(node: Node) -> bool:
@@ -130,9 +149,13 @@ def _weight(node: Node) -> int:
     function = ew.function_of(node)
     if isinstance(node.op, Constant | Variable | Step):
         return 0
-    if node.op.is_view or (function and (function.family != "real" or function.spelling)):
+    if (
+        node.op.is_view
+        or not node.args
+        or (function and (function.family != "real" or function.spelling))
+    ):
         return 1
-    return _ELEMENTARY if function else _COSTLY
+    return _ELEMENTARY if function or node.op.moves else _COSTLY
 
 
 def code_lines(derivation: Derivation) -> dict[str, list[str]]:

@@ -99,11 +99,13 @@ def wrap_statement(line: str) -> list[str]:
         return _expression(indent, f"{first} ", code[len(first) : -1].strip(), ":", bare=True)
     if first in ("return", "raise"):
         return _expression(indent, f"{first} ", code[len(first) :].strip(), "", bare=True)
-    signs = [start + len(text) for text, start in tokens if text in ("=", "+=", "-=", "*=", "/=")]
+    signs = [
+        start + len(text) for text, start in tokens if text in ("=", "|=", "+=", "-=", "*=", "/=")
+    ]
     if not signs:
         return _expression(indent, "", code, "", bare=True)
     head, value, before = code[: signs[0]] + " ", code[signs[0] :].strip(), []
-    if "," in head and _width(indent + head) > WIDTH // 2:
+    if "," in head and _width(indent + head) > WIDTH - 16:
         before = _bracketed(indent, "(", head.rstrip("= "), "")[:-1]
         head = ") = "
     return before + _expression(indent, head, value, "", bare=True)
@@ -140,7 +142,7 @@ def _filled(indent: str, pieces: list[tuple[str, str]], tail: str) -> list[str]:
     is_open = False
     for number, (code, comma) in enumerate(pieces, 1):
         end = comma + (tail if number == len(pieces) else "")
-        is_short = bool(comma) and len(code) < 24 and not _ANNOTATED.match(code)
+        is_short = bool(comma) and len(code) < WIDTH // 2 and not _ANNOTATED.match(code)
         if is_open and is_short and _fits(f"{lines[-1]} {code}{end}"):
             lines[-1] += f" {code}{end}"
         else:
