@@ -33,12 +33,18 @@ def layered_text(
     """`layers` are the default sizes, from the input to the output. Examples are columns."""
     _check(layers, activation, loss)
     depth = len(layers) - 1
-    sizes = ["n_x", *(f"n_{layer}" for layer in range(1, depth)), "n_y"]
+    sizes = ["n_x", *(f"n_{layer}" for layer in range(1, depth))]
+    # A literal 1 lets the labels be passed as a plain vector.
+    sizes.append("1" if layers[-1] == 1 else "n_y")
     asserts, output, example_loss = LOSSES[loss]
     hidden = f"{activation} hidden layers and " if depth > 1 else ""
     lines = [f'"""A {depth}-layer network with {hidden}{loss.replace("_", " ")}."""']
-    lines += [f"{size}: size = {number}" for size, number in zip(sizes, layers, strict=True)]
-    lines += ["X: input[n_x, m]", "Y: input[n_y, m]"]
+    lines += [
+        f"{size}: size = {number}"
+        for size, number in zip(sizes, layers, strict=True)
+        if size != "1"
+    ]
+    lines += ["X: input[n_x, m]", f"Y: input[{sizes[-1]}, m]"]
     for layer in range(1, depth + 1):
         rows, columns = sizes[layer], sizes[layer - 1]
         gain = ACTIVATIONS[activation] if layer < depth else 1
@@ -55,7 +61,9 @@ def layered_text(
     lines += [
         f"A{depth}: output = {output.format(**names)}",
         f"L = {example_loss.format(**names)}",
-        "J: loss = mean(L)" if loss == "softmax_cross_entropy" else "J: loss = sum(L) / m",
+        "J: loss = mean(L)"
+        if loss == "softmax_cross_entropy" or layers[-1] == 1
+        else "J: loss = sum(L) / m",
     ]
     return "\n".join(lines) + "\n"
 

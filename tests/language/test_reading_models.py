@@ -233,3 +233,7 @@ def test_a_layered_network(activation, loss):
     assert [item.name for item in network.declarations] == "X Y W1 b1 W2 b2 W3 b3".split()  # noqa: SIM905
     assert network.sizes == {"n_x": 6, "n_1": 5, "n_2": 4, "n_y": 3, "m": None}
     assert function_of(network.steps[1].args[0]).name == activation
+
+
+def test_a_single_output_unit_is_a_literal_one():
+    assert read(layered_text([6, 1])).outputs[0].shape[0] == 1
