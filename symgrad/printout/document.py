@@ -11,14 +11,16 @@ from symgrad.calculus.record import ChainStep, Derivation, Extra
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
 from symgrad.printout import narrative, programs
-from symgrad.printout.backward import BackwardPass, scale_note
+from symgrad.printout.backward import BackwardPass
 from symgrad.printout.blocks import Block, Heading, say
+from symgrad.printout.closed_forms import ClosedForms
 from symgrad.printout.equations import Equations
 from symgrad.printout.escaping import printable
 from symgrad.printout.formats import FORMATS, Text
 from symgrad.printout.notation import Notation
 from symgrad.printout.picture import dot_source
 from symgrad.printout.point import point_at
+from symgrad.printout.reasons import Reasons
 from symgrad.printout.worked import worked_section
 from symgrad.templating import render
 
@@ -61,10 +63,12 @@ class Document:
             blocks += narrative.stability_section(derivation, equations)
             blocks += BackwardPass(derivation, self._steps, equations).blocks()
             blocks += narrative.update_section(derivation, notation)
+        for extra in self._extras:
+            blocks += ClosedForms(derivation, equations).blocks(extra)
         if self._point:
             blocks += worked_section(derivation, self._steps, self._point, equations)
         blocks += [Heading(("Summary",)), *narrative.summary_section(derivation, notation)]
-        if self._brief and (note := scale_note(derivation, self._steps, notation)):
+        if self._brief and (note := Reasons(derivation, self._steps, notation).scale_note()):
             blocks.append(say("{}", note))
         return blocks
 

@@ -1,29 +1,27 @@
 """Turns nodes into equations: picks matrix or index notation, and abbreviates what is too long."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
+from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Step
 from symgrad.graph.movement import Reshape
-from symgrad.graph.node import Node, make
+from symgrad.graph.node import Node, Shape, make, padded
 from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
 from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import Equation
-from symgrad.printout.notation import (
-    Indices,
-    Notation,
-    is_matrix_product,
-    is_named,
-    long_axes,
-    only_adds_unit_axes,
-)
+from symgrad.printout.indices import Indices, is_named, long_axes, only_adds_unit_axes
+from symgrad.printout.notation import Notation, is_matrix_product, weighted_square
 from symgrad.printout.typeset import Math
 
 # In nodes, counted as printed: a part used twice gets a name from the first, any from the second.
 _LONG_IF_SHARED, _TOO_LONG = 12, 80
+# A side that is no node, such as a derivative, given the indices of its equation.
+Side = Callable[[Indices], Math]
 
 
 class Form(Enum):
@@ -47,11 +45,16 @@ class Equations:
         self,
         nodes: Sequence[Node],
         form: Form = Form.ARRAYS,
-        between: Callable[[Indices], list[Math]] = lambda indices: [],
+        left: Side | None = None,
+        second: Side | None = None,
+        shape: Shape | None = None,
     ) -> list[Equation]:
-        """`nodes` set equal, then any new abbreviations. `between` adds sides after the first."""
+        """`nodes` set equal, then any new abbreviations.
+
+        `left` and `second` are further sides, whose indices run over `shape`.
+        """
         short = [self.shortened(node) for node in nodes]
-        return [self._equation(short, form, between), *self.definitions()]
+        return [self._equation(short, form, left, second, shape), *self.definitions()]
 
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
         return self.write([step, step.args[0]], form)
@@ -68,28 +71,40 @@ class Equations:
         self,
         nodes: Sequence[Node],
         form: Form,
-        between: Callable[[Indices], list[Math]] = lambda indices: [],
+        left: Side | None = None,
+        second: Side | None = None,
+        shape: Shape | None = None,
     ) -> Equation:
         notation = self.notation
-        shape = max((node.shape for node in nodes), key=lambda s: (len(long_axes(s)), len(s)))
+        shape = shape or max((x.shape for x in nodes), key=lambda s: (len(long_axes(s)), len(s)))
         if any(map(self.needs_indices, nodes)):
             form = Form.ENTRY
         example = notation.example_axis(shape)
         axes = [example] if form is Form.EXAMPLE and example is not None else []
         with notation.indexing(shape, None if form is Form.ENTRY else axes) as indices:
             write = notation.entry if form is Form.ENTRY else notation.at
-            first, *rest = (write(node, indices) for node in nodes)
-            sides = {side.latex: side for side in [first, *between(indices), *rest]}
-        return Equation(tuple(sides.values()), tuple(nodes))
+            sides = [write(node, indices) for node in nodes]
+            first = left(indices) if left else sides.pop(0)
+            sides = [second(indices), *sides] if second else sides
+        # A side that the next one only reorders says nothing.
+        kept = [a for a, b in pairwise(sides) if _letters(a) != _letters(b)] + sides[-1:]
+        distinct = {side.latex: side for side in [first, *kept]}
+        return Equation(tuple(distinct.values()), tuple(nodes))
 
     def needs_indices(self, root: Node) -> bool:
         """Whether matrix notation would leave the reader guessing which axis is which."""
-        for node in topological([root], stop=is_named):
+        for node in topological([root], stop=lambda x: is_named(x) or bool(weighted_square(x))):
             op = node.op
+            if (square := weighted_square(node)) and self.needs_indices(square[1]):
+                return True
             if node.ndim > 2 or isinstance(op, _BY_POSITION):
                 return True
             if isinstance(op, Contract) and not is_matrix_product(node):
                 return True
+            if isinstance(op, Reduce) and long_axes(node.shape):
+                summed = {node.args[0].shape[axis] for axis in op.axes}
+                if not summed <= {1, self.notation.examples}:
+                    return True
             is_softmax = isinstance(op, AlongAxes) and not isinstance(op, Reduce)
             if is_softmax and not self.notation.runs_over_one_example(node):
                 return True
@@ -128,8 +143,14 @@ class Equations:
 _BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal)
 
 
+def _letters(x: Math) -> list[str]:
+    return sorted(re.sub(r"[ ()·]", "", x.text))
+
+
 def _is_turned(operand: Node, user: Node) -> bool:
     """A vector that gets a new axis in order to stretch along it, as in `x[:, None] - x`."""
     if not isinstance(operand.op, Reshape) or not only_adds_unit_axes(operand):
         return False
-    return bool(long_axes(operand.shape)) and operand.shape != user.shape
+    ndim = max(operand.ndim, operand.args[0].ndim)
+    is_moved = padded(operand.shape, ndim) != padded(operand.args[0].shape, ndim)
+    return is_moved and operand.shape != user.shape

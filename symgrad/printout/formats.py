@@ -1,6 +1,7 @@
 """The formats. Each says how spans and equations look; its template gives the page's structure."""
 
 import html
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -93,8 +94,8 @@ class Latex(Format):
 
     def __init__(self, fragment: bool = False) -> None:
         super().__init__(fragment)
-        # A 4:3 Beamer frame is 28 em wide, and the document's page 41.
-        self.room = 26.5 if fragment else 39
+        # A 4:3 Beamer frame is 28 em wide, and the document's page 39 after the indent.
+        self.room = 26.5 if fragment else 37.5
 
     def text(self, text: str) -> str:
         return escaping.latex_text(printable(text))
@@ -138,6 +139,15 @@ class Markdown(Format):
         return formulas, statements.replace("|", r"\|")
 
 
+# Where browsers would space or place a sign otherwise than TeX does.
+_FOR_MATHML = [
+    (r"-(?! )", r"\\text{−}"),
+    (r" := ", r"\\;\\text{:=}\\;"),
+    (r" \\odot ", r"\\,\\odot\\,"),
+    (r"\\sum_", r"\\sum\\limits_"),
+]
+
+
 class Html(Format):
     template, room = "html/document.html.j2", 42
 
@@ -158,7 +168,10 @@ class Html(Format):
     def math(self, x: Math, style: str = "") -> str:
         if not x.pieces:
             return ""
-        mathml = self._convert(x.latex)
+        latex = x.latex
+        for pattern, replacement in _FOR_MATHML:
+            latex = re.sub(pattern, replacement, latex)
+        mathml = self._convert(latex).replace(" minsize=", ' lspace="0" rspace="0" minsize=')
         return mathml.replace(' xmlns="http://www.w3.org/1998/Math/MathML" display="inline"', style)
 
     def displayed(self, x: Math) -> str:

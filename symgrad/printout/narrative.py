@@ -25,6 +25,7 @@ from symgrad.printout.blocks import (
 )
 from symgrad.printout.equations import Equations, Form
 from symgrad.printout.glossary import glossary
+from symgrad.printout.indices import is_named
 from symgrad.printout.notation import Notation
 
 _ROLES = {"input": "input", "index": "integer input", "param": "parameter", "const": "setting"}
@@ -85,7 +86,7 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
         notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
     elif any(node.shape for node in nodes):
         notes.append(prose("{} multiplies entry by entry. ", ts.atom("⊙", r"\odot")))
-    if any(node.kind == "int" and node.shape for node in nodes):
+    if notation.counts_from_zero:
         notes.append(prose("Labels and positions count from 0, and examples from 1. "))
     return [say("{}" * len(notes), *notes)] if notes else []
 
@@ -94,15 +95,15 @@ def forward_section(derivation: Derivation, equations: Equations) -> list[Block]
     network, notation = derivation.network, equations.notation
     whole = [line for step in network.steps for line in equations.define(step)]
     blocks: list[Block] = [Heading(("Forward pass",))]
-    one_by_one = [
-        step
-        for step in network.steps
-        if notation.example_axis(step.shape) is not None
-        and not equations.needs_indices(equations.shortened(step.args[0]))
-    ]
-    if one_by_one and not any(step.ndim > 2 for step in network.steps):
+    one_by_one = [step for step in network.steps if notation.example_axis(step.shape) is not None]
+    inside = {node for step in one_by_one for node in topological(step.args, stop=is_named)}
+    # Batch norm has no story for one example, and index notation tells it already.
+    if one_by_one and not inside & (set(network.steps) - set(one_by_one)):
         single = [line for step in one_by_one for line in equations.define(step, Form.EXAMPLE)]
-        blocks += [say("For one example:"), Display(single), say("For all the examples at once:")]
+        in_indices = {line.sides for line in whole}
+        if 2 * sum(line.sides in in_indices for line in single) < len(single):
+            blocks += [say("For one example:"), Display(single)]
+            blocks.append(say("For all the examples at once:"))
     blocks.append(Display(whole))
     if definitions := glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
@@ -126,18 +127,16 @@ def stability_section(derivation: Derivation, equations: Equations) -> list[Bloc
 
 
 def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
-    blocks: list[Block] = []
-    name = equations.notation.whole(step.written)
+    by_reason: dict[Prose, list[Equation]] = {}
     for rewrite in step.rewrites:
         lines = equations.write([rewrite.before, rewrite.after])
         if len(lines[0].sides) > 1:
-            blocks += [
-                say("In {}, {}{}:", name, rewrite.rule, given(rewrite.facts)),
-                Display(lines),
-            ]
-    if blocks:
-        blocks += [say("So the code computes"), Display(equations.define(step.shipped))]
-    return blocks
+            reason = prose("{}{}:", rewrite.rule.removesuffix("."), given(rewrite.facts))
+            by_reason.setdefault(reason, []).extend(lines)
+    blocks = [x for why, lines in by_reason.items() for x in (Paragraph(why), Display(lines))]
+    if not blocks:
+        return []
+    return [*blocks, say("So the code computes"), Display(equations.define(step.shipped))]
 
 
 def given(facts: Sequence[str]) -> Prose:

@@ -5,44 +5,33 @@ names. Expressions come here abbreviated, so the recursion is shallow.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, count
+from functools import reduce
 
 from symgrad.codegen.spelling import spell_size
 from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import mul
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
-from symgrad.graph.leaves import Arange, Constant, Eye, Table, name_of
+from symgrad.graph.leaves import Arange, Constant, Eye, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Shape, Size
+from symgrad.graph.node import Node, Size, padded
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
-from symgrad.graph.traverse import topological
 from symgrad.printout import typeset as ts
-from symgrad.printout.numbers import array_math, number_math
-from symgrad.printout.operators import Operators, indicator, relation
-from symgrad.printout.symbols import Symbol, Symbols
+from symgrad.printout.indices import (
+    Indexing,
+    Indices,
+    fitted,
+    is_array,
+    is_named,
+    long_axes,
+    only_adds_unit_axes,
+)
+from symgrad.printout.numbers import array_math
+from symgrad.printout.operators import Operators, factors_of, indicator, relation
 from symgrad.printout.typeset import Level, Math
-
-# One item for each axis. None leaves the axis whole; an axis of length 1 always has None.
-Indices = tuple[Math | None, ...]
-_INDEX_LETTERS = "ijklprstuvhn"
-
-
-def is_named(node: Node) -> bool:
-    return name_of(node) is not None
-
-
-def long_axes(shape: Shape) -> list[int]:
-    return [axis for axis, size in enumerate(shape) if size != 1]
-
-
-def only_adds_unit_axes(node: Node) -> bool:
-    """A reshape that leaves every axis longer than 1 as it is."""
-    old, new = ([size for size in x.shape if size != 1] for x in (node.args[0], node))
-    return isinstance(node.op, Reshape) and old == new
 
 
 def is_matrix_product(node: Node) -> bool:
@@ -51,28 +40,31 @@ def is_matrix_product(node: Node) -> bool:
     return is_flat and not node.op.shared and len(node.op.summed) <= 1
 
 
-def fitted(node: Node, indices: Indices) -> Indices:
-    """The indices of an operand that broadcasts to an array with these."""
-    own = ((None,) * node.ndim + indices)[len(indices) :]
-    return tuple(None if size == 1 else index for size, index in zip(node.shape, own, strict=True))
+def weighted_square(node: Node) -> tuple[Node, Node] | None:
+    """X and s, if `node` is X diag(s) Xᵀ or Xᵀ diag(s) X."""
+    op = node.op
+    if not isinstance(op, Contract) or not is_matrix_product(node) or node.ndim != 2:
+        return None
+    a, b = node.args
+    for plain, scaled, labels in [(a, b, op.right), (b, a, op.left)]:
+        others = [factor for factor in factors_of(scaled) if factor is not plain]
+        if others and len(factors_of(scaled)) == len(others) + 1 and plain.ndim == 2:
+            weights = reduce(mul, others)
+            if tuple(labels[axis] for axis in long_axes(padded(weights.shape, 2))) == op.summed:
+                return plain, weights
+    return None
 
 
-def is_array(node: Node, indices: Indices) -> bool:
-    return any(indices[axis] is None for axis in long_axes(node.shape))
+def _before_unit_axes(node: Node) -> Node:
+    return node.args[0] if isinstance(node.op, Reshape) and only_adds_unit_axes(node) else node
 
 
-class Notation:
+class Notation(Indexing):
     """The formulas of one model."""
 
     def __init__(self, network: Network) -> None:
-        self.symbols = Symbols(network)
-        self.examples = network.examples
+        super().__init__(network)
         self.operators = Operators(self.symbols)
-        # Labels and positions count from 0, so beside them a sum must not run from 1.
-        self._counts_from_one = not any(
-            node.kind == "int" and node.shape for node in topological(network.steps)
-        )
-        self._in_scope: list[Math] = []
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
 
@@ -93,51 +85,6 @@ class Notation:
         self._values = {}
         return result
 
-    def size(self, value: Size) -> Math:
-        return number_math(value, self.symbols)
-
-    def shape(self, shape: Shape) -> Math:
-        if not shape:
-            return ts.word("scalar")
-        return ts.bracketed(ts.joined(ts.COMMA, map(self.size, shape)))
-
-    def example_axis(self, shape: Shape) -> int | None:
-        axes = [axis for axis, size in enumerate(shape) if size == self.examples]
-        return axes[0] if len(axes) == 1 else None
-
-    def position(self, node: Node, axis: int, offset: int) -> Math:
-        """The index of the entry that lies `offset` places from the first."""
-        return ts.decimal(offset + (self._counts_from_one or node.shape[axis] == self.examples))
-
-    @contextmanager
-    def indexing(self, shape: Shape, axes: Sequence[int] | None = None) -> Iterator[Indices]:
-        """Fresh indices for `axes`, or for all, that nothing else takes meanwhile."""
-        depth, indices = len(self._in_scope), []
-        for axis, size in enumerate(shape):
-            wanted = size != 1 and (axes is None or axis in axes)
-            indices.append(self._fresh_index(size) if wanted else None)
-        yield tuple(indices)
-        del self._in_scope[depth:]
-
-    def _fresh_index(self, size: Size) -> Math:
-        letters = _INDEX_LETTERS[self.examples is not None and size != self.examples :]
-        numbered = (self.symbols.named(f"i_{n}").at() for n in count(1))
-        options = chain(map(ts.atom, letters), numbered)
-        index = next(x for x in options if x not in self._in_scope and self.symbols.is_free(x))
-        self._in_scope.append(index)
-        return index
-
-    def summed(self, shape: Shape, indices: Indices, body: Math) -> Math:
-        """The sum of `body` over the given indices."""
-        pairs = [(size, index) for size, index in zip(shape, indices, strict=True) if index]
-        others = [pair for pair in pairs if pair[0] != self.examples]
-        for group in [others, *([pair] for pair in pairs if pair not in others)]:
-            if group:
-                has_limits = len(group) == 1 and (self._counts_from_one or group is not others)
-                limit = self.size(group[0][0]) if has_limits else None
-                body = ts.over_index(ts.sum_sign([index for _, index in group], limit), body)
-        return body
-
     def at(self, node: Node, indices: Indices) -> Math:
         indices = fitted(node, indices)
         if node in self._values:
@@ -153,20 +100,6 @@ class Notation:
             node, lambda x: self.at(x, indices), lambda x: is_array(x, fitted(x, indices))
         )
         return special or self._of_whole(self._generic(node), node, indices)
-
-    def _indexed(self, symbol: Symbol, node: Node, indices: Indices) -> Math:
-        axis = self.example_axis(node.shape)
-        example = None if axis is None else indices[axis]
-        below = [indices[i] for i in long_axes(node.shape) if not (example and i == axis)]
-        colon = ts.atom(":", "{:}", 0.3)
-        return symbol.at([index or colon for index in below] if any(below) else [], example)
-
-    def _of_whole(self, whole: Math, node: Node, indices: Indices) -> Math:
-        """Indices that cannot travel further down stand outside."""
-        if not any(indices):
-            return whole
-        base = ts.bracketed(whole) if whole.raised else ts.at_least(Level.ATOM, whole)
-        return self._indexed(Symbol(base), node, indices)
 
     def _generic(self, node: Node) -> Math:
         """Any operation as a function, named after its class."""
@@ -257,7 +190,7 @@ class Notation:
         if is_matrix_product(node) and (
             is_array(node, indices) or (by_example and not self._expands_products)
         ):
-            return self._matrix_product(op, operands, known)
+            return self._matrix_product(node, operands, known)
         if is_array(node, indices):
             return None
         sizes = tuple(op.sizes(node.args)[label] for label in op.summed)
@@ -268,18 +201,29 @@ class Notation:
 
     def _matrix_product(
         self,
-        op: Contract,
+        node: Node,
         operands: list[tuple[Node, tuple[int, ...]]],
         known: Mapping[int, Math | None],
     ) -> Math:
+        op = node.op
+        assert isinstance(op, Contract)
         matmul = op.as_matmul()
         if matmul[0] if matmul else op.out[0] in op.right:
             operands.reverse()
         turns = [order == (1, 0) for order in matmul[1:]] if matmul else [False, True]
         turns[0] |= not op.out
+        if (square := weighted_square(node)) and not any(known.values()):
+            plain, weights = map(self.whole, square)
+            first, last = (ts.transposed(plain) if turn else plain for turn in turns)
+            return ts.product(ts.product(first, ts.call(ts.word("diag"), [weights])), last)
         factors = []
-        for (x, own), turn in zip(operands, turns, strict=True):
-            indices = tuple(known.get(label) for label in own)
+        for position, ((x, own), turn) in enumerate(zip(operands, turns, strict=True)):
+            indices, axes = tuple(known.get(label) for label in own), long_axes(x.shape)
+            if len(axes) == 1 and (source := _before_unit_axes(x)) is not x:
+                # The reshape is not shown, so the vector must lie as the product needs it.
+                must_be_row = (own[axes[0]] in op.summed) == (position == 0)
+                turn = must_be_row != (long_axes(source.shape) == [1])
+                x, indices = source, (indices[axes[0]],) * source.ndim
             factor = self.at(x, indices)
             factors.append(ts.transposed(factor) if turn and is_array(x, indices) else factor)
         return ts.product(factors[0], factors[1])
@@ -308,11 +252,6 @@ class Notation:
         if not all(along) and not self.runs_over_one_example(node):
             return None
         return self._along(node.op, [i for i in along if i], self.at(node.args[0], indices))
-
-    def runs_over_one_example(self, node: Node) -> bool:
-        assert isinstance(node.op, AlongAxes)
-        others = set(long_axes(node.shape)) - set(node.op.axes)
-        return others <= {self.example_axis(node.shape)}
 
     def _cumsum(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Cumsum)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 
 from symgrad.graph import functions as fn
 from symgrad.graph.elementwise import (
@@ -161,6 +162,10 @@ def _product(
     if is_static(b) and not is_static(a) and a.shape:
         a, b = b, a
     first, second = write(a), write(b)
+    if a is b and not is_array(a):
+        return ts.raised(first, ts.decimal(2))
+    if _is_literal(a, -1):
+        return ts.negated(second)
     if is_array(a) and is_array(b):
         # A matrix product among the factors keeps its brackets.
         factors = [
@@ -186,13 +191,24 @@ def _quotient(a: Node, b: Node, write: Callable[[Node], Math]) -> Math:
     bottom = write(b)
     if b.shape or bottom.width > 6:
         return ts.fraction(write(a), bottom)
-    has_factor = function_of(a) is mul and not a.args[0].shape and is_leaf(a.args[0])
-    factor, rest = map(write, a.args) if has_factor else (ts.decimal(1), write(a))
+    leading, *others = factors_of(a)
+    has_factor = bool(others) and not leading.shape and _is_leaf(leading)
+    factor = write(leading) if has_factor else ts.decimal(1)
+    rest = write(reduce(mul, others) if has_factor else a)
     is_product = rest.level in (Level.HADAMARD, Level.PRODUCT) and bool(a.shape)
     if rest.tall or is_product or rest.width > 10 or (has_factor and a.shape):
         return ts.product(ts.fraction(factor, bottom), rest, loosest=Level.HADAMARD)
     return ts.fraction(ts.product(factor, rest) if has_factor else rest, bottom)
 
 
-def is_leaf(node: Node) -> bool:
+def factors_of(node: Node) -> list[Node]:
+    """Of a product written from left to right."""
+    later = []
+    while function_of(node) is mul:
+        node, factor = node.args
+        later.append(factor)
+    return [node, *reversed(later)]
+
+
+def _is_leaf(node: Node) -> bool:
     return not node.args or name_of(node) is not None

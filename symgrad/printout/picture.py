@@ -15,7 +15,8 @@ from symgrad.graph.traverse import topological
 from symgrad.printout import layout, programs
 from symgrad.printout.blocks import Equation
 from symgrad.printout.equations import Equations
-from symgrad.printout.notation import Notation, is_named
+from symgrad.printout.indices import is_named
+from symgrad.printout.notation import Notation
 from symgrad.printout.numbers import array_math
 from symgrad.printout.point import Point, point_at
 from symgrad.printout.worked import named_values
@@ -83,7 +84,9 @@ def dot_source(derivation: Derivation, steps: Sequence[ChainStep], point: Point 
 
 
 def _escaped(text: str) -> str:
-    return html.escape(text.replace("], [", "],\n ["), quote=False)
+    """A matrix too wide for its box takes a line for each row."""
+    rows = text.replace("], [", "],\n[") if len(text) > _BOX_COLUMNS else text
+    return html.escape(rows, quote=False)
 
 
 def _lines(equations: Sequence[Equation]) -> list[str]:

@@ -32,6 +32,8 @@ _NAME = re.compile(
     rf"(?P<stem>[^\W\d_]+?)(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
     r"(?:_?(?P<number>[0-9]+))?(?:_(?P<label>[^\W_]\w*))?_?"
 )
+# Not I, L and O, whose small letters are an index or look like digits.
+_CAPITAL = re.compile(r"[A-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
 _LONGEST_NAME = 24
 
 
@@ -101,6 +103,19 @@ class Symbols:
         plain = [self._by_rule(name).at() for name in self._names]
         self._uses = Counter(form for math in plain for form in {math.text, math.latex.strip()})
         self._shortened: dict[str, str] = {}
+        # One example of a matrix is a vector, and takes the small letter where that is free.
+        self._small: dict[str, Symbol] = {}
+        for node in nodes:
+            name = name_of(node) or ""
+            if (
+                node.ndim <= 2
+                and node.shape.count(network.examples) == 1
+                and _CAPITAL.fullmatch(name)
+            ):
+                symbol = self._by_rule(name[0].lower() + name[1:])
+                if self.is_free(small := symbol.at()):
+                    self._small[name] = symbol
+                    self._uses.update({small.text, small.latex.strip()})
 
     def _by_rule(self, name: str) -> Symbol:
         number = _number(name)
@@ -130,7 +145,6 @@ class Symbols:
         return Symbol(word(name)) if others > (name in self._names) else symbol
 
     def of(self, node: Node, one_example: bool = False) -> Symbol:
-        """For `one_example` a capital turns lower case, where that is no other name."""
         op, name = node.op, name_of(node) or ""
         target = op.gradient_of if isinstance(op, Step) else ""
         if not target and name not in self._names and name[1:] in self._names and name[0] == "d":
@@ -138,17 +152,13 @@ class Symbols:
         if not target or name != f"d{target}":
             return self._of_name(name, one_example)
         symbol = self._of_name(target, one_example)
-        space = r"\," if symbol.base.latex.startswith((r"\mathrm", r"\text")) else ""
-        return replace(symbol, base=joined(None, [atom("d", f"d{space}"), symbol.base]))
+        # The d of a word joins it, as in dout.
+        is_word = symbol.base.latex.startswith((r"\mathrm", r"\text"))
+        prefix = word("d") if is_word else atom("d")
+        return replace(symbol, base=joined(None, [prefix, symbol.base]))
 
     def _of_name(self, name: str, one_example: bool) -> Symbol:
-        lower = name[0].lower() + name[1:]
-        is_capital = re.fullmatch(r"[A-HJKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?", name)
-        if one_example and is_capital and lower not in self._names:
-            symbol = self._by_rule(lower)
-            if self.is_free(symbol.at()):
-                return symbol
-        return self.named(name)
+        return self._small[name] if one_example and name in self._small else self.named(name)
 
 
 def _number(name: str) -> str:

@@ -143,7 +143,7 @@ def product(a: Math, b: Math, sign: Piece = TIMES, loosest: Level = Level.PRODUC
 
     first = bracketed(unsigned(a)) if a.greedy else factor(unsigned(a))
     second = factor(unsigned(b))
-    if sign is TIMES and second.text[0].isdigit():
+    if sign is TIMES and second.text[0] in "0123456789":
         sign = DOT
     level = Level.HADAMARD if sign is HADAMARD else min(first.level, second.level, Level.PRODUCT)
     return replace(joined(sign, [first, second], level), negative=a.negative != b.negative)
@@ -160,6 +160,17 @@ def fraction(top: Math, bottom: Math) -> Math:
     text = f"{_text_at_least(above, top)}/{_text_at_least(Level.POWER, bottom)}"
     piece = Piece(text, rf"\frac{{{top.latex}}}{{{bottom.latex}}}", width)
     return Math((piece,), Level.FRACTION, negative, tall=True)
+
+
+def partial(top: Math, *bottom: Math) -> Math:
+    """A derivative of `top`, once by each of `bottom`."""
+    sign = atom("∂", r"\partial ")
+    order = sign if len(bottom) == 1 else raised(sign, decimal(len(bottom)))
+    parts = [joined(None, [sign, part]) for part in bottom]
+    below = parts[0] if len(parts) == 1 else joined(TIMES, parts, Level.PRODUCT)
+    if len(bottom) == 2 and bottom[0] == bottom[1]:
+        below = joined(None, [sign, raised(bottom[0], decimal(2))])
+    return fraction(joined(None, [order, top]), below)
 
 
 def _small(text: str, alphabet: dict[str, str]) -> str | None:
@@ -203,7 +214,10 @@ def transposed(x: Math) -> Math:
 def raised(base: Math, exponent: Math) -> Math:
     if exponent.width > WIDEST_UNBROKEN / 2:
         return call(word("pow"), [base, exponent])
-    base = bracketed(base) if base.raised else at_least(Level.ATOM, base)
+    if base.raised and not base.negative:
+        # A layer's mark is raised in LaTeX alone.
+        base = bracketed(base, ("", "") if base.text[-1].isdecimal() else "()")
+    base = at_least(Level.ATOM, base)
     is_whole = exponent.text.lstrip("-").isdigit()
     text = _small(exponent.text, _SUPERSCRIPTS) if is_whole else None
     text = text or f"^{exponent.text if exponent.text.isalnum() else f'({exponent.text})'}"
@@ -249,7 +263,9 @@ def cases(condition: Math, then: Math, otherwise: Math) -> Math:
         rf"\begin{{cases}} {then.latex} & \text{{if }} {condition.latex} \\ "
         rf"{otherwise.latex} & \text{{otherwise}} \end{{cases}}"
     )
-    piece = Piece(f"{then.text} if {condition.text} else {otherwise.text}", latex, width)
+    piece = Piece(
+        f"{at_least(Level.SUM, then).text} if {condition.text} else {otherwise.text}", latex, width
+    )
     return Math((piece,), Level.RELATION, tall=True)
 
 

@@ -11,9 +11,10 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
 from symgrad.printout import typeset as ts
-from symgrad.printout.blocks import Block, Display, Equation, Heading, listed, say
+from symgrad.printout.blocks import Block, Display, Equation, Heading, listed, prose, say
 from symgrad.printout.equations import Equations
-from symgrad.printout.notation import Notation, is_named
+from symgrad.printout.indices import is_named
+from symgrad.printout.notation import Notation
 from symgrad.printout.numbers import array_math
 from symgrad.printout.point import Point
 
@@ -46,9 +47,10 @@ def worked_section(
         return Display([line for node in nodes for line in _worked(node, values, equations)])
 
     assumed = [notation.whole(x) for x in variables if name_of(x) in point.assumed]
+    defaults = prose(", with {} by default", listed(assumed)) if assumed else ()
     blocks: list[Block] = [
         Heading(("Worked numbers",)),
-        say("Take these values, with {} by default:", listed(assumed)) if assumed else say("Take"),
+        say("Take these values{}:", defaults),
         shown(variables),
         say("Going forward:"),
         shown(network.steps),
