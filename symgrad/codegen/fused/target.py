@@ -1,0 +1,121 @@
+"""Prints programs as fused kernels, with the NumPy target's code for what they leave."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from symgrad.codegen import numpy_target
+from symgrad.codegen.fused.kernel import KernelPrinter
+from symgrad.codegen.fused.phases import Kernel, Phase, phases
+from symgrad.codegen.fused.runtime import imports_for, runtime_for, runtime_sources
+from symgrad.codegen.fused.signature import Signature
+from symgrad.codegen.identifiers import unused
+from symgrad.codegen.naming import Namer
+from symgrad.codegen.optimize.passes import optimize
+from symgrad.codegen.program import Printed, Program
+from symgrad.codegen.schedule import Schedule, schedule
+from symgrad.codegen.spelling import spell, spell_size
+from symgrad.codegen.wrapping import listed, tupled, wrap_source
+from symgrad.graph.leaves import Variable
+from symgrad.graph.node import Node, show_shape
+from symgrad.templating import render
+
+
+def print_programs(programs: Sequence[Program]) -> Printed:
+    plain, drivers = [], []
+    for program in programs:
+        plan = schedule(optimize(program))
+        if found := phases(plan):
+            plain.append(replace(program, name=f"{program.name}_numpy"))
+            drivers.append(_Driver(program, plan, plain[-1].name).source(found))
+        else:
+            plain.append(program)
+    printed = numpy_target.print_programs(plain)
+    if not drivers:
+        return printed
+    kernels = wrap_source("\n\n".join(drivers))
+    runtime = runtime_for(kernels)
+    source = render("numba/target.py.j2", numpy=printed.source, runtime=runtime, kernels=kernels)
+    return Printed(source, (*printed.imports, *imports_for(runtime)))
+
+
+class _Driver:
+    """The function that calls a program's kernels, and hands over to `fallback` if one declines."""
+
+    def __init__(self, program: Program, plan: Schedule, fallback: str) -> None:
+        reserved = {*program.reserved, *runtime_sources(), fallback}
+
+        def rename(name: str) -> str:
+            identifier = program.rename(name)
+            is_ours = identifier in runtime_sources() or identifier.startswith(f"{program.name}_")
+            return unused(f"x{identifier}", reserved) if is_ours else identifier
+
+        self.program = replace(program, rename=rename, reserved=frozenset(reserved))
+        self.plan, self.rename = plan, rename
+        self.namer = Namer(self.program, plan.names, plan.results)
+        # The values that the function holds so far.
+        self.names = {node: self.namer(node) for node in program.variables}
+        self.parameters = [*self.names.values(), *map(rename, program.sizes), "dtype"]
+        self.retreat = f"return {fallback}({', '.join(self.parameters)})"
+        self.kernels: list[dict[str, object]] = []
+        self.fresh: set[Node] = set()
+
+    def source(self, found: list[Phase]) -> str:
+        lines: list[str] = []
+        for phase in found:
+            lines += self._call(phase) if isinstance(phase, Kernel) else self._numpy(phase)
+        lines.append(f"return {tupled(map(self._result, self.plan.results))}")
+        return render(
+            "numba/program.py.j2",
+            name=self.program.name,
+            parameters=self.parameters,
+            lines=lines,
+            kernels=self.kernels,
+        )
+
+    def _numpy(self, nodes: tuple[Node, ...]) -> Iterator[str]:
+        for node in nodes:
+            yield f"{self.namer(node)} = {spell(node, self.names, self.rename)}"
+            self.names[node] = self.namer(node)
+            # Only arithmetic is sure to give memory of its own, in C order or not.
+            if not node.op.is_view and not node.op.moves:
+                self.fresh.add(node)
+
+    def _call(self, kernel: Kernel) -> Iterator[str]:
+        signature = Signature(self.namer, self.rename, set(self.names), kernel.exports)
+        body = KernelPrinter(kernel, self.plan, signature).lines()
+        inputs = [x for x in signature.operands if x in self.plan.axis and x.kind == "float"]
+        arrays = [node for node in kernel.exports if node.shape]
+        passed = {self.namer(x): self.namer(x) for x in [*inputs, *signature.operands]}
+        passed |= dict(sorted(signature.numbers.items()))
+        for node in arrays:
+            shape = show_shape(node.shape, lambda size: spell_size(size, self.rename))
+            passed[self.namer(node)] = self.namer(node)
+            yield f"{self.namer(node)} = np.empty({shape}, dtype)"
+        if scalars := signature.scalars_name:
+            passed[scalars] = scalars
+            yield f"{scalars} = np.empty({len(signature.scalars)}, dtype)"
+        name = f"{self.program.name}_kernel{f'_{len(self.kernels) + 1}' * bool(self.kernels)}"
+        self.kernels.append({"name": name, "parameters": list(passed), "body": body})
+        typed = [
+            x for x in signature.operands if x in self.plan.axis and isinstance(x.op, Variable)
+        ]
+        dtypes = tupled(["dtype", *(f"{self.namer(x)}.dtype" for x in typed if x in inputs)])
+        yield f"if not {name}({', '.join([dtypes, *passed.values()])}):"
+        yield f"    {self.retreat}"
+        if scalars:
+            unpacked = listed(map(self.namer, signature.scalars))
+            yield (
+                f"{unpacked} = {scalars}"
+                if len(signature.scalars) > 1
+                else f"{unpacked[:-1]} = {scalars}[0]"
+            )
+        self.names |= {node: self.namer(node) for node in kernel.exports}
+        self.fresh.update(kernel.exports)
+
+    def _result(self, node: Node) -> str:
+        code = self.names.get(node) or spell(node, self.names, self.rename)
+        is_fresh = node in self.fresh
+        self.fresh.discard(node)
+        if is_fresh:
+            return code
+        return f"np.array({code}, dtype)" if node.shape else f"dtype({code})"
