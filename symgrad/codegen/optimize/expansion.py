@@ -82,7 +82,7 @@ def _signed(node: Node) -> tuple[int, Node]:
 
 def expand_composites(graph: Graph) -> Graph:
     """Leaves no Mean, no softmax family and no function that has a definition."""
-    return _expand_definitions(_expand_softmaxes(graph))
+    return _expand_definitions(_share_decay(_expand_softmaxes(graph)))
 
 
 def _expand_softmaxes(graph: Graph) -> Graph:
@@ -109,25 +109,32 @@ def _expand_softmaxes(graph: Graph) -> Graph:
     return graph.rewritten(expanded)
 
 
+def _share_decay(graph: Graph) -> Graph:
+    """A softplus computes exp(-|z|), which gives sigmoid(z) and sigmoid(-z) too."""
+    softpluses = (fn.softplus, fn.softplus_tail, fn.log_softplus)
+    decayed = {_signed(x.args[0])[1] for x in graph.order if function_of(x) in softpluses}
+
+    def shared(node: Node, args: list[Node]) -> Node | None:
+        if function_of(node) is not fn.sigmoid or _signed(node.args[0])[1] not in decayed:
+            return None
+        sign, z = _signed(args[0])
+        decay = fn.exp(neg(fn.absolute(z)))
+        is_high = greater_equal(z, 0) if sign > 0 else less_equal(z, 0)
+        return div(fn.maximum(decay, is_high), add(1, decay))
+
+    return graph.rebuilt(shared)
+
+
 def _log_add_exp(a: Node, b: Node) -> Node:
     """The gap between two equal infinities counts as 0."""
     return add(fn.maximum(a, b), fn.softplus_tail(fn.where(not_equal(a, b), sub(a, b), 0)))
 
 
 def _expand_definitions(graph: Graph) -> Graph:
-    # The z whose exp(-|z|) a softplus computes anyway. Operands come first, so the loss does.
-    decayed: set[Node] = set()
-
     def expanded(node: Node) -> Node | None:
         function = function_of(node)
         if function is fn.absolute:
-            decayed.add(_signed(node.args[0])[1])
             return fn.absolute(_signed(node.args[0])[1])
-        if function is fn.sigmoid and _signed(node.args[0])[1] in decayed:
-            sign, z = _signed(node.args[0])
-            decay = fn.exp(neg(fn.absolute(z)))
-            is_high = greater_equal(z, 0) if sign > 0 else less_equal(z, 0)
-            return div(fn.maximum(decay, is_high), add(1, decay))
         if function is fn.logaddexp and node.shape:
             return opened(_log_add_exp(*node.args), node.args)
         if function and function.definition:

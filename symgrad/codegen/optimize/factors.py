@@ -6,13 +6,15 @@ do not all have it, so `(x - 1e9) * 0.1` keeps its grouping.
 
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 
 import sympy
 
 from symgrad.codegen.optimize.graph import UNSCALED, Graph
+from symgrad.codegen.optimize.linear import contracted, is_linear, moved, summed
 from symgrad.codegen.optimize.scaled import Scaled
 from symgrad.graph import functions as fn
-from symgrad.graph.contraction import Contract, aligned, contract
+from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import (
     add,
     as_array,
@@ -25,20 +27,9 @@ from symgrad.graph.elementwise import (
     static_value,
     sub,
 )
-from symgrad.graph.indexing import ScatterAdd
-from symgrad.graph.movement import (
-    Broadcast,
-    Pad,
-    Reshape,
-    Transpose,
-    broadcast,
-    drop_axes,
-    reshape,
-    transpose,
-    with_rank,
-)
-from symgrad.graph.node import Axes, Node, count, make, padded
-from symgrad.graph.reduction import Cumsum, Sum, total
+from symgrad.graph.movement import Broadcast, broadcast
+from symgrad.graph.node import Node, make
+from symgrad.graph.reduction import Max, Sum
 
 # A number outside this range may be there to prevent an overflow, so it stays where it is.
 MOVABLE = (1e-8, 1e8)
@@ -48,85 +39,52 @@ MOST_FACTORS = 6
 SMOOTH = (fn.exp, fn.tanh, fn.sin, fn.cos, fn.erf)
 
 
-def pull_factors(graph: Graph) -> Graph:
-    return _Puller(graph).run()
+def pull_factors(graph: Graph, unmarked: sympy.Expr = sympy.S.One) -> Graph:
+    """A step that lacks just the number `unmarked` keeps its name as it is."""
+    puller, whole = _Puller(graph), _needed_whole(graph)
+    names: dict[Node, str] = {}
+    for node in graph.order:
+        form = puller.visit(node, node in whole)
+        if node in graph.names and form.core is not None:
+            is_same = form.number == unmarked and not form.factors
+            name = graph.names[node]
+            names.setdefault(puller.value(node), name)
+            names.setdefault(form.core, name if is_same else name.removesuffix(UNSCALED) + UNSCALED)
+    return replace(graph, results=tuple(map(puller.value, graph.results)), names=names)
 
 
 class _Puller:
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.graph, self.tolerant = graph, _tolerant(graph)
         self.forms: dict[Node, Scaled] = {}
-        self.tolerant = self._tolerant()
+        self.values: dict[Node, Node] = {}
 
-    def run(self) -> Graph:
-        graph, whole = self.graph, self._needed_whole()
-        names: dict[Node, str] = {}
-        for node in graph.order:
-            form = None if node.kind != "float" or is_static(node) else self._pulled(node)
-            if form is None or not _is_movable(form):
-                form = Scaled(self._rebuilt(node))
-            self.forms[node] = form
-            if node in whole or len(form.factors) > MOST_FACTORS:
-                self.forms[node] = form = Scaled(self._value(node))
-            if node in graph.names and form.core is not None:
-                names.setdefault(self._value(node), graph.names[node])
-                names.setdefault(form.core, graph.names[node] + UNSCALED)
-        return replace(graph, results=tuple(map(self._value, graph.results)), names=names)
+    def visit(self, node: Node, is_whole: bool) -> Scaled:
+        form = None if node.kind != "float" or is_static(node) else self._pulled(node)
+        form = form if form and _is_movable(form.number) else None
+        if form is None or self._is_best_as_written(node):
+            self.values[node] = make(node.op, *map(self.value, node.args))
+        else:
+            value = form.applied(by_reciprocal=node in self.tolerant)
+            self.values[node] = broadcast(as_array(value), node.shape)
+        if form is None or is_whole or len(form.factors) > MOST_FACTORS:
+            form = Scaled(self.values[node])
+        self.forms[node] = form
+        return form
 
-    def _needed_whole(self) -> set[Node]:
-        """The nodes that some reader cannot take in scaled form."""
-        graph = self.graph
-        whole = set(graph.results)
-        for node in graph.order:
-            function = function_of(node)
-            if node not in graph.bulk and not graph.is_private(node):
-                whole.add(node)
-            if function in (mul, neg, add, sub):
-                continue
-            linear = function is div or is_linear(node)
-            if not isinstance(node.op, Contract):
-                whole.update(node.args[linear:])
-        return whole
+    def value(self, node: Node) -> Node:
+        return self.values[node]
 
-    def _tolerant(self) -> set[Node]:
-        """The nodes that reach only smooth functions and sums, by way of products."""
-        graph, tolerant = self.graph, set()
-        for node in reversed(graph.order):
-            if node not in graph.results and all(
-                function_of(reader) in SMOOTH
-                or isinstance(reader.op, Sum | Contract)
-                or (function_of(reader) in (mul, neg) and reader in tolerant)
-                for reader in graph.readers[node]
-            ):
-                tolerant.add(node)
-        return tolerant
-
-    def _value(self, node: Node) -> Node:
-        form = self.forms[node]
-        if form.is_plain and form.core is not None and form.core.shape == node.shape:
-            return form.core if form.core.kind == node.kind else as_float(form.core)
-        value = as_array(form.applied(node in self.tolerant))
-        return broadcast(value, node.shape)
-
-    def _rebuilt(self, node: Node) -> Node:
-        return make(node.op, *map(self._value, node.args))
-
-    def _operand(self, reader: Node, node: Node) -> Scaled:
-        """`node` as one side of the product `reader`."""
-        if (number := static_value(node)) is not None and number != 0:
-            return Scaled(None, number)
-        if reader in self.graph.bulk and node not in self.graph.bulk:
-            form = self.forms[node]
-            assert form.core is not None
-            if form.core.shape == node.shape and node.kind == "float" and not is_static(node):
-                return Scaled(None, form.number, ((form.core, False), *form.factors))
-            return Scaled(None, factors=((self._value(node), False),))
-        return self.forms[node]
+    def _is_best_as_written(self, node: Node) -> bool:
+        """A single scaling: x / 49 is exactly 1 at 49, and x * (1 / 49) is not."""
+        function = function_of(node)
+        is_scaling = function is mul or (function is div and node not in self.tolerant)
+        return is_scaling and all(self.forms[arg] == Scaled(self.values[arg]) for arg in node.args)
 
     def _pulled(self, node: Node) -> Scaled | None:
-        op, function = node.op, function_of(node)
+        op, function, forms = node.op, function_of(node), [self.forms[arg] for arg in node.args]
         if function is neg:
-            return -self.forms[node.args[0]]
+            return -forms[0]
         if function is mul:
             return self._product(node)
         if function is div:
@@ -134,25 +92,37 @@ class _Puller:
         if function in (add, sub):
             return self._sum_of_two(node)
         if isinstance(op, Sum):
-            return self._summed(node, op)
+            return summed(node, op, forms[0])
         if isinstance(op, Contract):
-            return self._contracted(node, op)
-        return self._moved(node) if is_linear(node) else None
+            is_bulk = [arg in self.graph.bulk for arg in node.args]
+            return contracted(node, op, forms, is_bulk.index(False) if sum(is_bulk) == 1 else None)
+        if isinstance(op, Broadcast):
+            return self._operand(node, node.args[0]) if node in self.graph.bulk else None
+        return (
+            moved(node, forms[0], list(map(self.value, node.args[1:]))) if is_linear(node) else None
+        )
 
-    def _product(self, node: Node) -> Scaled | None:
+    def _operand(self, reader: Node, node: Node) -> Scaled:
+        """`node` as one side of the product `reader`."""
+        if number := static_value(node):
+            return Scaled(None, number)
+        form = self.forms[node]
+        if reader in self.graph.bulk and node not in self.graph.bulk and form.core is not None:
+            return Scaled(None, form.number, ((form.core, False), *form.factors))
+        return form
+
+    def _product(self, node: Node) -> Scaled:
         left, right = node.args
         if left is right and self.forms[left].factors:
             # (d / s)² may be in range where d² is not.
-            self.forms[left] = Scaled(self._value(left))
+            self.forms[left] = Scaled(self.value(left))
         return self._operand(node, left) * self._operand(node, right)
 
     def _quotient(self, node: Node) -> Scaled | None:
         top, bottom = (self._operand(node, arg) for arg in node.args)
         if bottom.core is None:
             return top * bottom.inverted()
-        if top.core is None:
-            return None
-        return replace(top, core=div(top.core, self._value(node.args[1])))
+        return replace(top, core=div(top.core, self.value(node.args[1]))) if top.core else None
 
     def _sum_of_two(self, node: Node) -> Scaled | None:
         """Only what both terms have in common stays outside."""
@@ -161,121 +131,56 @@ class _Puller:
             return None
         right = right if function_of(node) is add else -right
         common = Counter(left.factors) & Counter(right.factors)
-        number = left.number if left.number in (right.number, -right.number) else sympy.S.One
-        number = -number if number.could_extract_minus_sign() else number
-        if all(form.number.could_extract_minus_sign() for form in (left, right)):
-            number = -number
+        number = _magnitude(left.number)
+        number = number if number == _magnitude(right.number) else sympy.S.One
         terms = []
-        for form in (left, right):
+        for arg, form in zip(node.args, (left, right), strict=True):
             rest = tuple((Counter(form.factors) - common).elements())
-            term = Scaled(form.core, form.number / number, rest)
-            negative = term.number == -1 or (
-                len(terms) == 1
-                and function_of(node) is sub
-                and term.number.could_extract_minus_sign()
-            )
-            terms.append((negative, as_float((-term if negative else term).applied())))
-        (first_negative, first), (second_negative, second) = terms
-        if first_negative:
-            core = sub(second, first) if not second_negative else neg(add(first, second))
-        else:
-            core = sub(first, second) if second_negative else add(first, second)
-        return Scaled(core, number, tuple(common.elements()))
-
-    def _stretched(self, node: Node) -> Scaled:
-        """The form of `node`, with a core of its full shape."""
-        form = self.forms[node]
-        if form.core is not None and form.core.shape == node.shape:
-            return replace(form, core=as_array(form.core))
-        if form.core is not None and padded(form.core.shape, node.ndim) == node.shape:
-            return replace(form, core=reshape(as_array(form.core), node.shape))
-        inner, outer = form.split(lambda factor: bool(factor.shape))
-        return replace(outer, core=broadcast(as_array(inner.applied()), node.shape))
-
-    def _moved(self, node: Node) -> Scaled:
-        op, source = node.op, node.args[0]
-        if isinstance(op, Broadcast) and node in self.graph.bulk:
-            return self._operand(node, source)
-        form = self._stretched(source)
-        assert form.core is not None
-        if isinstance(op, Transpose):
-            form = replace(form, core=transpose(form.core, op.order))
-            return form.moved(lambda x: transpose(with_rank(x, node.ndim), op.order))
-        if isinstance(op, Reshape) and _long_sizes(source) == _long_sizes(node):
-            form = replace(form, core=reshape(form.core, node.shape))
-            return form.moved(lambda x: _with_unit_axes_of(x, source, node))
-        inner, outer = form.split(lambda factor: bool(factor.shape))
-        return replace(outer, core=make(op, inner.applied(), *map(self._value, node.args[1:])))
-
-    def _summed(self, node: Node, op: Sum) -> Scaled:
-        source = node.args[0]
-        labels = tuple(range(source.ndim))
-        kept = tuple(axis for axis in labels if op.keepdims or axis not in op.axes)
-        inner, outer = self._stretched(source).split(lambda x: _varies(x, labels, op.axes))
-        assert inner.core is not None
-        if inner.factors and inner.core.ndim > 1:
-            weights = replace(inner, core=None).applied()
-            out = [axis for axis in labels if axis not in op.axes]
-            own = [axis for axis in labels if _varies(weights, labels, (axis,))]
-            weights = reshape(weights, [source.shape[axis] for axis in own])
-            core = reshape(contract(weights, own, inner.core, labels, out), node.shape)
-        elif isinstance(inner.core.op, Broadcast) and not inner.factors:
-            small = with_rank(as_array(inner.core.args[0]), source.ndim)
-            repeats = count([source.shape[axis] for axis in op.axes if small.shape[axis] == 1])
-            core = total(small, [axis for axis in op.axes if small.shape[axis] != 1], True)
-            core = core if op.keepdims else drop_axes(core, op.axes)
-            outer = outer * Scaled(None, repeats)
-        else:
-            core = make(op, inner.applied())
-        return replace(outer.moved(lambda x: _relabelled(x, labels, kept)), core=core)
-
-    def _contracted(self, node: Node, op: Contract) -> Scaled:
-        sides = (op.left, op.right)
-        operands, outside = [], Scaled()
-        for arg, labels in zip(node.args, sides, strict=True):
-            inner, outer = self._stretched(arg).split(
-                lambda x, labels=labels: _varies(x, labels, op.summed)
-            )  # type: ignore[misc]
-            operands.append(inner)
-            outside *= outer.moved(lambda x, labels=labels: _relabelled(x, labels, op.out))  # type: ignore[misc]
-        for own, other in [(0, 1), (1, 0)]:
-            if node.args[other] not in self.graph.bulk and node.args[own] in self.graph.bulk:
-                # A factor along a summed axis may as well scale the weights.
-                alone = tuple(label for label in sides[own] if label not in sides[other])
-                operands[own], crossing = operands[own].split(
-                    lambda x: _varies(x, sides[own], alone)
-                )  # noqa: B023
-                operands[other] *= crossing.moved(
-                    lambda x: _relabelled(x, sides[own], sides[other])
-                )  # noqa: B023
-        return replace(outside, core=make(op, *(operand.applied() for operand in operands)))
+            term = Scaled(form.core, _magnitude(form.number) / number, rest)
+            terms.append(self.value(arg) if term == self.forms[arg] else as_float(term.applied()))
+        signs = [form.number / _magnitude(form.number) for form in (left, right)]
+        if signs[0] == signs[1]:
+            return Scaled(add(*terms), number * signs[0], tuple(common.elements()))
+        return Scaled(sub(*terms[:: signs[0]]), number, tuple(common.elements()))
 
 
-def is_linear(node: Node) -> bool:
-    """In operand 0."""
-    return node.op.moves or isinstance(node.op, Sum | Cumsum | Pad | ScatterAdd)
+def _needed_whole(graph: Graph) -> set[Node]:
+    """The nodes that some reader cannot take in scaled form."""
+    whole = set(graph.results)
+    for node in graph.order:
+        function = function_of(node)
+        if node not in graph.bulk and not graph.is_private(node):
+            whole.add(node)
+        if function not in (mul, neg, add, sub) and not isinstance(node.op, Contract):
+            whole.update(node.args[function is div or is_linear(node) :])
+    return whole
 
 
-def _is_movable(form: Scaled) -> bool:
-    size = abs(form.number.subs(dict.fromkeys(form.number.free_symbols, 7)))
+def _tolerant(graph: Graph) -> set[Node]:
+    """The nodes that reach only smooth functions and sums, by way of arithmetic."""
+    tolerant: set[Node] = set()
+
+    def accepts(reader: Node) -> bool:
+        function = function_of(reader)
+        if function in SMOOTH or isinstance(reader.op, Sum | Contract):
+            return True
+        if function is sub and reader.args[0] is reader.args[1]:
+            return True
+        passes_on = function in (add, sub, mul, neg, fn.where) or isinstance(reader.op, Max)
+        return (passes_on or reader.op.moves) and reader in tolerant
+
+    for node in reversed(graph.order):
+        if node not in graph.results and all(map(accepts, graph.readers[node])):
+            tolerant.add(node)
+    return tolerant & graph.bulk
+
+
+def _magnitude(number: sympy.Expr) -> sympy.Expr:
+    return -number if number.could_extract_minus_sign() else number
+
+
+@lru_cache(maxsize=1024)
+def _is_movable(number: sympy.Expr) -> bool:
+    """Sizes count as a small number."""
+    size = abs(number.xreplace(dict.fromkeys(number.free_symbols, sympy.Integer(7))))
     return bool(size.is_finite and MOVABLE[0] <= size <= MOVABLE[1])
-
-
-def _long_sizes(node: Node) -> list[sympy.Expr]:
-    return [size for size in node.shape if size != 1]
-
-
-def _with_unit_axes_of(factor: Node, old: Node, new: Node) -> Node:
-    pairs = zip(padded(factor.shape, old.ndim), old.shape, strict=True)
-    sizes = (own for own, size in pairs if size != 1)
-    return reshape(factor, [1 if size == 1 else next(sizes) for size in new.shape])
-
-
-def _varies(factor: Node, labels: Axes, along: Axes) -> bool:
-    """Whether `factor`, which broadcasts to an array with these labels, varies along any of some."""
-    pairs = zip(labels[::-1], factor.shape[::-1], strict=False)
-    return any(size != 1 and label in along for label, size in pairs)
-
-
-def _relabelled(factor: Node, labels: Axes, out: Axes) -> Node:
-    return aligned(factor, labels[len(labels) - factor.ndim :], out)

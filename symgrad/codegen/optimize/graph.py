@@ -6,7 +6,7 @@ from functools import cached_property
 
 import sympy
 
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, make
 from symgrad.graph.traverse import rewrite, topological, users
 
 # Ends the name of a value that lacks some factors of the step that it is named after.
@@ -29,10 +29,6 @@ class Graph:
         return users(self.order)
 
     @cached_property
-    def nodes(self) -> frozenset[Node]:
-        return frozenset(self.order)
-
-    @cached_property
     def bulk(self) -> frozenset[Node]:
         """The large arrays: those that grow with the examples, or all in a model without any."""
         return frozenset(filter(self.is_bulk, self.order))
@@ -53,4 +49,13 @@ class Graph:
         return replace(self, results=tuple(new[node] for node in self.results), names=names)
 
     def rewritten(self, rule: Callable[[Node], Node | None]) -> "Graph":
+        """`rule` sees each node on its new operands, and declines with None."""
         return self.replaced(rewrite(self.results, rule))
+
+    def rebuilt(self, rule: Callable[[Node, list[Node]], Node | None]) -> "Graph":
+        """As `rewritten`, for a `rule` that looks up the old node: it sees the operands apart."""
+        new: dict[Node, Node] = {}
+        for node in self.order:
+            args = [new[arg] for arg in node.args]
+            new[node] = rule(node, args) or make(node.op, *args)
+        return self.replaced(new)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from symgrad.codegen.optimize.expansion import drop_steps, expand_composites, merge_softplus_pairs
 from symgrad.codegen.optimize.factors import pull_factors
 from symgrad.codegen.optimize.graph import Graph
-from symgrad.codegen.optimize.peephole import mask_from_output, merge_commuted, simplify
+from symgrad.codegen.optimize.peephole import mask_from_output, merge_commuted, merge_sums, simplify
 from symgrad.codegen.optimize.products import share_products
 from symgrad.codegen.optimize.scaling import scale_at_source
 from symgrad.codegen.program import Program
@@ -20,6 +20,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     pull_factors,
     share_products,
     scale_at_source,
+    merge_sums,
 )
 
 

@@ -29,7 +29,7 @@ from symgrad.graph.movement import (
     with_rank,
 )
 from symgrad.graph.node import Node
-from symgrad.graph.reduction import Reduce
+from symgrad.graph.reduction import Reduce, Sum, total
 
 # Each squaring doubles the relative error, so higher powers are left to `pow`.
 HIGHEST_PRODUCT_POWER = 16
@@ -122,3 +122,17 @@ def mask_from_output(graph: Graph) -> Graph:
         return None
 
     return graph.rewritten(mask)
+
+
+def merge_sums(graph: Graph) -> Graph:
+    """A sum of all of a sum is one sum."""
+
+    def merged(node: Node, args: list[Node]) -> Node | None:
+        if not isinstance(node.op, Sum) or node.shape:
+            return None
+        old, terms = node.args[0], args[0]
+        while isinstance(old.op, Sum | Reshape | Transpose) and graph.is_private(old):
+            old, terms = old.args[0], terms.args[0]
+        return total(terms)
+
+    return graph.rebuilt(merged)

@@ -31,10 +31,6 @@ class Scaled:
     def __neg__(self) -> Scaled:
         return replace(self, number=-self.number)
 
-    @property
-    def is_plain(self) -> bool:
-        return self.number == 1 and not self.factors
-
     def inverted(self) -> Scaled:
         assert self.core is None
         return Scaled(None, 1 / self.number, tuple((x, not divides) for x, divides in self.factors))
@@ -46,32 +42,24 @@ class Scaled:
         return Scaled(self.core, factors=inner), Scaled(None, self.number, outer)
 
     def moved(self, move: Callable[[Node], Node]) -> Scaled:
-        """With each array among the factors rearranged."""
+        """With each array in it rearranged."""
+        core = move(self.core) if self.core and self.core.shape else self.core
         factors = tuple((move(x) if x.shape else x, divides) for x, divides in self.factors)
-        return replace(self, factors=factors)
+        return Scaled(core, self.number, factors)
 
     def applied(self, by_reciprocal: bool = False) -> Node:
-        """As one node. A lone divisor divides, as it was written, unless `by_reciprocal`."""
+        """As one node. Divisors alone, such as m, divide, unless `by_reciprocal`."""
         tops = [x for x, divides in self.factors if not divides]
         bottoms = [x for x, divides in self.factors if divides]
-        number = self.number
-        if self.core is not None and not self.factors and number in (1, -1):
-            return self.core if number == 1 else neg(self.core)
-        if self.core is not None and not tops and not by_reciprocal:
-            numerator, denominator = number.as_numer_denom()
-            if (
-                numerator in (1, -1)
-                and not _is_power_of_two(denominator)
-                or (bottoms and number == 1)
-            ):
-                return div(self.core, _product(numerator * denominator, bottoms))
-        factor = _product(number, tops)
+        core, (numerator, denominator) = self.core, self.number.as_numer_denom()
+        if core and not self.factors and self.number in (1, -1):
+            return core if self.number == 1 else neg(core)
+        only_divides = not tops and numerator in (1, -1) and (bottoms or denominator.free_symbols)
+        if core and only_divides and not by_reciprocal:
+            return div(core, _product(numerator * denominator, bottoms))
+        factor = _product(self.number, tops)
         factor = div(factor, _product(sympy.S.One, bottoms)) if bottoms else factor
-        return as_float(factor) if self.core is None else mul(self.core, factor)
-
-
-def _is_power_of_two(number: sympy.Expr) -> bool:
-    return bool(number.is_Integer and number.p & (number.p - 1) == 0)
+        return mul(core, factor) if core else as_float(factor)
 
 
 def _product(number: sympy.Expr, factors: list[Node]) -> Node:

@@ -1,12 +1,13 @@
 """Applies a factor that many gradients share, such as 1/m, once at their common source."""
 
 from collections import Counter
+from dataclasses import replace
 
 import sympy
 
-from symgrad.codegen.optimize.factors import is_linear, pull_factors
+from symgrad.codegen.optimize.factors import pull_factors
 from symgrad.codegen.optimize.graph import Graph
-from symgrad.codegen.optimize.scaled import Scaled
+from symgrad.codegen.optimize.linear import is_linear
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import Apply, add, div, function_of, mul, neg, static_value, sub
 from symgrad.graph.leaves import Step, unnamed
@@ -26,14 +27,18 @@ def scale_at_source(graph: Graph) -> Graph:
     if source is None:
         return graph
     # A Step is a wall to the factors.
-    scaled = Scaled(source, number).applied()
+    scaled = mul(source, number)
     restored = mul(make(Step("scaled"), scaled), 1 / number)
     new: dict[Node, Node] = {}
     for node in graph.order:
         keeps_source = node.args == (source, source)
         args = (restored if x is source and not keeps_source else new[x] for x in node.args)
         new[node] = make(node.op, *args)
-    trial = pull_factors(graph.replaced(new)).rewritten(unnamed)
+    trial = graph.replaced(new)
+    if source in graph.names and all(x.args != (source, source) for x in graph.readers[source]):
+        names = {scaled if node is source else node: name for node, name in trial.names.items()}
+        trial = replace(trial, names=names)
+    trial = pull_factors(trial, unmarked=1 / number).rewritten(unnamed)
     return trial if _operations(trial) <= _operations(graph) - LEAST_SAVING else graph
 
 
@@ -43,7 +48,9 @@ def _scaling(node: Node, graph: Graph) -> sympy.Expr | None:
     if function not in (mul, div) or node in graph.bulk or not node.shape:
         return None
     number = static_value(node.args[1])
-    return 1 / number if number and function is div else number
+    if number is None or not number.is_nonzero:
+        return None
+    return 1 / number if function is div else number
 
 
 def _common_source(graph: Graph, targets: list[Node]) -> Node | None:

@@ -1,0 +1,179 @@
+"""Runs a generated module over Dask arrays, a chunk of examples at a time.
+
+A module's tuned route hands all its work on the examples to one function, its sweep. Here the sweep
+runs on Dask's workers, and the rest, such as a penalty or the division by m, once in the caller.
+"""
+
+import inspect
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from symgrad.errors import SymgradError
+
+try:
+    import cloudpickle
+    import dask.array as da
+    from dask.delayed import delayed
+except ImportError as error:
+    raise SymgradError("symgrad.chunked needs Dask: pip install 'symgrad[dask]'") from error
+
+Arrays = dict[str, Any]
+
+# The sums of this many chunks are added up in one task.
+FAN_IN = 8
+_pickling = threading.Lock()
+
+
+def value_and_grad(
+    net: ModuleType, params: Arrays, /, *inputs: Any, **named: Any
+) -> tuple[Any, Arrays]:
+    """Like `net.value_and_grad`, for inputs that are Dask arrays."""
+    return _Chunks(net, params, inputs, named).value_and_grad(params)
+
+
+def objective(
+    net: ModuleType, params: Arrays, /, *inputs: Any, **named: Any
+) -> tuple[Callable[[np.ndarray], tuple[float, np.ndarray]], np.ndarray]:
+    """Like `net.objective`: `fun, x0` for `scipy.optimize.minimize(fun, x0, jac=True)`."""
+    chunks = _Chunks(net, params, inputs, named)
+
+    def fun(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, grads = chunks.value_and_grad(net.unflatten(vector, like=params))
+        return float(loss), net.flatten(grads).astype(np.float64)
+
+    return fun, net.flatten(params).astype(np.float64)
+
+
+class _Chunks:
+    """A module's inputs, cut at the same examples."""
+
+    def __init__(
+        self, net: ModuleType, params: Arrays, inputs: Sequence[Any], named: Mapping[str, Any]
+    ) -> None:
+        _check_separable(net)
+        self.net = net
+        bound = inspect.signature(net.value_and_grad).bind(params, *inputs, **named)
+        bound.apply_defaults()
+        self.arguments = list(bound.arguments.values())[1:]
+        # Every array input holds the examples, and they come in declared order.
+        names = [name for name, axes in net._AXES.items() if net._EXAMPLES in axes]
+        self.places = [i for i, x in enumerate(self.arguments) if len(np.shape(x))]
+        if len(self.places) != len(names):
+            raise ValueError(f"{', '.join(names)} must be arrays, and the other inputs scalars")
+        arrays = [_as_dask(self.arguments[place]) for place in self.places]
+        axes = [_examples_axis(net, name, x) for name, x in zip(names, arrays, strict=True)]
+        self.count = arrays[0].shape[axes[0]]
+        for name, array, axis in zip(names, arrays, axes, strict=True):
+            if array.shape[axis] != self.count or not self.count:
+                found = f"{names[0]} has {self.count} examples, and {name} has {array.shape[axis]}"
+                raise ValueError(found if self.count else f"{name} is empty")
+            self.arguments[self.places[names.index(name)]] = None
+        # The largest array keeps its cuts, so that the least data moves.
+        largest = max(range(len(arrays)), key=lambda i: arrays[i].nbytes)
+        cuts = tuple(filter(None, arrays[largest].chunks[axes[largest]]))
+        pieces = [
+            x.rechunk(tuple(cuts if i == axis else -1 for i in range(x.ndim))).to_delayed().ravel()
+            for x, axis in zip(arrays, axes, strict=True)
+        ]
+        self.names, self.chunks = names, list(zip(*pieces, strict=True))
+        # One example shows the sizes and the types.
+        first = (
+            x[(slice(None),) * axis + (slice(1),)] for x, axis in zip(arrays, axes, strict=True)
+        )
+        self.sample = da.compute(*first)
+
+    def value_and_grad(self, params: Arrays) -> tuple[Any, Arrays]:
+        check = partial(_checked, self.net._arguments, params, self.arguments, self.places)
+        with np.errstate(all="ignore"):
+            given = check(self.sample)
+            given[self.net._EXAMPLES] = self.count
+            return self.net._gradient(given, partial(self._sweep, check, given))
+
+    def _sweep(
+        self,
+        check: Callable,
+        given: Arrays,
+        block: Callable,
+        arrays: Sequence[Any],
+        axes: Any,
+        dtype: Any,
+        **plan: int,
+    ) -> list[Any]:
+        by_identity = {id(given[name]): name for name in self.names}
+        if not all(id(array) in by_identity for array in arrays):
+            raise ValueError(
+                "this module returns a gradient for each example, which cannot be summed over "
+                "chunks; generate it without --wrt"
+            )
+        names = [by_identity[id(array)] for array in arrays]
+        sweep = partial(self.net._sweep, block, axes=axes, dtype=dtype, **plan)
+        work = delayed(_pickled_with(self.net, (check, sweep, names)))
+        sums = [delayed(_chunk_sums)(work, *chunk) for chunk in self.chunks]
+        while len(sums) > 1:
+            sums = [delayed(_added)(*sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
+        return [total.astype(dtype) for total in sums[0].compute()]
+
+
+def _check_separable(net: ModuleType) -> None:
+    if not hasattr(net, "objective"):
+        raise ValueError("only a module with parameters and a loss can be summed over chunks")
+    if "sweep" not in str(inspect.signature(net._value_and_grad)):
+        raise ValueError(
+            "this module does not sum over blocks of examples: its loss needs all of them at once "
+            "(as batch norm does), or it has none, or it was not generated for the NumPy target"
+        )
+
+
+def _as_dask(value: Any) -> Any:
+    array = da.asarray(value)
+    if np.isnan(array.size):
+        raise ValueError("the chunks' sizes are unknown; call compute_chunk_sizes() on each array")
+    return array
+
+
+def _examples_axis(net: ModuleType, name: str, array: Any) -> int:
+    """Axes declared as 1 may be left out."""
+    declared = net._AXES[name]
+    for axes in (declared, [axis for axis in declared if axis != 1]):
+        if len(axes) == array.ndim:
+            return axes.index(net._EXAMPLES)
+    raise ValueError(f"{name} has shape {array.shape}, but {declared} is expected".replace("'", ""))
+
+
+def _pickled_with(net: ModuleType, work: object) -> bytes:
+    """The module's functions travel with the work, so the workers need not import it."""
+    with _pickling:
+        is_importable = sys.modules.get(net.__name__) is net
+        if is_importable:
+            cloudpickle.register_pickle_by_value(net)
+        try:
+            return cloudpickle.dumps(work)
+        finally:
+            if is_importable:
+                cloudpickle.unregister_pickle_by_value(net)
+
+
+def _checked(
+    entry: Callable, params: Arrays, arguments: list[Any], places: list[int], chunk: Sequence[Any]
+) -> Arrays:
+    arrays = dict(zip(places, chunk, strict=True))
+    return entry(params, *(arrays.get(place, value) for place, value in enumerate(arguments)))
+
+
+def _chunk_sums(work: bytes, *chunk: Any) -> list[Any]:
+    check, sweep, names = pickle.loads(work)
+    with np.errstate(all="ignore"):
+        given = check(chunk)
+        return [np.float64(total) for total in sweep([given[name] for name in names])]
+
+
+def _added(*sums: list[Any]) -> list[Any]:
+    with np.errstate(all="ignore"):
+        return [sum(terms) for terms in zip(*sums, strict=True)]
