@@ -96,15 +96,14 @@ class Backprop:
         `nameless` steps get no gradient of their own name, because only part of it passes them.
         """
         arrivals: dict[Node, list[Arrival]] = {}
-        first_reader: dict[Node, Node] = {}
-        for step in topological(seeds):
-            if isinstance(step.op, Step):
-                for node in topological(step.args, stop=is_boundary):
-                    first_reader.setdefault(node, step)
-        position = {step: index for index, step in enumerate(steps)}
+        first_reader: dict[Node, int] = {}
+        used = set(topological(seeds))
+        for index, step in enumerate(steps):
+            for node in topological(step.args, stop=is_boundary) if step in used else ():
+                first_reader.setdefault(node, index)
         due: dict[int, list[Node]] = {}
         for node in variables:
-            due.setdefault(position.get(first_reader.get(node, node), 0), []).append(node)
+            due.setdefault(first_reader.get(node, 0), []).append(node)
         for index, step in reversed(list(enumerate(steps))):
             if step in self.sweep.active and (step in arrivals or step in seeds):
                 own = arrivals.pop(step, [])

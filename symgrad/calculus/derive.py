@@ -9,7 +9,7 @@ from symgrad.calculus.stabilize import Stabilized, stabilize
 from symgrad.calculus.sweep import Sweep, Term
 from symgrad.calculus.workbench import is_gradient
 from symgrad.errors import SymgradError
-from symgrad.graph.elementwise import as_array
+from symgrad.graph.elementwise import as_array, is_static
 from symgrad.graph.leaves import as_node, name_of, variable
 from symgrad.graph.movement import full
 from symgrad.graph.network import Network
@@ -69,6 +69,10 @@ def _targets(network: Network, wrt: Sequence[str]) -> dict[str, Node]:
             )
             raise SymgradError(
                 f"the model has no input or step named {name!r} to differentiate by. {hint}"
+            )
+        if is_static(known[name]):
+            raise SymgradError(
+                f"{name} is a fixed number. To differentiate by it, declare it as a param."
             )
         if known[name].kind != "float":
             raise SymgradError(f"{name} holds whole numbers or truth values, so it has no gradient")

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from string import ascii_letters
 
-from symgrad.graph.elementwise import as_array, mul
+from symgrad.graph.elementwise import as_array, mul, static_value
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Eye
 from symgrad.graph.movement import (
@@ -187,7 +187,9 @@ def contract(a: Node, left: Labels, b: Node, right: Labels, out: Labels) -> Node
             (kept,) = set(pair) - set(summed)
             return arranged(other, [kept if label in summed else label for label in labels], out)
     if set(left) <= set(out) and (set(left) & set(right) or not left or not right):
-        return with_rank(mul(aligned(a, left, out), aligned(b, right, out)), len(out))
+        a, b = aligned(a, left, out), aligned(b, right, out)
+        product = b if static_value(a) == 1 else a if static_value(b) == 1 else mul(a, b)
+        return with_rank(product, len(out))
     numbers = {label: number for number, label in enumerate(dict.fromkeys([*left, *right]))}
     first, second, result = (tuple(numbers[label] for label in part) for part in (left, right, out))
     return make(Contract(first, second, result), as_array(a), as_array(b))

@@ -165,6 +165,12 @@ def test_a_step_that_the_stable_loss_skips_still_has_its_gradient():
         np.testing.assert_allclose(grads["z"], (A - y) / 2)
 
 
+def test_a_parameter_waits_for_every_step_that_reads_it():
+    net = compiled("w: param\nfirst = w**2\nsecond = 3 * w\nJ: loss = second + first")
+    for _, grads in both_routes(net, {"w": 2.0}):
+        assert grads["w"] == 7
+
+
 def test_deep_residual_steps_stay_small():
     text = "x: input[m]\nw: param\nh = x\n"
     text += "for _ in range(40):\n    h = h + tanh(w * h) * h\nJ: loss = mean(h)"

@@ -46,6 +46,8 @@ class Factoring:
         top, bottom, units = found
         scaling, result = self.scaling, Scaled()
         if not sympy.factor_terms(bottom).has(sympy.Add) and _is_irreducible(top):
+            if self._regroups(top, units):
+                return None
             # Nothing cancels, and a common denominator would only cost digits.
             inverse = scaling.power(scaling.sum(_terms(bottom, units)), -sympy.S.One)
             return scaling.sum([scaling.product(term, inverse) for term in _terms(top, units)])
@@ -55,12 +57,19 @@ class Factoring:
                 if number < 0 and times % 2 and factor.is_Add:
                     # A difference keeps the orientation in which it was typed.
                     number, factor = -number, -factor
+                if self._regroups(factor, units):
+                    return None
                 value = scaling.sum(_terms(factor, units))
                 result = scaling.product(
                     result, scaling.power(value, sympy.Integer(direction * times))
                 )
             result = Scaled(result.weight * number**direction, result.exponent)
         return result
+
+    def _regroups(self, polynomial: sympy.Expr, units: dict[sympy.Symbol, sympy.Expr]) -> bool:
+        """Whether it would sum (1 - eᵘ) + tiny as (1 + tiny) - eᵘ. The typed order is better."""
+        signs = [self.scaling.sign(term.weight) for term in _terms(polynomial, units)]
+        return len(signs) > 2 and 1 in signs and -1 in signs
 
     def as_tanh(self, node: Node) -> Node | None:
         """c·tanh(z), if that is what the ratio equals."""
