@@ -8,7 +8,7 @@ import sympy
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Arange, Eye, Random, as_node
-from symgrad.graph.movement import broadcast
+from symgrad.graph.movement import broadcast, reshape
 from symgrad.graph.node import Node, Shape, count, make
 from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import in_range, integers, range_length
@@ -38,11 +38,21 @@ def converted(context: Context, x: Node, dtype: Value = None) -> Node:
     )
 
 
-@define(" ".join(_FLOAT_TYPES))
+@define("float32 float64")
+def in_working_type(context: Context, x: Node) -> Node:
+    return ew.as_float(x)
+
+
+@define("float")
 def to_float(context: Context, x: Value) -> Node:
     if x in ("inf", "-inf"):
         return as_node(float(x))
-    return ew.as_float(context.array(x))
+    return ew.as_float(only_entry(context, context.array(x)))
+
+
+@define("item")
+def only_entry(context: Context, x: Node) -> Node:
+    return reshape(x, ())
 
 
 @define("bool")
@@ -101,7 +111,7 @@ def arange(
     if stop is None:
         start, stop = as_node(0), start
     if step == 0:
-        raise Refusal("the step of arange cannot be 0")
+        raise Refusal("the step of a range cannot be 0")
     first, last = (context.whole(end, "an end of arange") for end in (start, stop))
     result = make(Arange(range_length(context, first, last, step)))
     result = result if step == 1 else ew.mul(step, result)

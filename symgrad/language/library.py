@@ -45,7 +45,10 @@ _MODULE_CONSTANTS = {name: PRELUDE[name] for name in ("pi", "inf", "newaxis")} |
 _INSTEAD = {
     "e": "Write exp(x), or np.e.",
     "ln": "Write log: it is the natural logarithm.",
-    "prod": "For positive factors, write exp(sum(log(x))).",
+    "average": "Write mean(x), or sum(w * x) / sum(w).",
+    "convolve": "Add up shifted slices, as in sum(w[j] * x[j : n - 2 + j] for j in range(3)).",
+    "xlogy": "Write y * log(p).",
+    "cho_solve": "Write solve(K, y).",
     "argmax": "It has no gradient: make the scores an output, and take the argmax of predict's.",
     "gamma": "Define it before this line. For the gamma function, write exp(gammaln(x)).",
     "swish": "Write silu.",
@@ -129,18 +132,25 @@ def items_of(context: Context, value: Value) -> list[Value]:
         return list(value)
     if not isinstance(value, Node) or not value.shape:
         raise Refusal(f"{describe(value)} has no items", "Use range(3), a list or a tuple.")
-    length = context.integer(as_node(value.shape[0]), "the number of items")
+    if not value.shape[0].is_Integer:
+        raise Refusal(
+            f"a loop or an unpacking needs a literal count, and {value.shape[0]} is a named size",
+            "Write the number itself, here or in the declaration, or operate on the whole array.",
+        )
+    length = int(value.shape[0])
     context.spend(operations=length)
     return [slice_axis(value, 0, Span(sympy.Integer(i), None)) for i in range(length)]
 
 
 @define("range")
-def count_up(context: Context, start: int, stop: Value = None, step: int = 1) -> list[Node]:
-    if step == 0:
-        raise Refusal("the step of range cannot be 0")
-    first, last = (0, start) if stop is None else (start, context.integer(stop, "range's end"))
-    context.spend(operations=max((last - first) // step, 0))
-    return [as_node(i) for i in range(first, last, step)]
+def count_up(context: Context, start: Value, stop: Value = None, step: int = 1) -> Value:
+    """Up to a named size it is an array, for subscripts such as `scores[range(m), y]`."""
+    given = [as_node(0), start] if stop is None else [start, stop]
+    first, last = (context.whole(end, "an end of range") for end in given)
+    if step == 0 or not (first.is_Integer and last.is_Integer):
+        return creation.arange(context, start, stop, step)
+    context.spend(operations=max(int(last - first) // step, 0))
+    return [as_node(i) for i in range(int(first), int(last), step)]
 
 
 @define("enumerate")

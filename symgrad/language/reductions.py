@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
+
+import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import reduction as ops
 from symgrad.graph.leaves import as_node
-from symgrad.graph.movement import reshape
+from symgrad.graph.movement import Span, insert_axes, reshape, slice_axis
 from symgrad.graph.node import Axes, Node, count, make, show_shape
 from symgrad.graph.reduction import reduced, total
 from symgrad.language.context import Context
@@ -33,6 +36,26 @@ for _names, _kind in {
     "logsumexp": ops.LogSumExp,
 }.items():
     define(_names)(_reduction(_kind))
+
+
+@define("prod")
+def product(context: Context, x: Value, axis: Value = None, *, keepdims: bool = False) -> Node:
+    """Written out factor by factor, so that a factor of 0 has its right gradient."""
+    if isinstance(x, list | tuple) and axis is None and x and all(map(context.is_whole, x)):
+        return as_node(count([context.whole(size, "a size") for size in x]))
+    array = context.array(x)
+    axes = context.axes(axis, array.ndim)
+    for along in sorted(axes, reverse=True):
+        length = array.shape[along]
+        if not length.is_Integer:
+            raise Refusal(
+                f"prod needs an axis of literal length, and {length} is a named size",
+                "For positive factors, write exp(sum(log(x))).",
+            )
+        context.spend(operations=2 * int(length))
+        spans = [Span(sympy.Integer(i), None) for i in range(int(length))]
+        array = reduce(ew.mul, (slice_axis(array, along, span) for span in spans))
+    return insert_axes(array, axes) if keepdims else array
 
 
 @define("all")

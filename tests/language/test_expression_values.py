@@ -105,6 +105,8 @@ T[np.arange(k)[:, None], np.arange(m), y]; T[:, np.arange(m), y]; S[0, :, y]; S[
 S[:, y, None, y]
 S[:, 1, t]; r[[0, -1, 0]]; X[[1, 0], [2, 3]]; X[:, [0, 2]]; K[3 - y]; K[y[:2], 1:]; X[np.arange(k)]
 X[range(2)]
+X[range(m), y]; np.prod(r); np.prod(T.shape[1:]); np.prod([X, X + 1], 0, keepdims=True)
+np.pad(u, 1); np.pad(X, (k, 0)); np.pad(X, ((0, 0), (1, 2)), mode="constant"); (C.T @ C).item()
 np.take_along_axis(X, y[:, None], axis=1); np.take_along_axis(X, t.T, 1)
 np.stack([a * j for j, a in enumerate(r) if j != 1])
 np.array([a * b for a, b in zip(r, reversed([1, 2, 3]))])
@@ -164,7 +166,7 @@ def test_every_function_has_a_case():
 
 
 @pytest.mark.parametrize(
-    "written", ["X[arange(m), y]", "X.T[y, arange(m)]", "take_along_axis(X, y[:, None], 1)"]
+    "written", ["X[range(m), y]", "X.T[y, arange(m)]", "take_along_axis(X, y[:, None], 1)"]
 )
 def test_one_entry_for_each_example_is_a_pick(written):
     assert any(isinstance(node.op, Pick) for node in topological([output_of(written)]))
