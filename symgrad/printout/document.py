@@ -10,6 +10,7 @@ from symgrad.calculus.chain import chain_rule
 from symgrad.calculus.record import ChainStep, Derivation, Extra
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
+from symgrad.graph.node import Node
 from symgrad.printout import narrative, programs
 from symgrad.printout.backward import BackwardPass
 from symgrad.printout.blocks import Block, Heading, say
@@ -47,14 +48,15 @@ class Document:
     def _steps(self) -> tuple[ChainStep, ...]:
         return chain_rule(self._derivation)
 
-    def _equations(self) -> Equations:
-        named = [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
-        return Equations(self._notation, [str(name_of(node)) for node in named])
+    @cached_property
+    def _named(self) -> list[Node]:
+        return [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
 
     @cached_property
     def blocks(self) -> list[Block]:
         """The contents, in no format yet."""
-        derivation, notation, equations = self._derivation, self._notation, self._equations()
+        derivation, notation = self._derivation, self._notation
+        equations = Equations(notation, self._named)
         blocks: list[Block] = []
         if not self._brief:
             blocks += self._preface
@@ -115,13 +117,12 @@ class Document:
 
     def equation(self, name: str) -> str:
         """The equation of a step or a gradient, such as "Z" or "dZ", as text."""
-        nodes = [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
-        named = {str(name_of(node)): node for node in reversed(nodes)}
+        named = {str(name_of(node)): node for node in reversed(self._named)}
         if name not in named:
             raise SymgradError(
                 f"no equation defines {name!r}: there are {', '.join(reversed(named))}"
             )
-        return "\n".join(Text().display(self._equations().define(named[name])))
+        return "\n".join(Text().display(Equations(self._notation, self._named).define(named[name])))
 
     def __str__(self) -> str:
         return self.text

@@ -2,24 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
-from symgrad.graph.leaves import Arange, Step
-from symgrad.graph.movement import Reshape
+from symgrad.graph.leaves import Arange, Step, name_of
+from symgrad.graph.movement import Reshape, Transpose
 from symgrad.graph.node import Node, Shape, make, padded
 from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import topological, users
 from symgrad.printout.blocks import Equation
 from symgrad.printout.indices import Indices, is_named, long_axes, only_adds_unit_axes
 from symgrad.printout.notation import Notation, is_matrix_product, weighted_square
 from symgrad.printout.typeset import Math
 
-# In nodes, counted as printed: a part used twice gets a name from the first, any from the second.
-_LONG_IF_SHARED, _TOO_LONG = 12, 80
+# The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
+# if it stands in several, and in any case.
+_LONG_IF_REPEATED, _LONG_IF_SHARED, _TOO_LONG = 12, 20, 80
 # A side that is no node, such as a derivative, given the indices of its equation.
 Side = Callable[[Indices], Math]
 
@@ -33,11 +34,13 @@ class Form(Enum):
 class Equations:
     """Writes the equations of one part of a document. An abbreviation is defined once in it."""
 
-    def __init__(self, notation: Notation, defined: Collection[str]) -> None:
-        """The reader knows the steps named in `defined`. Others are defined where first used."""
+    def __init__(self, notation: Notation, steps: Sequence[Node]) -> None:
+        """The reader knows `steps` by name. Any other step is defined where it is first used."""
         self.notation = notation
-        self._defined = set(defined)
+        self._defined = {name_of(step) for step in steps}
+        self._readers = users(topological(steps))
         self._short: dict[Node, Node] = {}
+        self._abbreviations: set[str] = set()
         self._pending: list[Node] = []
         self._stem = notation.symbols.unused_stem()
 
@@ -64,7 +67,9 @@ class Equations:
         found = []
         while self._pending:
             step = self._pending.pop()
-            found.append(self._equation([step, self.shortened(step.args[0])], Form.ARRAYS))
+            is_abbreviation = name_of(step) in self._abbreviations
+            formula = step.args[0] if is_abbreviation else self.shortened(step.args[0])
+            found.append(self._equation([step, formula], Form.ARRAYS))
         return found
 
     def _equation(
@@ -97,7 +102,10 @@ class Equations:
             op = node.op
             if (square := weighted_square(node)) and self.needs_indices(square[1]):
                 return True
-            if node.ndim > 2 or isinstance(op, _BY_POSITION):
+            # Axes of length 1 that a formula only passes through do not count.
+            is_passing = not is_named(node) and not isinstance(op, Transpose)
+            rank = len(long_axes(node.shape)) if is_passing else node.ndim
+            if rank > 2 or isinstance(op, _BY_POSITION):
                 return True
             if isinstance(op, Contract) and not is_matrix_product(node):
                 return True
@@ -127,11 +135,12 @@ class Equations:
             if not stop(node):
                 new[node] = make(node.op, *(new[arg] for arg in node.args))
                 length[node] += sum(length[arg] for arg in node.args)
-            if node is not root and length[node] > (
-                _LONG_IF_SHARED if uses[node] > 1 else _TOO_LONG
-            ):
+            limit = _LONG_IF_SHARED if len(self._readers.get(node, ())) > 1 else _TOO_LONG
+            limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
+            if node is not root and length[node] > limit:
                 name = f"{self._stem}_{len(self._short) + 1}"
                 new[node] = self._short[node] = make(Step(name), new[node])
+                self._abbreviations.add(name)
                 length[node] = 1
             op = new[node].op
             if isinstance(op, Step) and op.name not in self._defined:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 
 from symgrad.printout.symbols import GREEK
 
@@ -15,7 +16,6 @@ _TEX_SPECIALS = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
-    "-": "-{}",
 }
 _TEX_ACCENTS = dict(
     zip(
@@ -32,7 +32,7 @@ _TEX_MATH = {letter: f"\\{name}" for letter, name in GREEK.items()} | {
     "∇": r"\nabla", "∑": r"\sum", "√": r"\surd", "′": "'", "²": "^2", "³": "^3", "ᵀ": r"^\top",
     "ℓ": r"\ell", "ς": r"\varsigma",
 }  # fmt: skip
-_LONG_WORD = re.compile(r"\S{20}")
+_LONG_WORD = re.compile(r"\S{30,}|[\w.]{20,}|(?=\w*_)\w{13,}")
 
 
 def printable(text: str) -> str:
@@ -54,18 +54,17 @@ def backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def latex_text(text: str) -> str:
-    """Long words may break anywhere, so that none runs into the margin."""
-    marked = _LONG_WORD.sub("\\g<0>\0", text)
-    return "".join(_TEX_SPECIALS.get(c, c) for c in marked).replace("\0", r"\allowbreak{}")
+def latex_text(text: str, specials: Mapping[str, str] = _TEX_SPECIALS) -> str:
+    """A long word may break, as a last resort, so that none runs into the margin."""
+    marked = _LONG_WORD.sub(lambda word: "\0".join(re.findall(".{1,6}", word[0])), text)
+    escaped = "".join(specials.get(character, character) for character in marked)
+    return re.sub("-(?=-)", "-{}", escaped).replace("\0", r"\penalty999{}")
 
 
 def latex_code(text: str) -> str:
-    """By character code, since the typewriter font has every one of ASCII in any encoding."""
-    marked = _LONG_WORD.sub("\\g<0>\0", text)
-    escaped = "".join(rf"\char{ord(c)}{{}}" if c in _TEX_SPECIALS else c for c in marked)
-    escaped = escaped.replace(r"\char45{}", "-{}")
-    return escaped.replace(" ", "\\ ").replace("\0", r"\allowbreak{}")
+    """The typewriter font has all of ASCII at its own code, in any encoding."""
+    escaped = latex_text(text, {c: rf"\char{ord(c)}{{}}" for c in _TEX_SPECIALS})
+    return re.sub("^ +|  +", lambda spaces: "\\ " * len(spaces[0]), escaped)
 
 
 def latex_ascii(source: str) -> str:

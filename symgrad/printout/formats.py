@@ -48,10 +48,10 @@ class Format:
         return layout.lines(equations, self.room * share)
 
     def fits(self, equations: Sequence[Equation], share: float) -> bool:
-        """Whether they fit that share of the width, in two lines each."""
+        """Whether they fit that share of the width, in two lines each, or one on a slide."""
         lines = self.lines(equations, share)
         width = max(line.left.width for line in lines) + max(line.right.width for line in lines)
-        return width <= self.room * share and len(lines) <= 2 * len(equations)
+        return width <= self.room * share and len(lines) <= (2 - self.fragment) * len(equations)
 
 
 class Text(Format):

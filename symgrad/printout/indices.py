@@ -47,7 +47,7 @@ def is_array(node: Node, indices: Indices) -> bool:
 class Indexing:
     def __init__(self, network: Network) -> None:
         self.symbols = Symbols(network)
-        self.examples = network.examples
+        self.examples = self.symbols.examples
         # Labels and positions count from 0, so beside them a sum must not run from 1.
         self.counts_from_zero = any(
             node.kind == "int" and node.shape for node in topological(network.steps)

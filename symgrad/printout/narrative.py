@@ -48,12 +48,17 @@ def model_section(network: Network, notation: Notation) -> list[Block]:
     table = Table(
         [("Symbol",), ("In the code",), ("Shape",), ("Role",)],
         [
-            [(notation.whole(x),), (Code(str(name_of(x))),), (notation.shape(x.shape),), role]
+            [_cell(notation.whole(x)), (Code(str(name_of(x))),), (notation.shape(x.shape),), role]
             for x, role in rows
         ],
     )
     listing = Listing("\n".join(source).rstrip().expandtabs(4).split("\n"))
     return [Heading(("The model",)), listing, table, *_conventions(network, notation)]
+
+
+def _cell(symbol: ts.Math) -> Prose:
+    """A long name is upright anyway, and as text it can break across lines."""
+    return (symbol,) if symbol.width < 6 else (symbol.text,)
 
 
 def _role(item: Declaration, notation: Notation) -> Prose:
@@ -170,7 +175,7 @@ def summary_section(derivation: Derivation, notation: Notation) -> list[Block]:
         "Backward": [step.gradient for step in derivation.backward],
     }
     passes = {title: [x for x in steps if name_of(x) in code] for title, steps in passes.items()}
-    equations = Equations(notation, code)
+    equations = Equations(notation, [step for steps in passes.values() for step in steps])
     blocks: list[Block] = []
     for title, steps in passes.items():
         rows = [(equations.define(step), code[str(name_of(step))]) for step in steps]

@@ -49,7 +49,7 @@ def dot_source(derivation: Derivation, steps: Sequence[ChainStep], point: Point 
     network, notation = derivation.network, Notation(derivation.network)
     nodes = [*(item.node for item in network.declarations), *network.steps]
     gradients = {step.target: step.gradient for step in steps}
-    equations = Equations(notation, [str(name_of(x)) for x in [*nodes, *gradients.values()]])
+    equations = Equations(notation, [*nodes, *gradients.values()])
     values = named_values(derivation, steps, point) if point else {}
 
     def valued(node: Node) -> list[str]:

@@ -37,8 +37,10 @@ def _run(command: Sequence[str], source: str, source_name: str, result_name: str
         except subprocess.TimeoutExpired as error:
             raise SymgradError(f"{program} did not finish in {_SECONDS} seconds") from error
         if done.returncode:
-            output = (done.stdout + done.stderr).decode(errors="replace").splitlines()
-            raise SymgradError("\n".join([f"{program} failed:", *output[-12:]]))
+            output = (done.stdout + done.stderr).decode(errors="replace")
+            # TeX starts its first error with an exclamation mark.
+            cause = output[max(output.find("\n!"), 0) :].strip().splitlines()
+            raise SymgradError("\n".join([f"{program} failed:", *cause[:8]]))
         return Path(folder, result_name).read_bytes()
 
 

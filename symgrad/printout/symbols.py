@@ -95,6 +95,9 @@ class Symbols:
 
     def __init__(self, network: Network) -> None:
         nodes = [*(item.node for item in network.declarations), *network.steps]
+        # Without parameters, a size that all inputs have is seldom a count of examples.
+        is_trained = network.declared("param") or str(network.examples) == "m"
+        self.examples = network.examples if is_trained else None
         weights = [item.name for item in network.declared("param") if len(item.shape) > 1]
         self._layers = {_number(name) for name in weights} - {""}
         self._scalars = {name_of(node) for node in nodes if not node.shape}
@@ -107,11 +110,7 @@ class Symbols:
         self._small: dict[str, Symbol] = {}
         for node in nodes:
             name = name_of(node) or ""
-            if (
-                node.ndim <= 2
-                and node.shape.count(network.examples) == 1
-                and _CAPITAL.fullmatch(name)
-            ):
+            if node.ndim <= 2 and node.shape.count(self.examples) == 1 and _CAPITAL.fullmatch(name):
                 symbol = self._by_rule(name[0].lower() + name[1:])
                 if self.is_free(small := symbol.at()):
                     self._small[name] = symbol

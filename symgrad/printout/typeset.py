@@ -45,6 +45,8 @@ class Math:
     greedy: bool = False
     # Its LaTeX ends in a superscript.
     raised: bool = False
+    # The width of its last subscript, over which a superscript fits for free.
+    overhang: float = 0
 
     @property
     def text(self) -> str:
@@ -188,17 +190,19 @@ def subscripted(base: Math, indices: Sequence[Math], label: Math | None = None) 
     letters = simple and all(index.text.isalpha() for index in indices)
     groups = [label.latex] if label else []
     groups += [("" if letters else ",").join(index.latex for index in indices)] if indices else []
-    width = sum(part.width + 0.2 for part in [*indices, *([label] if label else [])])
-    script = Piece(text, f"_{{{','.join(groups)}}}", SCRIPT * width)
-    return replace(base, pieces=(*base.pieces, script))
+    parts = [*indices, label] if label else indices
+    width = SCRIPT * sum(part.width + 0.3 * (not letters) for part in parts)
+    script = Piece(text, f"_{{{','.join(groups)}}}", width)
+    return replace(base, pieces=(*base.pieces, script), overhang=width)
 
 
 def superscripted(base: Math, mark: Math) -> Math:
     """Marks such as a layer, an example and a transpose share one superscript."""
     *pieces, last = base.pieces
     latex = f"{last.latex[:-1]}{mark.latex}}}" if base.raised else f"{last.latex}^{{{mark.latex}}}"
-    last = Piece(last.text + mark.text, latex, last.width + SCRIPT * mark.width, last.penalty)
-    return replace(base, pieces=(*pieces, last), raised=True)
+    excess = SCRIPT * mark.width - base.overhang
+    last = Piece(last.text + mark.text, latex, last.width + max(excess, 0), last.penalty)
+    return replace(base, pieces=(*pieces, last), raised=True, overhang=max(-excess, 0))
 
 
 def example_mark(index: Math) -> Math:
