@@ -9,7 +9,7 @@ from itertools import pairwise
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Step, name_of
-from symgrad.graph.movement import Reshape, Transpose
+from symgrad.graph.movement import Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Shape, make, padded
 from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
 from symgrad.graph.traverse import topological, users
@@ -98,7 +98,12 @@ class Equations:
 
     def needs_indices(self, root: Node) -> bool:
         """Whether matrix notation would leave the reader guessing which axis is which."""
-        for node in topological([root], stop=lambda x: is_named(x) or bool(weighted_square(x))):
+
+        def stop(node: Node) -> bool:
+            is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
+            return is_named(node) or is_part_of_name or bool(weighted_square(node))
+
+        for node in topological([root], stop):
             op = node.op
             if (square := weighted_square(node)) and self.needs_indices(square[1]):
                 return True

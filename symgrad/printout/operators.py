@@ -19,9 +19,10 @@ from symgrad.graph.elementwise import (
     static_value,
     sub,
 )
-from symgrad.graph.leaves import name_of
+from symgrad.graph.leaves import Eye, name_of
 from symgrad.graph.node import Node
 from symgrad.printout import typeset as ts
+from symgrad.printout.indices import long_axes
 from symgrad.printout.symbols import Symbols
 from symgrad.printout.typeset import Level, Math, Piece
 
@@ -167,6 +168,9 @@ def _product(
     if _is_literal(a, -1):
         return ts.negated(second)
     if is_array(a) and is_array(b):
+        for eye, other, vector in [(a, b, second), (b, a, first)]:
+            if isinstance(eye.op, Eye) and len(long_axes(other.shape)) == 1:
+                return ts.call(ts.word("diag"), [vector])
         # A matrix product among the factors keeps its brackets.
         factors = [
             x if x.level != Level.PRODUCT or _is_scaled(node) else _bracketed_keeping_sign(x)

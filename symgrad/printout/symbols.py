@@ -98,7 +98,9 @@ class Symbols:
         # Without parameters, a size that all inputs have is seldom a count of examples.
         is_trained = network.declared("param") or str(network.examples) == "m"
         self.examples = network.examples if is_trained else None
-        weights = [item.name for item in network.declared("param") if len(item.shape) > 1]
+        weights = [
+            x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
+        ]
         self._layers = {_number(name) for name in weights} - {""}
         self._scalars = {name_of(node) for node in nodes if not node.shape}
         self._scalars -= {item.name for item in network.declared("param")}
