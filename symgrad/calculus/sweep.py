@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from symgrad.calculus.pieces import joined
 from symgrad.calculus.simplify import Simplifier, leaves
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.support import Supports
@@ -87,7 +88,7 @@ class Sweep:
             per_example = [s for s in scales if self.examples and s.has(self.examples)]
             scale = min(per_example or scales, key=leaves)
         total = sympy.Add(*(term.expr * (term.scale / scale) for term in terms))
-        return Term(self.algebra.simplified(total), scale)
+        return Term(self.algebra.simplified(joined(self.bench, total)), scale)
 
     def standing_for(self, node: Node, expr: sympy.Expr) -> sympy.Expr:
         """The symbol of `node`, which is known to equal `expr`."""

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped((yield))
+
+
+def _failed_if_skipped(report):
+    """With SYMGRAD_NO_SKIPS set, a missing program or data folder is a failure."""
+    if report.skipped and os.environ.get("SYMGRAD_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
