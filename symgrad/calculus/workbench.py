@@ -114,7 +114,8 @@ class Workbench:
         """`expr` as nodes, in the order in which a textbook would write it."""
         if expr in self._nodes:
             return self._nodes[expr]
-        if not expr.atoms(sympy.Function) and not self.symbols(expr):
+        calls = expr.atoms(sympy.Function) - expr.atoms(sympy.floor, sympy.ceiling)
+        if not calls and not self.symbols(expr):
             return as_node(expr)
         if expr.is_Add:
             return self.named(self._lower_sum(expr))

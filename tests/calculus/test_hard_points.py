@@ -116,6 +116,11 @@ def test_repeated_indices_add_up_and_bad_ones_raise():
                 route(params, [0, bad])
 
 
+def test_a_mean_over_every_other_entry():
+    net = compiled("z: param[n]\nJ: loss = mean(z[::2] ** 2)")
+    assert_right(net, {"z": np.array([1.0, 5, 3])}, [], 5, [1, 0, 3])
+
+
 def test_trace_of_a_gram_matrix():
     W = np.arange(6.0).reshape(2, 3)
     for _, grads in both_routes(compiled("W: param[a, b]\nJ: loss = trace(W.T @ W) + 1"), {"W": W}):
