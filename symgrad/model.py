@@ -96,12 +96,13 @@ class Model:
         target: str = "numpy",
         wrt: Names = (),
         extras: Names = (),
+        seed: int = 0,
         progress: Callable[[str], None] | None = None,
     ) -> Report:
         """Checks the generated module by finite differences, or else the function `against`.
 
         That is a function like `value_and_grad`, or "FILE.py:NAME". `data` is the point to check
-        at: arrays by name, or an .npz file.
+        at: arrays by name, or an .npz file. `seed` draws other points.
         """
         wrt = _names(wrt)
         if isinstance(data, str | os.PathLike):
@@ -109,7 +110,9 @@ class Model:
         if against is None:
             module = self.compile(target, wrt=wrt, extras=extras)
             check_module = _load("checking.check").check_module
-            return check_module(self.network, module, wrt=wrt, data=data, progress=progress)
+            return check_module(
+                self.network, module, wrt=wrt, data=data, progress=progress, seed=seed
+            )
         checking = _load("checking.against")
         function = checking.load_function(against) if isinstance(against, str) else against
         if not callable(function):
@@ -118,6 +121,8 @@ class Model:
             self._record(wrt),
             function,
             data=data,
+            progress=progress,
+            seed=seed,
             equation=lambda name: self.derivation(wrt=wrt).equation(name),
         )
 
@@ -151,6 +156,7 @@ def mlp(
 
 
 def _load(name: str) -> ModuleType:
+    """A part of the compiler that most runs do without, and so need not wait for."""
     return importlib.import_module(f"symgrad.{name}")
 
 

@@ -12,10 +12,10 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract, matmul
 from symgrad.graph.functions import absolute, sqrt
 from symgrad.graph.leaves import Step, Variable, name_of, unnamed
-from symgrad.graph.movement import Slice, full, reshape
+from symgrad.graph.movement import Slice, broadcast, full, reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
-from symgrad.graph.reduction import Cumsum, Mean, Sum
+from symgrad.graph.reduction import Cumsum, Max, Mean, Sum, reduced
 from symgrad.graph.separation import separate
 from symgrad.graph.traverse import rewrite, topological
 
@@ -145,7 +145,7 @@ def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: s
         margin = slack(a, b)
         if claim is ew.equal:
             margin = margin or (
-                "" if ew.is_static(a) or ew.is_static(b) else f"{eps} * abs({code(b)})"
+                "" if ew.is_static(a) or ew.is_static(b) else f"{eps} * np.max(np.abs({code(b)}))"
             )
             return f"_differs({code(a)}, {code(b)}{f', lambda: {margin}' if margin else ''})"
         if claim in (ew.less_equal, ew.greater_equal) and margin:
@@ -201,10 +201,16 @@ def _magnitude(root: Node) -> Node:
             scales[node] = node if is_plain else absolute(node)
             continue
         args = [scales[arg] for arg in node.args]
+        if not ew.function_of(node):
+            args = [broadcast(scales[arg], arg.shape) for arg in node.args]
         scales[node] = ew.add(*args) if ew.function_of(node) else make(node.op, *args)
         if isinstance(node.op, Sum | Mean):
             terms = count([node.args[0].shape[axis] for axis in node.op.axes])
             scales[node] = ew.mul(sqrt(terms), scales[node])
+        elif isinstance(node.op, Contract):
+            # Factorizations are accurate relative to a matrix's largest entries, not to each.
+            terms = count([node.op.sizes(args)[label] for label in node.op.summed])
+            scales[node] = ew.mul(ew.add(sqrt(terms), 1), reduced(Max, scales[node]))
     return scales[root]
 
 

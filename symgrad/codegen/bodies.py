@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation
 from symgrad.codegen.entry import Entry, const_argument, size_argument, unpacking
-from symgrad.codegen.identifiers import Identifiers, unused
+from symgrad.codegen.identifiers import Identifiers
 from symgrad.codegen.plumbing import words_in
 from symgrad.codegen.readable import Listing, Statement
 from symgrad.codegen.sizes import sizes_in
@@ -16,6 +16,8 @@ from symgrad.graph.movement import broadcast
 from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import Node
 
+_INIT_OPTIONS = ("seed", "dtype")
+
 
 def init_params(network: Network, rename: Identifiers) -> dict[str, object]:
     params, consts = network.declared("param"), network.declared("const")
@@ -25,7 +27,7 @@ def init_params(network: Network, rename: Identifiers) -> dict[str, object]:
     )
 
     def local(name: str) -> str:
-        return unused(name, {name, *rename.taken}) if name == "seed" else rename(name)
+        return rename.beside(_INIT_OPTIONS, name)
 
     names = {item.node: local(item.name) for item in consts}
 
@@ -39,9 +41,7 @@ def init_params(network: Network, rename: Identifiers) -> dict[str, object]:
     words = words_in("\n".join(code for _, code in starts))
     consts = tuple(item for item in consts if local(item.name) in words)
     arguments = [*sizes, *(item.name for item in consts)]
-    aliases = [
-        (n, quoted(local(n))) for n in arguments if local(n) != n and n not in ("seed", "dtype")
-    ]
+    aliases = [(n, quoted(local(n))) for n in arguments if local(n) != n and n not in _INIT_OPTIONS]
     return {
         "sizes": "".join(f"{size_argument(network, size, local(size))}, " for size in sizes),
         "consts": "".join(f", {const_argument(item, local(item.name))}" for item in consts),
@@ -81,18 +81,14 @@ def backward_body(
     results = keyed(listing.gradients.items())
     words = words_in("\n".join([*body, results]))
     cached = [item for item in listing.forward if item.identifier in words]
-    recalled = [
-        f"_recalled(cache, {quoted(name)}, {rename(name)})"
-        if name in entry.arguments[len(entry.inputs) :]
-        else f"cache[{quoted(name)}]"
-        for name in entry.arguments
-    ]
     settings = entry.arguments[len(entry.inputs) :]
+    recalled = [quoted(item.name) for item in entry.inputs]
+    recalled += [f"{name}={rename(name)}" for name in settings]
     aliases = [(name, quoted(rename(name))) for name in settings if rename(name) != name]
     context = {
         "keywords": "".join(f", {rename(name)}: Array = None" for name in settings),
         "aliases": keyed(aliases) if aliases else "",
-        "check": entry.call(recalled),
+        "check": entry.call([f"*_recalled(cache, {', '.join(recalled)})"] * bool(recalled)),
         "lines": [
             *_taken([*body, results], entry, derivation.seeds),
             *_from_cache(cached, listing),

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgrad.codegen.asserts import Assertion, check_lines
 from symgrad.codegen.evaluate import evaluate
-from symgrad.codegen.identifiers import Identifiers, unused
+from symgrad.codegen.identifiers import Identifiers
 from symgrad.codegen.sizes import plan_sizes, sizes_in
 from symgrad.codegen.spelling import spell_size
 from symgrad.codegen.wrapping import keyed, listed, quoted, tupled
@@ -57,10 +57,7 @@ class Entry:
 
     def signature(self, own: Collection[str] = ()) -> Signature:
         """`own` are the function's other arguments, whose names the model's must leave to them."""
-        names = {
-            name: unused(name, {*self.rename.taken, *own}) if name in own else self.rename(name)
-            for name in self.arguments
-        }
+        names = {name: self.rename.beside(own, name) for name in self.arguments}
         keywords = [const_argument(item, names[item.name]) for item in self.consts]
         keywords += [size_argument(self.network, n, names[n]) for n in self.sizes.keywords]
         aliases = [(n, quoted(names[n])) for n in names if names[n] != n and n not in own]
@@ -173,8 +170,7 @@ def declared_axes(shape: Shape) -> str:
 
 
 def const_argument(item: Declaration, identifier: str) -> str:
-    if item.start is None:
-        return f"{identifier}: float"
+    assert item.start is not None
     default = float(np.asarray(evaluate([item.start], {}, {})[item.start]))
     return f"{identifier}: float = {repr(default).replace('inf', 'np.inf')}"
 

@@ -65,10 +65,10 @@ class Functions:
             f"_{name}", tuple(results), self.network, self.rename, reserved, entry.sizes.known
         )
 
-    def _call(self, name: str) -> str:
+    def _call(self, name: str, *more: str) -> str:
         program = self._program(name)
         keys = [*(name_of(node) or "" for node in program.variables), *program.sizes]
-        return f"{program.name}({', '.join([*map(given, keys), 'given.dtype'])})"
+        return f"{program.name}({', '.join([*map(given, keys), 'given.dtype', *more])})"
 
     def context(self) -> dict[str, object]:
         return self._public() | self._training() | self._private()
@@ -90,13 +90,14 @@ class Functions:
             "is_layer": derivation.loss is None,
             "init": init_params(network, self.rename),
             "signature": self.whole.signature(),
+            "both": self.whole.signature([] if derivation.loss else ["dout"]),
             "forward": forward_body(self.listing, self.whole, cached),
             "backward": backward,
             "seeds": keyed((name_of(x) or "", self._seed_shape(x)) for x in derivation.seeds),
             "value": values[0] if len(values) == 1 else tupled(values),
             "results": listed([*values, *gradients.values()]),
             "gradients": keyed(gradients.items()),
-            "gradient_call": self._call("value_and_grad"),
+            "gradient_call": self._call("value_and_grad", "*sweep"),
             "predict": outputs and outputs.signature(),
             "predict_call": outputs and self._call("predict"),
             "output_count": len(network.outputs),

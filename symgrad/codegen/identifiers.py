@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from symgrad.calculus.record import Derivation
 from symgrad.codegen.helpers import helper_sources
@@ -16,7 +16,8 @@ _BUILTINS = """
 """
 _OWN = """
     np special math numba njit prange os threading functools itertools Any Array Arrays
-    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten direction batches
+    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten
+    direction batches sweep
     _arguments _output_arguments _param_arguments _gradient _moved _Objective
     _AXES _PARAMS _INDICES _EXAMPLES _CAN_BATCH
 """
@@ -60,6 +61,10 @@ class Identifiers:
             self._given[name] = self.fresh(name)
         return self._given[name]
 
+    def beside(self, own: Collection[str], name: str) -> str:
+        """The identifier for an argument of a function that has the arguments `own` as well."""
+        return unused(name, {*self.taken, *own}) if self(name) in own else self(name)
+
     def fresh(self, wish: str) -> str:
         """An identifier like `wish` that nothing else has."""
         identifier = unused(_identifier(wish), self.taken)
@@ -77,7 +82,9 @@ def unused(wish: str, taken: Container[str]) -> str:
 
 
 def _identifier(name: str) -> str:
-    """Double underscores in front are Python's."""
-    if not name.isidentifier():
+    """Underscores in front are left to the module's private names."""
+    if name.startswith("_"):
+        name = name.lstrip("_") + "_"
+    elif not name.isidentifier():
         name = re.sub(r"\W+", "_", name).strip("_")
-    return name if name.isidentifier() and not name.startswith("__") else f"x{name}"
+    return name if name.isidentifier() and name != "_" else f"x{name}"

@@ -9,7 +9,7 @@ from symgrad.calculus.record import Derivation, Extra
 from symgrad.codegen.functions import Functions
 from symgrad.codegen.helpers import helpers_for
 from symgrad.codegen.identifiers import Identifiers
-from symgrad.codegen.plumbing import joined, plumbing_for, words_in
+from symgrad.codegen.plumbing import joined, plumbing_sources, used_by, words_in
 from symgrad.codegen.program import Printed
 from symgrad.codegen.readable import Listing
 from symgrad.codegen.wrapping import docstring_lines, wrap_source
@@ -45,7 +45,7 @@ def module_source(
     public = wrap_source(render("module/public.py.j2", **context))
     private = wrap_source(render("module/private.py.j2", **context))
     printed: Printed = importlib.import_module(TARGETS[target]).print_programs(module.programs())
-    plumbing = plumbing_for(public + private)
+    plumbing = used_by(public + private, plumbing_sources())
     # A decorator must be defined before the functions that it decorates.
     early = [plumbing.pop("_by_name")] if "_by_name" in plumbing else []
     helpers = [

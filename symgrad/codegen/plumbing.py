@@ -1,7 +1,7 @@
 """The model-independent definitions of generated modules, of which each gets those it uses."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from symgrad.templating import render
@@ -9,20 +9,19 @@ from symgrad.templating import render
 _TEMPLATES = ("parameters", "training", "objective", "arguments", "sizes", "asserts", "keywords")
 
 
-@cache
-def plumbing_sources() -> dict[str, str]:
+def definitions(templates: Iterable[str]) -> dict[str, str]:
     """Each definition by its name. In the templates, two blank lines stand between them."""
-    blocks = (
-        block.strip()
-        for template in _TEMPLATES
-        for block in render(f"module/plumbing/{template}.py.j2").split("\n\n\n")
-    )
+    blocks = (block.strip() for name in templates for block in render(name).split("\n\n\n"))
     return {re.findall(r"^(?:def |class )?(\w+)", block, re.M)[0]: block for block in blocks}
 
 
-def plumbing_for(code: str) -> dict[str, str]:
+@cache
+def plumbing_sources() -> dict[str, str]:
+    return definitions(f"module/plumbing/{name}.py.j2" for name in _TEMPLATES)
+
+
+def used_by(code: str, sources: Mapping[str, str]) -> dict[str, str]:
     """The definitions that `code` uses, directly or through another one."""
-    sources = plumbing_sources()
     needed: set[str] = set()
     pending = [code]
     while pending:

@@ -126,6 +126,8 @@ def _expression(indent: str, head: str, code: str, tail: str, bare: bool = False
     if len(pieces) > 1:
         return _filled(indent, pieces, tail)
     pairs = [(a + 1, b) for (text, a), (_, b) in pairwise(tokens) if text in _OPENING and b > a + 1]
+    if not pairs and bare:
+        return _bracketed(indent, head + "(", code, ")" + tail)
     if not pairs:
         return [indent + head + code + tail]
     opening, closing = max(pairs, key=lambda pair: pair[1] - pair[0])
