@@ -1,0 +1,82 @@
+"""Each script in docs/examples runs as its reader would run it, and prints the right figures."""
+
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from threadpoolctl import threadpool_limits
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+needs_data = pytest.mark.skipif(
+    not os.environ.get("SYMGRAD_DATA"), reason="SYMGRAD_DATA does not name the reference data"
+)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *arguments])
+        with threadpool_limits(1):  # On a busy machine, BLAS threads wait long for each other.
+            runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        return capsys.readouterr()
+
+    return run
+
+
+def table(printed):
+    """The numbers in the indented rows."""
+    rows = [line.split()[1:] for line in printed.splitlines() if re.match(r"  \w", line)]
+    return np.array(rows, dtype=float)
+
+
+@needs_data
+def test_both_published_cat_results(run):
+    figures = re.findall(r": (\S+)", run("cats.py").out)
+    assert figures[:5] == ["0.693147", "0.584508", "0.140872", "99.04%", "70.00%"]
+    assert figures[5:] == ["0.771749", "0.672053", "0.092878", "98.56%", "80.00%"]
+
+
+@needs_data
+def test_every_nist_problem_reaches_six_certified_digits(run):
+    printed = run("nist.py").out
+    digits = re.findall(r"(\S+) digits, gradient check passed", printed)
+    assert len(digits) == 27, printed
+    assert all(float(count) > 6 for count in digits), printed
+
+
+@pytest.mark.parametrize("script", ["cats.py", "nist.py"])
+def test_without_data_the_usage_is_shown(run, script, monkeypatch):
+    monkeypatch.delenv("SYMGRAD_DATA", raising=False)
+    with pytest.raises(SystemExit, match="Usage"):
+        run(script)
+
+
+def test_estimates_and_standard_errors_match_statsmodels(run):
+    numbers = table(run("standard_errors.py").out)
+    assert numbers.shape == (4 + 10, 4)
+    np.testing.assert_allclose(numbers[:, :2], numbers[:, 2:], rtol=1e-6, atol=1e-7)
+
+
+def test_bounds_from_an_assert_give_nonnegative_least_squares(run):
+    ours, theirs = table(run("bounded.py").out).T
+    assert np.count_nonzero(ours) == 5
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_adam_learns_the_digits_with_a_progress_bar_and_a_plot(run, tmp_path):
+    printed = run("digits.py", str(tmp_path / "loss.png"))
+    assert float(re.search(r"450 held-out digits: (\S+)%", printed.out)[1]) >= 96
+    assert "3000/3000" in printed.err
+    assert imread(tmp_path / "loss.png").std() > 0
+
+
+def test_lightgbm_takes_the_focal_objective(run):
+    pattern = r"gamma \d: held-out accuracy (\S+)%, scores within (\S+)"
+    plain, focal = np.array(re.findall(pattern, run("boosting.py").out), dtype=float)
+    assert plain[1] < 1e-6, "cross-entropy is LightGBM's own objective"
+    assert focal[0] >= 95 and focal[1] > 1, "focal loss learns as well, and other scores"
