@@ -121,7 +121,7 @@ class Equations:
             is_softmax = isinstance(op, AlongAxes) and not isinstance(op, Reduce)
             if is_softmax and not self.notation.runs_over_one_example(node):
                 return True
-            if op.broadcasts and not is_named(node) and any(_is_turned(x, node) for x in node.args):
+            if op.broadcasts and not is_named(node) and any(_is_turned(x, root) for x in node.args):
                 return True
         return False
 
@@ -161,10 +161,10 @@ def _letters(x: Math) -> list[str]:
     return sorted(re.sub(r"[ ()·]", "", x.text))
 
 
-def _is_turned(operand: Node, user: Node) -> bool:
+def _is_turned(operand: Node, root: Node) -> bool:
     """A vector that gets a new axis in order to stretch along it, as in `x[:, None] - x`."""
     if not isinstance(operand.op, Reshape) or not only_adds_unit_axes(operand):
         return False
     ndim = max(operand.ndim, operand.args[0].ndim)
     is_moved = padded(operand.shape, ndim) != padded(operand.args[0].shape, ndim)
-    return is_moved and operand.shape != user.shape
+    return is_moved and len(long_axes(operand.shape)) < len(long_axes(root.shape))

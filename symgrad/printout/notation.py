@@ -164,7 +164,10 @@ class Notation(Indexing):
             r"[^\W\d]\w*", lambda name: f"{{{self.symbols.named(name[0]).at().latex}}}", text
         )
         place = ts.atom(f"[{text}]", f"[{latex.replace(':', '{:}')}]")
-        inner = self.whole(node.args[0])
+        (x,) = node.args
+        # The brackets count axes, so a change of axes under them must show.
+        shows_axes = isinstance(node.op, Slice) and isinstance(x.op, Broadcast | Reshape)
+        inner = self._generic(x) if shows_axes else self.whole(x)
         if isinstance(node.op, Pad):
             return self._of_whole(ts.call(ts.word("pad"), [inner, place]), node, indices)
         return self._of_whole(
@@ -251,6 +254,11 @@ class Notation(Indexing):
         along = [indices[axis] for axis in node.op.axes if node.shape[axis] != 1]
         if not all(along) and not self.runs_over_one_example(node):
             return None
+        if any(i and (len(i.text) > 1 or indices.count(i) > 1) for i in along):
+            # Only a letter of its own can say which way the softmax runs.
+            others = tuple(None if a in node.op.axes else i for a, i in enumerate(indices))
+            vector = self._along(node.op, [], self.at(node.args[0], others))
+            return ts.subscripted(vector, [i for i in along if i])
         return self._along(node.op, [i for i in along if i], self.at(node.args[0], indices))
 
     def _cumsum(self, node: Node, indices: Indices) -> Math | None:

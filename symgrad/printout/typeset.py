@@ -41,7 +41,7 @@ class Math:
     # A minus sign not yet written, so that a product can move it to its front.
     negative: bool = False
     tall: bool = False
-    # It ends in a sum over an index, which would swallow a factor put after it.
+    # It ends in a sum over an index or a slash, which would swallow a factor put after it.
     greedy: bool = False
     # Its LaTeX ends in a superscript.
     raised: bool = False
@@ -157,7 +157,7 @@ def fraction(top: Math, bottom: Math) -> Math:
     width = max(top.width, bottom.width) + 0.3
     if width > WIDEST_UNBROKEN:
         parts = [at_least(Level.POWER, top), at_least(Level.POWER, bottom)]
-        return replace(joined(SLASH, parts, Level.HADAMARD), negative=negative)
+        return replace(joined(SLASH, parts, Level.HADAMARD), negative=negative, greedy=True)
     above = Level.POWER if top.level == Level.FRACTION else Level.PRODUCT
     text = f"{_text_at_least(above, top)}/{_text_at_least(Level.POWER, bottom)}"
     piece = Piece(text, rf"\frac{{{top.latex}}}{{{bottom.latex}}}", width)

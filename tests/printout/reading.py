@@ -97,7 +97,7 @@ class Reader:
             else:
                 exponent = float("".join(HIGH[c] for c in mark))
                 result = lifted(np.power, result, lambda at, exponent=exponent: exponent)
-        if re.match(f"{SUBSCRIPTS}|⁽", self.text):
+        if re.match(rf"{SUBSCRIPTS}|⁽|\[", self.text):
             place = self.place()
             return lambda at: result(at)[place(np.shape(result(at)), at)]
         return result
@@ -150,7 +150,8 @@ class Reader:
 
     def within_examples(self, name):
         def normalize(x):
-            axes = tuple(axis for axis, n in enumerate(x.shape) if n != self.world.examples)
+            is_vector = x.size in x.shape
+            axes = tuple(a for a, n in enumerate(x.shape) if is_vector or n != self.world.examples)
             return NORMALIZERS[name](x, axis=axes)
 
         return normalize
@@ -213,7 +214,8 @@ def every(letter, body):
                 if not position:
                     raise
                 return np.array(found)
-        raise AssertionError(f"nothing says how far {letter} runs")
+        assert not np.any(found[-1]), f"nothing says how far {letter} runs"
+        return np.array(found)
 
     return values
 

@@ -45,6 +45,9 @@ OTHER_MODELS = {
         X: input[n, m]; W: param[h, n]
         H = tanh(W @ X)
         J: loss = sum((W.T @ H - X) ** 2) / (2 * m) + trace(W @ W.T)""",
+    "diagonal": """
+        S: param[n, n]
+        J: loss = -sum(diag(log_softmax(S, axis=0)))""",
     "shared": """
         x: input[m]; a: param; b: param
         def f(z): return tanh(a * z + b) * z - sin(z) / (2 + cos(b * z))
