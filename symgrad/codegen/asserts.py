@@ -11,7 +11,7 @@ from symgrad.codegen.wrapping import keyed, quoted
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract, matmul
 from symgrad.graph.functions import absolute, sqrt
-from symgrad.graph.leaves import Step, Variable, name_of, unnamed
+from symgrad.graph.leaves import Step, Variable, as_node, name_of, unnamed
 from symgrad.graph.movement import Slice, broadcast, full, reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
@@ -82,16 +82,19 @@ def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
         f"_require(given, {quoted(assertion.text)}, {axes}, lambda {arguments}: {tidy(broken)})"
     )
     quick = _quick_test(assertion)
-    return [f"if not {quick}:", f"    {careful}"] if quick else [careful]
+    return [f"if {tidy(f'not {quick}')}:", f"    {careful}"] if quick else [careful]
 
 
 def _quick_test(assertion: Assertion) -> str:
-    """For one array between numbers, a test that needs its extremes alone."""
+    """For the commonest asserts, a cheap test that proves them wherever it is true."""
     if len(assertion.variables) != 1:
         return ""
     (subject,) = assertion.variables
     array, tests = f"given[{quoted(_name(subject))}]", []
     for condition in assertion.conditions:
+        if (axis := _simplex_axis(condition, subject)) is not None:
+            tests.append(f"_sums_to_one({array}, axis={axis})")
+            continue
         limit = _limit(condition, {subject})
         if limit is None or limit.subject is not subject or not _is_number(limit.value):
             return ""
@@ -101,6 +104,15 @@ def _quick_test(assertion: Assertion) -> str:
     if sorted(tests) == [f"_highest({array}) <= 1", f"_lowest({array}) >= 0"]:
         return f"_is_fraction({array})"
     return f"({' and '.join(tests)})"
+
+
+def _simplex_axis(condition: Node, matrix: Node) -> int | None:
+    """The axis in `sum(matrix, axis) == 1`."""
+    if ew.function_of(condition) is ew.equal and matrix.ndim == 2 and as_node(1) in condition.args:
+        for side in condition.args:
+            if isinstance(side.op, Sum) and side.args[0] is matrix and len(side.op.axes) == 1:
+                return side.op.axes[0]
+    return None
 
 
 def _is_number(node: Node) -> bool:

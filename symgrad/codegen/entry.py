@@ -78,20 +78,24 @@ class Entry:
         arrays = [item for item in self.items if item.shape]
         # The argument whose type is the working type.
         floats = self.params or [item for item in arrays if item.role == "input"]
-        leader = rename(max(floats, key=lambda item: bool(item.shape)).name) if floats else ""
+        leader = max(floats, key=lambda item: bool(item.shape), default=None)
+        dtype = "_FLOAT64"
+        if leader:
+            name = rename(leader.name)
+            dtype = f"{name}.dtype" if leader.shape else f'getattr({name}, "dtype", _FLOAT64)'
         lengths = {size: rename(str(size)) for size in self.sizes.measured}
         tests = [f"len(params) == {len(self.params)}", "dtype in _FLOATS"]
         if arrays:
             tests.append(" is ".join([*(f"type({rename(x.name)})" for x in arrays), "np.ndarray"]))
         for item in self.items:
-            tests += self._tests(item, leader, lengths)
+            tests += self._tests(item, item is leader, lengths)
         values = [(item.name, self._value(item)) for item in self.items]
         values += [(str(size), identifier) for size, identifier in lengths.items()]
         return {
             "name": self.name,
             "arguments": list(map(rename, self.arguments)),
             "params": [(rename(item.name), quoted(item.name)) for item in self.params],
-            "dtype": f"{leader}.dtype" if leader else "np.dtype(float)",
+            "dtype": dtype,
             "lengths": [
                 (lengths[size], f"{rename(name)}.shape[{axis}]")
                 for size, (name, axis) in self.sizes.measured.items()
@@ -102,22 +106,22 @@ class Entry:
             "checks": self._size_lines() + self.assertion_lines(self.assertions),
         }
 
-    def _tests(self, item: Declaration, leader: str, lengths: dict[Size, str]) -> list[str]:
+    def _tests(self, item: Declaration, is_leader: bool, lengths: dict[Size, str]) -> list[str]:
         """Comparisons which show that an argument needs no conversion."""
         name = self.rename(item.name)
         if not item.shape and item.role == "index":
             return [f"type({name}) is int"]
         if not item.shape and item.role != "param":
             return [f"isinstance({name}, (float, int))"]
+        if not item.shape:
+            return [f"_is_scalar({name}, dtype)"]
         shape = show_shape(item.shape, lambda size: lengths.get(size) or str(size))
         tests = [f"{name}.shape == {shape}"]
-        if not item.shape:
-            tests.insert(0, f"type({name}) in _PLAIN")
         if item.role == "index":
             tests.append(f"{name}.dtype == _INTP")
         elif self.params and self.network.examples in item.shape:
             tests.append(f"{name}.dtype in _REALS")
-        elif name != leader:
+        elif not is_leader:
             tests.append(f"{name}.dtype == dtype")
         return tests
 
@@ -125,8 +129,6 @@ class Entry:
         name = self.rename(item.name)
         if item.shape:
             return name
-        if item.role == "param":
-            return f"{name}[()]"
         return f"np.intp({name})" if item.role == "index" else f"dtype.type({name})"
 
     def _size_lines(self) -> list[str]:

@@ -240,6 +240,15 @@ def test_equalities_hold_to_the_rounding_of_the_type_passed(dtype):
             net.value_and_grad(params, wrong)
 
 
+@pytest.mark.parametrize("dtype", [float, bool])
+def test_labels_must_be_one_hot_along_the_declared_axis(dtype):
+    net = symgrad.load("softmax_classifier").compile(TARGET)
+    params, labels = net.init_params(2, 3), np.array([[1, 1, 0], [0, 0, 1], [0, 0, 0]], dtype)
+    assert net.forward(params, 0 * X, labels)[0] == pytest.approx(np.log(3))
+    with pytest.raises(ValueError, match=r"sum\(Y, axis=0\) == 1"):
+        net.forward(params, X, labels.T)
+
+
 def test_matrix_equalities_allow_for_the_rounding_of_factorizations():
     net = compiled("""
         Q: input[n, n]

@@ -203,3 +203,13 @@ def test_the_examples_in_the_manual_run(page, monkeypatch):
     for code in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8")):
         exec(code, scope)
     assert np.isfinite(scope["J"]) and "w" in scope["grads"]
+
+
+def test_the_plumbing_and_the_targets_define_different_names():
+    def defined(folder):
+        texts = [path.read_text("utf-8") for path in (ROOT / "templates" / folder).rglob("*.j2")]
+        found = re.findall(r"(?m)^(?:def|class) (_\w+)|^(_\w+)(?::.*)? = ", "\n".join(texts))
+        return {function or constant for function, constant in found}
+
+    assert {"_Given", "_AXES", "_FLOATS"} <= defined("module")
+    assert not defined("module") & (defined("numpy") | defined("numba"))
