@@ -1,6 +1,7 @@
 """Sums whose terms cancel, such as 1 - σ(z): written in exponentials, and factored by SymPy."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from functools import reduce
 
 import sympy
@@ -41,12 +42,13 @@ class Factoring:
         self._hidden: dict[sympy.Expr, sympy.Symbol] = {}
 
     def factored(self, node: Node) -> Scaled | None:
-        if (found := self._ratio(node)) is None:
+        found = self._ratio(node) or self._ratio(node, closed=self._shared(node))
+        if found is None:
             return None
         top, bottom, units = found
         scaling, result = self.scaling, Scaled()
         if not sympy.factor_terms(bottom).has(sympy.Add) and _is_irreducible(top):
-            if self._regroups(top, units):
+            if self._is_worse(node, top, units):
                 return None
             # Nothing cancels, and a common denominator would only cost digits.
             inverse = scaling.power(scaling.sum(_terms(bottom, units)), -sympy.S.One)
@@ -57,7 +59,7 @@ class Factoring:
                 if number < 0 and times % 2 and factor.is_Add:
                     # A difference keeps the orientation in which it was typed.
                     number, factor = -number, -factor
-                if self._regroups(factor, units):
+                if self._is_worse(node, factor, units):
                     return None
                 value = scaling.sum(_terms(factor, units))
                 result = scaling.product(
@@ -66,10 +68,14 @@ class Factoring:
             result = Scaled(result.weight * number**direction, result.exponent)
         return result
 
-    def _regroups(self, polynomial: sympy.Expr, units: dict[sympy.Symbol, sympy.Expr]) -> bool:
-        """Whether it would sum (1 - eᵘ) + tiny as (1 + tiny) - eᵘ. The typed order is better."""
+    def _is_worse(
+        self, node: Node, polynomial: sympy.Expr, units: dict[sympy.Symbol, sympy.Expr]
+    ) -> bool:
+        """Whether the sum as typed is better than this factor, multiplied out."""
         signs = [self.scaling.sign(term.weight) for term in _terms(polynomial, units)]
-        return len(signs) > 2 and 1 in signs and -1 in signs
+        regroups = 1 in signs and -1 in signs  # (1 - eᵘ) + tiny as (1 + tiny) - eᵘ
+        spreads_weights = 0 in signs and ew.function_of(node) is ew.add
+        return len(signs) > 2 and (regroups or spreads_weights)
 
     def as_tanh(self, node: Node) -> Node | None:
         """c·tanh(z), if that is what the ratio equals."""
@@ -91,10 +97,10 @@ class Factoring:
         )
 
     def _ratio(
-        self, node: Node
+        self, node: Node, closed: Collection[Node] = ()
     ) -> tuple[sympy.Expr, sympy.Expr, dict[sympy.Symbol, sympy.Expr]] | None:
         """Numerator, denominator, and the exponent that each variable is the exponential of."""
-        expr = self._in_exponentials(node)
+        expr = self._in_exponentials(node, closed)
         if expr is None or expr.has(sympy.zoo, sympy.nan):
             return None
         units, rescaled = {}, {}
@@ -113,12 +119,21 @@ class Factoring:
         top, bottom = sympy.fraction(sympy.cancel(expr))
         return (top, bottom, units) if top != 0 else None
 
-    def _in_exponentials(self, root: Node) -> sympy.Expr | None:
+    def _shared(self, root: Node) -> list[Node]:
+        """What occurs twice, as a does in 1 - a / (1 + a). It can cancel without being opened."""
+        uses, pending = Counter([root]), [root]
+        while pending and len(uses) <= _MOST_NODES:
+            for part in self._parts(pending.pop()):
+                uses[part] += 1
+                pending += [part] * (uses[part] == 1)
+        return [node for node, times in uses.items() if times > 1]
+
+    def _in_exponentials(self, root: Node, closed: Collection[Node]) -> sympy.Expr | None:
         values: dict[Node, sympy.Expr] = {}
         stack, visited = [root], 0
         while stack:
             node = stack[-1]
-            parts = self._parts(node)
+            parts = () if node in closed else self._parts(node)
             if waiting := [part for part in parts if part not in values]:
                 stack += waiting
                 visited += len(waiting)
@@ -133,7 +148,7 @@ class Factoring:
         function = ew.function_of(node)
         if not self.growths(node):
             return ()
-        if node in self.growths.originals:
+        if node in self.growths.originals and function is not fn.sigmoid:
             return (self.growths.originals[node],)
         if function in _ARITHMETIC:
             return node.args
@@ -146,9 +161,9 @@ class Factoring:
         function = ew.function_of(node)
         if not self.growths(node):
             return self.scaling.plain(node).weight
-        if node in self.growths.originals or isinstance(node.op, Step):
+        if parts and (node in self.growths.originals or isinstance(node.op, Step)):
             return parts[0]
-        if node.op.moves:
+        if parts and node.op.moves:
             moved = self.bench.mapped(parts[0], lambda part: moved_like(node, part))
             hidden = [(atom, symbol) for atom, symbol in self._hidden.items() if moved.has(symbol)]
             return moved.xreplace(

@@ -95,13 +95,15 @@ class Growths:
         a, b = map(self.bounds, node.args)
         is_difference = ew.function_of(node) is ew.sub
         b = -b if is_difference else b
-        sides = [self(arg) for arg in node.args]
-        if any(side.saturates for side in sides):
+        if any(self(arg).saturates for arg in node.args):
             return True
         if (a.nonnegative and b.nonnegative) or (a.high <= 0 and b.high <= 0):
             return False
-        is_mixture = all(side.level >= Level.DECAYS and not side.mixed for side in sides)
-        return is_difference or not is_mixture or a.high <= 0 or b.high <= 0
+        return is_difference or not self._is_mixture(node) or a.high <= 0 or b.high <= 0
+
+    def _is_mixture(self, node: Node) -> bool:
+        """A sum of two exponentials, whose weights may have either sign."""
+        return all(self(arg).level >= Level.DECAYS for arg in node.args)
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
@@ -190,7 +192,9 @@ class Growths:
             mixed = joined.mixed or not (one_signed or any(map(ew.is_static, node.args)))
             return Growth(Level.GROWS, mixed, compound=True)
         if one_signed and not has_plain_array and joined.level is not Level.VANISHES:
-            return Growth(Level.DECAYS, compound=True, saturates=joined.saturates)
+            return Growth(Level.DECAYS, compound=True)
+        if ew.function_of(node) is ew.add and self._is_mixture(node):
+            return Growth(Level.DECAYS, mixed=True, compound=True)
         return Growth(Level.VANISHES, not one_signed, True, joined.saturates)
 
 
