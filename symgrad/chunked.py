@@ -124,7 +124,8 @@ class _Chunks:
 def _check_separable(net: ModuleType) -> None:
     if not hasattr(net, "objective"):
         raise ValueError("only a module with parameters and a loss can be summed over chunks")
-    if "sweep" not in str(inspect.signature(net._value_and_grad)):
+    # The sweep is the tuned route's one optional argument.
+    if not getattr(net._value_and_grad, "__defaults__", None):
         raise ValueError(
             "this module does not sum over blocks of examples: its loss needs all of them at once "
             "(as batch norm does), or it has none, or it was not generated for the NumPy target"

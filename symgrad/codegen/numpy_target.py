@@ -1,39 +1,40 @@
 """Prints programs as tuned NumPy."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from symgrad.codegen.optimize.passes import optimize
-from symgrad.codegen.plumbing import words_in
+from symgrad.codegen.plumbing import definitions, used_by, words_in
 from symgrad.codegen.program import Printed, Program
 from symgrad.codegen.schedule import schedule
 from symgrad.codegen.tuned.function import function_lines
 from symgrad.codegen.tuned.lowering import BLOCKED_PASSES, PASSES
 from symgrad.codegen.wrapping import wrap_source
-from symgrad.templating import render
+from symgrad.graph.movement import Transpose
+
+_TEMPLATES = [f"numpy/{name}.py.j2" for name in ("sweep", "products", "functions", "indexing")]
+_MODULES = ("_thread", "itertools", "os")
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
-    functions = [wrap_source("\n".join(_lines(program))) for program in programs]
-    return Printed("\n\n\n".join([*_helpers("\n".join(functions)), *functions]) + "\n")
-
-
-def _helpers(code: str) -> list[str]:
-    """The settings, and those definitions that `code` uses. Each uses only earlier ones."""
-    settings, *definitions = render("numpy/helpers.py.j2").strip().split("\n\n\n")
-    words, needed = words_in(code), []
-    for definition in reversed(definitions):
-        if re.findall(r"^(?:def )?(\w+)", definition, re.M)[0] in words:
-            needed.append(wrap_source(definition))
-            words |= words_in(definition)
-    return [settings, *reversed(needed)]
+    functions = ["\n".join(_lines(program)) for program in programs]
+    helpers = used_by("\n".join(["BLOCK_BYTES", *functions]), definitions(_TEMPLATES))
+    source = wrap_source("\n\n\n".join([*helpers.values(), *functions]) + "\n")
+    words = words_in("\n".join(helpers.values()))
+    return Printed(source, tuple(f"import {name}" for name in _MODULES if name in words))
 
 
 def _lines(program: Program) -> list[str]:
     graph = optimize(program)
+    # A transposed result is built as it lies in memory, and turned on the way out.
+    peeled = [
+        (x.args[0], x.op.order) if isinstance(x.op, Transpose) else (x, tuple(range(x.ndim)))
+        for x in graph.results
+    ]
+    graph = replace(graph, results=tuple(node for node, _ in peeled))
     for run in PASSES:
         graph = run(graph)
     if not schedule(graph).obstacle:
         for run in BLOCKED_PASSES:
             graph = run(graph)
-    return function_lines(program, schedule(graph))
+    return function_lines(program, schedule(graph), [order for _, order in peeled])

@@ -82,12 +82,17 @@ def _signed(node: Node) -> tuple[int, Node]:
 
 def expand_composites(graph: Graph) -> Graph:
     """Leaves no Mean, no softmax family and no function that has a definition."""
-    return _expand_definitions(_share_decay(_expand_softmaxes(graph)))
+    graph = _expand_softmaxes(graph)
+    functions = {node: function_of(node) for node in graph.order}
+    hints = {x: f"{f.name}_value" for x, f in functions.items() if f and f.definition}
+    return _expand_definitions(_share_decay(graph.hinted(hints)))
 
 
 def _expand_softmaxes(graph: Graph) -> Graph:
     # Only logsumexp has a right answer where the largest entry is infinite.
     guarded = any(isinstance(node.op, LogSumExp) for node in graph.order)
+
+    hints: dict[Node, str] = {}
 
     def expanded(node: Node) -> Node | None:
         op = node.op
@@ -100,13 +105,23 @@ def _expand_softmaxes(graph: Graph) -> Graph:
         shifted = sub(node.args[0], top)
         weights = fn.exp(shifted)
         mass = total(weights, op.axes, keepdims=True)
+        hints.update(
+            {
+                node.args[0]: "logits",
+                top: "top",
+                shifted: "shifted",
+                weights: "exps",
+                mass: "exps_total",
+            }
+        )
         if isinstance(op, Softmax):
+            hints[div(weights, mass)] = "shares"
             return div(weights, mass)
         if isinstance(op, LogSoftmax):
             return sub(shifted, fn.log(mass))
         return reshape(add(top, fn.log(mass)), node.shape)
 
-    return graph.rewritten(expanded)
+    return graph.rewritten(expanded).hinted(hints)
 
 
 def _share_decay(graph: Graph) -> Graph:
@@ -114,15 +129,18 @@ def _share_decay(graph: Graph) -> Graph:
     softpluses = (fn.softplus, fn.softplus_tail, fn.log_softplus)
     decayed = {_signed(x.args[0])[1] for x in graph.order if function_of(x) in softpluses}
 
+    hints: dict[Node, str] = {}
+
     def shared(node: Node, args: list[Node]) -> Node | None:
         if function_of(node) is not fn.sigmoid or _signed(node.args[0])[1] not in decayed:
             return None
         sign, z = _signed(args[0])
         decay = fn.exp(neg(fn.absolute(z)))
+        hints[decay] = "decay"
         is_high = greater_equal(z, 0) if sign > 0 else less_equal(z, 0)
         return div(fn.maximum(decay, is_high), add(1, decay))
 
-    return graph.rebuilt(shared)
+    return graph.rebuilt(shared).hinted(hints)
 
 
 def _log_add_exp(a: Node, b: Node) -> Node:

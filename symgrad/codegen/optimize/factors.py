@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import sympy
 
-from symgrad.codegen.optimize.graph import UNSCALED, Graph
+from symgrad.codegen.optimize.graph import HINT, UNSCALED, Graph
 from symgrad.codegen.optimize.linear import contracted, is_linear, moved, summed
 from symgrad.codegen.optimize.scaled import Scaled
 from symgrad.graph import functions as fn
@@ -49,7 +49,9 @@ def pull_factors(graph: Graph, unmarked: sympy.Expr = sympy.S.One) -> Graph:
             is_same = form.number == unmarked and not form.factors
             name = graph.names[node]
             names.setdefault(puller.value(node), name)
-            names.setdefault(form.core, name if is_same else name.removesuffix(UNSCALED) + UNSCALED)
+            if not name.startswith(HINT):
+                core_name = name if is_same else name.removesuffix(UNSCALED) + UNSCALED
+                names.setdefault(form.core, core_name)
     return replace(graph, results=tuple(map(puller.value, graph.results)), names=names)
 
 
@@ -138,7 +140,7 @@ class _Puller:
             rest = tuple((Counter(form.factors) - common).elements())
             term = Scaled(form.core, _magnitude(form.number) / number, rest)
             terms.append(self.value(arg) if term == self.forms[arg] else as_float(term.applied()))
-        signs = [form.number / _magnitude(form.number) for form in (left, right)]
+        signs = [-1 if form.number.could_extract_minus_sign() else 1 for form in (left, right)]
         if signs[0] == signs[1]:
             return Scaled(add(*terms), number * signs[0], tuple(common.elements()))
         return Scaled(sub(*terms[:: signs[0]]), number, tuple(common.elements()))
@@ -166,7 +168,7 @@ def _tolerant(graph: Graph) -> set[Node]:
             return True
         if function is sub and reader.args[0] is reader.args[1]:
             return True
-        passes_on = function in (add, sub, mul, neg, fn.where) or isinstance(reader.op, Max)
+        passes_on = function in (add, sub, mul, div, neg, fn.where) or isinstance(reader.op, Max)
         return (passes_on or reader.op.moves) and reader in tolerant
 
     for node in reversed(graph.order):

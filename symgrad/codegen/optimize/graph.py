@@ -11,6 +11,8 @@ from symgrad.graph.traverse import rewrite, topological, users
 
 # Ends the name of a value that lacks some factors of the step that it is named after.
 UNSCALED = "_unscaled"
+# Starts a name that a pass suggests, which is not the model's.
+HINT = "~"
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,12 @@ class Graph:
         """The graph in which each node has become `new[node]`, and has passed on its name."""
         names: dict[Node, str] = {}
         for node, name in self.names.items():
-            if node in new:
-                names.setdefault(new[node], name)
+            if node in new and names.get(new[node], HINT).startswith(HINT):
+                names[new[node]] = name
         return replace(self, results=tuple(new[node] for node in self.results), names=names)
+
+    def hinted(self, hints: Mapping[Node, str]) -> "Graph":
+        return replace(self, names={x: HINT + hint for x, hint in hints.items()} | dict(self.names))
 
     def rewritten(self, rule: Callable[[Node], Node | None]) -> "Graph":
         """`rule` sees each node on its new operands, and declines with None."""

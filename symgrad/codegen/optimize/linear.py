@@ -82,6 +82,9 @@ def contracted(node: Node, op: Contract, forms: Sequence[Scaled], small: int | N
     right, second = _squeezed(right, op.right, node.args[1].shape)
     sizes = op.sizes(node.args)
     outside *= Scaled(None, count([sizes[i] for i in op.summed if i not in first + second]))
+    if small is not None and not set(first) & set(second):
+        parts = [aligned(left, first, op.out), aligned(right, second, op.out)]
+        return outside * Scaled(parts[1 - small], factors=((parts[small], False),))
     present = tuple(label for label in op.out if label in first + second)
     core = contract(left, first, right, second, present)
     return replace(outside, core=aligned(core, present, op.out))

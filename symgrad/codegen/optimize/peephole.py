@@ -45,6 +45,9 @@ def _simplified(node: Node) -> Node | None:
         return None
     if function is power:
         return _power_as_products(*node.args)
+    if function is mul and as_node(1) in node.args:
+        other = node.args[node.args[0] is as_node(1)]
+        return other if other.kind == node.kind else None
     if function is fn.length:
         return fn.sqrt(node.args[0])
     if function is neg and function_of(node.args[0]) is neg:

@@ -1,19 +1,24 @@
 """The statements of one function's body."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from symgrad.codegen.naming import Namer
-from symgrad.codegen.optimize.graph import UNSCALED
+from symgrad.codegen.optimize.graph import HINT, UNSCALED
 from symgrad.codegen.program import Program
 from symgrad.codegen.schedule import Schedule, Stage
-from symgrad.codegen.spelling import spell, tidy
-from symgrad.codegen.tuned.calls import AUGMENTED, Calls
+from symgrad.codegen.spelling import spell, spell_size, tidy
+from symgrad.codegen.tuned.calls import AUGMENTED, Calls, takes_out
+from symgrad.codegen.tuned.layout import Group, groups
 from symgrad.codegen.tuned.memory import Memory
 from symgrad.graph.elementwise import add, function_of, is_static, mul
-from symgrad.graph.node import Node, SizeSpeller
+from symgrad.graph.leaves import Variable
+from symgrad.graph.node import Node, Size, SizeSpeller
+from symgrad.graph.traverse import topological
+
+TYPES = {"float": "dtype", "int": "np.intp", "bool": "np.bool_"}
 
 
 @dataclass(frozen=True)
@@ -22,13 +27,52 @@ class Context:
 
     program: Program
     plan: Schedule
-    namer: Namer
-    orders: Mapping[Node, str]
+
+    @cached_property
+    def namer(self) -> Namer:
+        return Namer(self.program, self.plan.names, self.plan.results)
 
     @cached_property
     def named(self) -> frozenset[Node]:
         """The model's own steps: they keep their names and their statements."""
-        return frozenset(x for x, name in self.plan.names.items() if not name.endswith(UNSCALED))
+        names = self.plan.names.items()
+        return frozenset(x for x, name in names if name[0] != HINT and not name.endswith(UNSCALED))
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [x for x in groups(topological(self.plan.results), self.plan.axis) if x.is_free]
+
+    @cached_property
+    def leaders(self) -> dict[Node, str]:
+        """The inputs in rows whose layout may decide their group's, and the variable for that."""
+        axis = self.plan.axis
+        in_rows = (x for x in self.groups if x.inputs and not any(map(axis.get, x.nodes)))
+        return {group.inputs[0]: self.namer.fresh("order") for group in in_rows}
+
+    @cached_property
+    def orders(self) -> dict[Node, str]:
+        """Code for each array's memory order."""
+        orders = {}
+        for group in self.groups:
+            chosen = self.leaders.get(group.inputs[0]) if group.inputs else None
+            for node in group.nodes:
+                if node in group.inputs or not isinstance(node.op, Variable):
+                    orders[node] = chosen or ('"C"' if self.plan.axis[node] else '"F"')
+        return orders
+
+    def size(self, size: Size) -> str:
+        return spell_size(size, self.program.rename)
+
+    def conversions(self, used: Sequence[Node]) -> list[str]:
+        """Inputs that hold the examples come in the user's type and layout."""
+        lines = []
+        for node in dict.fromkeys(used):
+            is_data = isinstance(node.op, Variable) and node.op.role != "seed"
+            if is_data and self.plan.examples in node.shape:
+                name, order = self.namer(node), self.orders.get(node)
+                option = f", order={order}" if order else ""
+                lines.append(f"{name} = np.asarray({name}, {TYPES[node.kind]}{option})")
+        return lines
 
 
 class Body:
@@ -36,21 +80,14 @@ class Body:
         self,
         context: Context,
         memory: Memory,
-        known: Mapping[Node, str],
         size: SizeSpeller,
         sweep: Stage | None = None,
+        known: Mapping[Node, str] | None = None,
     ) -> None:
-        """`known` are the names that an enclosing function has chosen."""
-        self.context, self.memory, self.known = context, memory, known
+        """For a `sweep`, `known` are the names that the enclosing function has chosen."""
+        self.context, self.memory, self.known = context, memory, known or {}
         self.stores = sweep.stores if sweep else ()
-        self.calls = Calls(
-            context.plan.axis,
-            context.orders,
-            context.program.network.sizes,
-            size,
-            context.namer.fresh,
-            bool(sweep),
-        )
+        self.calls = Calls(context.plan.axis, context.orders, size, is_blocked=bool(sweep))
         # A value that is only a stage on the way to another, in one array, goes by that one's name.
         self._goal: dict[Node, Node] = {}
         for node in reversed(memory.nodes):
@@ -76,17 +113,14 @@ class Body:
             if node in ready:
                 lines += ready[node]
             elif node not in memory.inlined:
-                if dead and node in bulk and memory.allocates(node) and node not in self.stores:
+                if node in bulk and memory.allocates(node) and node not in self.stores:
+                    # The new array then gets memory that is still in the cache.
                     names = textwrap.wrap(
                         ", ".join(dict.fromkeys(dead)), 80, break_long_words=False
                     )
                     lines += [f"del {line.rstrip(',')}" for line in names]
                     dead = []
-                known_ones = len(self.calls.ones)
-                statement = self._statement(node)
-                for length, name in list(self.calls.ones.items())[known_ones:]:
-                    lines.append(f"{name} = np.ones({length}, dtype)")
-                lines.append(statement)
+                lines.append(self._statement(node))
             for group in memory.releases.get(index, []):
                 dead += [self.name(x) for x in group if x in bulk and memory.allocates(group[0])]
         return lines
@@ -97,7 +131,7 @@ class Body:
     def _statement(self, node: Node) -> str:
         name, host, function = self.name(node), self.memory.host.get(node), function_of(node)
         if node in self.stores:
-            if self.calls.can_write(node):
+            if takes_out(node):
                 return tidy(self._code(node, name))
             return f"{name}[...] = {tidy(self._code(node))}"
         if host is None:

@@ -7,8 +7,8 @@ from symgrad.codegen.optimize.graph import Graph
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, contract
 from symgrad.graph.elementwise import Function, as_array, equal, function_of, mul, static_value, sub
-from symgrad.graph.movement import drop_axes, reshape, transpose
-from symgrad.graph.node import Fate, Node, Op, Shape, SizeSpeller, make, padded
+from symgrad.graph.movement import reshape, transpose
+from symgrad.graph.node import ONE, Fate, Node, Op, Shape, SizeSpeller, make, padded
 from symgrad.graph.reduction import Sum
 
 # Each stands for a helper in templates/numpy.
@@ -37,21 +37,16 @@ class Gram(Op):
 def use_faster_functions(graph: Graph) -> Graph:
     """For `where`, `sin` and `cos`, which NumPy computes an entry at a time."""
     sines = {node.args[0] for node in graph.order if function_of(node) is fn.sin}
-    new: dict[Node, Node] = {}
-    for node in graph.order:
-        function, args = function_of(node), [new[arg] for arg in node.args]
-        new[node] = make(node.op, *args)
-        if node not in graph.bulk or node.kind != "float":
-            continue
+
+    def faster(node: Node, args: list[Node]) -> Node | None:
+        function = function_of(node) if node in graph.bulk and node.kind == "float" else None
         if function is fn.where:
-            new[node] = _selection(*args)
-        elif function is fn.sin:
-            new[node] = sine(*args)
-        elif function is fn.cos:
-            new[node] = (
-                cosine_from_sine(*args, sine(*args)) if node.args[0] in sines else cosine(*args)
-            )
-    return graph.replaced(new)
+            return _selection(*args)
+        if function is fn.cos and node.args[0] in sines:
+            return cosine_from_sine(*args, sine(*args))
+        return sine(*args) if function is fn.sin else cosine(*args) if function is fn.cos else None
+
+    return graph.rebuilt(faster)
 
 
 def _selection(condition: Node, chosen: Node, other: Node) -> Node:
@@ -69,51 +64,45 @@ def find_symmetric_products(graph: Graph) -> Graph:
 
 def _as_gram(node: Node) -> Node | None:
     op = node.op
-    if (
-        not isinstance(op, Contract)
-        or op.shared
-        or (len(op.left), len(op.right), node.ndim) != (2, 2, 2)
-    ):
+    if not isinstance(op, Contract) or op.shared or any(x.ndim != 2 for x in (node, *node.args)):
         return None
-    axis = op.left.index(op.summed[0]) if op.summed else None
-    if axis is None or axis != op.right.index(op.summed[0]):
-        return None
+    axes = {labels.index(label) for labels in (op.left, op.right) for label in op.summed}
     for weighted, matrix in (node.args, node.args[::-1]):
-        if function_of(weighted) is mul and matrix in weighted.args and 1 not in matrix.shape:
+        if len(axes) == 1 and function_of(weighted) is mul and matrix in weighted.args:
+            rows = transpose(matrix) if 1 in axes else matrix
             weights = weighted.args[weighted.args[0] is matrix]
-            shape = padded(weights.shape, 2)
-            if shape[1 - axis] == 1 and shape[axis] != 1 and weights.kind == "float":
-                rows = transpose(matrix) if axis else matrix
-                return make(Gram(), rows, reshape(weights, [shape[axis]]))
+            expected = (ONE, rows.shape[0]) if 1 in axes else (rows.shape[0], ONE)
+            if padded(weights.shape, 2) == expected and weighted.shape == matrix.shape:
+                return make(Gram(), rows, reshape(as_array(weights), rows.shape[:1]))
     return None
 
 
 def fuse_sums_of_products(graph: Graph) -> Graph:
     """A product that is only summed is never stored."""
-    new: dict[Node, Node] = {}
-    for node in graph.order:
-        new[node] = make(node.op, *(new[arg] for arg in node.args))
-        if isinstance(node.op, Sum) and graph.is_private(node.args[0]):
-            new[node] = _as_contraction(new[node], node.op) or new[node]
-    return graph.replaced(new)
+
+    def fused(node: Node, args: list[Node]) -> Node | None:
+        if not isinstance(node.op, Sum) or not graph.is_private(node.args[0]):
+            return None
+        product = args[0]
+        if function_of(product) is not mul or not all(
+            x.kind == "float" and x.shape for x in product.args
+        ):
+            return None
+        left, right = (_unstretched(x, product.shape) for x in product.args)
+        out = [axis for axis in range(product.ndim) if axis not in node.op.axes]
+        return reshape(contract(*left, *right, out), node.shape)
+
+    return graph.rebuilt(fused)
 
 
-def _as_contraction(node: Node, op: Sum) -> Node | None:
-    product = node.args[0]
-    if function_of(product) is not mul or any(
-        x.kind != "float" or not x.shape for x in product.args
-    ):
-        return None
-    operands: list = []
-    for x in product.args:
-        labels = range(product.ndim - x.ndim, product.ndim)
-        stretched = [i for i, label in enumerate(labels) if x.shape[i] != product.shape[label]]
-        operands += [
-            drop_axes(x, stretched),
-            [a for i, a in enumerate(labels) if i not in stretched],
-        ]
-    out = [axis for axis in range(product.ndim) if axis not in op.axes]
-    return reshape(contract(operands[0], operands[1], operands[2], operands[3], out), node.shape)
+def _unstretched(x: Node, shape: Shape) -> tuple[Node, list[int]]:
+    """`x` without the axes that stretch to `shape`, and the axes of `shape` that it keeps."""
+    kept = [
+        axis
+        for axis in range(len(shape) - x.ndim, len(shape))
+        if x.shape[axis - len(shape)] == shape[axis]
+    ]
+    return reshape(x, [shape[axis] for axis in kept]), kept
 
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (use_faster_functions, find_symmetric_products)

@@ -35,7 +35,10 @@ class Memory:
         placed: Collection[Node] = (),
         given: Collection[Node] = (),
     ) -> None:
-        """`kept` outlive the body; `named` need a statement; `placed` have memory of their own."""
+        """`kept` outlive the body, and `named` need a statement.
+
+        `placed` are written into arrays that exist already; `given` are computed elsewhere.
+        """
         self.nodes, self.operands = nodes, operands
         self.position = {node: index for index, node in enumerate(nodes)}
         self.readers: dict[Node, list[Node]] = {node: [] for node in nodes}
@@ -137,3 +140,13 @@ class Memory:
             for first, *_ in self.releases.get(index, []):
                 alive[first.shape] -= first in counted and self.allocates(first)
         return peak
+
+
+def sums_first(nodes: Sequence[Node], axis: Mapping[Node, int]) -> list[Node]:
+    """Each sum over the examples follows its last operand, which then can be overwritten sooner."""
+    place: dict[Node, tuple[int, int]] = {}
+    for index, node in enumerate(nodes):
+        is_sum = node not in axis and any(arg in axis for arg in node.args)
+        after = max((place[arg][0] for arg in node.args if arg in place), default=index)
+        place[node] = (after if is_sum or is_view(node) else index, index)
+    return sorted(nodes, key=place.__getitem__)
