@@ -1,8 +1,21 @@
-"""Peak memory as Linux counts it, so that every library's allocator is measured alike."""
+"""A process's resident memory under Linux and glibc, controlled and counted alike for all."""
 
 import ctypes
 from collections.abc import Callable
 from pathlib import Path
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From <malloc.h>.
+
+
+def keep_freed_memory() -> None:
+    """Spares every call the page faults of getting its temporaries from the kernel again.
+
+    By default their number depends on the largest array that the process has ever freed, so that
+    a contender's time would depend on the workloads that ran before.
+    """
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
 def status_megabytes(field: str) -> float:

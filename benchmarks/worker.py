@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import MODULES, Calls, Case
-from benchmarks.resident import peak_megabytes
+from benchmarks.resident import keep_freed_memory, peak_megabytes
 from benchmarks.workloads.workload import Named, Problem
 
 
@@ -56,6 +56,7 @@ class Contender:
 
 def serve(name: str, connection: Connection) -> None:
     os.setpgid(0, 0)  # The kernel then ends a stopped worker whose parent has died.
+    keep_freed_memory()
     contender = Contender(name)
     while True:
         try:
