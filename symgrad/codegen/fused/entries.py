@@ -75,7 +75,7 @@ class Entries:
         if isinstance(op, Apply):
             args = [self.stretched(arg, index) for arg in node.args]
             plain = op.function is power and _plain_power(args[0], static_value(node.args[1]))
-            return plain or function_code(op.function, args) or ""
+            return plain or function_code(node, args) or ""
         if isinstance(op, Broadcast):
             return self.stretched(first, index)
         if isinstance(op, Transpose):

@@ -1,6 +1,6 @@
 """Prints one kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import sympy
@@ -11,11 +11,13 @@ from symgrad.codegen.fused.phases import Kernel
 from symgrad.codegen.fused.signature import Signature
 from symgrad.codegen.fused.statements import Lowering, Statement
 from symgrad.codegen.fused.storage import storage
+from symgrad.codegen.plumbing import words_in
 from symgrad.codegen.schedule import Schedule
 from symgrad.codegen.spelling import tidy
 from symgrad.codegen.wrapping import INDENT
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, Shape, count
@@ -32,8 +34,9 @@ class KernelPrinter:
     """`lines` is the kernel's body; printing it fills in the signature."""
 
     def __init__(self, kernel: Kernel, plan: Schedule, signature: Signature) -> None:
-        assert plan.examples is not None
-        self.kernel, self.plan, self.signature = kernel, plan, signature
+        self.kernel, self.signature = kernel, signature
+        # Without a sweep, the examples' axis is like any other.
+        self.plan = plan = plan if kernel.sweep.nodes else replace(plan, examples=None, axis={})
         self.sums = set(kernel.sweep.sums)
         inputs = [
             node
@@ -58,9 +61,10 @@ class KernelPrinter:
         self.nests = [fused(section, reads, self.sums) for section in statements]
         every = [nest for section in self.nests for nest in section]
         named = {node for node in plan.names if not isinstance(node.op, Variable)}
-        self.storage = storage(every, reads, self.shapes, named, set(plan.axis))
+        self.streams = {node for node in inputs if self._can_stream(node, reads)}
+        self.storage = storage(every, reads, self.shapes, named, set(plan.axis) - self.streams)
         self.arrays = {node for nodes in self.storage.arrays for node in nodes} | self.sums
-        self.tables = {x.node for x in statements[1] if x.mode == "call"}
+        self.calls = {x.node: reads[x] for x in statements[1] if x.mode == "call"}
         self.work = sympy.Add(*map(_work, statements[1]))
 
     def lines(self) -> list[str]:
@@ -69,7 +73,8 @@ class KernelPrinter:
             for section, nests in enumerate(self.nests)
         )
         size = self.signature.size
-        assert self.plan.examples is not None
+        if self.plan.examples is None:
+            return [*self._declarations(), "_begin()", *epilogue]
         return [
             *self._declarations(),
             f"_begin(examples={size(self.plan.examples)}, work={size(self.work)})",
@@ -99,18 +104,34 @@ class KernelPrinter:
         accesses = (x for x in self.entries.within(code) if not x.is_external)
         return [x for x in accesses if x.node is not statement.node or statement.mode == "export"]
 
+    def _can_stream(self, node: Node, reads: Mapping[Statement, list[Access]]) -> bool:
+        """Whether an input is only ever one factor of a plain matrix product."""
+        uses = [(x, [a.node for a in found].count(node)) for x, found in reads.items()]
+        return len(self.shapes[node]) == 1 and all(
+            isinstance(x.node.op, Contract)
+            and x.mode == "call"
+            and not x.extents
+            and sum(isinstance(access.node.op, Variable) for access in reads[x]) == 1
+            for x, number in uses
+            if number
+        )
+
     def _declarations(self) -> Iterator[str]:
         arrays = [nodes for nodes in self.storage.arrays if nodes[0] not in self.sums]
-        for nodes in [*arrays, *([node] for node in self.kernel.sweep.sums)]:
-            node = nodes[0]
-            kind = "_Tile" if node in self.plan.axis else "_scratch"
-            if node in self.sums:
-                kind = (
-                    "_Table" if node in self.tables or isinstance(node.op, ScatterAdd) else "_Sum"
-                )
-            first, *others = map(self.signature.local, nodes)
-            yield f"{first} = {kind}({', '.join(map(self.signature.size, self.shapes[node]))})"
-            yield from (f"{other} = {first}" for other in others)
+        for node, *heirs in [*arrays, *([node] for node in self.kernel.sweep.sums)]:
+            operands = list(map(self.signature.size, self.shapes[node]))
+            along = [i for i, x in enumerate(self.calls.get(node, ())) if x.node in self.streams]
+            if node in self.plan.axis:
+                kind = "_Stream" if node in self.streams else "_Tile"
+            elif node not in self.sums:
+                kind = "_scratch"
+            elif along:
+                kind, operands = "_StreamTable", [*operands, f"along={along[0]}"]
+            else:
+                kind = "_Table" if node in self.calls or isinstance(node.op, ScatterAdd) else "_Sum"
+            name = self.signature.local(node)
+            yield f"{name} = {kind}({', '.join(operands)})"
+            yield from (f"{self.signature.local(heir)} = {name}" for heir in heirs)
 
     def _nest(self, nest: Nest, is_once: bool) -> Iterator[str]:
         """Where the examples are absent, the innermost loop runs along the lanes."""
@@ -132,7 +153,7 @@ class KernelPrinter:
                 is_sum = mode == "sum"
                 body.append(f"{tidy(place)} {'+=' if is_sum else '='} {value}")
                 continue
-            if is_once and loops[-1] not in places:
+            if is_once and loops and loops[-1] not in words_in(" ".join(places)):
                 value = f"{_ACROSS[mode]}({value})"
             level = depth - 1 if mode == "cumsum" else len(places)
             is_prefix = places == loops[:level] and self.shapes[node] == nest.extents[:level]

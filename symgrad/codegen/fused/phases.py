@@ -7,11 +7,13 @@ from symgrad.codegen.fused.support import fuses_once, fuses_per_example, is_inli
 from symgrad.codegen.schedule import Schedule, Stage
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import is_static
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, count
 from symgrad.graph.traverse import topological
 
 # An inlined value is spelled out at each use, so its spelling must stay small.
 MOST_INLINED = 60
+# NumPy is as fast as a kernel on fewer arrays than this.
+LEAST_CHAIN = 3
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ Phase = Kernel | tuple[Node, ...]
 
 def phases(plan: Schedule) -> list[Phase] | None:
     """Kernels and runs of NumPy nodes, in order. None if all is best left to NumPy."""
-    sweeps = [stage for stage in plan.stages if stage.blocked]
-    swept = [node for stage in sweeps for node in stage.nodes]
-    if not swept or not all(map(fuses_per_example, swept)):
+    swept = [node for stage in plan.stages if stage.blocked for node in stage.nodes]
+    if not all(map(fuses_per_example, swept)) or not (swept or _is_chain(plan)):
         return None
     if any(node.kind != "float" for node in plan.results):
         return None
@@ -47,6 +48,8 @@ def phases(plan: Schedule) -> list[Phase] | None:
     inlined = frozenset(x for x in order if is_inlined(x) and x not in copied)
     if max(_spelled_sizes(order, inlined).values()) > MOST_INLINED:
         return None
+    if not swept:
+        return _with_exports([Kernel((), Stage(()), plan.stages[0].nodes, inlined)], plan)
 
     found: list[Phase] = []
     pending: tuple[Node, ...] = ()
@@ -64,6 +67,13 @@ def phases(plan: Schedule) -> list[Phase] | None:
     found.append(replace(last, epilogue=tuple(x for x in pending if x not in late)))
     found.append(tuple(x for x in pending if x in late))
     return _with_exports([phase for phase in found if phase], plan)
+
+
+def _is_chain(plan: Schedule) -> bool:
+    """Whether a program without sweeps is all element-wise work and sums, and enough of them."""
+    nodes = [node for stage in plan.stages for node in stage.nodes]
+    arrays = [node for node in nodes if not is_inlined(node) and not count(node.shape).is_number]
+    return all(map(fuses_once, nodes)) and len(arrays) >= LEAST_CHAIN
 
 
 def _irregular_operands(nodes: Iterable[Node]) -> list[Node]:
@@ -103,7 +113,7 @@ def _with_exports(found: list[Phase], plan: Schedule) -> list[Phase]:
             for node in reversed(nodes):
                 if node in needed and node in phase.inlined:
                     needed |= dict.fromkeys(node.args)
-            kept = set(phase.sweep.stores) | {x for x in nodes if x not in plan.axis}
+            kept = {*phase.prologue, *phase.sweep.sums, *phase.sweep.stores, *phase.epilogue}
             exports = (x for x in nodes if x in needed and x in kept and x not in phase.inlined)
             found[position] = replace(phase, exports=tuple(exports))
         needed |= dict.fromkeys(arg for node in nodes for arg in node.args)

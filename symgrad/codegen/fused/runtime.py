@@ -2,27 +2,10 @@
 
 from functools import cache
 
-import re
-from symgrad.codegen.plumbing import words_in
-from symgrad.templating import render
-
-
-def definitions(templates):
-    blocks = (b.strip() for t in templates for b in render(t).split("\n\n\n"))
-    return {re.findall(r"^(?:def |class )?(\w+)", block, re.M)[0]: block for block in blocks}
-
-
-def used_by(code, sources):
-    needed, pending = set(), [code]
-    while pending:
-        fresh = (words_in(pending.pop()) & sources.keys()) - needed
-        needed |= fresh
-        pending += [sources[name] for name in fresh]
-    return {name: source for name, source in sources.items() if name in needed}
-
+from symgrad.codegen.plumbing import definitions, used_by, words_in
 
 _TEMPLATES = (
-    *("lanes", "memory", "moving", "sums", "products", "elementary"),
+    *("lanes", "memory", "moving", "sums", "products", "elementary", "trigonometric", "special"),
     *("threads", "sweeping", "compiling"),
 )
 _MODULES = ("contextlib", "copy", "functools", "itertools", "math", "operator", "os", "threading")

@@ -35,7 +35,9 @@ class Statement:
 class Lowering:
     """`loop(n)` names the variable of a loop at depth n, and `tile` the examples in hand."""
 
-    def __init__(self, entries: Entries, examples: Size, loop: Callable[[int], str], tile: str):
+    def __init__(
+        self, entries: Entries, examples: Size | None, loop: Callable[[int], str], tile: str
+    ):
         self.entries, self.examples, self.loop, self.tile = entries, examples, loop, tile
 
     def statements(self, node: Node) -> Iterator[Statement]:
@@ -45,9 +47,9 @@ class Lowering:
         elif isinstance(op, Reduce):
             extents, index = self.loops(node.args[0].shape)
             kept = ["0" if axis in op.axes else place for axis, place in enumerate(index)]
-            target = [x for axis, x in enumerate(kept) if op.keepdims or axis not in op.axes]
+            target = tuple(x for axis, x in enumerate(kept) if op.keepdims or axis not in op.axes)
             mode: Mode = "max" if isinstance(op, Max) else "min" if isinstance(op, Min) else "sum"
-            yield Statement(node, extents, tuple(target), entries.read(node.args[0], index), mode)
+            yield Statement(node, extents, target, entries.read(node.args[0], index), mode)
         elif isinstance(op, Contract):
             yield self._contraction(node, op)
         elif isinstance(op, Pick):

@@ -14,8 +14,12 @@ _OPERATORS = (ew.add, ew.sub, ew.mul, ew.div, ew.neg)
 _RENAMED = {ew.cast: "_real", fn.where: "_where"}
 
 
-def function_code(function: ew.Function, args: list[str]) -> str | None:
-    """The function on lanes, or None if there is no such thing."""
+def function_code(node: Node, args: list[str]) -> str | None:
+    """An element-wise node on lanes, or None if its function has no such form."""
+    function = ew.function_of(node)
+    assert function is not None
+    if function is fn.polygamma and ew.static_value(node.args[0]) == 0:
+        return f"_digamma({args[1]})"
     if function in _OPERATORS or function.family in ("comparison", "logic"):
         return function.spelling.format(*(f"({arg})" for arg in args))
     # templates/numba defines `_vexp` for `np.exp`, and so on.
@@ -49,7 +53,9 @@ def fuses_once(node: Node) -> bool:
         labels = {label for label, size in op.sizes(node.args).items() if size != 1}
         return labels <= set(op.left) or labels <= set(op.right)
     if isinstance(op, ew.Apply):
-        return function_code(op.function, [""] * len(node.args)) is not None
+        return function_code(node, [""] * len(node.args)) is not None
+    if isinstance(op, Pad | Concatenate):
+        return node.kind == "float" and all(span.step == 1 for span in getattr(op, "spans", ()))
     return is_plain_view(node) or isinstance(op, Broadcast | Slice | Sum | Max | Min)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from symgrad.codegen import numpy_target
 from symgrad.codegen.fused.kernel import KernelPrinter
 from symgrad.codegen.fused.phases import Kernel, Phase, phases
+from symgrad.codegen.fused.routes import reasons_for_numpy
 from symgrad.codegen.fused.runtime import imports_for, runtime_for, runtime_sources
 from symgrad.codegen.fused.signature import Signature
 from symgrad.codegen.identifiers import unused
@@ -15,15 +16,17 @@ from symgrad.codegen.program import Printed, Program
 from symgrad.codegen.schedule import Schedule, schedule
 from symgrad.codegen.spelling import spell, spell_size
 from symgrad.codegen.wrapping import listed, tupled, wrap_source
-from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node, show_shape
+from symgrad.graph.node import Node, Size, show_shape
 from symgrad.templating import render
+
+# Enough for a batch norm inside a network. Each sweep computes the forward pass again.
+MOST_SWEEPS = 5
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
     plain, drivers = [], []
     for program in programs:
-        plan = schedule(optimize(program))
+        plan = schedule(optimize(program), MOST_SWEEPS)
         if found := phases(plan):
             plain.append(replace(program, name=f"{program.name}_numpy"))
             drivers.append(_Driver(program, plan, plain[-1].name).source(found))
@@ -61,6 +64,8 @@ class _Driver:
 
     def source(self, found: list[Phase]) -> str:
         lines: list[str] = []
+        if reasons := reasons_for_numpy(self.plan, self._size):
+            lines += [f"if {' or '.join(reasons)}:", f"    {self.retreat}"]
         for phase in found:
             lines += self._call(phase) if isinstance(phase, Kernel) else self._numpy(phase)
         lines.append(f"return {tupled(map(self._result, self.plan.results))}")
@@ -71,6 +76,9 @@ class _Driver:
             lines=lines,
             kernels=self.kernels,
         )
+
+    def _size(self, size: Size) -> str:
+        return spell_size(size, self.rename)
 
     def _numpy(self, nodes: tuple[Node, ...]) -> Iterator[str]:
         for node in nodes:
@@ -83,23 +91,22 @@ class _Driver:
     def _call(self, kernel: Kernel) -> Iterator[str]:
         signature = Signature(self.namer, self.rename, set(self.names), kernel.exports)
         body = KernelPrinter(kernel, self.plan, signature).lines()
-        inputs = [x for x in signature.operands if x in self.plan.axis and x.kind == "float"]
+        # These keep the type in which the user passed them.
+        inputs = [x for x in signature.operands if x in self.plan.axis]
         arrays = [node for node in kernel.exports if node.shape]
         passed = {self.namer(x): self.namer(x) for x in [*inputs, *signature.operands]}
         passed |= dict(sorted(signature.numbers.items()))
         for node in arrays:
-            shape = show_shape(node.shape, lambda size: spell_size(size, self.rename))
+            shape = show_shape(node.shape, self._size)
             passed[self.namer(node)] = self.namer(node)
             yield f"{self.namer(node)} = np.empty({shape}, dtype)"
         if scalars := signature.scalars_name:
             passed[scalars] = scalars
             yield f"{scalars} = np.empty({len(signature.scalars)}, dtype)"
         name = f"{self.program.name}_kernel{f'_{len(self.kernels) + 1}' * bool(self.kernels)}"
-        self.kernels.append({"name": name, "parameters": list(passed), "body": body})
-        typed = [
-            x for x in signature.operands if x in self.plan.axis and isinstance(x.op, Variable)
-        ]
-        dtypes = tupled(["dtype", *(f"{self.namer(x)}.dtype" for x in typed if x in inputs)])
+        roles = ['"input"' if node.kind == "float" else '"index"' for node in inputs]
+        self.kernels.append({"name": name, "roles": roles, "parameters": [*passed], "body": body})
+        dtypes = tupled(["dtype", *(f"{self.namer(node)}.dtype" for node in inputs)])
         yield f"if not {name}({', '.join([dtypes, *passed.values()])}):"
         yield f"    {self.retreat}"
         if scalars:
