@@ -82,6 +82,10 @@ def run_races(options: argparse.Namespace) -> Iterator[Outcome]:
         for number, case in enumerate(cases, 1):
             print(f"[{number}/{len(cases)}] {case}", file=sys.stderr)
             outcome = race.run(case)
+            if outcome.disturbed and options.write:
+                outcome = race.run(case)
+            if outcome.disturbed:
+                print(f"  other processes took {outcome.other_load:.1f} cores", file=sys.stderr)
             for fault in outcome.faults:
                 print(fault, file=sys.stderr)
             tuning.remember(outcome)
@@ -110,7 +114,8 @@ def main(argv: list[str]) -> int:
         print(table.markdown())
     if options.write:
         command = shlex.join(["python", "-m", "benchmarks", *argv])
-        write_page(ROOT / "docs" / "speed.md", command, rows, tables, faults)
+        caveats = faults + [f"{o.case}: the machine was busy" for o in outcomes if o.disturbed]
+        write_page(ROOT / "docs" / "speed.md", command, rows, tables, caveats)
     return int(bool(faults))
 
 

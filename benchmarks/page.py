@@ -62,14 +62,14 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
 
 
 def write_page(
-    page: Path, command: str, rows: Sequence[Row], tables: Sequence[Table], faults: Sequence[str]
+    page: Path, command: str, rows: Sequence[Row], tables: Sequence[Table], caveats: Sequence[str]
 ) -> None:
     text = page.read_text(encoding="utf-8")
     before, after = text[: text.index(BEGIN)], text[text.index(END) :]
     parts = [f"From one run of `{command}` on {machine()}.\n"]
-    if faults:
-        parts.append("Left out, because they failed:\n")
-        parts.append("".join(f"- {fault.splitlines()[0]}\n" for fault in faults))
+    if caveats:
+        parts.append("What went wrong in it:\n")
+        parts.append("".join(f"- {caveat.splitlines()[0]}\n" for caveat in caveats))
     if charted := [r for r in rows if r.case.suite == "gradient" and r.layout == DECLARED]:
         draw_chart(charted, page.parent / CHART)
         parts.append(f"![Both targets' speed relative to the fastest peer]({CHART})\n")

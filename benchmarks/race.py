@@ -1,6 +1,7 @@
 """Runs one case: prepares the contenders, compares their numbers, and times them in turns."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import median
@@ -8,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.cases import PEERS, Case
+from benchmarks.load import other_cpu_seconds
 from benchmarks.worker import ContenderError, Worker
 from benchmarks.workloads.workload import Named
 
@@ -29,6 +31,11 @@ class Outcome:
     case: Case
     timings: dict[Entry, Timing] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    other_load: float = 0  # In cores, while this was timed.
+
+    @property
+    def disturbed(self) -> bool:
+        return self.other_load > 0.2
 
 
 def disagreement(expected: Named, found: Named, dtype: str) -> str | None:
@@ -63,11 +70,15 @@ class Race:
     def run(self, case: Case) -> Outcome:
         outcome = Outcome(case)
         turns: dict[Entry, list[list[float]]] = {entry: [] for entry in self.prepare(outcome)}
+        own = {os.getpid(), *(self.workers[name].pid for name, _ in turns)}
+        start, others = time.perf_counter(), other_cpu_seconds(own)
         for number in range(self.rounds):
             for name, layout in list(turns)[:: -1 if number % 2 else 1]:
                 turns[name, layout].append(self.workers[name].ask("time", layout, TURN_SECONDS))
             if number == 1:
                 drop_slow_layouts(turns)
+        elapsed = max(time.perf_counter() - start, 0.5)  # The kernel counts in ticks of 10 ms.
+        outcome.other_load = (other_cpu_seconds(own) - others) / elapsed
         for (name, layout), durations in turns.items():
             outcome.timings[name, layout] = Timing(
                 median(map(median, durations)),
@@ -110,6 +121,6 @@ def drop_slow_layouts(turns: dict[Entry, list[list[float]]]) -> None:
     """Only a peer's better layout is reported, so one that is far behind needs no more turns."""
     best = {entry: min(map(median, durations)) for entry, durations in turns.items()}
     for (name, layout), seconds in best.items():
-        own_best = min(time for (other, _), time in best.items() if other == name)
+        own_best = min(each for (other, _), each in best.items() if other == name)
         if name in PEERS and seconds > 1.5 * own_best:
             del turns[name, layout]

@@ -1,6 +1,7 @@
 """Peers' times kept between runs, so that tuning needs to run symgrad alone."""
 
 import json
+from dataclasses import replace
 
 from benchmarks.cases import DECLARED, PEERS, SCRATCH, Case
 from benchmarks.race import Outcome, Timing
@@ -29,4 +30,4 @@ def against_saved_peers(outcome: Outcome) -> Outcome:
     }
     for name, seconds in recall(outcome.case).items():
         timings[name, DECLARED] = Timing(seconds, seconds)
-    return Outcome(outcome.case, timings, outcome.faults)
+    return replace(outcome, timings=timings)

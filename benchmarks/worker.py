@@ -78,17 +78,18 @@ class Worker:
         self.process = context.Process(target=serve, args=(name, theirs))
         self.process.start()
         theirs.close()
+        assert self.process.pid
+        self.pid = self.process.pid
 
     def ask(self, request: str, *arguments: Any) -> Any:
-        assert self.process.pid
-        os.kill(self.process.pid, signal.SIGCONT)
+        os.kill(self.pid, signal.SIGCONT)
         try:
             self.connection.send((request, arguments))
             answer = self.connection.recv()
         except (EOFError, ConnectionError):
             self.process.join()
             raise ContenderError(f"its process ended with {self.process.exitcode}") from None
-        os.kill(self.process.pid, signal.SIGSTOP)
+        os.kill(self.pid, signal.SIGSTOP)
         if isinstance(answer, ContenderError):
             raise answer
         return answer
@@ -96,7 +97,6 @@ class Worker:
     def close(self) -> None:
         self.connection.close()
         if self.process.is_alive():
-            assert self.process.pid
-            os.kill(self.process.pid, signal.SIGCONT)
+            os.kill(self.pid, signal.SIGCONT)
         self.process.join(timeout=5)
         self.process.kill()
