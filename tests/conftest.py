@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+# Tests run side by side, and BLAS threads that wait for a busy core can take minutes.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -23,7 +23,7 @@ from symgrad.graph.leaves import Constant, Variable, as_node, name_of, variable
 from symgrad.graph.movement import broadcast, concatenate, reshape, transpose
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count
-from symgrad.graph.separation import separate
+from symgrad.graph.separation import Separation, separate
 from symgrad.graph.traverse import rewrite
 
 
@@ -223,16 +223,21 @@ def _separable_examples(derivation: Derivation, products: Products) -> sympy.Sym
     else:
         split = separate([loss], examples)
         reason = split.coupling or split.feedback
-        try:
-            if not reason:
-                Propagation(products, examples, split.sums, Batch("example", examples)).run(
-                    [loss], {}
-                )
-                return examples
-        except NotLinear:
-            reason = f"{name_of(loss)} is a nonlinear function of a sum over the examples"
+        if not reason and _is_linear_in_sums(loss, split, products, examples):
+            return examples
+        reason = reason or f"{name_of(loss)} is a nonlinear function of a sum over the examples"
         reason = f"the loss couples the examples: {reason}"
     raise SymgradError(f"per-example gradients do not exist here, because {reason}")
+
+
+def _is_linear_in_sums(
+    loss: Node, split: Separation, products: Products, examples: sympy.Symbol
+) -> bool:
+    try:
+        Propagation(products, examples, split.sums, Batch("example", examples)).run([loss], {})
+    except NotLinear:
+        return False
+    return not any(depth and node.kind == "bool" for node, depth in split.depth.items())
 
 
 OPTIONS: Mapping[str, Callable[[Derivation], tuple[Extra, ...]]] = {

@@ -17,9 +17,9 @@ class Program:
     Its caller has checked the arguments and silenced floating-point warnings. Every array comes in
     its declared shape, in any layout. Params, consts and seeds have the working type `dtype`
     (`np.float32` or `np.float64`); indices are `np.intp`. Inputs that hold the examples' axis keep
-    the real type that the user passed, so that a block of them can be converted at a time; other
-    inputs have the working type. No argument may be modified. Each result is fresh memory of its
-    node's shape, a scalar one a NumPy scalar.
+    the type that the user passed, and so do large indices on it, so that a block of them can be
+    converted at a time. No argument may be modified. Each result is fresh memory of its node's
+    shape, a scalar one a NumPy scalar.
     """
 
     name: str

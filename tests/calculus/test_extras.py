@@ -42,6 +42,11 @@ SEPARABLE = {
         H = concatenate([solve(C, X.T).T, cumsum(X * g[:n], axis=1)], axis=1) * g
         out: output = max(reshape(H, (m, 2, n)), axis=2)
         J: loss = mean(out**2) + sum(log(diag(C))) + trace(inv(C))""",
+    "masked": """
+        X: input[m, n]; v: param[n]
+        s = sqrt(v**2 + 1)
+        out: output = where(X > 0.4, s, 0)
+        J: loss = mean(out * X)""",
     "attention": """
         X: input[m, T, n]; Q: param[n, h]; K: param[n, h]
         out: output = softmax((X @ Q) @ (X @ K).mT, axis=-1) @ X

@@ -48,6 +48,8 @@ class Propagation:
         """The value of each node that depends on a seed or on an unsummed node."""
         values = dict(seeds)
         for node in topological(roots):
+            if node.kind == "bool":
+                continue  # a mask of what any example uses serves each of them
             if node in self.unsummed or any(arg in values for arg in node.args):
                 result = self._through(node, [values.get(arg) for arg in node.args])
                 values[node] = self.products.added(map(self.products.shortened, result))
