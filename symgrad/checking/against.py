@@ -178,11 +178,11 @@ class _Written:
         params = {name: given[name] for name in visit.params}
         inputs = [given[item.name] for item in self.network.declared("input", "index")]
         inputs += [] if visit.loss else [visit.dout]
-        settings = {name: given[name] for name in self.consts} | point.sizes
+        settings = {name: given[name] for name in self.consts} | dict(point.sizes)
         named = {name: settings[name] for name in self.accepted[len(inputs) :] if name in settings}
         result = call(self.label, self.function, params, *inputs, **named)
         for name, value in point.values.items():
-            now = params.get(name) if name in visit.params else given[name]
+            now = params.get(name, ()) if name in visit.params else given[name]
             if not np.array_equal(np.ravel(now), np.ravel(value)):
                 raise CodeFault(
                     f"{self.label} changed its argument {name}. An update such as `{name} -= ...` "
@@ -198,7 +198,7 @@ class _Written:
                 "gradients, or the loss and that dict."
             )
         names = self._names(grads)
-        return value, {name: as_array(repr(key), grads[key]) for key, name in names.items()}
+        return value, {name: as_array(repr(key), grads[key]).copy() for key, name in names.items()}
 
     def _names(self, grads: Mapping) -> dict[str, str]:
         """The model's name behind each key."""
@@ -207,7 +207,8 @@ class _Written:
         known |= {name: name for name in self.required if f"d{name}" not in grads}
         for key in grads:
             if key not in known:
-                close = difflib.get_close_matches(str(key), known, n=1)
+                close = [name for name in known if name.lower() == str(key).lower()]
+                close += difflib.get_close_matches(str(key), known, n=1)
                 hint = f" Did you mean {close[0]!r}?" if close else ""
                 raise CodeFault(
                     f"{self.label} returned the key {key!r}, which names no parameter, input or "

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -13,7 +14,7 @@ import numpy as np
 
 Array = Any
 
-_NAN = Decimal("NaN")
+_NAN, _HUGE = Decimal("NaN"), Decimal("1e100")
 _MPMATH_NAMES = {"gammaln": "loggamma", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 
 
@@ -50,7 +51,7 @@ class Arithmetic:
 
 
 class Precise(Arithmetic):
-    """Decimals of any precision. They multiply many times faster than mpmath's numbers."""
+    """Decimals of any precision, which multiply far faster than mpmath's numbers do."""
 
     def __init__(self, digits: int) -> None:
         self.context = decimal.Context(digits, Emin=-(10**8), Emax=10**8, traps=[])
@@ -76,13 +77,13 @@ class Precise(Arithmetic):
     def function(self, name: str, x: Array) -> Array:
         own = {
             "exp": self._exp,
-            "log": self.context.ln,
+            "log": _log,
             "sqrt": self.context.sqrt,
             "expm1": lambda a: self._near_zero(lambda: self._exp(a) - 1, a),
-            "log1p": lambda a: self._near_zero(lambda: (1 + a).ln(), a),
+            "log1p": lambda a: self._near_zero(lambda: _log(1 + a), a),
             "tanh": lambda a: self._near_zero(lambda: 1 - 2 / (self._exp(2 * a) + 1), a),
         }
-        return _each(own.get(name) or (lambda a: self._from_mpmath(name, a)), x)
+        return _each(own.get(name) or partial(_special, name), x)
 
     def power(self, base: Array, exponent: Array) -> Array:
         return _each(lambda a, b: a**b if b else Decimal(1), base, exponent)
@@ -90,6 +91,7 @@ class Precise(Arithmetic):
     def _exp(self, a: Decimal) -> Decimal:
         if abs(a) < 10**6:
             self.exponents.add(int(abs(a)))
+            return _from_mpmath("exp", a)
         return a.exp()
 
     def _near_zero(self, formula: Callable[[], Decimal], a: Decimal) -> Decimal:
@@ -99,19 +101,6 @@ class Precise(Arithmetic):
             return a
         with decimal.localcontext(prec=self.context.prec + lost):
             return formula()
-
-    def _from_mpmath(self, name: str, a: Decimal) -> Decimal:
-        if abs(a) > 10**100:
-            if name not in ("erf", "arctan"):
-                return _NAN
-            a = Decimal(10**100).copy_sign(a)
-        if a.is_nan() or (name == "gammaln" and a <= 0 and a == a.to_integral_value()):
-            return _NAN
-        with mpmath.workdps(self.context.prec):
-            value = getattr(mpmath, _MPMATH_NAMES.get(name, name))(mpmath.mpf(str(a)))
-            if value.imag and name != "gammaln":
-                return _NAN
-            return self.context.create_decimal(str(value.real))
 
 
 class ComplexStep(Arithmetic):
@@ -161,3 +150,23 @@ class ComplexStep(Arithmetic):
 
 def _each(function: Callable[..., Decimal], *arrays: Array) -> Array:
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
+
+
+def _log(a: Decimal) -> Decimal:
+    return _from_mpmath("log", a) if a.is_finite() and a > 0 else a.ln()
+
+
+def _special(name: str, a: Decimal) -> Decimal:
+    if abs(a) > _HUGE:
+        if name not in ("erf", "arctan"):
+            return _NAN
+        a = _HUGE.copy_sign(a)
+    is_pole = name == "gammaln" and a <= 0 and a == a.to_integral_value()
+    is_outside = name in ("arcsin", "arccos") and abs(a) > 1
+    return _NAN if a.is_nan() or is_pole or is_outside else _from_mpmath(name, a)
+
+
+def _from_mpmath(name: str, a: Decimal) -> Decimal:
+    with mpmath.workdps(decimal.getcontext().prec):
+        value = getattr(mpmath, _MPMATH_NAMES.get(name, name))(mpmath.mpf(str(a)))
+        return Decimal(str(value.real))

@@ -46,10 +46,14 @@ class Visit:
             for shape in [self.lengths(name)]
         }
 
+    def output_weights(self) -> Arrays:
+        weights = self.random_weights(self.outputs)
+        return {name: x * np.isfinite(self.probe.values[name]) for name, x in weights.items()}
+
     @cached_property
     def weights(self) -> Arrays:
         """The gradient that `backward` starts from: 1 at the loss, or a layer's `dout`."""
-        return {self.loss: np.array(1.0)} if self.loss else self.random_weights(self.outputs)
+        return {self.loss: np.array(1.0)} if self.loss else self.output_weights()
 
     @property
     def dout(self) -> Array:
@@ -84,11 +88,11 @@ class Visit:
         claims = {
             name: claim for name, claim in claims.items() if self.survey.is_open(prefix + name)
         }
-        for name, finding in self.findings(objective, claims).items():
+        entries = {name: self.survey.entry(prefix + name, self.shapes[name]) for name in claims}
+        suspects = [name for name, entry in entries.items() if entry.counts[Verdict.SUSPECT]]
+        comparison = Comparison(self.probe, objective, claims, self.rng, self.forgiving, suspects)
+        for name, finding in comparison.findings().items():
             self.record(prefix + name, name, finding)
-
-    def findings(self, objective: Objective, claims: Mapping[str, Claim]) -> dict[str, Finding]:
-        return Comparison(self.probe, objective, claims, self.rng, self.forgiving).findings()
 
     @cached_property
     def _jittered(self) -> list[Point]:
@@ -155,4 +159,4 @@ def as_array(label: str, value: Any, shape: tuple[int, ...] | None = None) -> Ar
         raise CodeFault(f"{label} is {type(value).__name__}, not an array of real numbers")
     if shape is not None and array.shape != shape:
         raise CodeFault(f"{label} has shape {array.shape}, and should have {shape}")
-    return array.astype(np.float64)
+    return array.astype(np.float64, copy=False)

@@ -6,14 +6,14 @@ reads as the relative error of one entry. Arrays are told apart, by halving, onl
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
 
 from symgrad.checking.arithmetic import Array
-from symgrad.checking.point import Arrays
+from symgrad.checking.point import Arrays, gaps_between
 from symgrad.checking.probe import Objective, Probe, Slope
 
 TOLERANCE = 1e-5
@@ -36,6 +36,8 @@ class Verdict(Enum):
     DEAD = auto()
     # The one-sided slopes disagree, or rounding swamps them.
     UNCLEAR = auto()
+    # The code's gradient is not finite, at a point where the equations have no clear slope.
+    SINGULAR = auto()
 
 
 @dataclass(frozen=True)
@@ -83,18 +85,20 @@ class Comparison:
     rng: np.random.Generator
     # Whether the code may be as inexact as the equations are in float64, just as written.
     forgiving: bool
+    # Those to test on their own, to spare the search for them.
+    suspects: Collection[str] = ()
     _findings: dict[str, Finding] = field(default_factory=dict)
 
     def findings(self) -> dict[str, Finding]:
         self._aims = {name: self._aim(name, claim) for name, claim in self.claims.items()}
         strengths = [aim.strength for aim in self._aims.values() if aim.is_visible]
-        sizes = [float(np.max(np.abs(self.probe.values[name]))) for name in self.probe.results]
-        self._level = max([1.0, *strengths, *(size for size in sizes if size < math.inf)])
+        self._level = max([1.0, *strengths, *map(self.probe.size, self.probe.results)])
         self._depth = math.log10(self._level) - math.log10(min([1.0, *strengths]))
         visible = [name for name, aim in self._aims.items() if aim.is_visible]
         few = len(visible) <= _TESTED_ALONE and self.probe.work < 3e4
         alone = few or any(len(claim.factors) > 1 for claim in self.claims.values())
-        groups = [[name] for name in visible] if alone else [visible]
+        groups = [[name] for name in visible if alone or name in self.suspects]
+        groups.append([name for name in visible if not alone and name not in self.suspects])
         groups.append([name for name, aim in self._aims.items() if not aim.is_visible])
         # A stack, the earliest group on top.
         groups = [group for group in reversed(groups) if group]
@@ -105,7 +109,8 @@ class Comparison:
             if found >= _LOCATED_FAULTS and len(self.claims) > 3 * _LOCATED_FAULTS:
                 break
             finding = self._judge(group)
-            blurred = finding.verdict is Verdict.UNCLEAR and len(group) <= 2 * _TESTED_ALONE
+            unclear = finding.verdict in (Verdict.UNCLEAR, Verdict.SINGULAR)
+            blurred = unclear and len(group) <= 2 * _TESTED_ALONE
             if len(group) > 1 and (finding.verdict in faults or blurred):
                 groups += [group[len(group) // 2 :], group[: len(group) // 2]]
             else:
@@ -132,9 +137,12 @@ class Comparison:
         aims = [self._aims[name] for name in group]
         direction = {name: aim.direction for name, aim in zip(group, aims, strict=True)}
         slope = self.probe.slope(self.objective, direction, depth=self._depth)
-        if not math.isfinite(slope.value + slope.doubt):
-            return Finding(Verdict.UNCLEAR, note="the equations have no finite slope there")
         claimed = {route: sum(aim.slopes[route] for aim in aims) for route in aims[0].slopes}
+        is_clear = slope.doubt <= 1e-3 * max(abs(slope.value), 1) < math.inf
+        if not is_clear and not all(map(math.isfinite, claimed.values())):
+            return Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
+        if not math.isfinite(slope.value + slope.doubt):
+            return Finding(Verdict.UNCLEAR, note="the equations have no finite slope")
         factors = self.claims[group[0]].factors
         gaps = {
             route: min(abs(value - slope.value / factor) for factor in factors)
@@ -150,7 +158,7 @@ class Comparison:
         if aims[0].is_visible and gap <= allowed + 30 * slope.doubt <= self._sharp_enough(group):
             return Finding(Verdict.AGREES, gap)
         allowed += noise + 1000 * slope.doubt
-        if gap <= allowed or (gap == math.inf and slope.doubt > 1e-3 * max(abs(slope.value), 1)):
+        if gap <= allowed:
             cause = "rounding swamps it" if noise > slope.doubt else "the one-sided slopes differ"
             return Finding(Verdict.UNCLEAR, note=cause)
         if self._is_forgiven(direction, slope, gap):
@@ -193,12 +201,8 @@ class Comparison:
 
 def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Finding:
     """The loss or an output, against the reference's."""
-    truth = probe.values[name]
-    scale = float(np.max(np.abs(truth)))
-    gaps = {
-        route: float(np.max(np.nan_to_num(np.abs(value - truth), nan=np.inf, posinf=np.inf)))
-        for route, value in claim.routes.items()
-    }
+    truth, scale = probe.values[name], probe.size(name)
+    gaps = {route: float(np.max(gaps_between(x, truth))) for route, x in claim.routes.items()}
     allowed = 1e-9 * scale + 100 * float(np.max(np.nan_to_num(claim.noise, posinf=0)))
     wrong = [route for route, gap in gaps.items() if gap > allowed]
     error = max(gaps.values()) / (scale or 1)
@@ -208,7 +212,7 @@ def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Fi
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
         return Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
     value = claim.routes[wrong[0]]
-    worst = np.argmax(np.nan_to_num(np.abs(value - truth), nan=np.inf))
+    worst = np.argmax(gaps_between(value, truth))
     note = (
         f"{', '.join(wrong)}: {np.ravel(value)[worst]:.10g}, the equations {truth.flat[worst]:.10g}"
     )

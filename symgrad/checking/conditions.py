@@ -16,9 +16,12 @@ from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
+from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Softmax, reduced
 from symgrad.graph.traverse import topological
 
 Values = Mapping[Node, Array]
+# How nearly an equality must hold at a point that is drawn, and in the user's data.
+ROUNDING, DATA_ROUNDING = 2e-15, 1e-12
 ORDERS = {ew.greater: 1, ew.greater_equal: 1, ew.less: -1, ew.less_equal: -1}
 
 
@@ -36,6 +39,13 @@ class Condition:
         parts = reversed(topological([self.node]))
         return tuple(part.op.name for part in parts if isinstance(part.op, Variable))
 
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether it is an equation for each entry alone, like `Y * (1 - Y) == 0`."""
+        parts = topological([self.node])
+        entrywise = all(part.op.broadcasts or not part.args for part in parts)
+        return entrywise and len(self.variables) == 1 and ew.equal in map(ew.function_of, parts)
+
     def residual(self, point: Point, margin: float = 0.0) -> Array:
         try:
             values = evaluate([self.node], point.values, point.sizes)
@@ -44,7 +54,7 @@ class Condition:
             # An index out of range or a singular matrix, on the way to this condition.
             return np.array([np.nan])
 
-    def holds(self, point: Point, rounding: float = 2e-15) -> bool:
+    def holds(self, point: Point, rounding: float = ROUNDING) -> bool:
         return bool(np.all(np.abs(self.residual(point)) <= rounding))
 
 
@@ -65,6 +75,9 @@ def domains(network: Network) -> Iterator[Condition]:
         function = ew.function_of(node)
         if isinstance(node.op, Cholesky):
             yield _positive_definite(node.args[0])
+        elif isinstance(node.op, Softmax | LogSoftmax | LogSumExp):
+            # A mask must leave something in each row.
+            yield _true(ew.greater(reduced(Max, node.args[0], node.op.axes), -np.inf))
         elif function is None or ew.is_static(node):
             continue
         elif function in (functions.log, functions.gammaln):
@@ -92,13 +105,13 @@ def index_limits(network: Network, sizes: Mapping[str, int]) -> dict[str, int]:
 
 
 def special_values(network: Network) -> dict[str, float]:
-    """The number with which the equations compare an input, as in `where(Y == 1, ...)`."""
+    """The number with which the equations compare an input or const, as in `where(Y == 1, ...)`."""
     found = {}
     for node in topological(network.steps):
         if ew.function_of(node) in (ew.equal, ew.not_equal):
             for side, other in (node.args, node.args[::-1]):
                 op, value = unnamed(side).op, ew.static_value(other)
-                if isinstance(op, Variable) and op.role == "input" and value is not None:
+                if isinstance(op, Variable) and op.role != "param" and value is not None:
                     found[op.name] = float(value) if value.is_number else 0.0
     return found
 

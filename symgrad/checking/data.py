@@ -9,13 +9,16 @@ import sympy
 from numpy.typing import ArrayLike
 
 from symgrad.checking.arithmetic import Array
-from symgrad.checking.conditions import Condition
+from symgrad.checking.conditions import DATA_ROUNDING, Condition
 from symgrad.checking.point import Point, lengths
+from symgrad.checking.repair import repaired
 from symgrad.errors import SymgradError
 from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import show_shape
 
 Data = Mapping[str, ArrayLike]
+
+_FLOAT32_ROUNDING = 1e-5
 
 
 def load_data(path: str | os.PathLike[str]) -> dict[str, Array]:
@@ -52,16 +55,33 @@ def given_point(
         if default:
             sizes.setdefault(name, default)
     point = Point(sizes, values, "given")
-    for condition in required:
-        complete = set(condition.variables) <= set(values) and len(sizes) == len(network.sizes)
-        if complete and not condition.holds(point, 1e-5):
-            raise SymgradError(f"the data does not satisfy `{condition.text}`")
+    if len(sizes) == len(network.sizes):
+        point = _polished(point, [x for x in required if set(x.variables) <= set(values)])
     drawn = [item.name for item in network.declared("param") if item.name not in data]
     unused = [name for name in data if name not in declared and name not in sizes]
     if drawn:
         remark(f"Not in the data, and so drawn at random: {', '.join(drawn)}.")
     if unused:
         remark(f"In the data but not in the model: {', '.join(unused)}.")
+    return point
+
+
+def _polished(point: Point, conditions: Sequence[Condition]) -> Point:
+    """An equality that held in float32 is made to hold in float64, where the check runs."""
+    for index, condition in enumerate(conditions):
+        if not condition.holds(point, _FLOAT32_ROUNDING):
+            raise SymgradError(f"the data does not satisfy `{condition.text}`")
+        if not condition.holds(point):
+            kept, rng = conditions[:index], np.random.default_rng(0)
+            with np.errstate(all="ignore"):
+                point = (
+                    repaired(point, condition, kept, point.values, rng, _FLOAT32_ROUNDING) or point
+                )
+        if not condition.holds(point, DATA_ROUNDING):
+            raise SymgradError(
+                f"the data satisfies `{condition.text}` only to the rounding of float32\n"
+                "The check runs in float64: compute and save the data in that type."
+            )
     return point
 
 

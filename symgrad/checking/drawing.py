@@ -8,7 +8,7 @@ import numpy as np
 
 from symgrad.checking import conditions
 from symgrad.checking.arithmetic import Array
-from symgrad.checking.conditions import Condition
+from symgrad.checking.conditions import DATA_ROUNDING, ROUNDING, Condition
 from symgrad.checking.point import Point, lengths, magnitude, usual_spread
 from symgrad.checking.repair import repaired
 from symgrad.checking.sizes import Sizes
@@ -116,8 +116,7 @@ class Drawer:
     def _meeting(
         self, point: Point, goal: Condition, kept: Sequence[Condition], movable: Collection[str]
     ) -> Point | None:
-        # What cannot move has been accepted, perhaps to the rounding of float32.
-        if goal.holds(point, 2e-15 if set(goal.variables) & set(movable) else 1e-5):
+        if goal.holds(point, ROUNDING if set(goal.variables) & set(movable) else DATA_ROUNDING):
             return point
         return repaired(point, goal, kept, movable, self.rng)
 
@@ -133,11 +132,11 @@ class Drawer:
             return self.rng.integers(0, limit, shape)
         if item.role == "const":
             default = point.values.get(item.name, 0.0)
-            return default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
+            value = default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
+            return self._with_special(item.name, value)
         if item.role == "input":
             value = (positive if style.positive_inputs else normal) * abs(style.scale)
-            special = self.rng.random(shape) < 0.4 * (item.name in self._special)
-            return np.where(special, self._special.get(item.name, 0.0), value)
+            return self._with_special(item.name, value)
         spread = usual_spread(shape)
         is_matrix = sum(length > 1 for length in shape) > 1 or np.size(normal) > 16
         if style.params == "declared" and item.start_is_declared:
@@ -148,6 +147,11 @@ class Drawer:
         if style.params == "lifted" and not is_matrix:
             return 0.7 + 0.3 * normal
         return normal * spread * (0.6 if style.params == "lifted" else style.scale)
+
+    def _with_special(self, name: str, value: Array) -> Array:
+        if name not in self._special:
+            return value
+        return np.where(self.rng.random(np.shape(value)) < 0.4, self._special[name], value)
 
     def _within_bounds(self, item: Declaration, value: Array) -> Array:
         bounds = self._bounds(item.node)

@@ -156,7 +156,7 @@ class Elementary:
         return x if high is None else self.minimum(x, high)
 
     def sign(self, x: Array) -> Array:
-        return self._real(self.greater(x, 0).astype(int) - self.less(x, 0))
+        return self._real(self.greater(x, 0).astype(int) - self.less(x, 0).astype(int))
 
     def abs(self, x: Array) -> Array:
         return self.multiply(x, self.sign(x))
@@ -186,7 +186,7 @@ class Elementary:
         return self.divide(self.log(x), self.log(10))
 
     def arctan2(self, y: Array, x: Array) -> Array:
-        half_turn = self.multiply(self._arithmetic.pi(), np.where(self.less(y, 0), -1, 1))
+        half_turn = self.multiply(self._arithmetic.pi(), 1 - 2 * self.less(y, 0))
         return self.add(self.arctan(self.divide(y, x)), np.where(self.less(x, 0), half_turn, 0))
 
     def logaddexp(self, x: Array, y: Array) -> Array:

@@ -9,13 +9,13 @@ import numpy as np
 
 from symgrad.checking.arithmetic import Array
 from symgrad.checking.calling import Visit, argument, as_array
-from symgrad.checking.comparison import TOLERANCE, Claim, Finding, Verdict
+from symgrad.checking.comparison import TOLERANCE, Claim, Comparison, Finding, Verdict
 from symgrad.checking.generated import Generated, keyed_arrays
 from symgrad.checking.point import Arrays, Point
 from symgrad.checking.probe import Objective
 
 # Each entry of a Hessian's diagonal needs differences of its own, so only so much work is done.
-_DIAGONAL_WORK = 1e6
+_DIAGONAL_WORK = 3e5
 _SAMPLED_EXAMPLES = 13
 
 
@@ -29,17 +29,21 @@ def examine_extras(visit: Visit, code: Generated) -> None:
         "per_example_grads": extras.per_example,
     }.items():
         if code.has(function):
-            rows = {f"{function} {name}": visit.shapes[name] for name in visit.params}
+            rows = {f"{function} {name}": visit.shapes[name] for name in _unknowns(visit)}
             for row, shape in rows.items():
                 visit.survey.entry(row, shape)
             if any(map(visit.survey.is_open, rows)):
                 examine()
 
 
+def _unknowns(visit: Visit) -> list[str]:
+    return visit.params or [item.name for item in visit.network.declared("input")]
+
+
 class _Extras:
     def __init__(self, visit: Visit, code: Generated) -> None:
         self.visit, self.code, self.point = visit, code, visit.point
-        self.shapes = {name: visit.lengths(name) for name in visit.params}
+        self.shapes = {name: visit.lengths(name) for name in _unknowns(visit)}
         self.count = sum(map(math.prod, self.shapes.values()))
 
     def hvp(self) -> None:
@@ -61,7 +65,7 @@ class _Extras:
     def hessian_diag(self) -> None:
         visit = self.visit
         claims = self._claims("hessian_diag", lambda label, x: keyed_arrays(label, x, self.shapes))
-        each = max(int(_DIAGONAL_WORK / (visit.probe.work + 2000) / len(claims)), 1)
+        each = max(int(_DIAGONAL_WORK / (visit.probe.work + 5000) / len(claims)), 1)
         for name, claim in claims.items():
             row = f"hessian_diag {name}"
             if not visit.survey.is_open(row):
@@ -76,13 +80,13 @@ class _Extras:
                 objective = replace(visit.objective, along={name: entry * size})
                 routes = {route: value * size * entry for route, value in claim.routes.items()}
                 noise = (claim.noise * size + 1e-14 * np.max(claimed) / size) * entry
-                found += visit.findings(
-                    objective, {name: Claim(routes, noise, support=entry)}
-                ).values()
+                part = {name: Claim(routes, noise, support=entry)}
+                comparison = Comparison(visit.probe, objective, part, visit.rng, visit.forgiving)
+                found.append(comparison.findings()[name])
             visit.record(row, name, min(found, key=lambda x: (_GRAVITY.index(x.verdict), -x.error)))
 
     def jacobian(self) -> None:
-        weights = self.visit.random_weights(self.visit.outputs)
+        weights = self.visit.output_weights()
         vector = np.concatenate([np.ravel(weight) for weight in weights.values()])
 
         def read(label: str, result: Any) -> Arrays:
@@ -157,7 +161,7 @@ class _Extras:
         }
 
     def _direction(self) -> Arrays:
-        weights = self.visit.random_weights(self.visit.params)
+        weights = self.visit.random_weights(list(self.shapes))
         return {name: x * self.visit.probe.magnitude(name) for name, x in weights.items()}
 
     def _split(self, vector: Array) -> Arrays:
@@ -170,6 +174,7 @@ class _Extras:
 # Of several entries' verdicts, the earliest here stands for the array.
 _GRAVITY = (
     Verdict.WRONG,
+    Verdict.SINGULAR,
     Verdict.AGREES,
     Verdict.SUSPECT,
     Verdict.UNCLEAR,

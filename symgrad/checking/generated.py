@@ -30,10 +30,8 @@ class Generated:
         like = _LIKE.get(function, "forward")
         for identifier in keywords(getattr(self.module, like if self.has(like) else "forward")):
             name = self._declared_name(identifier, point)
-            if name in point.sizes:
-                named[identifier] = point.sizes[name]
-            elif name is not None:
-                named[identifier] = argument(point.values[name])
+            if name is not None:
+                named[identifier] = point.sizes.get(name) or argument(point.values[name])
         return call(function, getattr(self.module, function), params, *own, **named)
 
     def routes(self, function: str, point: Point) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgrad.checking.arithmetic import Array
-from symgrad.checking.elementary import Elementary
+from symgrad.checking.elementary import Elementary, is_whole
 
 SYNONYMS = {
     "absolute": "abs",
@@ -26,8 +26,7 @@ SYNONYMS = {
     "fabs": "abs",
     "flatten": "ravel",
     "float": "to_float",
-    "float32": "to_float",
-    "float64": "to_float",
+    "float32": "float64",
     "identity": "eye",
     "int": "to_int",
     "lgamma": "gammaln",
@@ -100,7 +99,13 @@ class Operations(Elementary):
         return self.to_bool(x) if dtype == "bool" else self._real(x)
 
     def to_float(self, x: Any) -> Array:
-        return self._real(float(x) if isinstance(x, str) else x)
+        return self.item(self._real(float(x) if isinstance(x, str) else x))
+
+    def float64(self, x: Array) -> Array:
+        return self._real(x)
+
+    def item(self, x: Array) -> Array:
+        return self.reshape(x, ())
 
     def to_bool(self, x: Array) -> Array:
         return self.not_equal(x, 0)
@@ -169,6 +174,10 @@ class Operations(Elementary):
     def _kept(self, mask: Array, x: Array) -> Array:
         return np.where(mask, self._real(x), self._real(0))
 
+    def pad(self, x: Array, pad_width: Any, mode: str = "constant") -> Array:
+        inside = self._moved(np.ones(self.shape(x), bool), pad_width, how=np.pad)
+        return self._kept(inside, self._moved(self._real(x), pad_width, how=np.pad))
+
     def tril(self, x: Array, k: Any = 0) -> Array:
         return self._kept(np.tril(np.ones(self.shape(x), bool), self._whole(k)), x)
 
@@ -191,6 +200,11 @@ class Operations(Elementary):
     def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
         total = np.sum(self._real(x), self._whole(axis), keepdims=bool(keepdims))
         return self._arithmetic.rounded(total)
+
+    def prod(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        (factors,) = self._common(x)
+        product = np.prod(factors, self._whole(axis), keepdims=bool(keepdims))
+        return product if is_whole(product) else self._arithmetic.rounded(product)
 
     def mean(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
         total = self.sum(x, axis, keepdims)

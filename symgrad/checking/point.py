@@ -44,3 +44,8 @@ def magnitude(value: Array) -> Array:
     if not size.any():
         return np.full(size.shape, usual_spread(size.shape))
     return size + 0.1 * np.median(size[size > 0])
+
+
+def gaps_between(a: Array, b: Array) -> Array:
+    """0 between equal infinities, and infinite at a NaN."""
+    return np.where(a == b, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.checking.arithmetic import Arithmetic, Array, ComplexStep, Precise
-from symgrad.checking.point import Arrays, Point, magnitude
+from symgrad.checking.point import Arrays, Point, gaps_between, magnitude
 from symgrad.checking.reference import run
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Network
@@ -60,18 +60,25 @@ class Probe:
 
     @property
     def is_defined(self) -> bool:
-        return all(np.all(np.abs(self.values[name]) < 1e150) for name in self.results)
+        return not any(map(self.is_undefined, self.results))
+
+    def is_undefined(self, name: str) -> bool:
+        """NaN or too large to square. Some entries may be -inf, as masked scores are."""
+        moderate = np.abs(self.values[name]) < 1e150
+        return not (moderate.any() and np.all(moderate | (self.values[name] == -np.inf)))
+
+    def size(self, name: str) -> float:
+        """A step's largest finite entry."""
+        return float(np.max(np.abs(np.nan_to_num(self.values[name], posinf=0, neginf=0))))
 
     @property
     def suits_float64(self) -> bool:
         """Whether the equations, just as written, keep nine digits in float64."""
-        return all(
-            self.rounding(name) <= 1e-9 * np.max(np.abs(self.values[name])) for name in self.results
-        )
+        return all(self.rounding(name) <= 1e-9 * self.size(name) for name in self.results)
 
     def rounding(self, name: str) -> float:
         """The error of a step when the equations run in float64, just as written."""
-        return float(np.max(np.abs(self._rounded_values[name] - self.values[name])))
+        return float(np.max(gaps_between(self._rounded_values[name], self.values[name])))
 
     def magnitude(self, name: str) -> Array:
         if name not in self._magnitudes:

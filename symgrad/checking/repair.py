@@ -7,15 +7,17 @@ import numpy as np
 
 from symgrad.checking.arithmetic import Array
 from symgrad.checking.conditions import ORDERS, Condition
-from symgrad.checking.point import Arrays, Point, magnitude
+from symgrad.checking.point import Arrays, Point, lengths, magnitude
 from symgrad.codegen.evaluate import evaluate
 from symgrad.graph.elementwise import equal, function_of
 from symgrad.graph.leaves import Variable, unnamed
+from symgrad.graph.traverse import topological
 
 # A family turns an array into one of its own kind, or declines with None.
 Family = Callable[[Array], Array | None]
 
 _NEAREST_VARIABLES = 5
+_REDRAWS = 60
 _PROJECTED_ENTRIES = 400
 _PROJECTION_STEPS = 25
 
@@ -26,11 +28,20 @@ def repaired(
     kept: Sequence[Condition],
     movable: Collection[str],
     rng: np.random.Generator,
+    within: float | None = None,
 ) -> Point | None:
-    """A point at which `condition` holds, and those in `kept` still do."""
+    """A point at which `condition` holds, and those in `kept` still do.
+
+    With `within`, no array changes by more than that share of its largest entry.
+    """
     names = [name for name in condition.variables if name in movable]
     related = [condition, *(other for other in kept if set(other.variables) & set(names))]
     for changes in _proposals(point, condition, related, names, rng):
+        pairs = ((new, point.values[name]) for name, new in changes.items())
+        if within and any(
+            np.abs(new - old).max() > within * np.abs(old).max() for new, old in pairs
+        ):
+            continue
         moved = point.moved(changes)
         if all(other.holds(moved) for other in related):
             return moved
@@ -57,8 +68,10 @@ def _proposals(
     rank = max((point.values[name].ndim for name in names), default=0)
     yield from members(_continuous(rank, rng))
     yield from _solved(point, condition, names, rng)
-    yield from _projected(point, related, names)
-    yield from members(_discrete(rank, rng))
+    yield from _redrawn(point, condition, names, rng)
+    last = [_projected(point, related, names), members(_discrete(rank, rng))]
+    for proposals in last[:: -1 if any(other.is_discrete for other in related) else 1]:
+        yield from proposals
 
 
 def _member(family: Family, value: Array) -> Array | None:
@@ -72,14 +85,14 @@ def _member(family: Family, value: Array) -> Array | None:
 
 
 def _continuous(rank: int, rng: np.random.Generator) -> Iterator[Family]:
-    def positive(x: Array) -> Array:
-        return magnitude(x)
-
     def simplex(x: Array, axis: int | None) -> Array:
-        return positive(x) / np.sum(positive(x), axis, keepdims=True)
+        return np.abs(x) / np.sum(np.abs(x), axis, keepdims=True)
 
     def unit(x: Array, axis: int | None) -> Array:
         return x / np.sqrt(np.sum(x * x, axis, keepdims=True))
+
+    def centred(x: Array, axis: int | None) -> Array:
+        return x - np.mean(x, axis, keepdims=True)
 
     def square(make: Callable[[Array, Array], Array]) -> Family:
         return lambda x: make(x, np.eye(x.shape[-1])) if x.shape[-2:] == x.shape[-1:] * 2 else None
@@ -87,18 +100,18 @@ def _continuous(rank: int, rng: np.random.Generator) -> Iterator[Family]:
     def matrices(family: Family) -> Family:
         return lambda x: family(x) if x.ndim > 1 else None
 
-    yield positive
+    yield magnitude
     yield lambda x: rng.uniform(0.1, 0.9, x.shape)
-    yield lambda x: 1 + positive(x)
+    yield lambda x: 1 + magnitude(x)
     yield lambda x: x / 10
-    yield lambda x: -positive(x)
-    yield lambda x: positive(x) / (10 * x.size)
-    yield lambda x: 10 + positive(x)
+    yield lambda x: -magnitude(x)
+    yield lambda x: magnitude(x) / (10 * x.size)
+    yield lambda x: 10 + magnitude(x)
     for make in (
         lambda x, eye: x @ x.mT + eye,
         lambda x, eye: (x + x.mT) / 2,
-        lambda x, eye: np.tril(x, -1) + eye * (1 + positive(x)),
-        lambda x, eye: np.triu(x, 1) + eye * (1 + positive(x)),
+        lambda x, eye: np.tril(x, -1) + eye * (1 + magnitude(x)),
+        lambda x, eye: np.triu(x, 1) + eye * (1 + magnitude(x)),
         lambda x, eye: (x + x.mT) / 2 * (1 - eye),
         lambda x, eye: x - x.mT,
     ):
@@ -107,6 +120,7 @@ def _continuous(rank: int, rng: np.random.Generator) -> Iterator[Family]:
     for axis in (*range(rank), None):
         yield partial(simplex, axis=axis)
         yield partial(unit, axis=axis)
+        yield partial(centred, axis=axis)
     for axis in range(rank):
         yield partial(np.sort, axis=axis)
         yield partial(lambda x, axis: -np.sort(-x, axis), axis=axis)
@@ -159,6 +173,28 @@ def _solved(
         for gap in (shares * np.abs(bound), shares, 1, 0):
             new = np.where(away * (old - bound) > 0, old, bound + away * gap)
             yield {op.name: np.array(new, old.dtype, order="C")}
+
+
+def _redrawn(
+    point: Point, condition: Condition, names: Sequence[str], rng: np.random.Generator
+) -> Iterator[Arrays]:
+    """Draws again just the entries at which a condition such as `i != j` fails."""
+    shape = lengths(condition.node.shape, point.sizes)
+    arrays = {name: point.values[name] for name in names if point.values[name].shape == shape}
+    if not arrays or equal in map(function_of, topological([condition.node])):
+        return
+    for turn in range(_REDRAWS):
+        residual = condition.residual(point.moved(arrays))
+        if np.isnan(residual).any():
+            return
+        if not residual.any():
+            yield arrays
+            return
+        for name, old in arrays.items():
+            fresh = rng.standard_normal(shape) * 2.0 ** (turn % 5 - 1)
+            if old.dtype.kind == "i":
+                fresh = rng.integers(min(old.min(), 0), max(old.max(), 1) + 1, shape)
+            arrays[name] = np.where(residual.reshape(shape) != 0, fresh, old)
 
 
 def _projected(

@@ -77,11 +77,14 @@ class Sizes:
     def _different(self, attempt: int, fixed: Mapping[str, int]) -> dict[str, int]:
         sizes = dict(fixed)
         names = [name for name in self.network.sizes if name not in fixed]
+        # X @ X.T is singular unless the examples are the fewer, so now and then they are.
+        few_examples = attempt % 4 == 3
         for name in names:
             if size_symbol(name) == self.network.examples:
-                sizes[name] = _EXAMPLES[attempt // 2 % len(_EXAMPLES)]
+                sizes[name] = 5 if few_examples else _EXAMPLES[attempt // 2 % len(_EXAMPLES)]
         names = [name for name in names if name not in sizes]
-        pool = [n for n in _SMALL if n not in self._literals] or list(_SMALL)
+        small = _SMALL[3:] if few_examples and len(names) <= 6 else _SMALL
+        pool = [n for n in small if n not in self._literals] or list(small)
         # A deep model has too many sizes for all to differ. Those that meet in a shape still do.
         pool = pool[: max(len(names), 2) if len(names) <= 6 else 4]
         for index, name in enumerate(names):

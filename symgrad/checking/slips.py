@@ -65,7 +65,7 @@ def value_slip(visit: Visit, name: str, claim: Claim) -> str:
 
 def shape_slip(visit: Visit, name: str, value: Array) -> str:
     shape, sizes = visit.lengths(name), visit.point.sizes
-    symbols = {length: symbol for symbol, length in reversed(sizes.items())}
+    symbols = {length: symbol for symbol, length in list(sizes.items())[::-1]}
     found = show_shape(value.shape, lambda n: symbols.get(int(n), str(n)) if n != 1 else "1")
     text = f"It has shape {found}, and {name} has {show_shape(visit.shapes[name])}"
     truth = _Truth(visit, name)

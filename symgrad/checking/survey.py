@@ -46,10 +46,17 @@ class Entry:
         persistent = drawn.count(Verdict.SUSPECT) >= _PERSISTENT and not counts[Verdict.AGREES]
         if counts[Verdict.WRONG] or persistent:
             return "failed"
+        if self._at_given_point is Verdict.SINGULAR:
+            return "unverified"
         always_zero = counts[Verdict.ZERO] >= _PERSISTENT and not counts[Verdict.SUSPECT]
         if counts[Verdict.AGREES] or (always_zero and not counts[Verdict.DEAD]):
             return "passed"
         return "unverified"
+
+    @property
+    def _at_given_point(self) -> Verdict | None:
+        verdicts = (finding.verdict for finding, at in self.findings if at.point.origin == "given")
+        return next(verdicts, None)
 
     @property
     def fault(self) -> tuple[Finding, Probe]:
@@ -57,6 +64,8 @@ class Entry:
         return [found for found in self.findings if found[0].verdict in faults][-1]
 
     def is_open(self, points: int) -> bool:
+        if self._at_given_point is Verdict.SINGULAR:
+            return False
         return self.outcome == "unverified" or 0 < self.counts[Verdict.AGREES] < points
 
     def row(self, name: str) -> Row:
@@ -64,6 +73,8 @@ class Entry:
         if outcome == "failed":
             finding, _ = self.fault
             return Row(name, shape, outcome, finding.error or None, finding.note)
+        if self._at_given_point is Verdict.SINGULAR:
+            return Row(name, shape, outcome, None, self.findings[0][0].note)
         if outcome == "unverified":
             notes = Counter(finding.note for finding, _ in self.findings if finding.note)
             note = notes.most_common(1)[0][0] if notes else "not reached"
@@ -192,6 +203,6 @@ class Survey:
         if probe.is_defined:
             yield probe
         else:
-            step = next(name for name, x in probe.values.items() if not np.all(np.abs(x) < 1e150))
+            step = next(filter(probe.is_undefined, probe.values))
             place = "on the given data" if given else "at any point tried"
             self._obstacles.append(f"`{step}` as written is not finite {place}")
