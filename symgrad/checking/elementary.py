@@ -156,7 +156,7 @@ class Elementary:
         return x if high is None else self.minimum(x, high)
 
     def sign(self, x: Array) -> Array:
-        return self._real(self.greater(x, 0).astype(int) - self.less(x, 0).astype(int))
+        return self._real(np.subtract(self.greater(x, 0), self.less(x, 0), dtype=int))
 
     def abs(self, x: Array) -> Array:
         return self.multiply(x, self.sign(x))

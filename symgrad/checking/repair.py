@@ -191,7 +191,7 @@ def _redrawn(
             yield arrays
             return
         for name, old in arrays.items():
-            fresh = rng.standard_normal(shape) * 2.0 ** (turn % 5 - 1)
+            fresh: Array = rng.standard_normal(shape) * 2.0 ** (turn % 5 - 1)
             if old.dtype.kind == "i":
                 fresh = rng.integers(min(old.min(), 0), max(old.max(), 1) + 1, shape)
             arrays[name] = np.where(residual.reshape(shape) != 0, fresh, old)

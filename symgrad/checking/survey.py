@@ -113,6 +113,7 @@ class Survey:
         self._points = 1 if self._given else _POINTS
         self._faults: list[str] = []
         self._obstacles: list[str] = []
+        self._excused = ""
 
     def run(self, examine: Callable[[Probe], None], progress: Progress | None = None) -> None:
         """`examine` records what it finds of the entries that are still open."""
@@ -126,6 +127,10 @@ class Survey:
                 try:
                     examine(probe)
                 except CodeFault as fault:
+                    if probe.point.origin == "drawn" and not probe.suits_float64:
+                        # A singular matrix, say: the point is to blame.
+                        self._excused = str(fault)
+                        continue
                     self._faults.append(str(fault))
                 failed = any(entry.outcome == "failed" for entry in self.entries.values())
                 if failed or self._faults or not any(map(self.is_open, self.entries)):
@@ -140,6 +145,8 @@ class Survey:
     def report(self, title: str) -> Report:
         rows = tuple(entry.row(name) for name, entry in self.entries.items())
         doubts = [] if self._probes else [f"Nothing could be checked: {self._obstacles[-1]}."]
+        if self._excused and not rows and not self._faults:
+            doubts.append(f"float64 cannot evaluate the equations as written: {self._excused}")
         gradients = [x for name, x in self.entries.items() if not name.startswith(_VALUE_ROWS)]
         seen = [
             at.point.origin != "drawn" and finding.verdict in (Verdict.AGREES, Verdict.WRONG)
