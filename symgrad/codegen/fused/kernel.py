@@ -1,6 +1,6 @@
 """Prints one kernel."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import sympy
@@ -17,7 +17,6 @@ from symgrad.codegen.spelling import tidy
 from symgrad.codegen.wrapping import INDENT
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, Shape, count
@@ -57,14 +56,16 @@ class KernelPrinter:
         statements = [[x for node in nodes for x in self._lowered(node)] for nodes in sections]
         for node in kernel.exports:
             statements[1 if node in plan.axis else 2].append(self.lowering.export(node))
-        reads = {x: self._reads(x) for section in statements for x in section}
+        self.reads = reads = {x: self._reads(x) for section in statements for x in section}
+        read = {access.node for found in reads.values() for access in found}
+        statements[1] = [x for x in statements[1] if x.node in read or x.node not in inputs]
         self.nests = [fused(section, reads, self.sums) for section in statements]
         every = [nest for section in self.nests for nest in section]
         named = {node for node in plan.names if not isinstance(node.op, Variable)}
-        self.streams = {node for node in inputs if self._can_stream(node, reads)}
+        self.streams = {node for node in inputs if self._can_stream(node)}
         self.storage = storage(every, reads, self.shapes, named, set(plan.axis) - self.streams)
         self.arrays = {node for nodes in self.storage.arrays for node in nodes} | self.sums
-        self.calls = {x.node: reads[x] for x in statements[1] if x.mode == "call"}
+        self.calls = {x.node: x for x in statements[1] if x.mode == "call"}
         self.work = sympy.Add(*map(_work, statements[1]))
 
     def lines(self) -> list[str]:
@@ -104,31 +105,31 @@ class KernelPrinter:
         accesses = (x for x in self.entries.within(code) if not x.is_external)
         return [x for x in accesses if x.node is not statement.node or statement.mode == "export"]
 
-    def _can_stream(self, node: Node, reads: Mapping[Statement, list[Access]]) -> bool:
+    def _is_plain_product(self, statement: Statement | None) -> bool:
+        return bool(statement and len(statement.volume) == 2 and not statement.extents)
+
+    def _can_stream(self, node: Node) -> bool:
         """Whether an input is only ever one factor of a plain matrix product."""
-        uses = [(x, [a.node for a in found].count(node)) for x, found in reads.items()]
         return len(self.shapes[node]) == 1 and all(
-            isinstance(x.node.op, Contract)
-            and x.mode == "call"
-            and not x.extents
-            and sum(isinstance(access.node.op, Variable) for access in reads[x]) == 1
-            for x, number in uses
-            if number
+            self._is_plain_product(statement)
+            and sum(isinstance(access.node.op, Variable) for access in found) == 1
+            for statement, found in self.reads.items()
+            if any(access.node is node for access in found)
         )
 
     def _declarations(self) -> Iterator[str]:
         arrays = [nodes for nodes in self.storage.arrays if nodes[0] not in self.sums]
         for node, *heirs in [*arrays, *([node] for node in self.kernel.sweep.sums)]:
             operands = list(map(self.signature.size, self.shapes[node]))
-            along = [i for i, x in enumerate(self.calls.get(node, ())) if x.node in self.streams]
-            if node in self.plan.axis:
-                kind = "_Stream" if node in self.streams else "_Tile"
-            elif node not in self.sums:
-                kind = "_scratch"
-            elif along:
-                kind, operands = "_StreamTable", [*operands, f"along={along[0]}"]
-            else:
-                kind = "_Table" if node in self.calls or isinstance(node.op, ScatterAdd) else "_Sum"
+            kind = "_Stream" if node in self.streams else "_Tile"
+            if node not in self.plan.axis:
+                kind = "_Sum" if node in self.sums else "_scratch"
+            if node in self.sums and (node in self.calls or isinstance(node.op, ScatterAdd)):
+                kind = "_Table"
+            if kind == "_Table" and self._is_plain_product(self.calls.get(node)):
+                factors = [access.node for access in self.reads[self.calls[node]]]
+                along = [f"along={i}" for i, x in enumerate(factors) if x in self.streams]
+                kind, operands = "_StreamTable" if along else "_Table", operands + along
             name = self.signature.local(node)
             yield f"{name} = {kind}({', '.join(operands)})"
             yield from (f"{self.signature.local(heir)} = {name}" for heir in heirs)

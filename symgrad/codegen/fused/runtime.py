@@ -5,7 +5,17 @@ from functools import cache
 from symgrad.codegen.plumbing import definitions, used_by, words_in
 
 _TEMPLATES = (
-    *("lanes", "memory", "moving", "sums", "products", "elementary", "trigonometric", "special"),
+    *(
+        "lanes",
+        "memory",
+        "moving",
+        "sums",
+        "products",
+        "vectors",
+        "elementary",
+        "trigonometric",
+        "special",
+    ),
     *("threads", "sweeping", "compiling"),
 )
 _MODULES = ("contextlib", "copy", "functools", "itertools", "math", "operator", "os", "threading")

@@ -142,10 +142,33 @@ class Lowering:
     def _is_tile(self, node: Node) -> bool:
         return node in self.entries.axis and self.entries.is_walkable(node)
 
+    def _vector_product(self, node: Node, op: Contract, label: int) -> Statement | None:
+        """A product with an input, whose only long axis is `label`, needs no copy of the input."""
+        entries, sizes = self.entries, op.sizes(node.args)
+        places = {x: self.loops((size,), [0] * (x == label))[1][0] for x, size in sizes.items()}
+        target = tuple(places[x] for x in op.out)
+        sides = [(node.args[0], op.left), (node.args[1], op.right)]
+        for (a, first), (b, second) in (sides, sides[::-1]):
+            if label not in second or not self._is_tile(b):
+                continue
+            source = entries.within(entries.read(b, [places[x] for x in second]))[0]
+            if not isinstance(source.node.op, Variable) or not entries.is_walkable(a):
+                continue
+            factor = entries.read(a, [places[x] for x in first])
+            operands = f"{factor}, {entries.token(source.node, source.index, is_external=True)}"
+            if a not in entries.axis and label not in op.out:
+                return Statement(node, (), target, f"_dot({operands})", "set", (sizes[label],))
+            if node not in entries.axis and label not in first:
+                call = f"_add_scaled({entries.token(node, target)}, {operands})"
+                return Statement(node, (), target, call, "call", (sizes[label],))
+        return None
+
     def _contraction(self, node: Node, op: Contract) -> Statement:
         entries, sizes = self.entries, op.sizes(node.args)
         long = [label for label, size in sizes.items() if size not in (1, self.examples)]
         sides = [(node.args[0], op.left), (node.args[1], op.right)]
+        if len(long) == 1 and (statement := self._vector_product(node, op, long[0])):
+            return statement
         routine, whole = "", [0, 0]
         kept = [label for label in op.out if label in long]
         summed = [label for label in long if label not in op.out]

@@ -58,21 +58,22 @@ class _Driver:
         # The values that the function holds so far.
         self.names = {node: self.namer(node) for node in program.variables}
         self.parameters = [*self.names.values(), *map(rename, program.sizes), "dtype"]
-        self.retreat = f"return {fallback}({', '.join(self.parameters)})"
+        # What else the NumPy route takes: symgrad.chunked passes its own loop over the examples.
+        self.options = self.namer.fresh("sweep")
+        self.retreat = f"return {fallback}({', '.join(self.parameters)}, *{self.options})"
         self.kernels: list[dict[str, object]] = []
         self.fresh: set[Node] = set()
 
     def source(self, found: list[Phase]) -> str:
-        lines: list[str] = []
-        if reasons := reasons_for_numpy(self.plan, self._size):
-            lines += [f"if {' or '.join(reasons)}:", f"    {self.retreat}"]
+        reasons = [self.options, *reasons_for_numpy(self.plan, self._size)]
+        lines = [f"if {' or '.join(reasons)}:", f"    {self.retreat}"]
         for phase in found:
             lines += self._call(phase) if isinstance(phase, Kernel) else self._numpy(phase)
         lines.append(f"return {tupled(map(self._result, self.plan.results))}")
         return render(
             "numba/program.py.j2",
             name=self.program.name,
-            parameters=self.parameters,
+            parameters=[*self.parameters, f"*{self.options}"],
             lines=lines,
             kernels=self.kernels,
         )
