@@ -139,7 +139,8 @@ class Elementary:
     def where(self, condition: Array, x: Array, y: Array) -> Array:
         taken = self.not_equal(condition, 0)
         x, y = self._common(x, y)
-        chosen, other = np.where(taken, x, y), np.where(taken, y, x)
+        chosen: Array = np.where(taken, x, y)
+        other: Array = np.where(taken, y, x)
         if self._leak is None or is_whole(chosen):
             return chosen
         return np.where(self._is_finite(other), chosen + self._leak * (other - chosen), chosen)
