@@ -68,6 +68,9 @@ class BackwardPass:
         remark = self._remark(step, gone)
         if has_two_forms:
             blocks += [say("{}Vectorized:", remark), Display(arrays)]
+        elif equations.is_stack_of_matrices(result):
+            matrices = equations.define(step.gradient, Form.MATRICES)
+            blocks += [say("{}As matrices:", remark), Display(matrices)]
         elif remark:
             blocks.append(say("{}", remark))
         return [*blocks, *self._as_shipped(step)]

@@ -69,7 +69,7 @@ class Document:
             blocks += ClosedForms(derivation, equations).blocks(extra)
         if self._point:
             blocks += worked_section(derivation, self._steps, self._point, equations)
-        blocks += [Heading(("Summary",)), *narrative.summary_section(derivation, notation)]
+        blocks += [Heading(("Summary",)), *narrative.summary_section(derivation, equations)]
         if self._brief and (note := Reasons(derivation, self._steps, notation).scale_note()):
             blocks.append(say("{}", note))
         return blocks

@@ -7,15 +7,21 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import Apply
 from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
-from symgrad.graph.leaves import Arange, Step, name_of
+from symgrad.graph.leaves import Arange, Constant, Step, name_of
 from symgrad.graph.movement import Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Shape, make, padded
 from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
 from symgrad.graph.traverse import topological, users
 from symgrad.printout.blocks import Equation
 from symgrad.printout.indices import Indices, is_named, long_axes, only_adds_unit_axes
-from symgrad.printout.notation import Notation, is_matrix_product, weighted_square
+from symgrad.printout.notation import (
+    Notation,
+    is_matrix_product,
+    per_example_product,
+    weighted_square,
+)
 from symgrad.printout.typeset import Math
 
 # The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
@@ -28,14 +34,16 @@ Side = Callable[[Indices], Math]
 class Form(Enum):
     ARRAYS = auto()  # whole arrays, unless only indices can say what is meant
     EXAMPLE = auto()  # one example, whose vectors stay whole
+    MATRICES = auto()  # one example of a stack of matrices; see `is_stack_of_matrices`
     ENTRY = auto()  # one number
 
 
 class Equations:
     """Writes the equations of one part of a document. An abbreviation is defined once in it."""
 
-    def __init__(self, notation: Notation, steps: Sequence[Node]) -> None:
+    def __init__(self, notation: Notation, steps: Sequence[Node], taken: int = 0) -> None:
         """The reader knows `steps` by name. Any other step is defined where it is first used."""
+        self._taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
         self._readers = users(topological(steps))
@@ -43,6 +51,10 @@ class Equations:
         self._abbreviations: set[str] = set()
         self._pending: list[Node] = []
         self._stem = notation.symbols.unused_stem()
+
+    def afresh(self, steps: Sequence[Node]) -> "Equations":
+        """For a later part that stands alone. It reuses neither abbreviations nor their names."""
+        return Equations(self.notation, steps, self._taken + len(self._short))
 
     def write(
         self,
@@ -82,10 +94,10 @@ class Equations:
     ) -> Equation:
         notation = self.notation
         shape = shape or max((x.shape for x in nodes), key=lambda s: (len(long_axes(s)), len(s)))
-        if any(map(self.needs_indices, nodes)):
+        if form is not Form.MATRICES and any(map(self.needs_indices, nodes)):
             form = Form.ENTRY
         example = notation.example_axis(shape)
-        axes = [example] if form is Form.EXAMPLE and example is not None else []
+        axes = [example] if form is not Form.ARRAYS and example is not None else []
         with notation.indexing(shape, None if form is Form.ENTRY else axes) as indices:
             write = notation.entry if form is Form.ENTRY else notation.at
             sides = [write(node, indices) for node in nodes]
@@ -125,6 +137,17 @@ class Equations:
                 return True
         return False
 
+    def is_stack_of_matrices(self, root: Node) -> bool:
+        """Whether, example by example, `root` is arithmetic on products of matrices."""
+        notation, nodes = self.notation, topological([root], stop=is_named)
+        products = [node for node in nodes if isinstance(node.op, Contract)]
+        return (
+            bool(products)
+            and all(per_example_product(node, notation.examples) for node in products)
+            and all(is_named(x) or isinstance(x.op, Apply | Constant | Contract) for x in nodes)
+            and all(x.ndim - (notation.example_axis(x.shape) is not None) in (0, 2) for x in nodes)
+        )
+
     def shortened(self, root: Node) -> Node:
         """`root` with names for its long parts, so that what is printed grows as the graph does."""
 
@@ -143,7 +166,7 @@ class Equations:
             limit = _LONG_IF_SHARED if len(self._readers.get(node, ())) > 1 else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
             if node is not root and length[node] > limit:
-                name = f"{self._stem}_{len(self._short) + 1}"
+                name = f"{self._stem}_{self._taken + len(self._short) + 1}"
                 new[node] = self._short[node] = make(Step(name), new[node])
                 self._abbreviations.add(name)
                 length[node] = 1

@@ -144,6 +144,9 @@ _FOR_MATHML = [
     (r"-(?! )", r"\\text{−}"),
     (r" := ", r"\\;\\text{:=}\\;"),
     (r" \\odot ", r"\\,\\odot\\,"),
+    (r"\\mathrm\{d\}", r"\\text{d}"),
+    (r"\\mathbf\{1\}", r"\\text{𝟙}"),
+    (r"(\\bigg?[lr])\\[lr]vert ", r"\1|"),
     (r"\\sum_", r"\\sum\\limits_"),
 ]
 

@@ -63,7 +63,7 @@ def _cell(symbol: ts.Math) -> Prose:
 
 def _role(item: Declaration, notation: Notation) -> Prose:
     if item.role == "const" and item.start is not None and not item.start.args:
-        return prose("setting, by default {}", notation.whole(item.start))
+        return prose("setting: {}", notation.whole(item.start))
     return prose(_ROLES[item.role])
 
 
@@ -112,6 +112,12 @@ def forward_section(derivation: Derivation, equations: Equations) -> list[Block]
     blocks.append(Display(whole))
     if definitions := glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
+    if stacks := [step for step in network.steps if equations.is_stack_of_matrices(step.args[0])]:
+        matrices = [line for step in stacks for line in equations.define(step, Form.MATRICES)]
+        blocks += [
+            say("For each example, the sums of products are matrix products:"),
+            Display(matrices),
+        ]
     return blocks
 
 
@@ -168,14 +174,14 @@ def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
     return [Heading(("Update rule",)), introduction, Display(lines)]
 
 
-def summary_section(derivation: Derivation, notation: Notation) -> list[Block]:
+def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
     code = code_lines(derivation)
     passes = {
         "Forward": [step.shipped for step in derivation.forward],
         "Backward": [step.gradient for step in derivation.backward],
     }
     passes = {title: [x for x in steps if name_of(x) in code] for title, steps in passes.items()}
-    equations = Equations(notation, [step for steps in passes.values() for step in steps])
+    equations = earlier.afresh([step for steps in passes.values() for step in steps])
     blocks: list[Block] = []
     for title, steps in passes.items():
         rows = [(equations.define(step), code[str(name_of(step))]) for step in steps]

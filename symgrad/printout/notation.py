@@ -40,6 +40,20 @@ def is_matrix_product(node: Node) -> bool:
     return is_flat and not node.op.shared and len(node.op.summed) <= 1
 
 
+def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, int] | None:
+    """The matrix product that `node` is for each example, and the label of the examples."""
+    op = node.op
+    assert isinstance(op, Contract)
+    labels = [label for label, size in op.sizes(node.args).items() if size == examples]
+    if len(labels) != 1 or is_matrix_product(node):
+        return None
+    parts = [tuple(x for x in part if x != labels[0]) for part in (op.left, op.right, op.out)]
+    single = Contract(*parts)
+    return (
+        (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
+    )
+
+
 def weighted_square(node: Node) -> tuple[Node, Node] | None:
     """X and s, if `node` is X diag(s) Xᵀ or Xᵀ diag(s) X."""
     op = node.op
@@ -193,7 +207,15 @@ class Notation(Indexing):
         if is_matrix_product(node) and (
             is_array(node, indices) or (by_example and not self._expands_products)
         ):
-            return self._matrix_product(node, operands, known)
+            return self._matrix_product(node, op, known)
+        if is_array(node, indices) and (product := per_example_product(node, self.examples)):
+            single, label = product
+            if label in op.out:
+                return self._matrix_product(node, single, known) if known[label] else None
+            sizes = (op.sizes(node.args)[label],)
+            with self.indexing(sizes) as fresh:
+                term = self._matrix_product(node, single, known | {label: fresh[0]})
+            return self.summed(sizes, fresh, term)
         if is_array(node, indices):
             return None
         sizes = tuple(op.sizes(node.args)[label] for label in op.summed)
@@ -202,14 +224,10 @@ class Notation(Indexing):
             a, b = (self.at(x, tuple(known[label] for label in own)) for x, own in operands)
         return self.summed(sizes, fresh, ts.product(a, b))
 
-    def _matrix_product(
-        self,
-        node: Node,
-        operands: list[tuple[Node, tuple[int, ...]]],
-        known: Mapping[int, Math | None],
-    ) -> Math:
-        op = node.op
-        assert isinstance(op, Contract)
+    def _matrix_product(self, node: Node, op: Contract, known: Mapping[int, Math | None]) -> Math:
+        """`op` is that of `node`, less any axis that has an index."""
+        assert isinstance(node.op, Contract)
+        operands = list(zip(node.args, (node.op.left, node.op.right), strict=True))
         matmul = op.as_matmul()
         if matmul[0] if matmul else op.out[0] in op.right:
             operands.reverse()

@@ -70,7 +70,10 @@ def word(name: str) -> Math:
     """An identifier, upright. Outside ASCII only text mode has the letters."""
     escaped = name.replace("_", r"\_")
     if name.isascii():
-        return atom(name, rf"\mathrm{{{escaped}}}")
+        width = sum(
+            0.3 if c in "fijlt" else 0.85 if c in "mw" or c.isupper() else 0.52 for c in name
+        )
+        return atom(name, rf"\mathrm{{{escaped}}}", width)
     return atom(name, rf"\text{{{escaped}}}", sum(LETTER if c.isascii() else 4 for c in name))
 
 

@@ -180,6 +180,8 @@ class Reader:
             assert next(given, None) is None
             if all(n == 1 or i != slice(None) for i, n in zip(result, shape, strict=True)):
                 return tuple(0 if i == slice(None) else int(i) for i in result)
+            if len(shape) > 2:
+                return tuple(result)
             # A column stays a column.
             return tuple(i if i == slice(None) else [int(i)] for i in result)
 

@@ -33,7 +33,7 @@ WIDE = "\n".join(
     [
         "x: input[m]",
         *(f"w{k}: param" for k in range(9)),
-        "top = " + " + ".join(f"w{k} * sin({k + 2} * x + w{k})" for k in range(9)),
+        "top = abs(" + " + ".join(f"w{k} * sin({k + 2} * x + w{k})" for k in range(9)) + ")",
         "J: loss = mean(sqrt(1 + top**2 + exp(top / (1 + w1**2 + w2**2 + w3**2)) + w4**4 + w5**4)"
         " / (1 + " + " + ".join(f"cos(w{k} * x)**2" for k in range(9)) + "))",
     ]
@@ -108,7 +108,7 @@ def test_a_formula_that_doubles_at_each_level_prints_in_linear_size():
 
 def faults(latex):
     log = programs.pdflatex(latex, "log").decode(errors="replace")
-    return re.findall(r"^(?:Overfull \\hbox|Missing character).*", log, re.MULTILINE)
+    return re.findall(r"^(?:Overfull|Missing character).*", log, re.MULTILINE)
 
 
 ALL = [*builtin_names(), "awkward", "wide"]
@@ -128,7 +128,7 @@ def test_every_fragment_fits_beamer():
     frames = [
         f"\\begin{{frame}}[allowframebreaks]\n{document(name).render('latex', True)}\\end{{frame}}"
         for name in ALL
-        if name != "deep_network"
+        if name != "wide"
     ]
     start = r"\documentclass{beamer}\setbeamertemplate{navigation symbols}{}\begin{document}"
     assert faults("\n".join([start, *frames, r"\end{document}"])) == []
@@ -171,7 +171,7 @@ def test_control_characters_are_shown_and_not_sent(format):
     assert not re.search("[\x1b\u202e]", page)
 
 
-@pytest.mark.parametrize("name", ["attention", "gaussian_process", "two_layer", "awkward"])
+@pytest.mark.parametrize("name", ["attention", "gaussian_process", "wide", "awkward"])
 def test_html_stands_alone_and_holds_whole_mathml(name):
     page = document(name).html
     assert not re.search(r"<(script|link|img|iframe)|url\(|@import", page)

@@ -82,6 +82,12 @@ def test_index_notation_above_rank_two():
     assert formula("X @ W", "X: input[m, T, d]; W: param[d, h]") == "outⱼₖ⁽ⁱ⁾ = Σₗ Xⱼₗ⁽ⁱ⁾ Wₗₖ"
 
 
+def test_a_stack_of_matrices_is_also_shown_example_by_example():
+    text = symgrad.load("attention").derivation().text
+    assert "S⁽ⁱ⁾ = (1/√(d_k)) Q⁽ⁱ⁾ K⁽ⁱ⁾ᵀ" in text
+    assert "dW_V = Σᵢ X⁽ⁱ⁾ᵀ dV⁽ⁱ⁾" in text
+
+
 def test_a_general_activation_gets_a_prime():
     text = "x: input; w: param\ndef g(z): ...\nz = w * x\nJ: loss = g(z)"
     document = symgrad.parse(text).derivation()

@@ -48,6 +48,10 @@ OTHER_MODELS = {
     "diagonal": """
         S: param[n, n]
         J: loss = -sum(diag(log_softmax(S, axis=0)))""",
+    "normalized": """
+        X: input[m, n]; Y: input[m, n]; W: param[n, d]
+        def f(x): return x @ W / sqrt(sum((x @ W) ** 2, axis=1))[:, None]
+        J: loss = sum(tanh(sum((f(X) - f(Y)) ** 2, axis=1)))""",
     "shared": """
         x: input[m]; a: param; b: param
         def f(z): return tanh(a * z + b) * z - sin(z) / (2 + cos(b * z))
