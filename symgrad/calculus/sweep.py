@@ -13,7 +13,7 @@ from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import as_node
-from symgrad.graph.movement import Broadcast, broadcast
+from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, count, padded
 from symgrad.graph.reduction import Mean, Sum
@@ -187,14 +187,17 @@ class Sweep:
         outside = sympy.Mul(*(f for f in factors if f not in sympy.Mul.make_args(inside)))
         gradient = bench.lower(inside)
         result = self._lifted(pull(gradient), {gradient: inside})
-        if op.moves or isinstance(op, Sum | Mean):
-            masks = self.supports.masks(inside)
-            skips = count(node.shape) != count(node.args[0].shape) and op.moves
-            if masks:
-                kind = bench.selector if bench.is_selector(masks[0]) else bench.symbol
-                self._pass_on(result, kind(ew.greater(pull(bench.node(masks[0])), 0)))
-            elif skips:
-                self._pass_on(result, bench.symbol(ew.greater(pull(as_node(1)), 0)))
+        masks = self.supports.masks(inside)
+        kind = bench.selector if masks and bench.is_selector(masks[0]) else bench.symbol
+        if masks and isinstance(op, Sum | Mean):
+            self._pass_on(result, kind(op.restored(node, bench.node(masks[0]))))
+        elif masks and isinstance(op, Transpose | Reshape):
+            mask = broadcast(bench.node(masks[0]), node.shape)
+            self._pass_on(result, kind(op.pullback(node, index, mask)))
+        elif op.moves and (masks or count(node.shape) != count(node.args[0].shape)):
+            # The entries that a slice or an index leaves out are unused too.
+            used = pull(bench.node(masks[0]) if masks else as_node(1))
+            self._pass_on(result, kind(ew.greater(used, 0)))
         return Term(outside * result, scale)
 
     def _lifted(self, node: Node, given: dict[Node, sympy.Expr]) -> sympy.Expr:
