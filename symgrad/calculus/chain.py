@@ -19,7 +19,7 @@ def chain_rule(derivation: Derivation) -> tuple[ChainStep, ...]:
     named = [item.node for item in network.declarations] + list(network.steps)
     sources = [node for node in named if name_of(node) in derivation.gradients]
     sweep = Sweep(network, starts, sources, names=network.steps)
-    sweep.bench.guards_powers = False
+    sweep.bench.guards = False
     backprop = Backprop(network, sweep)
     shipped = {step.target: step for step in derivation.backward}
     found = backprop.run(

@@ -17,7 +17,7 @@ from symgrad.graph.linalg import Solve
 from symgrad.graph.movement import Reshape, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, make
-from symgrad.graph.symbolic import Power, SafeBase
+from symgrad.graph.symbolic import Guard, Power
 from symgrad.graph.traverse import substitute, topological
 
 
@@ -27,8 +27,8 @@ class Workbench:
     def __init__(self, facts: Iterable[Fact], forward: Iterable[Node] = ()) -> None:
         self.bounds = Bounds(facts)
         self.forward = {node: position for position, node in enumerate(forward)}
-        # Off for a derivation that is only read: z**p has the textbook's slope.
-        self.guards_powers = True
+        # Off for a derivation that is only read: powers and lengths get the textbook's slopes.
+        self.guards = True
         self._names: dict[Node, Node] = {}
         for node in self.forward:
             if isinstance(node.op, Step) and not isinstance(node.args[0].op, Step | Variable):
@@ -129,10 +129,10 @@ class Workbench:
                 return self.lower(self.symbol(root.args[0]) ** (expr.exp / 2))
         if expr.is_Pow and expr.exp == sympy.S.Half:
             return self.named(fn.sqrt(self.lower(expr.base)))
-        if expr.func is SafeBase:
-            base, exponent = map(self.lower, expr.args)
-            needless = self.bounds(base).avoids_zero or self.bounds(exponent).avoids_zero
-            return base if needless or not self.guards_powers else fn.safe_base(base, exponent)
+        if isinstance(expr, Guard):
+            args = [self.lower(arg) for arg in expr.args]
+            if not self.guards or any(self.bounds(arg).avoids_zero for arg in args):
+                return args[0]
         function = ew.power if expr.is_Pow or expr.func is Power else fn.FROM_SYMPY[expr.func]
         return self.named(function(*map(self.lower, expr.args)))
 

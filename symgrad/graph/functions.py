@@ -179,6 +179,14 @@ weighted_exp = _known(
 )
 # The exponent of a term, for choosing a shift: a term without weight never counts as the largest.
 if_weighted = Function("if_weighted", None, definition=lambda w, u: where(equal(w, 0), -inf, u))
+nonzero = _known(
+    Function(
+        "nonzero",
+        sym.Nonzero,
+        definition=lambda z: where(equal(z, 0), 1, z),
+        bounds=lambda z: (z | Interval(1, 1)) & Interval(nonzero=True),
+    )
+)
 safe_base = _known(
     Function(
         "safe_base",

@@ -83,14 +83,23 @@ class Length(sympy.Function):
     """The root of a sum of squares. Like `abs`, it has slope 0 at 0."""
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return Where(Equal(self, 0), 0, 1 / (2 * self))
+        # At 0 every square has slope 0, so any finite factor gives the right product.
+        return 1 / (2 * Nonzero(self))
 
 
-class SafeBase(sympy.Function):
-    """SafeBase(base, exponent) is `base`, but 1 where both are 0: 0 * 0**-1 must give 0."""
+class Guard(sympy.Function):
+    """Its first argument, but 1 where all its arguments are 0: there a slope would be 0 * inf."""
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return sympy.Integer(argindex == 1)
+
+
+class Nonzero(Guard):
+    pass
+
+
+class SafeBase(Guard):
+    pass
 
 
 class Power(sympy.Function):
@@ -99,5 +108,5 @@ class Power(sympy.Function):
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         base, exponent = self.args
         if argindex == 2:
-            return self * sympy.log(SafeBase(base, 0))
+            return self * sympy.log(Nonzero(base))
         return exponent * Power(SafeBase(base, exponent), exponent - 1)

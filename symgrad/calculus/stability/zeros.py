@@ -103,7 +103,7 @@ class ZeroRules:
                 ]
                 if zeros:
                     self.exponents.behind_names(part)
-                    safe = {factor: fn.where(ew.equal(factor, 0), 1, factor) for factor in zeros}
+                    safe = {factor: fn.nonzero(factor) for factor in zeros}
                     changes[part] = fn.log(substitute([argument], safe)[argument])
         return substitute([value], changes)[value] if changes else value
 
