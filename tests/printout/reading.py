@@ -24,6 +24,7 @@ FUNCTIONS = {
     "det": np.linalg.det,
     "diag": lambda s: np.diag(np.ravel(s)),
     "erf": special.erf,
+    "nonzero": lambda z: np.where(z == 0, 1, z),
     "where": np.where,
 }
 NORMALIZERS = {"softmax": special.softmax, "log_softmax": special.log_softmax}
