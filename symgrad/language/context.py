@@ -104,11 +104,13 @@ class Context:
     def apply(self, function: Function, *operands: Operand) -> Node:
         """An element-wise function, unless it broadcasts by a slip or overflows a constant."""
         args = [as_node(operand) for operand in operands]
-        for column in args:
+        for matrix in args:
             for vector in args:
-                self._refuse_slip(column, vector)
+                self._refuse_slip(matrix, vector)
         numbers = [number for number in map(self.number, args) if number is not None]
         if len(numbers) < len(args):
+            if function is ew.div and not args[1].shape:
+                self.check_divisor(args[1])
             result = function(*args)
             if self._may_grow_unbounded(result):
                 result = function(ew.cast(args[0]), *args[1:])
@@ -127,23 +129,37 @@ class Context:
             self._numbers[result] = number
         return result
 
+    def check_divisor(self, divisor: Node) -> None:
+        """Python raises on a division by 0, so a formula of sizes is required not to be 0."""
+        if self.number(divisor) == 0:
+            raise Refusal("this divides by 0", "For infinity, write inf.")
+        if divisor.kind == "int" and self.is_whole(divisor):
+            size = self.whole(divisor, "a divisor")
+            if size.is_nonzero is not True:
+                margin = size - 1 if size.is_nonnegative else size**2 - 1
+                self.require(margin, f"dividing by {size} needs {size} != 0", "this divides by 0")
+
     def _may_grow_unbounded(self, node: Node) -> bool:
         """Python multiplies sizes exactly, however long that takes; a float just overflows."""
         function = function_of(node)
         grows = function is ew.power or (function is ew.mul and node.kind == "int")
         return grows and is_static(node) and self.exact(node) is None
 
-    def _refuse_slip(self, column: Node, vector: Node) -> None:
-        if (
-            vector.ndim == 1
-            and column.shape[-2:] == (vector.shape[0], 1)
-            and vector.shape[0] != 1
-            and column not in self.spelled_out
-        ):
-            size = vector.shape[0]
+    def _refuse_slip(self, matrix: Node, vector: Node) -> None:
+        """A vector as long as a matrix's columns, which NumPy would lay along its rows."""
+        if matrix.ndim < 2 or vector.shape != matrix.shape[-2:-1] or vector.shape == (1,):
+            return
+        size, shapes = vector.shape[0], f"{show_shape(matrix.shape)} and {show_shape(vector.shape)}"
+        if matrix.shape[-1] not in (1, size):
             raise Refusal(
-                f"shapes {show_shape(column.shape)} and {show_shape(vector.shape)} would "
-                f"broadcast to {show_shape((*column.shape[:-1], size))}, which is rarely meant",
+                f"shapes {shapes} do not broadcast",
+                f"Make the vector a column: declare it as [{size}, 1], reduce with keepdims=True, "
+                "or write v[:, None].",
+            )
+        if matrix.shape[-1] == 1 and matrix not in self.spelled_out:
+            raise Refusal(
+                f"shapes {shapes} would broadcast to {show_shape((*matrix.shape[:-1], size))}, "
+                "which is rarely meant",
                 "Give both one shape, or spell the vector's new axis: v[:, None] pairs entry with "
                 "entry, v[None, :] makes every pair.",
             )
@@ -195,7 +211,7 @@ class Context:
             return sympy.expand(exact)
         if exact is not None:
             raise Refusal(f"{what} must be a whole number, not {exact}", "Divide sizes with //.")
-        remedy = "Use a whole number, or a short formula of sizes."
+        remedy = "Use a whole number, a size's name such as m, or a short formula of sizes."
         if isinstance(value, Node) and isinstance(value.op, Variable) and not value.shape:
             remedy = f"Declare it as a size, as in `{value.op.name}: size = 3`, or write a number."
         raise Refusal(f"{what} must be a whole number, not {describe(value)}", remedy)

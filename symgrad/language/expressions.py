@@ -183,8 +183,7 @@ class Expressions:
 
     def _divide_sizes(self, operator: ast.operator, left: Value, right: Value) -> Node:
         top, bottom = (self.context.whole(x, "each side of // and %") for x in (left, right))
-        if bottom == 0:
-            raise Refusal("this divides by 0")
+        self.context.check_divisor(as_node(bottom))
         quotient = sympy.expand(top / bottom)
         if quotient not in self.context.whole_quotients:
             quotient = sympy.floor(quotient)

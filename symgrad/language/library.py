@@ -47,6 +47,11 @@ _INSTEAD = {
     "ln": "Write log: it is the natural logarithm.",
     "average": "Write mean(x), or sum(w * x) / sum(w).",
     "convolve": "Add up shifted slices, as in sum(w[j] * x[j : n - 2 + j] for j in range(3)).",
+    **{
+        kind: f"Declare with a colon, as in `X: {kind}[m]`." for kind in ("input", "index", "param")
+    },
+    "normal": "Write a start value as in `0.1 * randn`.",
+    "uniform": "Write a start value as in `2 * rand - 1`.",
     "xlogy": "Write y * log(p).",
     "cho_solve": "Write solve(K, y).",
     "argmax": "It has no gradient: make the scores an output, and take the argmax of predict's.",

@@ -150,6 +150,14 @@ class Source:
             remedy = replacement_for(code) or "A product needs its sign, as in 2 * x."
         elif "unterminated string" in cause and re.search(r"[\w)]'", code):
             remedy = "Write .T for a transpose."
+        elif "function call" in cause:
+            cause, remedy = "a call cannot be assigned to", "Write `def f(z): return ...`."
+        elif "single target" in cause:
+            remedy = "Declare one name on each line."
+        elif re.search(r"[=(]\s*\|", code):
+            remedy = "Write abs(x) or norm(x)."
+        elif cause == "invalid syntax" and re.search(r"=.*[\w)] +[^\W\d]", code):
+            remedy = "A product needs its sign, as in a * b, and a call its brackets: log(x)."
         elif code.lstrip().startswith("```"):
             remedy = "Delete the Markdown fence around the model."
         return self._error_at(line, column, cause, remedy)

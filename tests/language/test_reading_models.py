@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import both_routes, compiled
 
 from symgrad.codegen.evaluate import evaluate
 from symgrad.graph.elementwise import function_of
@@ -237,3 +238,18 @@ def test_a_layered_network(activation, loss):
 
 def test_a_single_output_unit_is_a_literal_one():
     assert read(layered_text([6, 1])).outputs[0].shape[0] == 1
+
+
+def test_the_models_names_reach_the_module():
+    steps = ["E", "I", "S", "N", "beta", "gamma", "x0", "e", "θ", "params", "cache", "np", "dW"]
+    lines = [f"{name} = 2 * {last}" for name, last in zip(steps, ["W", *steps], strict=False)]
+    net = compiled("\n".join(["W: param", *lines, "J: loss = dW"]))
+    for loss, grads in both_routes(net, {"W": 3.0}):
+        assert (loss, grads["W"]) == (3 * 2**13, 2**13)
+
+
+def test_a_size_that_would_divide_by_zero_is_refused_on_entry():
+    net = compiled("x: input[m]\nw: param\nJ: loss = sum(w * x) * (1 / (m - 1))")
+    assert net.value_and_grad({"w": 1.0}, [1.0, 2.0])[0] == 3
+    with pytest.raises(ValueError, match="dividing by m - 1"):
+        net.value_and_grad({"w": 1.0}, [1.0])
