@@ -124,11 +124,11 @@ class _Chunks:
 def _check_separable(net: ModuleType) -> None:
     if not hasattr(net, "objective"):
         raise ValueError("only a module with parameters and a loss can be summed over chunks")
-    # The sweep is the tuned route's one optional argument.
-    if not getattr(net._value_and_grad, "__defaults__", None):
+    # The sweep is the NumPy route's one optional argument.
+    if not getattr(net, "_value_and_grad_numpy", net._value_and_grad).__defaults__:
         raise ValueError(
             "this module does not sum over blocks of examples: its loss needs all of them at once "
-            "(as batch norm does), or it has none, or it was not generated for the NumPy target"
+            "(as batch norm does), or it has no examples' axis"
         )
 
 

@@ -1,7 +1,9 @@
 """The Dask helper, on a real cluster on loopback."""
 
 import importlib.util
+import re
 import sys
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -67,6 +69,12 @@ def test_inputs_by_name_as_numpy_and_without_unit_axes(net):
     assert_same(found, by_readable_route(net, PARAMS, X, Y))
 
 
+def test_a_numba_module_runs_its_numpy_route(net):
+    fused = symgrad.parse(PENALIZED).compile(target="numba")
+    found = chunked.value_and_grad(fused, PARAMS, da.from_array(X, 30), Y)
+    assert_same(found, by_readable_route(net, PARAMS, X, Y))
+
+
 def test_float32_stays_float32(net):
     params = {"w": PARAMS["w"].astype(np.float32), "b": 0.3}
     loss, grads = chunked.value_and_grad(net, params, da.from_array(X, 30), Y)
@@ -129,3 +137,12 @@ def test_what_cannot_be_summed_is_refused(loss, wrt, cause):
     net = symgrad.parse(f"{ROWS}J: loss = {loss}").compile(wrt=wrt)
     with pytest.raises(ValueError, match=cause):
         chunked.value_and_grad(net, {"w": np.ones(3)}, da.from_array(X.T, 30), Y[0])
+
+
+def test_the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "chunks.md").read_text(encoding="utf-8")
+    scope = {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.S)[0], scope)
+    assert scope["J"] == pytest.approx(np.log(2))
+    # A probit slope of 1 is a logistic slope of about 1.7.
+    np.testing.assert_allclose(scope["params"]["w"].ravel(), [1.7, 0, 0, 0, 0], atol=0.1)

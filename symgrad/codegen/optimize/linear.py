@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from symgrad.codegen.optimize.scaled import Scaled
 from symgrad.graph.contraction import Contract, aligned, contract
-from symgrad.graph.elementwise import as_array
-from symgrad.graph.indexing import ScatterAdd
+from symgrad.graph.elementwise import as_array, cast, function_of
+from symgrad.graph.indexing import InRange, OneHot, ScatterAdd
 from symgrad.graph.movement import (
     Pad,
     Reshape,
@@ -52,6 +52,8 @@ def summed(node: Node, op: Sum, form: Scaled) -> Scaled:
         out = [axis for axis in labels if axis not in op.axes]
         return replace(outer, core=reshape(contract(*weights, inner.core, labels, out), node.shape))
     terms = with_rank(as_array(inner.applied()), len(shape))
+    if _is_one_hot(terms, op.axes):
+        return outer
     # Along an axis where all terms are the same, the sum is a multiple.
     constant = [axis for axis in op.axes if terms.shape[axis] != shape[axis]]
     if not constant:
@@ -88,6 +90,14 @@ def contracted(node: Node, op: Contract, forms: Sequence[Scaled], small: int | N
     present = tuple(label for label in op.out if label in first + second)
     core = contract(left, first, right, second, present)
     return replace(outside, core=aligned(core, present, op.out))
+
+
+def _is_one_hot(node: Node, axes: Axes) -> bool:
+    """Whether exactly one entry along these axes is 1."""
+    hot = node.args[0] if function_of(node) is cast else node
+    if not isinstance(hot.op, OneHot) or axes != (hot.op.axis,):
+        return False
+    return isinstance(check := hot.args[0].op, InRange) and check.limit == hot.op.classes
 
 
 def _whole(form: Scaled, shape: Shape) -> Node:

@@ -92,7 +92,7 @@ class Calls:
         if (matmul := op.as_matmul()) and is_matrix_product(node):
             swap, first, second = matmul
             a, b = transposed_code(args[swap], first), transposed_code(args[not swap], second)
-            return f"_dot({a}, {b}{self.order_option(node)})"
+            return f"_matmul({a}, {b}{self.order_option(node)})"
         return ""
 
     def _indexing(self, node: Node, args: Sequence[str]) -> str:

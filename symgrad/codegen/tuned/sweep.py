@@ -71,7 +71,7 @@ def _costs(outer: Body, stage: Stage, memory: Memory, arrays: Sequence[Node]) ->
     """What the length of a block is chosen by: see `_sweep` in the template."""
     context, plan = outer.context, outer.context.plan
     alive = memory.peak(plan.axis) + Counter(node.shape for node in arrays)
-    width = sum(times * count(shape) / plan.examples for shape, times in alive.items())
+    width = sympy.Add(*(times * count(shape) / plan.examples for shape, times in alive.items()))
     summed = sympy.Add(*(count(node.shape) for node in stage.sums))
     products = dict.fromkeys(
         context.size(_multiplications(node) / plan.examples)
