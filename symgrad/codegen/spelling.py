@@ -2,14 +2,29 @@
 
 import ast
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import sympy
 from sympy.printing.str import StrPrinter
 
-from symgrad.graph.elementwise import add, div, function_of, is_static, mul, neg, power, sub
+from symgrad.graph.bounds import Bounds
+from symgrad.graph.elementwise import (
+    add,
+    div,
+    function_of,
+    is_static,
+    mul,
+    neg,
+    power,
+    static_value,
+    sub,
+)
 from symgrad.graph.leaves import Constant, Step, Variable
 from symgrad.graph.node import Node, SizeSpeller
 from symgrad.graph.traverse import topological
+
+# These keep Python numbers what they are. None stands for a name.
+_OPERATORS = (add, sub, mul, div, neg, power, None)
 
 
 class _NumberPrinter(StrPrinter):
@@ -86,28 +101,41 @@ def spell(
         return node in names and (node is not root or isinstance(node.op, Variable))
 
     code: dict[Node, str] = {}
+    # Static values that NumPy computed. As float64 scalars they would widen float32 arrays.
+    widening: set[Node] = set()
+
+    def operand(node: Node, reader: Node | None) -> str:
+        if node in widening and not (reader and is_static(reader)):
+            return f"{node.kind}({code[node]})"
+        return code[node] if code[node].isidentifier() else f"({code[node]})"
+
     for node in topological([root], stop=is_named):
         if is_named(node):
             code[node] = names[node]
         elif isinstance(node.op, Constant):
             code[node] = spell_number(node.op.value, rename)
-        elif isinstance(node.op, Step):
-            code[node] = code[node.args[0]]
         else:
-            args = [
-                code[arg] if code[arg].isidentifier() else f"({code[arg]})" for arg in node.args
-            ]
-            text = node.op.code(node, args, size or (lambda length: spell_size(length, rename)))
-            code[node] = _as_python_number(node, text) if is_static(node) else text
-    return tidy(code[root])
+            args = [operand(arg, node) for arg in node.args]
+            if isinstance(node.op, Step):
+                code[node] = args[0]
+            else:
+                code[node] = node.op.code(node, args, size or partial(spell_size, rename=rename))
+            if not is_static(node):
+                continue
+            if node.kind == "bool":
+                code[node] = f"np.bool_({code[node]})"
+            elif _python_may_raise(node):
+                code[node] = node.op.code(node, [f"np.float64({args[0]})", args[1]], str)
+                widening.add(node)
+            elif function_of(node) not in _OPERATORS or not widening.isdisjoint(node.args):
+                widening.add(node)
+    return tidy(operand(root, None))
 
 
-def _as_python_number(node: Node, code: str) -> str:
-    """NumPy's functions return float64 scalars, which would turn float32 arrays into float64."""
+def _python_may_raise(node: Node) -> bool:
+    """Where NumPy gives inf or NaN, Python's own numbers raise or turn complex."""
     function = function_of(node)
-    assert function is not None
-    if node.kind == "bool":
-        return f"np.bool_({code})"
-    if function in (add, sub, mul, div, neg, power):
-        return code
-    return f"{node.kind}({code})"
+    if function not in (div, power) or static_value(node) is not None:
+        return False
+    left, right = map(Bounds(), node.args)
+    return not right.avoids_zero if function is div else not (left.positive and right.bounded)

@@ -112,6 +112,8 @@ def static_value(node: Node) -> sympy.Expr | None:
         elif function is None:
             value = args[0]
         elif function is power and args[1].is_Rational and abs(args[1].p) <= 64:
+            if not (args[0].is_positive or (args[1].is_Integer and args[1] > 0)):
+                return None
             value = args[0] ** args[1]
         elif function in (add, sub, mul, div, neg) and function.formula:
             value = function.formula(*args)

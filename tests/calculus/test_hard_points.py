@@ -65,7 +65,7 @@ def dtype(request):
 
 def assert_right(net, params, inputs, value, slope):
     for loss, grads in both_routes(net, params, *inputs):
-        assert loss == pytest.approx(value, rel=1e-6)
+        assert loss == pytest.approx(value, rel=1e-6, nan_ok=True)
         assert grads["z"].dtype == params["z"].dtype
         np.testing.assert_allclose(grads["z"], slope, rtol=1e-6)
 
@@ -119,6 +119,15 @@ def test_repeated_indices_add_up_and_bad_ones_raise():
 def test_a_mean_over_every_other_entry():
     net = compiled("z: param[n]\nJ: loss = mean(z[::2] ** 2)")
     assert_right(net, {"z": np.array([1.0, 5, 3])}, [], 5, [1, 0, 3])
+
+
+@pytest.mark.parametrize(
+    ("factor", "value"),
+    [("1 / sqrt(m - 1)", INF), ("(m - 2)**0.5", np.nan), ("2**(2000 * m)", INF)],
+)
+def test_arithmetic_on_sizes_follows_numpy(factor, value, dtype):
+    net = compiled(f"x: input[m]\nz: param\nJ: loss = sum(z * x) * ({factor})")
+    assert_right(net, {"z": dtype(1)}, [[1]], value, value)
 
 
 def test_trace_of_a_gram_matrix():
