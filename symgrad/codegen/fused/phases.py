@@ -14,6 +14,8 @@ from symgrad.graph.traverse import topological
 MOST_INLINED = 60
 # NumPy is as fast as a kernel on fewer arrays than this.
 LEAST_CHAIN = 3
+# Compiling takes about a second for each 150 nodes.
+MOST_NODES = 1000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ def phases(plan: Schedule) -> list[Phase] | None:
     """Kernels and runs of NumPy nodes, in order. None if all is best left to NumPy."""
     swept = [node for stage in plan.stages if stage.blocked for node in stage.nodes]
     if not all(map(fuses_per_example, swept)) or not (swept or _is_chain(plan)):
+        return None
+    if sum(len(stage.nodes) for stage in plan.stages) > MOST_NODES:
         return None
     if any(node.kind != "float" for node in plan.results):
         return None
