@@ -185,8 +185,8 @@ def test_a_function_with_no_form_on_lanes_runs_as_numpy(monkeypatch):
 def test_names_of_the_runtime_are_free_for_models():
     text = """
         _load: input[t, m]
-        _matmul: param[i, t]
-        _Tile = tanh(_matmul @ _load)
+        _vmatmul: param[i, t]
+        _Tile = tanh(_vmatmul @ _load)
         scalars: loss = mean(_Tile * _Tile)
     """
     assert_agrees(fused(text), *draw(text, m=9))

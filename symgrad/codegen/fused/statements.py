@@ -157,7 +157,7 @@ class Lowering:
             factor = entries.read(a, [places[x] for x in first])
             operands = f"{factor}, {entries.token(source.node, source.index, is_external=True)}"
             if a not in entries.axis and label not in op.out:
-                return Statement(node, (), target, f"_dot({operands})", "set", (sizes[label],))
+                return Statement(node, (), target, f"_vdot({operands})", "set", (sizes[label],))
             if node not in entries.axis and label not in first:
                 call = f"_add_scaled({entries.token(node, target)}, {operands})"
                 return Statement(node, (), target, call, "call", (sizes[label],))
@@ -177,7 +177,7 @@ class Lowering:
             if not rows or not entries.is_walkable(a) or not self._is_tile(b):
                 continue
             if node in entries.axis and a not in entries.axis and len(summed) == 1:
-                routine, whole, sides = "_matmul", [rows[-1], *summed], [(a, first), (b, second)]
+                routine, whole, sides = "_vmatmul", [rows[-1], *summed], [(a, first), (b, second)]
             elif node not in entries.axis and kept[-1] not in first:
                 routine, whole, sides = (
                     "_add_outer",
