@@ -115,9 +115,7 @@ class Entries:
         found = []
         for key, limit in zip(keys, table[axis:], strict=False):
             code = self.stretched(key, index[axis:end])
-            is_checked = (
-                key in self.inlined and isinstance(key.op, InRange) and key.op.limit == limit
-            )
+            is_checked = isinstance(key.op, InRange) and key.op.limit == limit
             found.append(code if is_checked else f"_in_range({code}, {self.size(limit)})")
         return (*index[:axis], *found, *index[end:])
 

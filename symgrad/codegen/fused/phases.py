@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from symgrad.codegen.fused.support import fuses_once, fuses_per_example, is_inlined, is_plain_view
+from symgrad.codegen.fused.support import (
+    VIEWS,
+    fuses_once,
+    fuses_per_example,
+    is_inlined,
+    is_plain_view,
+    without_ones,
+)
 from symgrad.codegen.schedule import Schedule, Stage
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import is_static
@@ -49,6 +56,12 @@ def phases(plan: Schedule) -> list[Phase] | None:
         return None
     order = topological(plan.results)
     copied = {*plan.results, *_irregular_operands(swept)}
+    # One number per example is a variable, whatever its kind.
+    copied |= {
+        x
+        for x in swept
+        if without_ones(x.shape) == (plan.examples,) and not isinstance(x.op, VIEWS)
+    }
     inlined = frozenset(x for x in order if is_inlined(x) and x not in copied)
     if max(_spelled_sizes(order, inlined).values()) > MOST_INLINED:
         return None

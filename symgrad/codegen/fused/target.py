@@ -59,7 +59,7 @@ class _Driver:
         self.names = {node: self.namer(node) for node in program.variables}
         self.parameters = [*self.names.values(), *map(rename, program.sizes), "dtype"]
         # What else the NumPy route takes: symgrad.chunked passes its own loop over the examples.
-        self.options = self.namer.fresh("sweep")
+        self.options = self.namer.fresh("each_block")
         self.retreat = f"return {fallback}({', '.join(self.parameters)}, *{self.options})"
         self.kernels: list[dict[str, object]] = []
         self.fresh: set[Node] = set()
