@@ -80,10 +80,26 @@ class KernelPrinter:
             *self._declarations(),
             f"_begin(examples={size(self.plan.examples)}, work={size(self.work)})",
             *prologue,
-            f"for {self.signature.tile} in _tiles():",
+            f"for {self.signature.tile} in _tiles({self._spacing()}):",
             *(INDENT + line for line in sweep),
             *epilogue,
         ]
+
+    def _spacing(self) -> str:
+        """Tiles may shrink to suit an input only if products with it are all their real work."""
+        statements = [x for nest in self.nests[1] for x in nest.statements]
+        if any(self.shapes[x.node] for x in statements if x.node in self.plan.axis):
+            return ""
+        found = (a for x in statements if x.volume for a in self.entries.within(x.value))
+        source = next(
+            (
+                a.node
+                for a in found
+                if a.is_external and ":0" in a.index and a.node in self.plan.axis
+            ),
+            None,
+        )
+        return f"{self.signature.namer(source)}.strides[{self.plan.axis[source]}]" if source else ""
 
     def _long_shape(self, node: Node) -> Shape:
         return tuple(node.shape[axis] for axis in self.lowering.long_axes(node.shape))
