@@ -53,7 +53,8 @@ class Namer:
         # The next named value that each one goes into.
         self._owners = {node: self._wishes[node] for node in results}
         for node in reversed(order):
-            owner = self._wishes.get(node, self._owners[node]).removesuffix(UNSCALED)
+            owner = self._wishes.get(node, self._owners[node])
+            owner = owner.removesuffix(UNSCALED).removesuffix("_values")
             self._owners.update(dict.fromkeys(node.args, owner))
         for node in order:
             wish = names.get(node, "").removeprefix(HINT) or self._described(node)
@@ -100,7 +101,10 @@ class Namer:
 
 def _result_names(program: Program) -> list[str]:
     """Such as `hvp_W1`, for results that are not steps of the model."""
-    stem, params = program.name.strip("_"), program.network.declared("param")
+    stem, params = (
+        program.name.removesuffix("_numpy").rpartition("_")[2],
+        program.network.declared("param"),
+    )
     if len(params) == len(program.results) > 1:
         return [f"{stem}_{program.rename(item.name)}" for item in params]
     return [f"{stem}_values"] * len(program.results)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from symgrad.codegen.tuned.layout import is_matrix_product, is_wide
+from symgrad.codegen.tuned.layout import is_wide
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
@@ -89,7 +89,7 @@ class Calls:
             return ""
         if op.left == op.right and (len(op.left), len(op.summed)) == (2, 1):
             return f"_inner_along({args[0]}, {args[1]}, axis={op.left.index(op.summed[0])})"
-        if (matmul := op.as_matmul()) and is_matrix_product(node):
+        if (matmul := op.as_matmul()) and not op.shared:
             swap, first, second = matmul
             a, b = transposed_code(args[swap], first), transposed_code(args[not swap], second)
             return f"_matmul({a}, {b}{self.order_option(node)})"

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from symgrad.codegen.optimize.graph import Graph
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, contract
-from symgrad.graph.elementwise import Function, as_array, equal, function_of, mul, static_value, sub
+from symgrad.graph.elementwise import (
+    Function,
+    as_array,
+    cast,
+    equal,
+    function_of,
+    greater,
+    mul,
+    static_value,
+    sub,
+)
+from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import reshape, transpose
 from symgrad.graph.node import ONE, Fate, Node, Op, Shape, SizeSpeller, make, padded
 from symgrad.graph.reduction import Sum
@@ -50,11 +61,24 @@ def use_faster_functions(graph: Graph) -> Graph:
 
 
 def _selection(condition: Node, chosen: Node, other: Node) -> Node:
+    """A leaky slope, and its derivative, need no selection at all."""
+    is_leaky = (
+        function_of(other) is mul and chosen in other.args and condition is greater(chosen, 0)
+    )
+    if is_leaky and any(map(_is_fraction, other.args)):
+        return fn.maximum(chosen, other)
+    if chosen in (as_node(1), cast(1)) and _is_fraction(other):
+        return fn.maximum(cast(condition), other)
     if static_value(other) != 0:
         return select(condition, chosen, other)
     if condition is equal(sub(chosen, chosen), 0):
         return finite(chosen)
     return keep(condition, as_array(chosen))
+
+
+def _is_fraction(node: Node) -> bool:
+    value = static_value(node)
+    return bool(value is not None and value.is_number and 0 < value < 1)
 
 
 def find_symmetric_products(graph: Graph) -> Graph:

@@ -7,14 +7,13 @@ import sympy
 
 from symgrad.codegen.plumbing import words_in
 from symgrad.codegen.schedule import Stage
-from symgrad.codegen.spelling import spell_size
-from symgrad.codegen.tuned.body import TYPES, Body
-from symgrad.codegen.tuned.layout import is_wide
+from symgrad.codegen.spelling import spell_size, tidy
+from symgrad.codegen.tuned.body import TYPES, Body, Context
 from symgrad.codegen.tuned.lowering import Gram
-from symgrad.codegen.tuned.memory import Memory, sums_first
+from symgrad.codegen.tuned.memory import Memory, is_view, sums_first
 from symgrad.codegen.wrapping import INDENT, listed, tupled
 from symgrad.graph.contraction import Contract
-from symgrad.graph.node import Node, Size, count, show_shape
+from symgrad.graph.node import Node, Shape, Size, count, show_shape
 
 
 def indented(lines: Sequence[str]) -> list[str]:
@@ -61,39 +60,44 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
         tupled(names[node] for node in arrays),
         tupled(str(plan.axis[node]) for node in arrays),
         "dtype",
-        *_costs(outer, stage, memory, arrays),
+        *_costs(context, stage, memory, arrays),
     ]
     call = f"{runner}({', '.join(arguments)})"
     return [*lines, f"{sums} = {call}" if stage.sums else call]
 
 
-def _costs(outer: Body, stage: Stage, memory: Memory, arrays: Sequence[Node]) -> list[str]:
+def _costs(context: Context, stage: Stage, memory: Memory, arrays: Sequence[Node]) -> list[str]:
     """What the length of a block is chosen by: see `_sweep` in the template."""
-    context, plan = outer.context, outer.context.plan
-    alive = memory.peak(plan.axis) + Counter(node.shape for node in arrays)
-    width = sympy.Add(*(times * count(shape) / plan.examples for shape, times in alive.items()))
-    summed = sympy.Add(*(count(node.shape) for node in stage.sums))
-    products = dict.fromkeys(
-        context.size(_multiplications(node) / plan.examples)
-        for node in stage.nodes
-        if _is_large_product(node)
+    plan = context.plan
+
+    def per_example(shapes: Counter[Shape]) -> str:
+        terms = (times * count(shape) / plan.examples for shape, times in shapes.items())
+        return context.size(sympy.Add(*map(sympy.expand, terms)))
+
+    def entries(node: Node) -> int:
+        return context.program.network.nominal(count(node.shape))
+
+    held = memory.peak(plan.axis) + Counter(node.shape for node in arrays)
+    calls = [node for node in stage.nodes if not is_view(node)] or stage.nodes
+    largest = Counter(
+        max((x for x in (node, *node.args) if x in plan.axis), key=entries).shape for node in calls
     )
-    largest = f"max({', '.join(products)})" if len(products) > 1 else next(iter(products), "0")
+    summed = sympy.Add(*(count(node.shape) for node in stage.sums))
+    weights = dict.fromkeys(_weights(node, plan.examples) for node in stage.nodes)
+    spelled = [context.size(size) for size in weights if size] or ["0"]
     return [
-        f"width={context.size(sympy.expand(width))}",
+        f"held={per_example(held)}",
+        f"usual={tidy(f'({per_example(largest)}) / {len(calls)}')}",
         f"summed={context.size(summed)}",
-        f"product={largest}",
+        f"weights={spelled[0] if len(spelled) == 1 else f'max({listed(spelled)})'}",
     ]
 
 
-def _is_large_product(node: Node) -> bool:
-    """Whether BLAS may get all of a block at once, rather than one example's matrices."""
+def _weights(node: Node, examples: sympy.Symbol | None) -> Size | None:
+    """The multiplications for each example, in a product that BLAS gets for all of them at once."""
     op = node.op
-    is_product = isinstance(op, Gram) or (isinstance(op, Contract) and not op.shared)
-    return is_product and bool(node.shape) and any(map(is_wide, node.args))
-
-
-def _multiplications(node: Node) -> Size:
-    if isinstance(node.op, Contract):
-        return count(list(node.op.sizes(node.args).values()))
-    return count(node.args[0].shape + node.shape[:1])
+    if isinstance(op, Gram):
+        return count(node.shape)
+    if isinstance(op, Contract) and not op.shared and node.shape:
+        return count([size for size in op.sizes(node.args).values() if size != examples])
+    return None
