@@ -20,7 +20,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph.indexing import ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, Shape, count
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import dependents, topological
 
 _STARTS = {"sum": "0", "cumsum": "0", "max": "-np.inf", "min": "np.inf"}
 _ACROSS = {"sum": "_total", "max": "_largest", "min": "_smallest"}
@@ -59,7 +59,14 @@ class KernelPrinter:
         self.reads = reads = {x: self._reads(x) for section in statements for x in section}
         read = {access.node for found in reads.values() for access in found}
         statements[1] = [x for x in statements[1] if x.node in read or x.node not in inputs]
+        # Sums of parameters, such as a penalty, get loops of their own: see `_only_exports`.
+        after = dependents(kernel.epilogue, self.sums)
+        apart = [x.node for x in statements[2] if x.mode in _ACROSS and x.node not in after]
+        early = set(topological(apart, stop=signature.is_given) if self.sums else ())
+        first = [x for x in statements[2] if x.node in early and x.mode != "export"]
+        statements[2] = [x for x in statements[2] if x not in first]
         self.nests = [fused(section, reads, self.sums) for section in statements]
+        self.nests[2][:0] = fused(first, reads, self.sums)
         every = [nest for section in self.nests for nest in section]
         named = {node for node in plan.names if not isinstance(node.op, Variable)}
         self.streams = {node for node in inputs if self._can_stream(node)}
@@ -150,6 +157,14 @@ class KernelPrinter:
             yield f"{name} = {kind}({', '.join(operands)})"
             yield from (f"{self.signature.local(heir)} = {name}" for heir in heirs)
 
+    def _only_exports(self, nest: Nest) -> bool:
+        """Whether threads can divide its rows: it follows a sweep, and keeps nothing for later."""
+        is_late = bool(self.nests[1]) and nest in self.nests[2] and len(nest.extents) > 1
+        return is_late and all(
+            x.mode == "export" or (x.mode == "set" and x.node not in self.arrays)
+            for x in nest.statements
+        )
+
     def _nest(self, nest: Nest, is_once: bool) -> Iterator[str]:
         """Where the examples are absent, the innermost loop runs along the lanes."""
         depth = len(nest.extents)
@@ -192,6 +207,7 @@ class KernelPrinter:
                 (body if mode == "cumsum" else after[level]).append(f"{tidy(place)} = {final}")
         for level in range(depth):
             walk = "_runs" if is_once and level == depth - 1 else "_range"
+            walk = "_share" if level == 0 and self._only_exports(nest) else walk
             header = f"for {loops[level]} in {walk}({self.signature.size(nest.extents[level])}):"
             yield from (INDENT * level + line for line in [*before[level], header])
         for level in range(depth, -1, -1):
