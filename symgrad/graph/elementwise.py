@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import sympy
 
 from symgrad.graph.interval import UNIT, Interval
-from symgrad.graph.leaves import Constant, Operand, Step, as_node
+from symgrad.graph.leaves import Constant, Operand, as_node
 from symgrad.graph.node import Kind, Node, Op, Shape, SizeSpeller, broadcast_shapes, make
 from symgrad.graph.symbolic import Power
 from symgrad.graph.traverse import topological
@@ -59,6 +58,9 @@ class Apply(Op):
         kinds = {arg.kind for arg in (args[1:] if family == "select" else args)}
         return "float" if family == "real" or len(kinds) > 1 else kinds.pop()
 
+    def is_static(self, args: Sequence[Node]) -> bool:
+        return self.function is not cast and all(arg.static for arg in args)
+
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         if self.function.spelling:
             return self.function.spelling.format(*args)
@@ -80,24 +82,9 @@ def function_of(node: Node) -> Function | None:
     return node.op.function if isinstance(node.op, Apply) else None
 
 
-@lru_cache(maxsize=4096)
 def is_static(node: Node) -> bool:
     """Made of literals and sizes alone. In code that is a Python number, which suits any dtype."""
-
-    def computed(part: Node) -> bool:
-        return (
-            not part.shape and isinstance(part.op, Apply | Step) and function_of(part) is not cast
-        )
-
-    stack, seen = [node], {node}
-    while stack:
-        part = stack.pop()
-        if not isinstance(part.op, Constant) and not computed(part):
-            return False
-        fresh = [arg for arg in part.args if arg not in seen]
-        seen.update(fresh)
-        stack += fresh
-    return True
+    return node.static
 
 
 def static_value(node: Node) -> sympy.Expr | None:

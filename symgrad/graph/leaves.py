@@ -41,6 +41,9 @@ class Step(Op):
 
     broadcasts = is_view = True
 
+    def is_static(self, args: Sequence[Node]) -> bool:
+        return args[0].static
+
     def fate(self, node: Node, index: int, axis: int) -> int:
         return axis
 
@@ -56,6 +59,9 @@ class Constant(Op):
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return ()
+
+    def is_static(self, args: Sequence[Node]) -> bool:
+        return True
 
     def kind(self, args: Sequence[Node]) -> Kind:
         return "int" if self.value.is_integer and not _overflows_int(self.value) else "float"

@@ -52,6 +52,9 @@ class Op:
     def kind(self, args: Sequence[Node]) -> Kind:
         return args[0].kind
 
+    def is_static(self, args: Sequence[Node]) -> bool:
+        return False
+
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         """A NumPy expression. `args` come in parentheses; the printer drops the needless ones."""
         raise NotImplementedError
@@ -83,6 +86,7 @@ class Node:
     args: tuple[Node, ...]
     shape: Shape
     kind: Kind
+    static: bool
 
     @property
     def ndim(self) -> int:
@@ -101,7 +105,7 @@ def make(op: Op, *args: Node) -> Node:
     key = (op, tuple(map(id, args)))
     node = _interned.get(key)
     if node is None:
-        fresh = Node(op, args, op.shape(args), op.kind(args))
+        fresh = Node(op, args, op.shape(args), op.kind(args), op.is_static(args))
         with _interning:
             node = _interned.setdefault(key, fresh)
     return node

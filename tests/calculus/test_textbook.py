@@ -171,6 +171,15 @@ def test_a_parameter_waits_for_every_step_that_reads_it():
         assert grads["w"] == 7
 
 
+@pytest.mark.parametrize(
+    "update", ["p + 0.1 * w * p / (1 + p)", "1 - (1 - p) * sigmoid(w * x + t)"]
+)
+def test_a_recurrence_of_exponentials_stays_small(update):
+    text = f"x: input[m]\nw: param\np = exp(w * x)\nfor t in range(40):\n    p = {update}\n"
+    gradient = derive(symgrad.parse(text + "J: loss = mean(log(p))").network).gradients["w"]
+    assert len(topological([gradient])) < 40 * 40
+
+
 def test_deep_residual_steps_stay_small():
     text = "x: input[m]\nw: param\nh = x\n"
     text += "for _ in range(40):\n    h = h + tanh(w * h) * h\nJ: loss = mean(h)"

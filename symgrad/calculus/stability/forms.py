@@ -58,7 +58,7 @@ class Forms:
             self(arg) for arg in (node.args[:1] if ew.function_of(node) is ew.power else node.args)
         ]
         is_sum = ew.function_of(node) in (ew.add, ew.sub)
-        if not is_sum and all(value.exponent == 0 for value in args):
+        if not is_sum and args == [scaling.plain(arg) for arg in node.args[: len(args)]]:
             return scaling.plain(node)
         if isinstance(op, Step):
             return args[0]

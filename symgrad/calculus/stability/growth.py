@@ -30,12 +30,16 @@ class Growth:
     compound: bool = False
     # It nears a constant exponentially, as tanh does, so a sum can turn it into an exponential.
     saturates: bool = False
+    # How many named sums lie on the longest way to it.
+    depth: int = 0
 
     def __bool__(self) -> bool:
         return bool(self.level) or self.saturates
 
 
 PLAIN = Growth()
+# Past this many named sums it is a recurrence, such as an ODE's steps, and no single formula.
+_DEEPEST = 4
 _OF_FUNCTION = {
     fn.exp: Growth(Level.GROWS),
     fn.expm1: Growth(Level.GROWS, compound=True),
@@ -63,6 +67,8 @@ class Growths:
         for part in topological([node], stop=self._known.__contains__):
             if part not in self._known:
                 growth = self._of(part)
+                if growth:
+                    growth = self._with_depth(part, growth)
                 # A rewritten power is one exponential, but of a sum: its reciprocal needs care.
                 rewritten = part in self.originals and growth.level is Level.GROWS
                 self._known[part] = replace(growth, compound=True) if rewritten else growth
@@ -101,9 +107,26 @@ class Growths:
             return False
         return is_difference or not self._is_mixture(node) or a.high <= 0 or b.high <= 0
 
+    def _is_offset(self, node: Node) -> bool:
+        """A sum that only a logarithm opens: x + exp(log_k), or 1 + a state of either sign."""
+        for side, other in (node.args, node.args[::-1]):
+            if isinstance(side.op, Step) and self(side).mixed:
+                return True
+            if self(side) and not side.shape and other.shape and not self(other):
+                return True
+        return False
+
     def _is_mixture(self, node: Node) -> bool:
         """A sum of two exponentials, whose weights may have either sign."""
         return all(self(arg).level >= Level.DECAYS for arg in node.args)
+
+    def _with_depth(self, node: Node, growth: Growth) -> Growth:
+        depth = max(
+            (self._known[arg].depth for arg in self.sources(node) if arg in self._known), default=0
+        )
+        if isinstance(node.op, Step) and ew.function_of(node.args[0]) in (ew.add, ew.sub):
+            depth += 2 if growth.mixed else 1
+        return replace(growth, depth=depth) if depth <= _DEEPEST else PLAIN
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
@@ -111,20 +134,13 @@ class Growths:
             return PLAIN
         if ew.is_static(node):
             huge = function is fn.exp and abs(self.bounds(node.args[0])).low > 30
-            return (
-                Growth(Level.GROWS)
-                if huge
-                else _joined(args)
-                if function in _TRANSPARENT
-                else PLAIN
-            )
+            if huge:
+                return Growth(Level.GROWS)
+            return _joined(args) if function in _TRANSPARENT else PLAIN
         if function in _OF_FUNCTION:
             growth = _OF_FUNCTION[function]
-            return (
-                replace(growth, level=Level.DECAYS)
-                if growth.level is Level.GROWS and self.bounds(node).bounded
-                else growth
-            )
+            is_capped = growth.level is Level.GROWS and self.bounds(node).bounded
+            return replace(growth, level=Level.DECAYS) if is_capped else growth
         if isinstance(node.op, Softmax):
             return Growth(Level.DECAYS)
         if function in (ew.power, fn.sqrt, fn.absolute):
@@ -188,6 +204,8 @@ class Growths:
                     return PLAIN
         one_signed = self.bounds(node).nonnegative or self.bounds(node).high <= 0
         has_plain_array = any(not self._known[arg] and not ew.is_static(arg) for arg in node.args)
+        if joined.level is Level.GROWS and self._is_offset(node):
+            return Growth(Level.VANISHES, not one_signed, compound=True)
         if joined.level is Level.GROWS:
             mixed = joined.mixed or not (one_signed or any(map(ew.is_static, node.args)))
             return Growth(Level.GROWS, mixed, compound=True)
