@@ -29,13 +29,10 @@ def programs_of(text, options=(), wrt=()):
 
 def loaded(program):
     """The namespace of the printed program."""
-    source = print_programs([program]).source
-    scope = {"np": np, "special": scipy.special}
-    imports = "\n".join(print_programs([program]).imports)
-    exec(
-        "\n".join(["from __future__ import annotations", imports, *helpers_for(source), source]),
-        scope,
-    )
+    printed, scope = print_programs([program]), {"np": np, "special": scipy.special}
+    head = ["from __future__ import annotations", *printed.imports, *helpers_for(printed.source)]
+    exec("\n".join([*head, printed.source]), scope)
+    scope["THREADS"] = 2
     return scope
 
 
@@ -65,14 +62,11 @@ def run(scope, program, values, sizes, dtype=np.float64):
         return scope["_run"](*values.values(), *(sizes[name] for name in program.sizes), dtype)
 
 
-def assert_agrees(program, m=11, block_bytes=(2**20, 1), **overrides):
+def assert_agrees(program, m=11, block_bytes=(2**20, 1)):
     """In both float types and both layouts, whole and in blocks."""
     scope, sizes = loaded(program), sizes_for(program, m)
     for dtype, order, tolerance in [(np.float64, "C", 1e-10), (np.float32, "F", 2e-3)]:
         values = draw(program, sizes, dtype, order)
-        values |= {
-            name: np.asarray(x, dtype)[()] for name, x in overrides.items() if name in values
-        }
         expected = evaluate(program.results, values, sizes)
         for scope["BLOCK_BYTES"] in block_bytes:
             results = run(scope, program, values, sizes, dtype)

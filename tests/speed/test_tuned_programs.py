@@ -129,12 +129,13 @@ def test_memory_is_flat_in_the_examples(loss):
     (program,) = programs_of(f"{LINEAR}J: loss = {loss}")
     scope, sizes = loaded(program), {"m": 3_000_000, "n": 3}
     values = {"X": np.ones((sizes["m"], 3), np.uint8), "y": np.ones(sizes["m"], bool)}
+    scope["BLOCK_BYTES"] = 2**20
     tracemalloc.start()
     run(scope, program, values | {"w": np.ones(3)}, sizes)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     # One float64 for each example would take 24 MB.
-    assert peak < 16e6
+    assert peak < 10e6
 
 
 def test_a_bad_index_in_a_late_block_is_refused():
