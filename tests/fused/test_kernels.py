@@ -76,7 +76,7 @@ def test_each_kind_of_model_fuses_and_agrees(text):
 @pytest.mark.parametrize("text", [COLUMNS, ROWS], ids=["columns", "rows"])
 def test_any_sizes_in_either_layout(text, dtype):
     sizes = [(1, 1, 1), (2, 3, 31), (4, 4, 64), (13, 9, 65), (128, 7, 200), (129, 6, 97)]
-    for n, h, m in [*sizes, (301, 23, 1000), (5, 150, 5000)]:
+    for n, h, m in [*sizes, (301, 23, 1500), (700, 45, 333), (5, 150, 5000)]:
         for order in "CF":
             point = draw(text, dtype, order, n=n, h=h, k=h + 3, m=m)
             assert_agrees(fused(text), *point)
@@ -190,3 +190,39 @@ def test_names_of_the_runtime_are_free_for_models():
         scalars: loss = mean(_Tile * _Tile)
     """
     assert_agrees(fused(text), *draw(text, m=9))
+
+
+def test_linear_models_read_their_inputs_in_place():
+    text = "X: input[m, n]\ny: input[m]\nw: param[n]\nJ: loss = mean((tanh(X @ w / n) - y) ** 2)"
+    assert "_load(X" not in symgrad.parse(text).source("numba")
+    for dtype in (np.float64, np.float32):
+        for n, m in [(1, 70), (3, 1), (17, 100), (300, 1001), (2100, 77)]:
+            for order in "CF":
+                params, inputs = draw(text, dtype, order, n=n, m=m)
+                assert_agrees(fused(text), params, inputs)
+                strided = {"X": np.repeat(inputs["X"], 2, axis=1)[:, ::2]}
+                assert_agrees(fused(text), params, inputs | strided)
+
+
+def test_a_symmetric_product_is_computed_once_and_mirrored():
+    text = "X: input[m, n]\nw: param[n]\nJ: loss = mean(softplus(X @ w))"
+    assert "is_symmetric=True" in symgrad.parse(text).source("numba", extras="hessian")
+    params, inputs = draw(text, n=11, m=20_000)
+    X = inputs["X"]
+    chance = 1 / (1 + np.exp(-X @ params["w"]))
+    truth = X.T * chance * (1 - chance) @ X / len(X)
+    np.testing.assert_allclose(fused(text, extras="hessian").hessian(params, X), truth, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "sizes", [{"h": 400, "k": 400}, {"n": 300, "h": 300, "m": 2}, {"h": 20_000, "k": 1, "n": 1}]
+)
+def test_sizes_that_suit_blas_go_to_numpy(sizes):
+    params, inputs = draw(COLUMNS, **{"m": 64} | sizes)
+    with pytest.raises(Declined):
+        fused(COLUMNS).value_and_grad(params, **inputs)
+
+
+def test_a_very_deep_network_is_left_to_numpy():
+    assert "_grad_kernel" in symgrad.mlp([3] * 12, activation="tanh").source("numba")
+    assert "_grad_kernel" not in symgrad.mlp([3] * 130, activation="tanh").source("numba")

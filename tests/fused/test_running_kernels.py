@@ -1,6 +1,7 @@
 """Threads, forks, the cache, other processors, and the generated text."""
 
 import ast
+import itertools
 import os
 import subprocess
 import sys
@@ -44,6 +45,9 @@ def test_results_repeat_exactly_also_from_several_callers(threads, monkeypatch):
     monkeypatch.setattr(net, "KERNEL_THREADS", threads)
     points = [draw(COLUMNS, seed=seed, m=20_000) for seed in range(3)]
     assert_agrees(net, *points[0])
+    for text, m in itertools.product([COLUMNS, ROWS], [500, 2000]):
+        monkeypatch.setattr(fused(text), "KERNEL_THREADS", threads)
+        assert_agrees(fused(text), *draw(text, n=450, h=50, k=50, m=m))
     alone = [flat(net, *point) for point in points]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda point: flat(net, *point), points * 20))

@@ -11,6 +11,7 @@ _TEMPLATES = (
         "moving",
         "sums",
         "products",
+        "outer",
         "vectors",
         "elementary",
         "trigonometric",

@@ -45,9 +45,6 @@ class Signature:
             self._loops.append(self._letter("ijkpqr"))
         return self._loops[depth]
 
-    def depth(self, loop: str) -> int:
-        return self._loops.index(loop)
-
     def local(self, node: Node) -> str:
         """The kernel's own copy of a value."""
         if node not in self._locals:

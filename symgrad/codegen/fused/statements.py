@@ -8,6 +8,7 @@ import sympy
 
 from symgrad.codegen.fused.entries import Entries, Index
 from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import function_of, mul
 from symgrad.graph.indexing import Gather, Pick, ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.movement import Concatenate, Pad
@@ -17,6 +18,7 @@ from symgrad.graph.reduction import Cumsum, Max, Min, Reduce
 # "set" writes each entry once and "part" some of them. A "call" is a routine that does the writing,
 # and an "export" writes to one of the kernel's arguments.
 Mode = Literal["set", "part", "sum", "max", "min", "cumsum", "call", "export"]
+REDUCTIONS = ("sum", "max", "min")
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +165,16 @@ class Lowering:
                 return Statement(node, (), target, call, "call", (sizes[label],))
         return None
 
+    def _is_symmetric(self, node: Node) -> bool:
+        """Whether the factors are one vector, each times at most one number for the example."""
+
+        def unscaled(x: Node) -> Node:
+            long = [arg for arg in x.args if self.long_axes(arg.shape)]
+            is_scaled = function_of(x) is mul and len(long) == 1 and long[0].shape == x.shape
+            return long[0] if is_scaled else x
+
+        return unscaled(node.args[0]) is unscaled(node.args[1])
+
     def _contraction(self, node: Node, op: Contract) -> Statement:
         entries, sizes = self.entries, op.sizes(node.args)
         long = [label for label, size in sizes.items() if size not in (1, self.examples)]
@@ -194,7 +206,9 @@ class Lowering:
         left, right = (entries.read(x, [places[label] for label in labels]) for x, labels in sides)
         if not routine:
             return Statement(node, extents, target, f"({left}) * ({right})", "sum")
-        call = f"{routine}({entries.token(node, target)}, {left}, {right})"
+        is_symmetric = routine == "_add_outer" and not extents and self._is_symmetric(node)
+        options = ", is_symmetric=True" * is_symmetric
+        call = f"{routine}({entries.token(node, target)}, {left}, {right}{options})"
         return Statement(node, extents, target, call, "call", tuple(sizes[x] for x in whole))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from symgrad.codegen import numpy_target
 from symgrad.codegen.fused.kernel import KernelPrinter
+from symgrad.codegen.fused.layout import Layout
 from symgrad.codegen.fused.phases import Kernel, Phase, phases
 from symgrad.codegen.fused.routes import reasons_for_numpy
 from symgrad.codegen.fused.runtime import imports_for, runtime_for, runtime_sources
@@ -91,7 +92,7 @@ class _Driver:
 
     def _call(self, kernel: Kernel) -> Iterator[str]:
         signature = Signature(self.namer, self.rename, set(self.names), kernel.exports)
-        body = KernelPrinter(kernel, self.plan, signature).lines()
+        body = KernelPrinter(Layout(kernel, self.plan, signature)).lines()
         # These keep the type in which the user passed them.
         inputs = [x for x in signature.operands if x in self.plan.axis]
         arrays = [node for node in kernel.exports if node.shape]
