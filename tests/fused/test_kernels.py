@@ -226,3 +226,10 @@ def test_sizes_that_suit_blas_go_to_numpy(sizes):
 def test_a_very_deep_network_is_left_to_numpy():
     assert "_grad_kernel" in symgrad.mlp([3] * 12, activation="tanh").source("numba")
     assert "_grad_kernel" not in symgrad.mlp([3] * 130, activation="tanh").source("numba")
+
+
+def test_an_input_that_pairs_the_examples_may_change_its_type():
+    text = "x: input[m]\nK: input[m, m]\nw: param\nJ: loss = sum(K * tanh(w * x) * exp(w * K))"
+    params, inputs = draw(text, m=9)
+    for K in (inputs["K"], inputs["K"] > 0.5):
+        assert_agrees(fused(text), params, inputs | {"K": K})

@@ -21,8 +21,8 @@ from symgrad.graph.traverse import topological
 MOST_INLINED = 60
 # NumPy is as fast as a kernel on fewer arrays than this.
 LEAST_CHAIN = 3
-# Compiling takes about a second for each 150 nodes.
-MOST_NODES = 1000
+# Compiling takes about a second for each 100 nodes.
+MOST_NODES = 700
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from symgrad.codegen.program import Printed, Program
 from symgrad.codegen.schedule import Schedule, schedule
 from symgrad.codegen.spelling import spell, spell_size
 from symgrad.codegen.wrapping import listed, tupled, wrap_source
+from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, Size, show_shape
 from symgrad.templating import render
 
@@ -40,6 +41,10 @@ def print_programs(programs: Sequence[Program]) -> Printed:
     runtime = runtime_for(kernels)
     source = render("numba/target.py.j2", numpy=printed.source, runtime=runtime, kernels=kernels)
     return Printed(source, (*printed.imports, *imports_for(runtime)))
+
+
+def _is_data(node: Node) -> bool:
+    return isinstance(node.op, Variable) and node.op.role in ("input", "index") and node.ndim > 0
 
 
 class _Driver:
@@ -93,8 +98,8 @@ class _Driver:
     def _call(self, kernel: Kernel) -> Iterator[str]:
         signature = Signature(self.namer, self.rename, set(self.names), kernel.exports)
         body = KernelPrinter(Layout(kernel, self.plan, signature)).lines()
-        # These keep the type in which the user passed them.
-        inputs = [x for x in signature.operands if x in self.plan.axis]
+        # These may keep the type in which the user passed them.
+        inputs = [x for x in signature.operands if _is_data(x)]
         arrays = [node for node in kernel.exports if node.shape]
         passed = {self.namer(x): self.namer(x) for x in [*inputs, *signature.operands]}
         passed |= dict(sorted(signature.numbers.items()))
