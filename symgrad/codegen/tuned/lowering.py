@@ -50,9 +50,11 @@ def use_faster_functions(graph: Graph) -> Graph:
     sines = {node.args[0] for node in graph.order if function_of(node) is fn.sin}
 
     def faster(node: Node, args: list[Node]) -> Node | None:
-        function = function_of(node) if node in graph.bulk and node.kind == "float" else None
+        function = function_of(node) if node.shape and node.kind == "float" else None
         if function is fn.where:
             return _selection(*args)
+        if node not in graph.bulk:
+            return None
         if function is fn.cos and node.args[0] in sines:
             return cosine_from_sine(*args, sine(*args))
         return sine(*args) if function is fn.sin else cosine(*args) if function is fn.cos else None
