@@ -74,7 +74,8 @@ class _Chunks:
             if array.shape[axis] != self.count or not self.count:
                 found = f"{names[0]} has {self.count} examples, and {name} has {array.shape[axis]}"
                 raise ValueError(found if self.count else f"{name} is empty")
-            self.arguments[self.places[names.index(name)]] = None
+        for place in self.places:
+            self.arguments[place] = None
         # The largest array keeps its cuts, so that the least data moves.
         largest = max(range(len(arrays)), key=lambda i: arrays[i].nbytes)
         cuts = tuple(filter(None, arrays[largest].chunks[axes[largest]]))
@@ -104,7 +105,7 @@ class _Chunks:
         arrays: Sequence[Any],
         axes: Any,
         dtype: Any,
-        **plan: int,
+        **costs: float,
     ) -> list[Any]:
         by_identity = {id(given[name]): name for name in self.names}
         if not all(id(array) in by_identity for array in arrays):
@@ -113,7 +114,7 @@ class _Chunks:
                 "chunks; generate it without --wrt"
             )
         names = [by_identity[id(array)] for array in arrays]
-        sweep = partial(self.net._sweep, block, axes=axes, dtype=dtype, **plan)
+        sweep = partial(self.net._sweep, block, axes=axes, dtype=dtype, **costs)
         work = delayed(_pickled_with(self.net, (check, sweep, names)))
         sums = [delayed(_chunk_sums)(work, *chunk) for chunk in self.chunks]
         while len(sums) > 1:

@@ -79,10 +79,13 @@ def _stages(graph: Graph, separation: Separation, sweeps: int) -> list[Stage]:
         stages.append(Stage(tuple(x for x in nodes if x not in axis and x not in sums)))
         summed = tuple(node for node in nodes if node in sums)
         stored = tuple(node for node in nodes if node in axis and node in results)
-        own = {*axis, *summed}
-        body = [x for x in topological(summed + stored, lambda x: x not in own) if x in own]  # noqa: B023
+        body = _within({*axis, *summed}, summed + stored)
         stages.append(Stage(_computed(body), True, summed, stored))
     return stages
+
+
+def _within(region: set[Node], roots: Sequence[Node]) -> list[Node]:
+    return [node for node in topological(roots, lambda x: x not in region) if node in region]
 
 
 def _computed(nodes: Sequence[Node]) -> tuple[Node, ...]:
