@@ -159,7 +159,7 @@ class Html(Format):
         try:
             from latex2mathml.converter import convert
         except ImportError as error:
-            raise SymgradError("HTML needs latex2mathml: pip install 'symgrad[html]'") from error
+            raise SymgradError("HTML needs latex2mathml: pip install latex2mathml") from error
         self._convert = convert
 
     def text(self, text: str) -> str:

@@ -209,7 +209,7 @@ def test_without_the_html_extra_jupyter_gets_markdown(monkeypatch):
     monkeypatch.setitem(sys.modules, "latex2mathml", None)
     monkeypatch.setitem(sys.modules, "latex2mathml.converter", None)
     assert "$$" in document("neuron")._repr_mimebundle_()["text/markdown"]
-    with pytest.raises(SymgradError, match=r"pip install 'symgrad\[html\]'"):
+    with pytest.raises(SymgradError, match=r"pip install latex2mathml"):
         document("neuron").render("html")
 
 
