@@ -233,3 +233,15 @@ def test_an_input_that_pairs_the_examples_may_change_its_type():
     params, inputs = draw(text, m=9)
     for K in (inputs["K"], inputs["K"] > 0.5):
         assert_agrees(fused(text), params, inputs | {"K": K})
+
+
+def test_a_result_that_a_later_sweep_computes_again():
+    text = """
+        X: input[m, n]
+        w: param[n]
+        A: output = where(X.T[::-1].T > 0.5, tanh(X * w), X)
+        B: output = A - mean(A, axis=0)
+    """
+    params, inputs = draw(text, m=70)
+    net = fused(text)
+    np.testing.assert_allclose(net.predict(params, **inputs), net.forward(params, **inputs)[0])

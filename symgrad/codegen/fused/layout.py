@@ -36,9 +36,10 @@ class Layout:
             if isinstance(node.op, Variable) and node in self.axis and node.kind == "float"
         ]
         own = [node for node in (*inputs, *kernel.nodes) if node not in kernel.inlined]
-        below = topological(own, stop=signature.is_given)
-        inlined = {node for node in below if not signature.is_given(node)} - set(own)
-        self.entries = Entries(inlined, set(own), self.axis, signature.size, signature.number)
+        stored = set(own)
+        below = topological(own, stop=lambda x: signature.is_given(x) and x not in stored)
+        inlined = {node for node in below if not signature.is_given(node)} - stored
+        self.entries = Entries(inlined, stored, self.axis, signature.size, signature.number)
         self.lowering = Lowering(self.entries, self.examples, signature.loop, signature.tile)
         self.shapes = {node: self.long(node, node.shape) for node in own}
 

@@ -4,21 +4,10 @@ from functools import cache
 
 from symgrad.codegen.plumbing import definitions, used_by, words_in
 
-_TEMPLATES = (
-    *(
-        "lanes",
-        "memory",
-        "moving",
-        "sums",
-        "products",
-        "outer",
-        "vectors",
-        "elementary",
-        "trigonometric",
-        "special",
-    ),
-    *("threads", "sweeping", "compiling"),
-)
+_TEMPLATES = """
+    lanes memory moving sums products outer vectors elementary trigonometric special threads
+    sweeping compiling
+"""
 _MODULES = ("contextlib", "copy", "functools", "itertools", "math", "operator", "os", "threading")
 _ORIGINS = {
     "collections.abc": ("Callable", "Iterator"),
@@ -34,7 +23,7 @@ _ORIGINS = {
 @cache
 def runtime_sources() -> dict[str, str]:
     """Each definition by its name."""
-    return definitions(f"numba/{name}.py.j2" for name in _TEMPLATES)
+    return definitions(f"numba/{name}.py.j2" for name in _TEMPLATES.split())
 
 
 def runtime_for(code: str) -> str:

@@ -91,7 +91,7 @@ class _Driver:
         for node in nodes:
             yield f"{self.namer(node)} = {spell(node, self.names, self.rename)}"
             self.names[node] = self.namer(node)
-            # Only arithmetic is sure to give memory of its own, in C order or not.
+            # Anything else may share memory with an argument.
             if not node.op.is_view and not node.op.moves:
                 self.fresh.add(node)
 
@@ -116,13 +116,10 @@ class _Driver:
         dtypes = tupled(["dtype", *(f"{self.namer(node)}.dtype" for node in inputs)])
         yield f"if not {name}({', '.join([dtypes, *passed.values()])}):"
         yield f"    {self.retreat}"
-        if scalars:
-            unpacked = listed(map(self.namer, signature.scalars))
-            yield (
-                f"{unpacked} = {scalars}"
-                if len(signature.scalars) > 1
-                else f"{unpacked[:-1]} = {scalars}[0]"
-            )
+        if len(signature.scalars) == 1:
+            yield f"{self.namer(signature.scalars[0])} = {scalars}[0]"
+        elif scalars:
+            yield f"{listed(map(self.namer, signature.scalars))} = {scalars}"
         self.names |= {node: self.namer(node) for node in kernel.exports}
         self.fresh.update(kernel.exports)
 
