@@ -14,6 +14,7 @@ from symgrad.codegen.fused.storage import storage
 from symgrad.codegen.schedule import Schedule
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph.indexing import Gather, ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, count
 from symgrad.graph.traverse import dependents, topological
@@ -128,6 +129,8 @@ class Layout:
 
 
 def _work(statement: Statement) -> sympy.Expr:
-    function = ew.function_of(statement.node)
+    function, op = ew.function_of(statement.node), statement.node.op
     cost = _COSTS.get(function, 20) if function and statement.mode == "set" else 1
+    if isinstance(op, Variable | Gather | ScatterAdd):
+        cost = 4 if isinstance(op, Variable) else 10
     return cost * count([*statement.extents, *statement.volume])
