@@ -22,7 +22,7 @@ try:
     import dask.array as da
     from dask.delayed import delayed
 except ImportError as error:
-    raise SymgradError("symgrad.chunked needs Dask: pip install 'symgrad[dask]'") from error
+    raise SymgradError("symgrad.chunked needs Dask: pip install 'dask[array]'") from error
 
 Arrays = dict[str, Any]
 
