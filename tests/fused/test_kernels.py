@@ -75,7 +75,15 @@ def test_each_kind_of_model_fuses_and_agrees(text):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("text", [COLUMNS, ROWS], ids=["columns", "rows"])
 def test_any_sizes_in_either_layout(text, dtype):
-    sizes = [(1, 1, 1), (2, 3, 31), (4, 4, 64), (13, 9, 65), (128, 7, 200), (129, 6, 97)]
+    sizes = [
+        (1, 1, 1),
+        (2, 3, 131),
+        (3, 2, 129),
+        (4, 4, 64),
+        (13, 9, 65),
+        (128, 7, 200),
+        (129, 6, 97),
+    ]
     for n, h, m in [*sizes, (301, 23, 1500), (700, 45, 333), (5, 150, 5000)]:
         for order in "CF":
             point = draw(text, dtype, order, n=n, h=h, k=h + 3, m=m)
