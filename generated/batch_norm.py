@@ -112,18 +112,15 @@ def unflatten(vector: Array, like: Arrays) -> Arrays:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
 
 
 def _order(rows: Array) -> Any:
-    (
-        "The memory order for arrays that meet `rows`: the examples "
-        "innermost, unless rows are long."
-    )
+    """The memory order for arrays that meet `rows`: examples innermost, unless rows are long."""
     return "C" if rows.shape[-1] >= 48 and rows.strides[-1] <= rows.strides[0] else "F"
 
 
@@ -462,4 +459,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest c617c73a9b6738fd
+# written by symgrad, digest e8cec79948f8f389

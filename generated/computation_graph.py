@@ -88,8 +88,8 @@ def unflatten(vector: Array, like: Arrays) -> Arrays:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
@@ -99,10 +99,10 @@ def _value_and_grad(a: Array, b: Array, c: Array, dtype: Any) -> tuple[Array, ..
     u = b * c
     v = a + u
     J = 3 * v
-    value_and_grad_values = np.asarray(3, dtype)
+    grad_values = np.asarray(3, dtype)
     db = c * 3
     dc = b * 3
-    return J, dtype(value_and_grad_values), db, dc
+    return J, dtype(grad_values), db, dc
 
 
 # ---- Checks and plumbing ----
@@ -367,4 +367,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest 3ca2cd87b5901f6f
+# written by symgrad, digest a90258e612105d6c

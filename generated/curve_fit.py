@@ -20,6 +20,7 @@ from __future__ import annotations
 import _thread
 import itertools
 import os
+import queue
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -148,41 +149,46 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
 
 
-# With 2 or more, a second thread takes some of the blocks. The results are the same to the last
-# bit.
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-if "1" in (os.environ.get("OMP_NUM_THREADS"), os.environ.get("OPENBLAS_NUM_THREADS")):
-    THREADS = 1
-
-
-_SHARE = 2**18
-
-
 def _sweep(
-    block: Any, arrays: Any, axes: Any, dtype: Any, width: int, summed: int, product: int
+    block: Any,
+    arrays: Any,
+    axes: Any,
+    dtype: Any,
+    held: int,
+    usual: float,
+    summed: int,
+    weights: int,
 ) -> Any:
     """Calls `block` on the examples, a slice of each array at a time, and adds up what it returns.
 
-    For each example, it holds `width` numbers, and its largest matrix product takes `product`
-    multiplications. The sums have `summed` entries.
+    For each example it holds up to `held` numbers, and its average NumPy call works on `usual`.
+    The sums have `summed` entries; the largest matrix that it multiplies by has `weights`.
     """
     count = arrays[0].shape[axes[0]]
-    if count * width * 64 < BLOCK_BYTES:
+    if count * held * 128 < BLOCK_BYTES:
         return block(*arrays)
     room = BLOCK_BYTES // np.dtype(dtype).itemsize
-    # Large products are best left whole, to BLAS and its own threads.
-    is_wide = product > 8192 or min(product, width) > 1024
-    # A block outgrows the cache where its rows would be short or adding up would dominate.
-    wanted = count if is_wide else max(room // width, room // 1024, 8 * summed // width)
-    blocks = -(-count // max(min(wanted, (16 if is_wide else 8) * room // width), 2))
-    is_shared = not is_wide and count > 1 and count * width > _SHARE
+    cached, most = room // held, 6 * room // held
+    # Two threads pass Python's lock back and forth, so they gain only if each call is long.
+    is_long = min(count, most) * usual > room / 12
+    is_shared = is_long and weights <= _NARROW and THREADS > 1 and count > 3
+    if is_shared:
+        longest = most // 2
+    elif weights > (64 if THREADS > 1 else _NARROW):
+        # BLAS spreads wide products over the cores by itself, and is fastest on large ones.
+        longest = most
+    else:
+        # Beyond the cache only where rows would be short or adding up would dominate.
+        longest = min(max(cached, room // 512, 8 * summed // held), most)
+    # A block is never much smaller than its sums, such as a large table's gradient.
+    blocks = -(-count // max(longest, min(summed, 1024 * room) // held, 2))
     blocks += is_shared and blocks % 2
 
     def run(number: int) -> Any:
@@ -193,7 +199,7 @@ def _sweep(
             places = [(slice(None),) * axis + (span,) for axis in axes]
             return block(*[array[place] for array, place in zip(arrays, places, strict=True)])
 
-    parts = _in_two_threads(run, blocks) if is_shared and THREADS > 1 else map(run, range(blocks))
+    parts = _in_two_threads(run, blocks) if is_shared else map(run, range(blocks))
     totals = [np.float64(part) if blocks > 16 else part for part in next(parts)]
     for more in parts:
         for index, part in enumerate(more):
@@ -201,8 +207,50 @@ def _sweep(
     return [total.astype(dtype, copy=False) for total in totals]
 
 
+# With 2 or more, a second thread takes some of the blocks. At one setting, results repeat exactly.
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+if "1" in (os.environ.get("OMP_NUM_THREADS"), os.environ.get("OPENBLAS_NUM_THREADS")):
+    THREADS = 1
+
+
+# A weight matrix with at most this many entries can be multiplied in tiles, on one core.
+_NARROW = 10240
+
+
+# The threads that share a sweep just now, and so must leave the other core alone.
+_SHARING: set[int] = set()
+
+
+class _Jobs(dict[int, Any]):
+    """The helper thread's queue, by process: no fork or pickle brings the thread along."""
+
+    def __reduce__(self) -> Any:
+        return _Jobs, ()
+
+
+_JOBS = _Jobs()
+
+
+def _ask_helper(job: Any) -> None:
+    """The job may never run. The helper lingers, since a new thread would share this core."""
+    process = os.getpid()
+    fresh: Any = queue.SimpleQueue()
+    jobs = _JOBS.setdefault(process, fresh)
+    jobs.put(job)
+
+    def serve() -> None:
+        try:
+            while True:
+                jobs.get(timeout=1)()
+        except queue.Empty:
+            del _JOBS[process]
+
+    if jobs is fresh:
+        _thread.start_new_thread(serve, ())
+
+
 def _in_two_threads(run: Any, count: int) -> Any:
-    """Yields run(0), run(1), ... in order. A second thread helps, for the length of this call."""
+    """Yields run(0), run(1), ... in order. The helper takes as many as it gets to."""
     pending = list(range(count - 1, -1, -1))
     done: dict[int, Any] = {}
     helping = _thread.allocate_lock()
@@ -212,10 +260,13 @@ def _in_two_threads(run: Any, count: int) -> Any:
             number = pending.pop()
         except IndexError:
             return False
+        _SHARING.add(_thread.get_ident())
         try:
             done[number] = run(number)
         except Exception as error:
             done[number] = error
+        finally:
+            _SHARING.remove(_thread.get_ident())
         return True
 
     def help_out() -> None:
@@ -223,8 +274,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
             while run_next():
                 pass
 
-    # `threading.Thread` would wait for the thread to start, which on a busy machine takes long.
-    _thread.start_new_thread(help_out, ())
+    _ask_helper(help_out)
     try:
         for number in range(count):
             while number not in done:
@@ -238,16 +288,29 @@ def _in_two_threads(run: Any, count: int) -> Any:
         pending.clear()
 
 
+def _along_rows(a: Array, b: Array = None) -> Array:
+    """The sums of a * b, or of a, along the last axis.
+
+    Short runs keep rounding errors small, and do not wake the threads of BLAS.
+    """
+    run = 2048
+    if _thread.get_ident() in _SHARING:
+        # NumPy releases Python's lock only for a result of over 500 entries.
+        run = min(max(a.size // 8192, 1) * 16, run)
+    end = a.shape[-1] // run * run
+    runs = (*a.shape[:-1], -1, run)
+    if b is None:
+        sums = np.vecdot(a[..., :end].reshape(runs), np.ones(run, a.dtype))
+        return sums.sum(-1) + a[..., end:].sum(-1)
+    sums = np.vecdot(a[..., :end].reshape(runs), b[..., :end].reshape(runs))
+    return sums.sum(-1) + np.vecdot(a[..., end:], b[..., end:])
+
+
 def _inner(a: Array, b: Array) -> Array:
     """The sum of a * b."""
     if a.ndim > 1 and a.flags.f_contiguous:
         a, b = a.T, b.T
-    if a.size <= 10000:
-        return np.vdot(a, b)
-    # In short runs, which keep rounding errors small and do not wake the threads of BLAS.
-    a, b, end = a.ravel(), b.ravel(), a.size // 4096 * 4096
-    runs = np.vecdot(a[:end].reshape(-1, 4096), b[:end].reshape(-1, 4096))
-    return runs.sum() + a[end:].dot(b[end:])
+    return np.vdot(a, b) if a.size <= 10000 else _along_rows(a.ravel(), b.ravel())
 
 
 # In float64, NumPy vectorizes tan on some processors, and never sin or cos.
@@ -321,7 +384,7 @@ def _value_and_grad(
         return J_dot, da, dk_dot, domega_dot, dphi_sum
 
     J_dot, da, dk_dot, domega_dot, dphi_sum = each_block(
-        block, (t, y), (0, 0), dtype, width=6, summed=5, product=0
+        block, (t, y), (0, 0), dtype, held=6, usual=17 / 17, summed=5, weights=0
     )
     J = J_dot / 2
     dk = -(a * dk_dot)
@@ -354,7 +417,7 @@ def _predict(
         return ()
 
     y_hat = np.empty((m,), dtype)
-    each_block(block, (t, y_hat), (0, 0), dtype, width=5, summed=0, product=0)
+    each_block(block, (t, y_hat), (0, 0), dtype, held=5, usual=7 / 7, summed=0, weights=0)
     return (y_hat,)
 
 
@@ -827,4 +890,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest 642bca2a7eade5bd
+# written by symgrad, digest 8bcb6b9c57d0e4e5

@@ -130,8 +130,8 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
@@ -582,4 +582,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest bc1fb838c98199bc
+# written by symgrad, digest 923a946c792fe457

@@ -17,6 +17,7 @@ line; `value_and_grad` computes the same numbers by the fastest route.
 
 from __future__ import annotations
 
+import _thread
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
@@ -54,7 +55,7 @@ def forward(params: Arrays, X: Array, y: Array) -> tuple[Array, Arrays]:
         + np.exp(2 * log_noise) * np.eye(m, dtype=dtype)
     )
     alpha = np.linalg.solve(K, y[:, None]).reshape(m)         # (m,)
-    J = (y @ alpha + np.linalg.slogdet(K).logabsdet + m * float(np.log(2 * np.pi))) / 2  # scalar
+    J = (y @ alpha + np.linalg.slogdet(K).logabsdet + float(m * np.log(2 * np.pi))) / 2  # scalar
 
     cache |= {"D": D, "K": K, "alpha": alpha, "J": J}
     return J, cache
@@ -147,23 +148,40 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
+
+
+# The threads that share a sweep just now, and so must leave the other core alone.
+_SHARING: set[int] = set()
+
+
+def _along_rows(a: Array, b: Array = None) -> Array:
+    """The sums of a * b, or of a, along the last axis.
+
+    Short runs keep rounding errors small, and do not wake the threads of BLAS.
+    """
+    run = 2048
+    if _thread.get_ident() in _SHARING:
+        # NumPy releases Python's lock only for a result of over 500 entries.
+        run = min(max(a.size // 8192, 1) * 16, run)
+    end = a.shape[-1] // run * run
+    runs = (*a.shape[:-1], -1, run)
+    if b is None:
+        sums = np.vecdot(a[..., :end].reshape(runs), np.ones(run, a.dtype))
+        return sums.sum(-1) + a[..., end:].sum(-1)
+    sums = np.vecdot(a[..., :end].reshape(runs), b[..., :end].reshape(runs))
+    return sums.sum(-1) + np.vecdot(a[..., end:], b[..., end:])
 
 
 def _inner(a: Array, b: Array) -> Array:
     """The sum of a * b."""
     if a.ndim > 1 and a.flags.f_contiguous:
         a, b = a.T, b.T
-    if a.size <= 10000:
-        return np.vdot(a, b)
-    # In short runs, which keep rounding errors small and do not wake the threads of BLAS.
-    a, b, end = a.ravel(), b.ravel(), a.size // 4096 * 4096
-    runs = np.vecdot(a[:end].reshape(-1, 4096), b[:end].reshape(-1, 4096))
-    return runs.sum() + a[end:].dot(b[end:])
+    return np.vdot(a, b) if a.size <= 10000 else _along_rows(a.ravel(), b.ravel())
 
 
 def _value_and_grad(
@@ -191,7 +209,7 @@ def _value_and_grad(
     K += K_exp
     y_view = y[:, None]
     alpha = np.linalg.solve(K, y_view).reshape(m)
-    J_terms = _inner(y, alpha) + np.linalg.slogdet(K).logabsdet + m * float(np.log(2 * np.pi))
+    J_terms = _inner(y, alpha) + np.linalg.slogdet(K).logabsdet + float(m * np.log(2 * np.pi))
     J = J_terms / 2
     dK = np.linalg.inv(K).T
     dK *= 0.5
@@ -637,4 +655,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest bfa0039a717fb9a3
+# written by symgrad, digest 8721459f5273aae5

@@ -149,8 +149,8 @@ def softplus(z: Array) -> Array:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
@@ -673,4 +673,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest 5e331bbdc4941da0
+# written by symgrad, digest b203323a6e074811

@@ -22,6 +22,7 @@ import _thread
 import functools
 import itertools
 import os
+import queue
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -157,41 +158,46 @@ def softmax(z: Array, axis: Any) -> Array:
 
 # ---- The tuned routes ----
 
-# The memory that one block of examples may use: about what a core's cache holds.
-BLOCK_BYTES = 2**21
+# The memory that one block of examples may use: about a core's share of the cache.
+BLOCK_BYTES = 2**22
 # Once it has freed an array this large, glibc keeps one block's memory for the next, rather than
 # hand it to the system and fault it in again. The array is never touched.
 np.empty(30 * 2**20, np.uint8)
 
 
-# With 2 or more, a second thread takes some of the blocks. The results are the same to the last
-# bit.
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-if "1" in (os.environ.get("OMP_NUM_THREADS"), os.environ.get("OPENBLAS_NUM_THREADS")):
-    THREADS = 1
-
-
-_SHARE = 2**18
-
-
 def _sweep(
-    block: Any, arrays: Any, axes: Any, dtype: Any, width: int, summed: int, product: int
+    block: Any,
+    arrays: Any,
+    axes: Any,
+    dtype: Any,
+    held: int,
+    usual: float,
+    summed: int,
+    weights: int,
 ) -> Any:
     """Calls `block` on the examples, a slice of each array at a time, and adds up what it returns.
 
-    For each example, it holds `width` numbers, and its largest matrix product takes `product`
-    multiplications. The sums have `summed` entries.
+    For each example it holds up to `held` numbers, and its average NumPy call works on `usual`.
+    The sums have `summed` entries; the largest matrix that it multiplies by has `weights`.
     """
     count = arrays[0].shape[axes[0]]
-    if count * width * 64 < BLOCK_BYTES:
+    if count * held * 128 < BLOCK_BYTES:
         return block(*arrays)
     room = BLOCK_BYTES // np.dtype(dtype).itemsize
-    # Large products are best left whole, to BLAS and its own threads.
-    is_wide = product > 8192 or min(product, width) > 1024
-    # A block outgrows the cache where its rows would be short or adding up would dominate.
-    wanted = count if is_wide else max(room // width, room // 1024, 8 * summed // width)
-    blocks = -(-count // max(min(wanted, (16 if is_wide else 8) * room // width), 2))
-    is_shared = not is_wide and count > 1 and count * width > _SHARE
+    cached, most = room // held, 6 * room // held
+    # Two threads pass Python's lock back and forth, so they gain only if each call is long.
+    is_long = min(count, most) * usual > room / 12
+    is_shared = is_long and weights <= _NARROW and THREADS > 1 and count > 3
+    if is_shared:
+        longest = most // 2
+    elif weights > (64 if THREADS > 1 else _NARROW):
+        # BLAS spreads wide products over the cores by itself, and is fastest on large ones.
+        longest = most
+    else:
+        # Beyond the cache only where rows would be short or adding up would dominate.
+        longest = min(max(cached, room // 512, 8 * summed // held), most)
+    # A block is never much smaller than its sums, such as a large table's gradient.
+    blocks = -(-count // max(longest, min(summed, 1024 * room) // held, 2))
     blocks += is_shared and blocks % 2
 
     def run(number: int) -> Any:
@@ -202,7 +208,7 @@ def _sweep(
             places = [(slice(None),) * axis + (span,) for axis in axes]
             return block(*[array[place] for array, place in zip(arrays, places, strict=True)])
 
-    parts = _in_two_threads(run, blocks) if is_shared and THREADS > 1 else map(run, range(blocks))
+    parts = _in_two_threads(run, blocks) if is_shared else map(run, range(blocks))
     totals = [np.float64(part) if blocks > 16 else part for part in next(parts)]
     for more in parts:
         for index, part in enumerate(more):
@@ -210,8 +216,50 @@ def _sweep(
     return [total.astype(dtype, copy=False) for total in totals]
 
 
+# With 2 or more, a second thread takes some of the blocks. At one setting, results repeat exactly.
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+if "1" in (os.environ.get("OMP_NUM_THREADS"), os.environ.get("OPENBLAS_NUM_THREADS")):
+    THREADS = 1
+
+
+# A weight matrix with at most this many entries can be multiplied in tiles, on one core.
+_NARROW = 10240
+
+
+# The threads that share a sweep just now, and so must leave the other core alone.
+_SHARING: set[int] = set()
+
+
+class _Jobs(dict[int, Any]):
+    """The helper thread's queue, by process: no fork or pickle brings the thread along."""
+
+    def __reduce__(self) -> Any:
+        return _Jobs, ()
+
+
+_JOBS = _Jobs()
+
+
+def _ask_helper(job: Any) -> None:
+    """The job may never run. The helper lingers, since a new thread would share this core."""
+    process = os.getpid()
+    fresh: Any = queue.SimpleQueue()
+    jobs = _JOBS.setdefault(process, fresh)
+    jobs.put(job)
+
+    def serve() -> None:
+        try:
+            while True:
+                jobs.get(timeout=1)()
+        except queue.Empty:
+            del _JOBS[process]
+
+    if jobs is fresh:
+        _thread.start_new_thread(serve, ())
+
+
 def _in_two_threads(run: Any, count: int) -> Any:
-    """Yields run(0), run(1), ... in order. A second thread helps, for the length of this call."""
+    """Yields run(0), run(1), ... in order. The helper takes as many as it gets to."""
     pending = list(range(count - 1, -1, -1))
     done: dict[int, Any] = {}
     helping = _thread.allocate_lock()
@@ -221,10 +269,13 @@ def _in_two_threads(run: Any, count: int) -> Any:
             number = pending.pop()
         except IndexError:
             return False
+        _SHARING.add(_thread.get_ident())
         try:
             done[number] = run(number)
         except Exception as error:
             done[number] = error
+        finally:
+            _SHARING.remove(_thread.get_ident())
         return True
 
     def help_out() -> None:
@@ -232,8 +283,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
             while run_next():
                 pass
 
-    # `threading.Thread` would wait for the thread to start, which on a busy machine takes long.
-    _thread.start_new_thread(help_out, ())
+    _ask_helper(help_out)
     try:
         for number in range(count):
             while number not in done:
@@ -247,37 +297,69 @@ def _in_two_threads(run: Any, count: int) -> Any:
         pending.clear()
 
 
-_TILE = 500_000
+def _is_tiled(short: int, long: int) -> bool:
+    """Whether products with a matrix of these sides had better stay on one core."""
+    return short * long <= _NARROW if _thread.get_ident() in _SHARING else long <= 64
 
 
-_OUT = 0
+def _wide_matmul(a: Array, b: Array) -> Array:
+    """BLAS gets a skinny result up to twice as fast one way round: tall in float32, else flat."""
+    rows, columns = len(a), b.shape[1]
+    short, long = sorted((rows, columns))
+    is_single = a.itemsize < 8
+    is_skinny = 1 < short <= 64 and len(b) >= 4 * short and long >= (128 if is_single else 512)
+    if is_skinny and (rows < columns) == is_single:
+        return np.ascontiguousarray((b.T @ a.T).T)
+    return a @ b
 
 
-def _dot(a: Array, b: Array, order: str = "C") -> Array:
+def _halved_matmul(a: Array, b: Array) -> Array:
+    """In tiles on two threads. BLAS's own would spend their time copying the large matrix."""
+    longest = max(len(a), *b.shape)
+    halves = slice(longest // 2), slice(longest // 2, None)
+    if len(b) == longest:
+        first, second = _in_two_threads(lambda i: _matmul(a[:, halves[i]], b[halves[i]]), 2)
+        return first + second
+    result = out = np.empty((len(a), b.shape[1]), a.dtype)
+    if len(a) != longest:
+        a, b, out = b.T, np.ascontiguousarray(a.T), result.T
+    list(_in_two_threads(lambda i: np.copyto(out[halves[i]], _matmul(a[halves[i]], b)), 2))
+    return result
+
+
+def _matmul(a: Array, b: Array, order: str = "C") -> Array:
     """a @ b, by the fastest route for their shapes."""
+    if a.ndim > 2:
+        return _matmul(a.reshape(-1, len(b)), b).reshape(a.shape[:-1] + b.shape[1:])
+    if a.size + b.size < 8192 and a.size * b.size < 32768 * len(b):
+        return a.dot(b) if order == "C" else b.T.dot(a.T).T
     if order == "F":
-        return _dot(b.T, a.T).T
-    if a.size * b.size < 16384 * len(b):
-        return a.dot(b)
+        return _matmul(b.T, a.T).T
     if a.ndim == 1:
-        return _dot(a[None], b)[0]
+        return _matmul(a[None], b)[0]
     if b.ndim == 1:
-        return _dot(a, b[:, None])[:, 0]
+        return _matmul(a, b[:, None])[:, 0]
     if len(b) == 1:
         return a * b
     short, middle, longest = sorted((len(a), *b.shape))
+    if not _is_tiled(short, middle):
+        is_thin = 1 < short <= 24 and short * middle <= _NARROW and middle * longest >= 2_000_000
+        return _halved_matmul(a, b) if is_thin and THREADS == 2 else _wide_matmul(a, b)
     # BLAS multiplies tiles this small without copying them, and without waking its own threads.
-    tile = min(_TILE // (short * middle), 4096)
-    if _OUT and len(b) == longest:
-        tile = min(tile, max(longest * short * middle // _OUT, 64))
-    tile = tile // 16 * 16
-    if tile < 48 or tile >= longest or middle * longest > 2**20:
+    tile = min(500_000 // (short * middle), 4096)
+    if len(b) == longest:
+        # NumPy releases Python's lock only for a result of over 500 entries.
+        tile = min(tile, max(longest * short * middle // 600, 64))
+    tile -= tile % 16
+    if tile >= longest:
         return a @ b
     tiles, end = longest // tile, longest // tile * tile
     if len(b) == longest:
         left = a[:, :end].reshape(-1, tiles, tile).swapaxes(0, 1)
-        result = (left @ b[:end].reshape(tiles, tile, -1)).sum(0)
-        result += a[:, end:] @ b[end:]
+        right, group = b[:end].reshape(tiles, tile, -1), 2**17 // (short * middle)
+        result = a[:, end:] @ b[end:]
+        for start in range(0, tiles, group):
+            result += (left[start : start + group] @ right[start : start + group]).sum(0)
         return result
     result = out = np.empty((len(a), b.shape[1]), a.dtype)
     if len(a) != longest:
@@ -287,12 +369,33 @@ def _dot(a: Array, b: Array, order: str = "C") -> Array:
     return result
 
 
+def _along_rows(a: Array, b: Array = None) -> Array:
+    """The sums of a * b, or of a, along the last axis.
+
+    Short runs keep rounding errors small, and do not wake the threads of BLAS.
+    """
+    run = 2048
+    if _thread.get_ident() in _SHARING:
+        # NumPy releases Python's lock only for a result of over 500 entries.
+        run = min(max(a.size // 8192, 1) * 16, run)
+    end = a.shape[-1] // run * run
+    runs = (*a.shape[:-1], -1, run)
+    if b is None:
+        sums = np.vecdot(a[..., :end].reshape(runs), np.ones(run, a.dtype))
+        return sums.sum(-1) + a[..., end:].sum(-1)
+    sums = np.vecdot(a[..., :end].reshape(runs), b[..., :end].reshape(runs))
+    return sums.sum(-1) + np.vecdot(a[..., end:], b[..., end:])
+
+
 def _sum(matrix: Array, axis: int, keepdims: bool = False) -> Array:
-    """A product with ones, which unlike `sum` is fast in either memory order."""
-    if matrix.size < 4096:
+    """`matrix.sum`, as a product with ones where that is faster."""
+    rows = matrix if axis else matrix.T
+    if rows.size < 2048 or (len(rows) >= 256 and rows.strides[0] < rows.strides[1]):
         return matrix.sum(axis, keepdims=keepdims)
-    ones = np.ones(matrix.shape[axis], matrix.dtype)
-    total = _dot(matrix, ones) if axis else _dot(ones, matrix)
+    if rows.shape[1] > 8192 and rows.strides[1] <= rows.strides[0]:
+        total = _along_rows(rows)
+    else:
+        total = _matmul(rows, np.ones(rows.shape[1], rows.dtype))
     return total if not keepdims else total[:, None] if axis else total[None]
 
 
@@ -300,12 +403,7 @@ def _inner(a: Array, b: Array) -> Array:
     """The sum of a * b."""
     if a.ndim > 1 and a.flags.f_contiguous:
         a, b = a.T, b.T
-    if a.size <= 10000:
-        return np.vdot(a, b)
-    # In short runs, which keep rounding errors small and do not wake the threads of BLAS.
-    a, b, end = a.ravel(), b.ravel(), a.size // 4096 * 4096
-    runs = np.vecdot(a[:end].reshape(-1, 4096), b[:end].reshape(-1, 4096))
-    return runs.sum() + a[end:].dot(b[end:])
+    return np.vdot(a, b) if a.size <= 10000 else _along_rows(a.ravel(), b.ravel())
 
 
 def _value_and_grad(
@@ -322,7 +420,7 @@ def _value_and_grad(
     def block(X: Array, Y: Array) -> tuple[Array, ...]:
         X = np.asarray(X, dtype)
         Y = np.asarray(Y, dtype, order="C")
-        Z = _dot(W, X)
+        Z = _matmul(W, X)
         Z += b
         shifted = np.subtract(Z, Z.max(axis=0, keepdims=True), out=Z)
         exps = np.exp(shifted)
@@ -331,13 +429,13 @@ def _value_and_grad(
         J_dot = _inner(Y, J_gap)
         A = np.divide(exps, exps_total, out=exps)
         dZ = np.subtract(A, Y, out=A)
-        dW = _dot(dZ, X.T)
+        dW = _matmul(dZ, X.T)
         db = _sum(dZ, axis=1, keepdims=True)
         return J_dot, dW, db
 
     J_dot, dW, db = each_block(
-        block, (X, Y), (1, 1), dtype, width=n_x + 3 * n_y + 2, summed=n_x * n_y + n_y + 1,
-        product=n_x * n_y,
+        block, (X, Y), (1, 1), dtype, held=n_x + 3 * n_y + 2, usual=(12 * n_y + 1) / 13,
+        summed=n_x * n_y + n_y + 1, weights=n_x * n_y,
     )
     J = J_dot / -m
     dW /= m
@@ -350,7 +448,7 @@ def _predict(
 ) -> tuple[Array, ...]:
     def block(X: Array, A: Array) -> tuple[Array, ...]:
         X = np.asarray(X, dtype)
-        Z = _dot(W, X)
+        Z = _matmul(W, X)
         Z += b
         exps = np.subtract(Z, Z.max(axis=0, keepdims=True), out=Z)
         np.exp(exps, out=exps)
@@ -358,7 +456,10 @@ def _predict(
         return ()
 
     A = np.empty((n_y, m), dtype)
-    each_block(block, (X, A), (1, 1), dtype, width=n_x + 3 * n_y + 1, summed=0, product=n_x * n_y)
+    each_block(
+        block, (X, A), (1, 1), dtype, held=n_x + 3 * n_y + 1, usual=7 * n_y / 7, summed=0,
+        weights=n_x * n_y,
+    )
     return (A,)
 
 
@@ -885,4 +986,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest 33fb8cebc20d3920
+# written by symgrad, digest c8d94f26802ccdc2

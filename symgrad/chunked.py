@@ -62,11 +62,13 @@ class _Chunks:
         bound = inspect.signature(net.value_and_grad).bind(params, *inputs, **named)
         bound.apply_defaults()
         self.arguments = list(bound.arguments.values())[1:]
-        # Every array input holds the examples, and they come in declared order.
-        names = [name for name, axes in net._AXES.items() if net._EXAMPLES in axes]
-        self.places = [i for i, x in enumerate(self.arguments) if len(np.shape(x))]
-        if len(self.places) != len(names):
-            raise ValueError(f"{', '.join(names)} must be arrays, and the other inputs scalars")
+        # The array inputs come in declared order. Those without the examples stay whole.
+        shaped = [name for name, axes in net._AXES.items() if axes and name not in net._PARAMS]
+        places = [i for i, x in enumerate(self.arguments) if len(np.shape(x))]
+        if len(places) != len(shaped):
+            raise ValueError(f"{', '.join(shaped)} must be arrays, and the other inputs scalars")
+        names = [name for name in shaped if net._EXAMPLES in net._AXES[name]]
+        self.places = [places[shaped.index(name)] for name in names]
         arrays = [_as_dask(self.arguments[place]) for place in self.places]
         axes = [_examples_axis(net, name, x) for name, x in zip(names, arrays, strict=True)]
         self.count = arrays[0].shape[axes[0]]

@@ -15,7 +15,7 @@ _BUILTINS = """
     AttributeError LookupError TypeError ValueError
 """
 _OWN = """
-    np special math numba njit prange os threading functools itertools Any Array Arrays
+    np special math numba njit prange os queue threading functools itertools Any Array Arrays
     BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten
     direction batches sweep
     _arguments _output_arguments _param_arguments _gradient _moved _Objective

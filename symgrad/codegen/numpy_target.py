@@ -12,8 +12,10 @@ from symgrad.codegen.tuned.lowering import BLOCKED_PASSES, PASSES
 from symgrad.codegen.wrapping import wrap_source
 from symgrad.graph.movement import Transpose
 
-_TEMPLATES = [f"numpy/{name}.py.j2" for name in ("sweep", "products", "functions", "indexing")]
-_MODULES = ("_thread", "itertools", "os")
+_TEMPLATES = [
+    f"numpy/{name}.py.j2" for name in ("sweep", "threads", "products", "functions", "indexing")
+]
+_MODULES = ("_thread", "itertools", "os", "queue")
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:

@@ -65,8 +65,11 @@ def _order(
         return "".join(LETTERS[labels.index(label)] for label in own)
 
     subscripts = f"{','.join(letters(operand.labels) for operand in operands)}->{letters(out)}"
+    # Even an array without memory must have a size that NumPy can count.
+    longest = int(2 ** (60 / max(1, *(operand.node.ndim for operand in operands))))
     stand_ins = [
-        np.broadcast_to(False, tuple(map(nominal, operand.node.shape))) for operand in operands
+        np.broadcast_to(False, [min(nominal(size), longest) for size in operand.node.shape])
+        for operand in operands
     ]
     search = "optimal" if len(operands) <= 5 else "greedy"
     path = np.einsum_path(subscripts, *stand_ins, optimize=(search, 2**200))[0][1:]

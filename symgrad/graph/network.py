@@ -86,14 +86,15 @@ class Network:
 
     @cached_property
     def examples(self) -> sympy.Symbol | None:
-        """The size that every array input has and no parameter has; of several, the one named m."""
+        """The size that every array input has and no parameter has; failing just one, m.
+
+        An input such as class weights or a fixed mask may lack m.
+        """
         inputs = [item.shape for item in self.declared("input", "index") if item.shape]
         in_params = sympy.Tuple(*(size for item in self.declared("param") for size in item.shape))
-        candidates = [
-            size
-            for size in map(size_symbol, self.sizes)
-            if inputs and all(size in shape for shape in inputs) and not in_params.has(size)
-        ]
-        if len(candidates) == 1:
-            return candidates[0]
-        return size_symbol("m") if size_symbol("m") in candidates else None
+        free = [size for size in map(size_symbol, self.sizes) if not in_params.has(size)]
+        common = [size for size in free if inputs and all(size in shape for shape in inputs)]
+        if len(common) == 1:
+            return common[0]
+        m = size_symbol("m")
+        return m if m in free and any(m in shape for shape in inputs) else None

@@ -42,6 +42,10 @@ SEPARABLE = {
         H = concatenate([solve(C, X.T).T, cumsum(X * g[:n], axis=1)], axis=1) * g
         out: output = max(reshape(H, (m, 2, n)), axis=2)
         J: loss = mean(out**2) + sum(log(diag(C))) + trace(inv(C))""",
+    "class weights": """
+        X: input[m, n]; y: index[m]; weight: input[k]; W: param[n, k]
+        logp: output = log_softmax(X @ W, axis=1)
+        J: loss = -mean(weight[y] * logp[arange(m), y])""",
     "masked": """
         X: input[m, n]; v: param[n]
         s = sqrt(v**2 + 1)
@@ -128,6 +132,7 @@ def test_per_example_gradients_are_those_of_each_example_alone(text):
                 case.values[item.name], [example], item.shape.index(network.examples)
             )
             for item in network.declared("input", "index")
+            if network.examples in item.shape
         }
         alone.append(case.flat(case.gradients, SIZES | {"m": 1}, **one))
     found = np.hstack([case.flat([node]).reshape(m, -1) for node in case.results("per-example")])

@@ -1,6 +1,7 @@
 """Runs a printed program beside the plain evaluation of its graph."""
 
 import re
+from typing import Any
 
 import numpy as np
 import scipy.special
@@ -29,7 +30,7 @@ def programs_of(text, options=(), wrt=()):
 
 def loaded(program):
     """The namespace of the printed program."""
-    printed, scope = print_programs([program]), {"np": np, "special": scipy.special}
+    printed, scope = print_programs([program]), {"np": np, "special": scipy.special, "Any": Any}
     head = ["from __future__ import annotations", *printed.imports, *helpers_for(printed.source)]
     exec("\n".join([*head, printed.source]), scope)
     scope["THREADS"] = 2

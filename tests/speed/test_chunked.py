@@ -146,3 +146,10 @@ def test_the_example_in_the_manual():
     assert scope["J"] == pytest.approx(np.log(2))
     # A probit slope of 1 is a logistic slope of about 1.7.
     np.testing.assert_allclose(scope["params"]["w"].ravel(), [1.7, 0, 0, 0, 0], atol=0.1)
+
+
+def test_an_input_without_the_examples_stays_whole():
+    text = "scale: input[n]\nX: input[n, m]\nw: param[n]\nJ: loss = mean(tanh((w * scale) @ X))"
+    weighted, params, scale = symgrad.parse(text).compile(), {"w": np.ones(3)}, np.arange(3.0)
+    found = chunked.value_and_grad(weighted, params, scale, da.from_array(X, (3, UNEVEN)))
+    assert_same(found, by_readable_route(weighted, params, scale, X))

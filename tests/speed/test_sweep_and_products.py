@@ -24,12 +24,21 @@ def scope(program):
 
 @pytest.mark.parametrize(
     "sides",
-    [(3, 4, 5), (1, 7, 9001), (6, 7, 20_003), (40, 64, 777), (5, 600, 700), (100, 100, 300)],
+    [
+        (3, 4, 5),
+        (1, 7, 9001),
+        (6, 7, 20_003),
+        (40, 64, 777),
+        (5, 600, 700),
+        (100, 100, 300),
+        (3, 201, 10_001),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("is_sharing", [False, True])
 def test_every_route_of_a_product(scope, sides, is_sharing):
     rng = np.random.default_rng(0)
+    scope["THREADS"] = 2
     scope["_SHARING"].update([threading.get_ident()] * is_sharing)
     for rows, inner, columns in itertools.permutations(sides):
         a, b = rng.normal(size=(rows, inner)), rng.normal(size=(columns, inner)).T

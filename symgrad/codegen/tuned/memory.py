@@ -65,7 +65,7 @@ class Memory:
     def _hosts(self, placed: Collection[Node]) -> dict[Node, Node]:
         last = self._last_reads(self.position)
         writable: set[Node] = set()
-        hosts = {}
+        hosts: dict[Node, Node] = {}
         for node in self.nodes:
             if self.base[node] is node:
                 if node not in self._lasting:
