@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from symgrad.calculus.derive import derive
+from symgrad.calculus.extras import OPTIONS
+from symgrad.calculus.extras import extras as derive_extras
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.codegen.module import module_source, refuse_general_functions
 from symgrad.errors import SymgradError
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
     from symgrad.checking.report import Report
     from symgrad.printout.document import Document
 
-EXTRAS = ("hvp", "hessian", "hessian-diag", "jacobian", "per-example")
 # A list of names, or one string with commas between them.
 Names = str | Iterable[str]
 _serials = itertools.count(1)
@@ -133,9 +134,7 @@ class Model:
 
     def _extras(self, wrt: tuple[str, ...], options: tuple[str, ...]) -> list[Extra]:
         record = self._record(wrt)
-        return [
-            item for option in options for item in _load("calculus.extras").extras(record, option)
-        ]
+        return [item for option in options for item in derive_extras(record, option)]
 
 
 def load(path_or_name: str | os.PathLike[str]) -> Model:
@@ -170,9 +169,9 @@ def _options(extras: Names) -> tuple[str, ...]:
     """In one order, so that the same request gives the same module."""
     wanted = [name.replace("_", "-") for name in _names(extras)]
     for name in wanted:
-        if name not in EXTRAS:
-            raise SymgradError(f"there is no extra {name!r}; choose from {', '.join(EXTRAS)}")
-    return tuple(name for name in EXTRAS if name in wanted)
+        if name not in OPTIONS:
+            raise SymgradError(f"there is no extra {name!r}; choose from {', '.join(OPTIONS)}")
+    return tuple(name for name in OPTIONS if name in wanted)
 
 
 def _imported(source: str, name: str) -> ModuleType:

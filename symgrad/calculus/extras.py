@@ -29,10 +29,6 @@ from symgrad.graph.traverse import rewrite
 
 def extras(derivation: Derivation, option: str) -> tuple[Extra, ...]:
     """The functions that one of OPTIONS stands for."""
-    if option not in OPTIONS:
-        raise SymgradError(
-            f"there is no extra named {option!r}. Choose from: {', '.join(OPTIONS)}."
-        )
     if derivation.loss is None and option != "jacobian":
         raise SymgradError(
             f"{option} needs a loss, and this model is a layer. "
