@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib
@@ -21,7 +22,7 @@ COLOURS = {"numpy": "#0072b2", "numba": "#e69f00"}
 def machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES if find_spec(name))
     cores = f"{len(os.sched_getaffinity(0))} cores of {next(names, platform.machine())}"
     return f"{cores}, with Python {platform.python_version()}, {libraries}"
 

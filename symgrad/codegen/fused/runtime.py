@@ -8,11 +8,11 @@ _TEMPLATES = """
     lanes memory moving sums products outer vectors elementary trigonometric special threads
     sweeping compiling
 """
-_MODULES = ("contextlib", "copy", "functools", "itertools", "math", "operator", "os", "threading")
+_MODULES = "contextlib copy functools itertools math numba operator os threading"
 _ORIGINS = {
     "collections.abc": ("Callable", "Iterator"),
     "types": ("SimpleNamespace",),
-    "numba": ("config", "from_dtype", "njit", "types"),
+    "numba": ("from_dtype", "types"),
     "numba.core": ("cgutils",),
     "numba.core.cgutils": ("ir",),
     "numba.core.compiler_lock": ("global_compiler_lock",),
@@ -33,6 +33,6 @@ def runtime_for(code: str) -> str:
 def imports_for(runtime: str) -> tuple[str, ...]:
     words = words_in(runtime)
     return (
-        *(f"import {module}" for module in _MODULES if module in words),
+        *(f"import {module}" for module in _MODULES.split() if module in words),
         *(f"from {x} import {name}" for x in _ORIGINS for name in _ORIGINS[x] if name in words),
     )
