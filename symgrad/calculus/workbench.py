@@ -21,6 +21,13 @@ from symgrad.graph.symbolic import Guard, Power
 from symgrad.graph.traverse import substitute, topological
 
 
+class _Mask(sympy.Symbol):
+    """It is 0 or 1, so masking twice is masking once."""
+
+    def _eval_power(self, exponent: sympy.Expr) -> sympy.Expr | None:
+        return self if exponent.is_positive else None
+
+
 class Workbench:
     """`forward` holds the nodes that exist already; their Steps name whatever equals them."""
 
@@ -121,8 +128,6 @@ class Workbench:
             return self.named(self._lower_sum(expr))
         if expr.is_Mul or (expr.is_Pow and expr.exp.is_negative):
             return self.named(self._lower_product(expr))
-        if expr.is_Pow and self.is_mask(expr.base):
-            return self._nodes[expr.base]
         if expr.is_Pow and expr.exp.is_even and expr.base in self._nodes:
             root = self._nodes[expr.base]
             if ew.function_of(root) is fn.sqrt:
@@ -138,7 +143,8 @@ class Workbench:
 
     def _intern(self, node: Node, selects: bool) -> sympy.Symbol:
         if (node, selects) not in self._symbols:
-            symbol = sympy.Symbol(f"#{len(self._symbols):07}")
+            kind = _Mask if node.kind == "bool" else sympy.Symbol
+            symbol = kind(f"#{len(self._symbols):07}")
             self._symbols[node, selects], self._nodes[symbol] = symbol, node
             if selects:
                 self._selectors.add(symbol)
@@ -197,8 +203,8 @@ class Workbench:
         masks = []
         for factor in factors:
             base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
-            if self.is_mask(base) and exponent.is_positive:
-                masks.append(base)
+            if self.is_mask(factor):
+                masks.append(factor)
             elif exponent.is_negative:
                 below.append(base**-exponent)
             else:

@@ -42,6 +42,10 @@ SEPARABLE = {
         H = concatenate([solve(C, X.T).T, cumsum(X * g[:n], axis=1)], axis=1) * g
         out: output = max(reshape(H, (m, 2, n)), axis=2)
         J: loss = mean(out**2) + sum(log(diag(C))) + trace(inv(C))""",
+    "root of a branch": """
+        X: input[m, n]; c: param
+        out: output = where(X + c / 9 > 0.6, sqrt(X + c / 9 - 0.6), 1)
+        J: loss = sum(tanh(out))""",
     "class weights": """
         X: input[m, n]; y: index[m]; weight: input[k]; W: param[n, k]
         logp: output = log_softmax(X @ W, axis=1)
