@@ -251,7 +251,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
         return True
 
     def help_out() -> None:
-        with helping:
+        with helping, np.errstate(all="ignore"):
             while run_next():
                 pass
 
@@ -756,4 +756,4 @@ def _size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-# written by symgrad, digest b4381ea176bb1bf8
+# written by symgrad, digest d479961cdd91e472

@@ -337,7 +337,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
         return True
 
     def help_out() -> None:
-        with helping:
+        with helping, np.errstate(all="ignore"):
             while run_next():
                 pass
 
@@ -1173,4 +1173,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest 08de044a8a842523
+# written by symgrad, digest 36736f08cfdcf5b0

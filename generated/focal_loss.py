@@ -294,7 +294,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
         return True
 
     def help_out() -> None:
-        with helping:
+        with helping, np.errstate(all="ignore"):
             while run_next():
                 pass
 
@@ -1004,4 +1004,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest 2dcca0ef74c0e309
+# written by symgrad, digest a0b59186d4e99a76

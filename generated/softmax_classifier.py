@@ -279,7 +279,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
         return True
 
     def help_out() -> None:
-        with helping:
+        with helping, np.errstate(all="ignore"):
             while run_next():
                 pass
 
@@ -986,4 +986,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest c8d94f26802ccdc2
+# written by symgrad, digest cbf3be8d7b81b064

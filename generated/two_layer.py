@@ -289,7 +289,7 @@ def _in_two_threads(run: Any, count: int) -> Any:
         return True
 
     def help_out() -> None:
-        with helping:
+        with helping, np.errstate(all="ignore"):
             while run_next():
                 pass
 
@@ -1021,4 +1021,4 @@ def _extent(name: str, array: Array) -> str:
     return f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
 
 
-# written by symgrad, digest 05588630ede39fdb
+# written by symgrad, digest 56c129dba92f91f7

@@ -59,6 +59,14 @@ class Elementary:
     def _function(self, x: Array, name: str) -> Array:
         return self._arithmetic.function(name, self._real(x))
 
+    def _of_positive(self, x: Array, name: str) -> Array:
+        return self._function(self._in_domain(x), name)
+
+    def _in_domain(self, x: Array) -> Array:
+        """What leaks through the relu in sqrt(relu(z)) is negative, and must not become NaN."""
+        x = self._real(x)
+        return x if self._leak is None else np.where(self.less(x, 0), -x, x)
+
     def _saturating(self, value: Array, x: Array) -> Array:
         return value if self._leak is None else self.add(value, self.multiply(self._leak, x))
 
@@ -91,9 +99,9 @@ class Elementary:
     not_equal = partialmethod(_compared, operation=operator.ne)
     exp = partialmethod(_function, name="exp")
     expm1 = partialmethod(_function, name="expm1")
-    log = partialmethod(_function, name="log")
+    log = partialmethod(_of_positive, name="log")
     log1p = partialmethod(_function, name="log1p")
-    sqrt = partialmethod(_function, name="sqrt")
+    sqrt = partialmethod(_of_positive, name="sqrt")
     sin = partialmethod(_function, name="sin")
     cos = partialmethod(_function, name="cos")
     tan = partialmethod(_function, name="tan")
@@ -114,7 +122,7 @@ class Elementary:
         return self._whole(x) % self._whole(y)
 
     def power(self, x: Array, y: Array) -> Array:
-        x, y = self._common(x, y)
+        x, y = self._common(x if is_whole(y) else self._in_domain(x), y)
         if is_whole(x):
             estimate = np.power(np.asarray(x, float), y)
             if np.all(y >= 0) and np.all(np.abs(estimate) < 2**53):

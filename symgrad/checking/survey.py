@@ -14,6 +14,7 @@ from symgrad.checking.probe import Probe
 from symgrad.checking.report import Outcome, Report, Row
 from symgrad.graph.network import Network
 from symgrad.graph.node import Shape, show_shape
+from symgrad.graph.traverse import topological
 
 Progress = Callable[[str], None]
 
@@ -33,6 +34,8 @@ class Entry:
     """Everything found of one quantity."""
 
     shape: Shape
+    # No step reads it, so a point where it was checked along with dead arrays says nothing of it.
+    is_unread: bool = False
     findings: list[tuple[Finding, Probe]] = field(default_factory=list)
 
     @property
@@ -49,7 +52,7 @@ class Entry:
         if self._at_given_point is Verdict.SINGULAR:
             return "unverified"
         always_zero = counts[Verdict.ZERO] >= _PERSISTENT and not counts[Verdict.SUSPECT]
-        if counts[Verdict.AGREES] or (always_zero and not counts[Verdict.DEAD]):
+        if counts[Verdict.AGREES] or (always_zero and (self.is_unread or not counts[Verdict.DEAD])):
             return "passed"
         return "unverified"
 
@@ -114,6 +117,8 @@ class Survey:
         self._faults: list[str] = []
         self._obstacles: list[str] = []
         self._excused = ""
+        read = set(topological([*network.outputs, *filter(None, [network.loss])]))
+        self._unread = {item.name for item in network.declarations if item.node not in read}
 
     def run(self, examine: Callable[[Probe], None], progress: Progress | None = None) -> None:
         """`examine` records what it finds of the entries that are still open."""
@@ -140,7 +145,7 @@ class Survey:
         return name not in self.entries or self.entries[name].is_open(self._points)
 
     def entry(self, name: str, shape: Shape) -> Entry:
-        return self.entries.setdefault(name, Entry(shape))
+        return self.entries.setdefault(name, Entry(shape, name.split()[-1] in self._unread))
 
     def report(self, title: str) -> Report:
         rows = tuple(entry.row(name) for name, entry in self.entries.items())

@@ -71,6 +71,7 @@ SCALES = {
 }
 ZEROS = {
     "unused": "w: param[n]; idle: param[n]\nJ: loss = sum(w**3)",
+    "unused beside a root": "w: param[n]; idle: param\nJ: loss = sum(sqrt(relu(w)) + relu(w)**1.5)",
     "bias before batch norm": "X: input[m, n]; W: param[n, h]; idle: param[h]; v: param[h]\n"
     "Z = X @ W + idle\nH = relu((Z - mean(Z, axis=0)) / sqrt(var(Z, axis=0) + 1e-5))\n"
     "J: loss = mean((H @ v)**2)",
