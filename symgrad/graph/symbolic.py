@@ -64,7 +64,9 @@ class LogCloglog(sympy.Function):
     """log(1 - exp(-exp(z)))."""
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return sympy.exp(self.args[0] - sympy.exp(self.args[0]) - self)
+        # Past 50 the slope is 0 already, and the curvature must not be 0 times an overflow.
+        z = Where(Greater(self.args[0], 50), 50, self.args[0])
+        return sympy.exp(z - sympy.exp(z) - self)
 
 
 class LogAddExp(sympy.Function):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from symgrad.graph.elementwise import add, div, function_of, mul, sub
-from symgrad.graph.functions import exp, expm1, log, log1p, logaddexp, softplus, weighted_exp
+from symgrad.graph.elementwise import add, div, function_of, sub
+from symgrad.graph.functions import exp, expm1, log, log1p, logaddexp, softplus
 from symgrad.graph.leaves import variable
 from symgrad.graph.node import Node, size_symbol
 from symgrad.graph.reduction import (
@@ -29,7 +29,6 @@ _TEXTBOOK: dict[object, Callable[[], list[Node]]] = {
     log1p: lambda: [log1p(_Z), log(add(1, _Z))],
     expm1: lambda: [expm1(_Z), sub(exp(_Z), 1)],
     logaddexp: lambda: [logaddexp(_Z, _C), log(add(exp(_Z), exp(_C)))],
-    weighted_exp: lambda: [weighted_exp(_C, _Z), mul(_C, exp(_Z))],
     Softmax: lambda: [softmax(_VECTOR, [0]), div(exp(_VECTOR), _TOTAL)],
     LogSoftmax: lambda: [log_softmax(_VECTOR, [0]), sub(_VECTOR, log(_TOTAL))],
     LogSumExp: lambda: [reduced(LogSumExp, _VECTOR), log(_TOTAL)],

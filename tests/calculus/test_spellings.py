@@ -31,3 +31,10 @@ def test_value_and_slopes_match_mpmath(formula):
                 found = np.append(grads["z"], grads["p"])
                 scale = tolerance * max(1, *abs(slopes), abs(value) * (formula in ALONG_AXES))
                 assert found == pytest.approx(slopes, abs=scale), z
+
+
+@pytest.mark.parametrize("formula", (ELEMENTWISE + ALONG_AXES)[::6])
+def test_curvature_is_finite_at_saturation(formula):
+    net = compiled(model(formula), extras="hessian")
+    for z, y in POINTS[2:4]:
+        assert np.isfinite(net.hessian({"z": np.array(z, np.float32), "p": 0.75}, y)).all()

@@ -180,6 +180,11 @@ def test_a_recurrence_of_exponentials_stays_small(update):
     assert len(topological([gradient])) < 40 * 40
 
 
+def test_a_positive_scale_is_left_as_typed():
+    model = symgrad.parse("r: input[m]\ns: param\nJ: loss = mean(log1p((r / exp(s))**2))")
+    assert not derive(model.network).forward[0].rewrites
+
+
 def test_deep_residual_steps_stay_small():
     text = "x: input[m]\nw: param\nh = x\n"
     text += "for _ in range(40):\n    h = h + tanh(w * h) * h\nJ: loss = mean(h)"

@@ -149,6 +149,8 @@ class Growths:
             return PLAIN
         if function in (ew.add, ew.sub):
             return self._of_sum(node, _joined(args))
+        if function is ew.div and not args[0] and node.shape and not node.args[1].shape:
+            return PLAIN  # data over a scale, as in r / exp(log_s)
         if function is ew.div and args[1].level:
             return replace(
                 _joined(args),
