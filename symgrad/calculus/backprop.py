@@ -45,12 +45,9 @@ def is_boundary(node: Node) -> bool:
 
 def gradient_names(network: Network) -> dict[str, str]:
     """`dZ` for `Z`, unless the model itself has a `dZ`."""
-    own = [item.name for item in network.declarations] + [
-        str(name_of(step)) for step in network.steps
-    ]
-    taken = {*own, *network.sizes, *seed_names(network)}
+    taken = {*network.names, *seed_names(network)}
     names = {}
-    for name in own:
+    for name in network.named:
         candidate = f"d{name}"
         while candidate in taken or candidate in ("def", "del"):
             candidate += "_"
@@ -63,16 +60,11 @@ def seed_names(network: Network) -> list[str]:
     """The names of a layer's upstream gradients."""
     if network.loss is not None:
         return []
-    own = (
-        {item.name for item in network.declarations}
-        | set(map(name_of, network.steps))
-        | set(network.sizes)
-    )
     several = len(network.outputs) > 1
     names = []
     for output in network.outputs:
         name = f"dout_{name_of(output)}" if several else "dout"
-        while name in own:
+        while name in network.names:
             name += "_"
         names.append(name)
     return names

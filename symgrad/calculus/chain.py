@@ -16,8 +16,7 @@ def chain_rule(derivation: Derivation) -> tuple[ChainStep, ...]:
     """Every gradient on the way from the loss to what `backward` returns, in that order."""
     network = derivation.network
     starts = starting_gradients(network, derivation.seeds)
-    named = [item.node for item in network.declarations] + list(network.steps)
-    sources = [node for node in named if name_of(node) in derivation.gradients]
+    sources = [node for name, node in network.named.items() if name in derivation.gradients]
     sweep = Sweep(network, starts, sources, names=network.steps)
     sweep.bench.guards = False
     backprop = Backprop(network, sweep)

@@ -59,8 +59,7 @@ def _targets(network: Network, wrt: Sequence[str]) -> dict[str, Node]:
     params = network.declared("param")
     inputs = network.declared("input") if network.loss is None or not params else ()
     targets = {item.name: item.node for item in params + inputs}
-    known = {item.name: item.node for item in network.declarations}
-    known |= {str(name_of(step)): step for step in network.steps}
+    known = network.named
     for name in wrt:
         if name not in known:
             close = difflib.get_close_matches(name, known, n=1)

@@ -44,12 +44,7 @@ def _unknowns(network: Network) -> dict[str, Node]:
 
 
 def _seed(network: Network, name: str, like: Node) -> Node:
-    taken = (
-        {item.name for item in network.declarations}
-        | set(map(name_of, network.steps))
-        | set(network.sizes)
-    )
-    while name in taken:
+    while name in network.names:
         name = "v" + name
     return variable(name, "seed", like.shape)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import sympy
 
-from symgrad.graph.leaves import Role, Variable
+from symgrad.graph.leaves import Role, Variable, name_of
 from symgrad.graph.node import Node, Shape, Size, size_symbol
 
 
@@ -73,6 +73,17 @@ class Network:
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)
+
+    @cached_property
+    def named(self) -> dict[str, Node]:
+        """Each variable in declared order, then each step, by its name."""
+        nodes = [item.node for item in self.declarations] + list(self.steps)
+        return {str(name_of(node)): node for node in nodes}
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every name that the model uses, sizes included."""
+        return frozenset([*self.named, *self.sizes])
 
     def nominal(self, size: Size) -> int:
         """A likely value of a size, for choices that are made before it is known."""

@@ -105,9 +105,8 @@ def einsum(context: Context, subscripts: Value, *operands: Value, optimize: Valu
                 sizes[label] = size
             elif size not in (1, sizes[label]):
                 raise ShapeError(f"einsum's index {label} is both {sizes[label]} and {size} long")
-    longest = 2 ** (60 // max(1, *(x.ndim for x in arrays)))  # keeps NumPy's counts in range
     terms = [_unstretched(x, own, sizes) for x, own in zip(arrays, labels, strict=True)]
-    return contract_all(terms, out, lambda size: min(_nominal(context, size), longest))
+    return contract_all(terms, out, lambda size: _nominal(context, size))
 
 
 def _einsum_labels(subscripts: Value, arrays: Sequence[Node]) -> tuple[list[str], str]:
