@@ -17,12 +17,12 @@ from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import OPTIONS
 from symgrad.calculus.extras import extras as derive_extras
 from symgrad.calculus.record import Derivation, Extra
-from symgrad.codegen.module import module_source, refuse_general_functions
 from symgrad.errors import SymgradError
 from symgrad.graph.network import Network
 from symgrad.language.files import load_network
 from symgrad.language.layered import layered_text
 from symgrad.language.reader import read
+from symgrad.targets.module.assembly import module_source, refuse_general_functions
 from symgrad.writing import stamped
 
 if TYPE_CHECKING:
@@ -107,14 +107,14 @@ class Model:
         """
         wrt = _names(wrt)
         if isinstance(data, str | os.PathLike):
-            data = _load("checking.against").load_data(data)
+            data = _load("checking.handwritten.against").load_data(data)
         if against is None:
             module = self.compile(target, wrt=wrt, extras=extras)
             check_module = _load("checking.check").check_module
             return check_module(
                 self.network, module, wrt=wrt, data=data, progress=progress, seed=seed
             )
-        checking = _load("checking.against")
+        checking = _load("checking.handwritten.against")
         function = checking.load_function(against) if isinstance(against, str) else against
         if not callable(function):
             raise SymgradError(f'against must be a function or "FILE.py:NAME", not {against!r}')

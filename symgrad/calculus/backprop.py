@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import sympy
 
+from symgrad.calculus.reverse import Sweep, Term
 from symgrad.calculus.simplify import denominators
-from symgrad.calculus.sweep import Sweep, Term
 from symgrad.calculus.workbench import is_gradient
 from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Step, Variable, name_of

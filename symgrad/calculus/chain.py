@@ -5,7 +5,7 @@ import sympy
 from symgrad.calculus.backprop import Arrival, Backprop, Gradient, is_boundary
 from symgrad.calculus.derive import starting_gradients
 from symgrad.calculus.record import ChainStep, Derivation, Link
-from symgrad.calculus.sweep import Sweep, Term
+from symgrad.calculus.reverse import Sweep, Term
 from symgrad.graph.elementwise import as_float
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.node import Node, make, padded

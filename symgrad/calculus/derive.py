@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from symgrad.calculus.backprop import Backprop, Gradient, seed_names
 from symgrad.calculus.record import BackwardStep, Derivation
+from symgrad.calculus.reverse import Sweep, Term
 from symgrad.calculus.stabilize import Stabilized, stabilize
-from symgrad.calculus.sweep import Sweep, Term
 from symgrad.calculus.workbench import is_gradient
 from symgrad.errors import SymgradError
 from symgrad.graph.elementwise import as_array, is_static

@@ -15,7 +15,7 @@ from symgrad.calculus.batching.products import (
 )
 from symgrad.calculus.batching.propagate import NotLinear, Propagation, Value, directions
 from symgrad.calculus.record import Derivation, Extra
-from symgrad.calculus.sweep import Sweep, Term
+from symgrad.calculus.reverse import Sweep, Term
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn

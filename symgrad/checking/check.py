@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from symgrad.checking.calling import Visit, as_array
-from symgrad.checking.comparison import Claim, compare_values
-from symgrad.checking.data import Data
-from symgrad.checking.extras import examine_extras
-from symgrad.checking.generated import Generated, keyed_arrays
-from symgrad.checking.point import Arrays, Point
-from symgrad.checking.probe import Probe
+from symgrad.checking.comparison.calling import Visit, as_array
+from symgrad.checking.comparison.directions import Claim, compare_values
+from symgrad.checking.comparison.extras import examine_extras
+from symgrad.checking.comparison.generated import Generated, keyed_arrays
+from symgrad.checking.comparison.probe import Probe
+from symgrad.checking.comparison.survey import CodeFault, Progress, Survey
+from symgrad.checking.points.data import Data
+from symgrad.checking.points.point import Arrays, Point
 from symgrad.checking.report import Report
-from symgrad.checking.survey import CodeFault, Progress, Survey
 from symgrad.graph.network import Network
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from symgrad.graph.node import Node
-from symgrad.printout.typeset import EQUALS, Math, Piece
+from symgrad.printout.notation.typeset import EQUALS, Math, Piece
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,19 @@ from symgrad.calculus.record import ChainStep, Derivation, Extra
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
-from symgrad.printout import narrative, programs
-from symgrad.printout.backward import BackwardPass
 from symgrad.printout.blocks import Block, Heading, say
-from symgrad.printout.closed_forms import ClosedForms
-from symgrad.printout.equations import Equations
-from symgrad.printout.escaping import printable
-from symgrad.printout.formats import FORMATS, Text
-from symgrad.printout.notation import Notation
+from symgrad.printout.formats import programs
+from symgrad.printout.formats.escaping import printable
+from symgrad.printout.formats.markup import FORMATS, Text
+from symgrad.printout.narrative import sections as narrative
+from symgrad.printout.narrative.backward import BackwardPass
+from symgrad.printout.narrative.closed_forms import ClosedForms
+from symgrad.printout.narrative.point import point_at
+from symgrad.printout.narrative.reasons import Reasons
+from symgrad.printout.narrative.worked import worked_section
+from symgrad.printout.notation.equations import Equations
+from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.picture import dot_source
-from symgrad.printout.point import point_at
-from symgrad.printout.reasons import Reasons
-from symgrad.printout.worked import worked_section
 from symgrad.templating import render
 
 # Beyond this many steps a picture is too large to take in, and slow to lay out.

@@ -14,12 +14,12 @@ from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
 from symgrad.printout import layout, programs
 from symgrad.printout.blocks import Equation
-from symgrad.printout.equations import Equations
-from symgrad.printout.indices import is_named
-from symgrad.printout.notation import Notation
-from symgrad.printout.numbers import array_math
-from symgrad.printout.point import Point, point_at
-from symgrad.printout.worked import named_values
+from symgrad.printout.narrative.point import Point, point_at
+from symgrad.printout.narrative.worked import named_values
+from symgrad.printout.notation.equations import Equations
+from symgrad.printout.notation.formulas import Notation
+from symgrad.printout.notation.indices import is_named
+from symgrad.printout.notation.numbers import array_math
 from symgrad.templating import render
 
 PICTURE_FORMATS = ("svg", "png", "pdf", "dot")

@@ -6,9 +6,9 @@ import pytest
 import symgrad
 from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
-from symgrad.codegen.evaluate import evaluate
 from symgrad.errors import SymgradError
 from symgrad.graph.traverse import topological
+from symgrad.targets.evaluate import evaluate
 
 SIZES = {"m": 5, "n": 3, "h": 4, "k": 2, "v": 6, "T": 3}
 SEPARABLE = {

@@ -7,9 +7,9 @@ from support import TARGET, both_routes, compiled
 import symgrad
 from symgrad.calculus.chain import chain_rule
 from symgrad.calculus.derive import derive
-from symgrad.codegen.spelling import spell
 from symgrad.graph.leaves import name_of
 from symgrad.graph.traverse import topological
+from symgrad.targets.spelling import spell
 
 
 def spelled(node):

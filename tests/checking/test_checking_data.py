@@ -7,7 +7,7 @@ from support import compiled
 
 import symgrad
 from symgrad.checking.check import check_module
-from symgrad.checking.data import load_data
+from symgrad.checking.points.data import load_data
 from symgrad.errors import SymgradError
 from symgrad.language.files import builtin_text
 

@@ -8,14 +8,14 @@ import pytest
 from language.test_expression_values import CASES, HEADER, OWN, SIZES, sample_values
 
 import symgrad.checking
-from symgrad.checking.arithmetic import ComplexStep, Precise
-from symgrad.checking.point import Point
-from symgrad.checking.probe import Objective, Probe
-from symgrad.checking.reference import operation_name, run
-from symgrad.codegen.evaluate import evaluate
+from symgrad.checking.comparison.probe import Objective, Probe
+from symgrad.checking.points.point import Point
+from symgrad.checking.reference.arithmetic import ComplexStep, Precise
+from symgrad.checking.reference.interpreter import operation_name, run
 from symgrad.graph.leaves import name_of
 from symgrad.language.library import LIBRARY
 from symgrad.language.reader import read
+from symgrad.targets.evaluate import evaluate
 
 VALUES = {name: np.asarray(value) for name, value in sample_values().items()}
 STATEMENTS = """

@@ -16,8 +16,8 @@ from test_kernels import COLUMNS, MODELS, ROWS
 from test_lane_functions import MODEL as EVERY_FUNCTION
 
 import symgrad
-from symgrad.codegen.fused.runtime import runtime_sources
-from symgrad.codegen.plumbing import definitions, plumbing_sources
+from symgrad.targets.numba.runtime import runtime_sources
+from symgrad.targets.plumbing import definitions, plumbing_sources
 from symgrad.templating import template_folder
 
 LINE = "x: input[m]\nw: param\nJ: loss = mean(exp(w * x))"

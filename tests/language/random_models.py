@@ -1,7 +1,7 @@
 """Writes random well-shaped models, whose every function stays inside its domain."""
 
-from symgrad.codegen.spelling import spell_size
 from symgrad.language.reader import read
+from symgrad.targets.spelling import spell_size
 
 # In a pattern, {x} is the latest step and {other} any earlier array of its shape. {p} and {q} are
 # parameters and {data} an input, each broadcasting against it. {a} is one of its axes, {n} that

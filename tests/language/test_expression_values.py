@@ -8,12 +8,12 @@ import pytest
 import scipy.linalg
 import scipy.special
 
-from symgrad.codegen.evaluate import evaluate
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Pick
 from symgrad.graph.traverse import topological
 from symgrad.language.reader import read
 from symgrad.language.table import LIBRARY
+from symgrad.targets.evaluate import evaluate
 
 SIZES = {"m": 5, "n": 4, "k": 3, "h": 2}
 ARRAYS = {

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from support import both_routes, compiled
 
-from symgrad.codegen.evaluate import evaluate
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.leaves import name_of
 from symgrad.language.files import builtin_names, builtin_text, load_network
 from symgrad.language.layered import ACTIVATIONS, LOSSES, layered_text
 from symgrad.language.reader import read
+from symgrad.targets.evaluate import evaluate
 
 
 def names(network):

@@ -16,9 +16,9 @@ import pytest
 
 import symgrad
 from symgrad.calculus.derive import derive
-from symgrad.codegen.readable import code_lines
-from symgrad.codegen.wrapping import WIDTH, wrap_statement
 from symgrad.language.files import builtin_names
+from symgrad.targets.module.readable import code_lines
+from symgrad.targets.wrapping import WIDTH, wrap_statement
 from symgrad.writing import is_current, stamped
 
 ROOT = Path(__file__).parents[2]

@@ -12,7 +12,7 @@ import pytest
 import symgrad
 from symgrad.errors import SymgradError
 from symgrad.language.files import builtin_names
-from symgrad.printout import programs
+from symgrad.printout.formats import programs
 
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -10,7 +10,7 @@ from symgrad.calculus.extras import extras
 from symgrad.graph.elementwise import Function
 from symgrad.graph.node import Op, make
 from symgrad.printout.document import Document
-from symgrad.printout.notation import Notation
+from symgrad.printout.notation.formulas import Notation
 
 
 def symbols(text):

@@ -19,10 +19,10 @@ from symgrad.graph.traverse import substitute, topological
 from symgrad.language.files import builtin_names, builtin_text
 from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
-from symgrad.printout.indices import is_named
-from symgrad.printout.notation import Notation
-from symgrad.printout.point import Point
-from symgrad.printout.typeset import EQUALS
+from symgrad.printout.narrative.point import Point
+from symgrad.printout.notation.formulas import Notation
+from symgrad.printout.notation.indices import is_named
+from symgrad.printout.notation.typeset import EQUALS
 
 OTHER_MODELS = {
     "labels": """

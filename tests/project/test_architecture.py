@@ -55,7 +55,7 @@ def test_no_modules_import_each_other():
 
 def test_the_documented_way_to_add_an_operation_is_all_it_takes():
     snippets = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    homes = ["graph.functions", "language.pointwise", "checking.elementary"]
+    homes = ["graph.functions", "language.pointwise", "checking.reference.elementary"]
     script = f"""
 import importlib, symgrad
 for home, snippet in zip({homes}, {snippets}, strict=True):

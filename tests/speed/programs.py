@@ -8,12 +8,12 @@ import scipy.special
 
 from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
-from symgrad.codegen.evaluate import evaluate
-from symgrad.codegen.helpers import helpers_for
-from symgrad.codegen.identifiers import Identifiers
-from symgrad.codegen.numpy_target import print_programs
-from symgrad.codegen.program import Program
 from symgrad.language.reader import read
+from symgrad.targets.evaluate import evaluate
+from symgrad.targets.helpers import helpers_for
+from symgrad.targets.identifiers import Identifiers
+from symgrad.targets.numpy.target import print_programs
+from symgrad.targets.program import Program
 
 
 def programs_of(text, options=(), wrt=()):

@@ -3,11 +3,10 @@
 import pytest
 from programs import programs_of
 
-from symgrad.codegen.optimize.passes import optimize
-from symgrad.codegen.schedule import schedule
 from symgrad.graph.leaves import name_of
 from symgrad.graph.separation import separate
 from symgrad.language.reader import read
+from symgrad.optimize.schedule import schedule
 
 HEAD = "X: input[n, m]\ny: input[m]\nw: param[n]\nz = w @ X\n"
 
@@ -55,7 +54,7 @@ def test_feedback_names_the_step():
     ],
 )
 def test_number_of_sweeps(loss, sweeps):
-    plan = schedule(optimize(programs_of(f"{HEAD}J: loss = {loss}")[0]))
+    plan = schedule(programs_of(f"{HEAD}J: loss = {loss}")[0].optimized)
     assert sum(stage.blocked for stage in plan.stages) == sweeps
     assert bool(plan.obstacle) == (not sweeps)
     for stage in plan.stages:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from programs import assert_agrees, body_of, draw, loaded, programs_of, run, sizes_for
 
-from symgrad.codegen.evaluate import evaluate
 from symgrad.language.files import builtin_names, builtin_text
+from symgrad.targets.evaluate import evaluate
 
 CURVE = "x: input[m]\ny: input[m]\na: param\nb: param\n"
 LINEAR = "X: input[m, n]\ny: input[m]\nw: param[n]\nz = X @ w\n"

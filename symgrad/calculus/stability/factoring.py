@@ -8,7 +8,7 @@ import sympy
 
 from symgrad.calculus.simplify import term_bound
 from symgrad.calculus.stability.growth import Growths
-from symgrad.calculus.stability.scaled import Scaled, Scaling
+from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Step

@@ -5,7 +5,7 @@ import sympy
 from symgrad.calculus.stability.exponents import ZERO
 from symgrad.calculus.stability.factoring import Factoring
 from symgrad.calculus.stability.growth import Growths
-from symgrad.calculus.stability.scaled import Scaled, Scaling
+from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract

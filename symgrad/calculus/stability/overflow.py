@@ -5,7 +5,7 @@ import sympy
 from symgrad.calculus.stability.exponents import Exponents
 from symgrad.calculus.stability.forms import Forms
 from symgrad.calculus.stability.growth import Growths, Level
-from symgrad.calculus.stability.scaled import Scaled, Scaling
+from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned

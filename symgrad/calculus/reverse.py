@@ -1,0 +1,220 @@
+"""The reverse sweep: carries a gradient from a node back to its sources."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import sympy
+
+from symgrad.calculus.pieces import joined
+from symgrad.calculus.simplify import Simplifier, leaves
+from symgrad.calculus.slopes import slope
+from symgrad.calculus.workbench import Workbench
+from symgrad.calculus.zero_masks import Supports
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.leaves import as_node
+from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, Shape, count, padded
+from symgrad.graph.reduction import Mean, Sum
+from symgrad.graph.traverse import dependents, topological
+
+# A longer product becomes a node, so that expressions cannot grow with the model's depth.
+_LONGEST_PRODUCT = 8
+
+
+@dataclass(frozen=True)
+class Term:
+    """A gradient, `scale * expr`. The scale is the 1/m of a mean, held back for the parameters.
+
+    `expr` need only broadcast to the shape of the node that it is the gradient of.
+    """
+
+    expr: sympy.Expr
+    scale: sympy.Expr = sympy.S.One
+
+
+class Sweep:
+    def __init__(
+        self,
+        network: Network,
+        roots: Iterable[Node],
+        sources: Iterable[Node],
+        names: Iterable[Node] = (),
+    ) -> None:
+        """`names` are further Steps, by which gradients may refer to the values that they need."""
+        order = topological([*names, *roots])
+        self.examples = network.examples
+        self.bench = Workbench(network.facts, order)
+        self.algebra = Simplifier(self.bench, network.facts)
+        self.supports = Supports(self.bench)
+        self.active = {node for node in dependents(order, sources) if node.kind == "float"}
+
+    def through(
+        self,
+        starts: dict[Node, list[Term]],
+        stop: Callable[[Node], bool],
+        elementwise: bool = False,
+    ) -> dict[Node, list[Term]]:
+        """The terms that arrive where `stop` holds. With `elementwise`, none is summed to shape."""
+        arrived = {node: list(terms) for node, terms in starts.items()}
+        for node in reversed(topological(starts, stop=lambda n: stop(n) or n not in self.active)):
+            if node not in arrived or stop(node):
+                continue
+            term = self.merged(arrived.pop(node))
+            indices = [index for index, arg in enumerate(node.args) if arg in self.active]
+            if term.expr == 0 or not indices:
+                continue
+            if not node.op.broadcasts:
+                for index in indices:
+                    arrived.setdefault(node.args[index], []).append(self._pulled(term, node, index))
+                continue
+            expr = term.expr
+            if len(indices) > 1 or leaves(expr) > _LONGEST_PRODUCT:
+                expr = self._sealed(expr, node.shape)
+            for index in indices:
+                arg, part = node.args[index], expr
+                if ew.function_of(node):
+                    part = self.supports.guarded(expr, node, slope(self.bench, node, index))
+                if part != 0:
+                    part = part if elementwise else self._unbroadcast(part, node.shape, arg.shape)
+                    arrived.setdefault(arg, []).append(self._deferred(Term(part, term.scale)))
+        return arrived
+
+    def merged(self, terms: Sequence[Term], scale: sympy.Expr | None = None) -> Term:
+        """The simplified sum of `terms`, at `scale` or else at the one that suits them best."""
+        if scale is None:
+            scales = [term.scale for term in terms]
+            per_example = [s for s in scales if self.examples and s.has(self.examples)]
+            scale = min(per_example or scales, key=leaves)
+        total = sympy.Add(*(term.expr * (term.scale / scale) for term in terms))
+        return Term(self.algebra.simplified(joined(self.bench, total)), scale)
+
+    def standing_for(self, node: Node, expr: sympy.Expr) -> sympy.Expr:
+        """The symbol of `node`, which is known to equal `expr`."""
+        symbol = self.bench.symbol(node)
+        self.supports.remember(symbol, self.supports.masks(expr))
+        return symbol
+
+    def finished(self, terms: Sequence[Term], shape: Shape) -> Node:
+        """The true gradient, in exactly this shape."""
+        scaled = [
+            self.merged([t for t in terms if t.scale == s])
+            for s in dict.fromkeys(t.scale for t in terms)
+        ]
+        expr = sympy.Add(*(term.expr * term.scale for term in scaled))
+        return broadcast(ew.as_float(self.bench.lower(expr)), shape)
+
+    def _sealed(self, expr: sympy.Expr, shape: Shape) -> sympy.Expr:
+        """`expr` with its full-size factors as one node, for several operands to share."""
+        bench = self.bench
+
+        def is_large(factor: sympy.Expr) -> bool:
+            shapes = [bench.node(s).shape for s in bench.symbols(factor)]
+            stretched = [sum(size != 1 for size in own) for own in shapes]
+            waits = bench.is_selector(factor) or bench.is_gate(factor)
+            return not waits and max(stretched, default=-1) >= largest
+
+        factors = sympy.Mul.make_args(expr)
+        largest = sum(size != 1 for size in shape) if leaves(expr) <= _LONGEST_PRODUCT else 0
+        inside = sympy.Mul(*filter(is_large, factors))
+        if inside.is_Atom or (inside.is_Pow and inside.base.is_Atom):
+            return expr
+        symbol = self.standing_for(bench.lower(inside), inside)
+        if symbol.is_Symbol and bench.node(symbol) not in bench.forward:
+            self.algebra.sealed.setdefault(symbol, inside)
+        return symbol * sympy.Mul(*(factor for factor in factors if not is_large(factor)))
+
+    def _unbroadcast(self, expr: sympy.Expr, shape: Shape, target: Shape) -> sympy.Expr:
+        """An operand that was stretched gets the sum over its copies."""
+        if shape == target:
+            return expr
+        axes = [axis for axis, size in enumerate(padded(target, len(shape))) if size == 1]
+        result = self.algebra.summed(expr, shape, axes, len(target))
+        for mask in filter(self.bench.is_selector, self.supports.masks(expr)):
+            plain = self.bench.symbol(ew.cast(self.bench.node(mask)))
+            uses = self.bench.lower(self.algebra.summed(plain, shape, axes, len(target)))
+            self._pass_on(result, self.bench.selector(ew.greater(uses, 0)))
+        return result
+
+    def _pass_on(self, expr: sympy.Expr, mask: sympy.Symbol) -> None:
+        """Notes the support of a product of numbers and one node."""
+        symbols = self.bench.symbols(expr)
+        arrays = [s for s in symbols if self.bench.node(s).shape] or symbols
+        if len(arrays) == 1 and arrays[0] in sympy.Mul.make_args(expr):
+            self.supports.remember(arrays[0], [mask])
+
+    def _deferred(self, term: Term) -> Term:
+        """Holds back a division by sizes while the gradient is still the same for every entry."""
+        if not self._is_uniform(term.expr):
+            return term
+        factors = sympy.Mul.make_args(term.expr)
+        sizes = sympy.Mul(
+            *(
+                f
+                for f in factors
+                if f.is_Pow and f.exp == -1 and not self.bench.symbols(f) and f.free_symbols
+            )
+        )
+        return Term(term.expr / sizes, term.scale * sizes)
+
+    def _is_uniform(self, expr: sympy.Expr) -> bool:
+        return all(count(self.bench.node(s).shape) == 1 for s in self.bench.symbols(expr))
+
+    def _pulled(self, term: Term, node: Node, index: int) -> Term:
+        """The gradient of an operand of a structural operation, by that operation's rule."""
+        bench, op, scale = self.bench, node.op, term.scale
+        if isinstance(op, Mean) and self._is_uniform(term.expr):
+            op, scale = Sum(op.axes, op.keepdims), scale / op.terms(node)
+
+        def pull(gradient: Node) -> Node:
+            gradient = ew.as_float(gradient)
+            if not op.accepts_unstretched:
+                gradient = ew.as_array(broadcast(gradient, node.shape))
+            return op.pullback(node, index, gradient)
+
+        # Every rule is linear, so scalar factors can wait outside.
+        factors = sympy.Mul.make_args(term.expr)
+        inside = sympy.Mul(
+            *(
+                f
+                for f in factors
+                if any(bench.node(s).shape or bench.is_mask(s) for s in bench.symbols(f))
+            )
+        )
+        if op.moves and not node.shape:
+            inside = term.expr  # one entry's gradient is finished before it is put in its place
+        outside = sympy.Mul(*(f for f in factors if f not in sympy.Mul.make_args(inside)))
+        gradient = bench.lower(inside)
+        result = self._lifted(pull(gradient), {gradient: inside})
+        masks = self.supports.masks(inside)
+        kind = bench.selector if masks and bench.is_selector(masks[0]) else bench.symbol
+        if masks and isinstance(op, Sum | Mean):
+            self._pass_on(result, kind(op.restored(node, bench.node(masks[0]))))
+        elif masks and isinstance(op, Transpose | Reshape):
+            mask = broadcast(bench.node(masks[0]), node.shape)
+            self._pass_on(result, kind(op.pullback(node, index, mask)))
+        elif op.moves and (masks or count(node.shape) != count(node.args[0].shape)):
+            # The entries that a slice or an index leaves out are unused too.
+            used = pull(bench.node(masks[0]) if masks else as_node(1))
+            self._pass_on(result, kind(ew.greater(used, 0)))
+        return Term(outside * result, scale)
+
+    def _lifted(self, node: Node, given: dict[Node, sympy.Expr]) -> sympy.Expr:
+        """The arithmetic that a structural rule has built, as an expression that can cancel."""
+        bench, function = self.bench, ew.function_of(node)
+        if node in given:
+            return given[node]
+        if isinstance(node.op, Broadcast):
+            return self._lifted(node.args[0], given)
+        if node in bench.forward:
+            return bench.symbol(node)
+        if function in (ew.add, ew.sub, ew.mul, ew.div, ew.neg, ew.cast):
+            assert function is not None and function.formula is not None
+            return function.formula(*(self._lifted(arg, given) for arg in node.args))
+        if function is fn.where and ew.static_value(node.args[2]) == 0:
+            return bench.selector(node.args[0]) * self._lifted(node.args[1], given)
+        if isinstance(node.op, Sum) and node.op.keepdims:
+            inner = self._lifted(node.args[0], given)
+            return self.algebra.summed(inner, node.args[0].shape, node.op.axes, node.ndim)
+        return bench.symbol(bench.with_names(node))

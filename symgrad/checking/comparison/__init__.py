@@ -1,0 +1,1 @@
+"""Compares what code claims with what the reference finds."""

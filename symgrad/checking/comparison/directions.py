@@ -1,0 +1,225 @@
+"""Judges claimed gradients by finite differences along a few directions.
+
+Each entry of a direction is scaled so that the entry's share of the slope is about 1, whatever its
+size and depth. One difference then tests every array at once, and the gap between the two slopes
+reads as the relative error of one entry. Arrays are told apart, by halving, only on a mismatch.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+
+from symgrad.checking.comparison.probe import Objective, Probe, Slope
+from symgrad.checking.points.point import Arrays, gaps_between
+from symgrad.checking.reference.arithmetic import Array
+
+TOLERANCE = 1e-5
+# An entry this far below its array's largest may be the remains of a cancellation: it counts less.
+_CONTRAST = 1e-3
+# A gap this far below the loss and its other gradients may be the code's rounding.
+_ROUNDING = 1e-12
+_LOCATED_FAULTS = 6
+_TESTED_ALONE = 8
+
+
+class Verdict(Enum):
+    AGREES = auto()
+    WRONG = auto()
+    # The mismatch is small enough to be rounding at saturation. It is a fault if it persists.
+    SUSPECT = auto()
+    # Both say 0, and so it stays when every branch and saturated unit leaks a little.
+    ZERO = auto()
+    # Both say 0, because of where the point lies.
+    DEAD = auto()
+    # The one-sided slopes disagree, or rounding swamps them.
+    UNCLEAR = auto()
+    # The code's gradient is not finite, at a point where the equations have no clear slope.
+    SINGULAR = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    error: float = 0.0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the code says the gradient of one array is, by each of its routes."""
+
+    routes: Mapping[str, Array]
+    # How far each entry moves when the arguments change in their last digits.
+    noise: Array = 0.0
+    # It is right if it is the gradient when multiplied by any one of these.
+    factors: Sequence[float] = (1.0,)
+    # The entries that are claimed at all.
+    support: Array = True
+
+
+@dataclass(frozen=True)
+class _Aim:
+    """A direction for one array, and what the claim implies along it."""
+
+    direction: Array
+    slopes: Mapping[str, float]
+    noise: float
+    # The length of the direction, in units of the entries' own sizes.
+    length: float
+    # The largest change that the claim implies for a move of one entry by its own size.
+    strength: float
+    # Whether the claim stands clear of zero and of its own noise.
+    is_visible: bool
+
+
+@dataclass
+class Comparison:
+    """`claims` come in backward order, so that the first fault found is the first made."""
+
+    probe: Probe
+    objective: Objective
+    claims: Mapping[str, Claim]
+    rng: np.random.Generator
+    # Whether the code may be as inexact as the equations are in float64, just as written.
+    forgiving: bool
+    # Those to test on their own, to spare the search for them.
+    suspects: Collection[str] = ()
+    _findings: dict[str, Finding] = field(default_factory=dict)
+
+    def findings(self) -> dict[str, Finding]:
+        self._aims = {name: self._aim(name, claim) for name, claim in self.claims.items()}
+        strengths = [aim.strength for aim in self._aims.values() if aim.is_visible]
+        self._level = max([1.0, *strengths, *map(self.probe.size, self.probe.results)])
+        self._depth = math.log10(self._level) - math.log10(min([1.0, *strengths]))
+        visible = [name for name, aim in self._aims.items() if aim.is_visible]
+        few = len(visible) <= _TESTED_ALONE and self.probe.work < 3e4
+        alone = few or any(len(claim.factors) > 1 for claim in self.claims.values())
+        groups = [[name] for name in visible if alone or name in self.suspects]
+        groups.append([name for name in visible if not alone and name not in self.suspects])
+        groups.append([name for name, aim in self._aims.items() if not aim.is_visible])
+        # A stack, the earliest group on top.
+        groups = [group for group in reversed(groups) if group]
+        faults = (Verdict.WRONG, Verdict.SUSPECT)
+        while groups:
+            group = groups.pop()
+            found = sum(finding.verdict in faults for finding in self._findings.values())
+            if found >= _LOCATED_FAULTS and len(self.claims) > 3 * _LOCATED_FAULTS:
+                break
+            finding = self._judge(group)
+            unclear = finding.verdict in (Verdict.UNCLEAR, Verdict.SINGULAR)
+            blurred = unclear and len(group) <= 2 * _TESTED_ALONE
+            if len(group) > 1 and (finding.verdict in faults or blurred):
+                groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+            else:
+                self._findings.update(dict.fromkeys(group, finding))
+        return self._findings
+
+    def _aim(self, name: str, claim: Claim) -> _Aim:
+        size = self.probe.magnitude(name)
+        shares = self.rng.uniform(0.5, 1, size.shape) * self.rng.choice((-1, 1), size.shape)
+        shares = shares * claim.support
+        claimed = np.max([np.abs(route) for route in claim.routes.values()], axis=0)
+        effect = np.nan_to_num(claimed * size * claim.support, posinf=0)
+        noise = np.nan_to_num(claim.noise * size * claim.support, posinf=0)
+        strength = float(np.max(effect))
+        weight = effect + _CONTRAST * strength + noise * math.sqrt(size.size) * 10 / TOLERANCE
+        is_visible = strength > 1e-250 and bool(np.max(effect / weight) > 0.1)
+        if is_visible:
+            shares = shares / weight
+        direction = shares * size
+        slopes = {route: float(np.sum(value * direction)) for route, value in claim.routes.items()}
+        return _Aim(direction, slopes, _norm(noise * shares), _norm(shares), strength, is_visible)
+
+    def _judge(self, group: Sequence[str]) -> Finding:
+        aims = [self._aims[name] for name in group]
+        direction = {name: aim.direction for name, aim in zip(group, aims, strict=True)}
+        slope = self.probe.slope(self.objective, direction, depth=self._depth)
+        claimed = {route: sum(aim.slopes[route] for aim in aims) for route in aims[0].slopes}
+        is_clear = slope.doubt <= 1e-3 * max(abs(slope.value), 1) < math.inf
+        if not is_clear and not all(map(math.isfinite, claimed.values())):
+            return Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
+        if not math.isfinite(slope.value + slope.doubt):
+            return Finding(Verdict.UNCLEAR, note="the equations have no finite slope")
+        factors = self.claims[group[0]].factors
+        gaps = {
+            route: min(abs(value - slope.value / factor) for factor in factors)
+            if math.isfinite(value)
+            else math.inf
+            for route, value in claimed.items()
+        }
+        gap, noise = max(gaps.values()), 100 * _norm([aim.noise for aim in aims])
+        rounding = _ROUNDING * self._level * _norm([aim.length for aim in aims])
+        if abs(slope.value) <= 30 * slope.doubt <= rounding and gap <= rounding + noise:
+            return self._flat(direction)
+        allowed = TOLERANCE * aims[0].is_visible
+        if aims[0].is_visible and gap <= allowed + 30 * slope.doubt <= self._sharp_enough(group):
+            return Finding(Verdict.AGREES, gap)
+        allowed += noise + 1000 * slope.doubt
+        if gap <= allowed:
+            cause = "rounding swamps it" if noise > slope.doubt else "the one-sided slopes differ"
+            return Finding(Verdict.UNCLEAR, note=cause)
+        if self._is_forgiven(direction, slope, gap):
+            return Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
+        if gap <= rounding and not any(claimed.values()):
+            return Finding(Verdict.DEAD, note="the code gives 0 for a gradient that is merely tiny")
+        wrong = [route for route in gaps if gaps[route] > allowed]
+        error = gap / max(abs(slope.value), abs(claimed[wrong[0]])) if gap < math.inf else gap
+        note = f"{', '.join(wrong)}: " if len(gaps) > 1 and len(wrong) < len(gaps) else ""
+        if gap == math.inf:
+            note += "not finite, although finite differences are"
+        else:
+            unit = max(aim.length for aim in aims)
+            note += (
+                f"slope {claimed[wrong[0]] / unit:.7g}, finite differences {slope.value / unit:.7g}"
+            )
+        return Finding(Verdict.SUSPECT if gap <= rounding else Verdict.WRONG, error, note)
+
+    def _sharp_enough(self, group: Sequence[str]) -> float:
+        """The widest allowance under which agreement means something."""
+        if self.probe.is_precise:
+            return 2 * TOLERANCE
+        entries = min(np.count_nonzero(self._aims[name].direction) for name in group)
+        return 50 * TOLERANCE * math.sqrt(entries)
+
+    def _flat(self, direction: Arrays) -> Finding:
+        slope = self.probe.slope(self.objective, direction, depth=self._depth, leaky=True)
+        if abs(slope.value) <= 30 * slope.doubt:
+            return Finding(Verdict.ZERO)
+        return Finding(Verdict.DEAD, note="it is 0 behind a dead or saturated unit")
+
+    def _is_forgiven(self, direction: Arrays, slope: Slope, gap: float) -> bool:
+        if not self.forgiving or self.objective.along is not None:
+            return self.forgiving and not self.probe.suits_float64
+        plain = self.probe.slope(self.objective, direction, in_float64=True)
+        if not math.isfinite(plain.value):
+            return self.probe.point.origin == "drawn"
+        return gap <= 100 * (abs(plain.value - slope.value) + plain.doubt)
+
+
+def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Finding:
+    """The loss or an output, against the reference's."""
+    truth, scale = probe.values[name], probe.size(name)
+    gaps = {route: float(np.max(gaps_between(x, truth))) for route, x in claim.routes.items()}
+    allowed = 1e-9 * scale + 100 * float(np.max(np.nan_to_num(claim.noise, posinf=0)))
+    wrong = [route for route, gap in gaps.items() if gap > allowed]
+    error = max(gaps.values()) / (scale or 1)
+    if not wrong:
+        return Finding(Verdict.AGREES, error)
+    gap = max(gaps.values())
+    if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
+        return Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
+    value = claim.routes[wrong[0]]
+    worst = np.argmax(gaps_between(value, truth))
+    note = (
+        f"{', '.join(wrong)}: {np.ravel(value)[worst]:.10g}, the equations {truth.flat[worst]:.10g}"
+    )
+    return Finding(Verdict.SUSPECT if gap <= _ROUNDING else Verdict.WRONG, error, note)
+
+
+def _norm(x: Array) -> float:
+    """The 2-norm, safe from overflow."""
+    top = float(np.max(np.abs(x)))
+    return top * float(np.linalg.norm(np.ravel(x) / top)) if top else 0.0

@@ -1,0 +1,187 @@
+"""Finite differences of the reference, around one point."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgrad.checking.points.point import Arrays, Point, gaps_between, magnitude
+from symgrad.checking.reference.arithmetic import Arithmetic, Array, ComplexStep, Precise
+from symgrad.checking.reference.interpreter import run
+from symgrad.graph.leaves import name_of
+from symgrad.graph.network import Network
+
+_DIGITS = 60
+_STEP = 1e-20
+# The real step of a second derivative in float64.
+_FLOAT_STEP = 1e-5
+# Multiplications that may run in high precision: always, for each step of the model, and at the
+# user's data where float64 cannot evaluate the equations as written.
+_PRECISE_WORK, _PRECISE_WORK_PER_STEP, _PRECISE_WORK_AT_MOST = 1e5, 3e3, 2e7
+# The largest argument of exp whose digits are kept.
+_DRAWN_EXPONENT, _GIVEN_EXPONENT = 300, 2500
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A scalar: at each of some points, a weighted sum of steps. With `along`, its slope there."""
+
+    terms: Sequence[tuple[Point, Arrays]]
+    along: Arrays | None = None
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The mean of the two one-sided slopes, and how far they or their rounding leave it open."""
+
+    value: float
+    doubt: float
+
+
+class Probe:
+    def __init__(self, network: Network, point: Point, work: float, moving: Sequence[str]) -> None:
+        """`work` is the cost of one run, and `moving` names what will be differentiated."""
+        self.network, self.point, self.work, self._moving = network, point, work, moving
+        self._numbers: dict[tuple[int, type], tuple[Point, Arrays]] = {}
+        self._centres: dict[tuple[int, int, bool], tuple[Objective, Any]] = {}
+        self._magnitudes: dict[str, Array] = {}
+        self.results = [str(name_of(node)) for node in (*network.outputs, network.loss) if node]
+        self.digits = _DIGITS
+        self.is_precise = work <= _PRECISE_WORK + _PRECISE_WORK_PER_STEP * len(network.steps)
+        if not self.is_precise:
+            self.values = self._values(ComplexStep())
+            affordable = point.origin != "drawn" and work <= _PRECISE_WORK_AT_MOST
+            self.is_precise = affordable and not self.suits_float64
+        if self.is_precise:
+            self._run_precisely()
+
+    @property
+    def is_defined(self) -> bool:
+        return not any(map(self.is_undefined, self.results))
+
+    def is_undefined(self, name: str) -> bool:
+        """NaN or too large to square. Some entries may be -inf, as masked scores are."""
+        moderate = np.abs(self.values[name]) < 1e150
+        return not (moderate.any() and np.all(moderate | (self.values[name] == -np.inf)))
+
+    def size(self, name: str) -> float:
+        """A step's largest finite entry."""
+        return float(np.max(np.abs(np.nan_to_num(self.values[name], posinf=0, neginf=0))))
+
+    @property
+    def suits_float64(self) -> bool:
+        """Whether the equations, just as written, keep nine digits in float64."""
+        return all(self.rounding(name) <= 1e-9 * self.size(name) for name in self.results)
+
+    def rounding(self, name: str) -> float:
+        """The error of a step when the equations run in float64, just as written."""
+        return float(np.max(gaps_between(self._rounded_values[name], self.values[name])))
+
+    def magnitude(self, name: str) -> Array:
+        if name not in self._magnitudes:
+            self._magnitudes[name] = magnitude(self.point.values.get(name, self.values.get(name)))
+        return self._magnitudes[name]
+
+    def slope(
+        self,
+        objective: Objective,
+        direction: Arrays,
+        *,
+        depth: float = 0,
+        leaky: bool = False,
+        in_float64: bool = False,
+    ) -> Slope:
+        """`depth` is how many digits below the objective's own size the slopes of interest lie."""
+        if self.is_precise and not in_float64:
+            return self._precise_slope(objective, direction, depth, leaky)
+        step = _STEP / self._reach(direction)
+        sides = []
+        for side, arithmetic in ((1, ComplexStep()), (-1.3, self._noisy())):
+            shifts = {name: 1j * side * step * part for name, part in direction.items()}
+            value = self._evaluate(objective, arithmetic, shifts, side * _FLOAT_STEP, leaky)
+            sides.append(float(value.imag / (side * step)) if np.isfinite(value) else math.nan)
+        return Slope(sum(sides) / 2, abs(sides[0] - sides[1]))
+
+    def _precise_slope(
+        self, objective: Objective, direction: Arrays, depth: float, leaky: bool
+    ) -> Slope:
+        spare = self.digits + 10 * math.ceil(depth / 10)
+        arithmetic = Precise(spare + 20 * (objective.along is not None))
+        with arithmetic.active():
+
+            def value(shifts: Arrays) -> Any:
+                return self._evaluate(objective, arithmetic, shifts, _STEP, leaky)
+
+            key = (id(objective), spare, leaky)
+            if key not in self._centres:
+                self._centres[key] = (objective, value({}))
+            centre = self._centres[key][1]
+            step = arithmetic.constant(_STEP / self._reach(direction))
+            shifts = {name: step * arithmetic.real(part) for name, part in direction.items()}
+            right = (value(shifts) - centre) / step
+            left = (centre - value({name: -part for name, part in shifts.items()})) / step
+            resolution = max(abs(centre), 1) / step / 10 ** (_DIGITS + int(depth) - 6)
+            return Slope(float((right + left) / 2), float(abs(right - left) + resolution))
+
+    def _evaluate(
+        self, objective: Objective, arithmetic: Arithmetic, shifts: Arrays, step: float, leaky: bool
+    ) -> Any:
+        def total(shifts: Arrays) -> Any:
+            result = 0
+            for point, weights in objective.terms:
+                steps = self._run(point, arithmetic, shifts, leaky)
+                for name, weight in weights.items():
+                    # An entry without weight may be infinite.
+                    terms = arithmetic.real(steps[name]) * arithmetic.real(weight)
+                    result += np.sum(np.asarray(terms)[np.asarray(weight) != 0])
+            return result
+
+        along = objective.along
+        if along is None:
+            return total(shifts)
+        inner = arithmetic.constant(step / self._reach(along))
+
+        def beside(sign: int) -> Any:
+            moved = {
+                name: shifts.get(name, 0) + sign * inner * arithmetic.real(part)
+                for name, part in along.items()
+            }
+            return total({**shifts, **moved})
+
+        return (beside(1) - beside(-1)) / (2 * inner)
+
+    def _reach(self, direction: Arrays) -> float:
+        """The longest move in `direction`, relative to the entry that makes it."""
+        return max(float(np.max(np.abs(d) / self.magnitude(name))) for name, d in direction.items())
+
+    def _run(self, point: Point, arithmetic: Arithmetic, shifts: Arrays, leaky: bool) -> Arrays:
+        key = (id(point), type(arithmetic))
+        if key not in self._numbers:
+            convert: dict[str, Callable] = {"f": arithmetic.real, "i": np.asarray}
+            numbers = {name: convert[x.dtype.kind](x) for name, x in point.values.items()}
+            self._numbers[key] = (point, numbers)
+        return run(self.network, arithmetic, point.sizes, self._numbers[key][1], shifts, leaky)
+
+    def _values(self, arithmetic: Arithmetic, shifts: Arrays | None = None) -> Arrays:
+        with arithmetic.active():
+            steps = self._run(self.point, arithmetic, shifts or {}, False)
+            return {name: arithmetic.floats(value) for name, value in steps.items()}
+
+    def _run_precisely(self) -> None:
+        arithmetic = Precise(_DIGITS)
+        self.values = self._values(arithmetic)
+        limit = _DRAWN_EXPONENT if self.point.origin == "drawn" else _GIVEN_EXPONENT
+        largest = max((size for size in arithmetic.exponents if size <= limit), default=0)
+        self.digits += int(largest / math.log(10))
+        if self.digits > _DIGITS + 20:
+            self.values = self._values(Precise(self.digits))
+
+    @cached_property
+    def _rounded_values(self) -> Arrays:
+        return self._values(self._noisy(), dict.fromkeys(self._moving, 1e-100j))
+
+    def _noisy(self) -> ComplexStep:
+        return ComplexStep(np.random.default_rng(len(self._centres)))

@@ -1,0 +1,1 @@
+"""Checks a backward pass that the user wrote."""

@@ -1,0 +1,1 @@
+"""The sizes and values at which a model is checked."""

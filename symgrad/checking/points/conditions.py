@@ -1,0 +1,144 @@
+"""What a point must satisfy: the model's asserts, its index ranges and its functions' domains."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from symgrad.checking.points.point import Point, lengths
+from symgrad.checking.reference.arithmetic import Array
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions
+from symgrad.graph.indexing import InRange
+from symgrad.graph.leaves import Variable, unnamed
+from symgrad.graph.linalg import Cholesky
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node
+from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Softmax, reduced
+from symgrad.graph.traverse import topological
+from symgrad.targets.evaluate import evaluate
+
+Values = Mapping[Node, Array]
+# How nearly an equality must hold at a point that is drawn, and in the user's data.
+ROUNDING, DATA_ROUNDING = 2e-15, 1e-12
+ORDERS = {ew.greater: 1, ew.greater_equal: 1, ew.less: -1, ew.less_equal: -1}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`distance(values, margin)` is 0 wherever the condition holds with `margin` to spare."""
+
+    node: Node
+    distance: Callable[[Values, float], Array]
+    text: str = ""
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Those that it depends on, the last used first."""
+        parts = reversed(topological([self.node]))
+        return tuple(part.op.name for part in parts if isinstance(part.op, Variable))
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether it is an equation for each entry alone, like `Y * (1 - Y) == 0`."""
+        parts = topological([self.node])
+        entrywise = all(part.op.broadcasts or not part.args for part in parts)
+        return entrywise and len(self.variables) == 1 and ew.equal in map(ew.function_of, parts)
+
+    def residual(self, point: Point, margin: float = 0.0) -> Array:
+        try:
+            values = evaluate([self.node], point.values, point.sizes)
+            return np.ravel(self.distance(values, margin)).astype(np.float64)
+        except (ValueError, IndexError, ArithmeticError):
+            # An index out of range or a singular matrix, on the way to this condition.
+            return np.array([np.nan])
+
+    def holds(self, point: Point, rounding: float = ROUNDING) -> bool:
+        return bool(np.all(np.abs(self.residual(point)) <= rounding))
+
+
+def required(network: Network) -> list[Condition]:
+    """The asserts and the ranges of indices."""
+    conditions = [_true(fact.condition, f"assert {fact.text}") for fact in network.facts]
+    for node in topological(network.steps):
+        if isinstance(node.op, InRange):
+            index, limit = node.args[0], node.op.limit
+            inside = ew.logical_and(ew.greater_equal(index, 0), ew.less(index, limit))
+            conditions.append(_true(inside, f"0 <= {node.op.label} < {limit}"))
+    return conditions
+
+
+def domains(network: Network) -> Iterator[Condition]:
+    """Enough for every function to be defined. A `where` may make some of them needless."""
+    for node in topological(network.steps):
+        function = ew.function_of(node)
+        if isinstance(node.op, Cholesky):
+            yield _positive_definite(node.args[0])
+        elif isinstance(node.op, Softmax | LogSoftmax | LogSumExp):
+            # A mask must leave something in each row.
+            yield _true(ew.greater(reduced(Max, node.args[0], node.op.axes), -np.inf))
+        elif function is None or ew.is_static(node):
+            continue
+        elif function in (functions.log, functions.gammaln):
+            yield _true(ew.greater(node.args[0], 0))
+        elif function is functions.sqrt or (function is ew.power and node.args[1].kind != "int"):
+            yield _true(ew.greater_equal(node.args[0], 0))
+        elif function is functions.log1p:
+            yield _true(ew.greater(node.args[0], -1))
+        elif function in (functions.arcsin, functions.arccos):
+            yield _true(ew.less(functions.absolute(node.args[0]), 1))
+        elif function is ew.div and not ew.is_static(node.args[1]):
+            yield _true(ew.not_equal(node.args[1], 0))
+
+
+def index_limits(network: Network, sizes: Mapping[str, int]) -> dict[str, int]:
+    """For each index input, the length of the shortest axis that it indexes."""
+    limits: dict[str, int] = {}
+    for node in topological(network.steps):
+        if isinstance(node.op, InRange):
+            (limit,) = lengths((node.op.limit,), sizes)
+            for part in topological(node.args, lambda part: isinstance(part.op, InRange)):
+                if isinstance(part.op, Variable):
+                    limits[part.op.name] = min(limit, limits.get(part.op.name, limit))
+    return limits
+
+
+def special_values(network: Network) -> dict[str, float]:
+    """The number with which the equations compare an input or const, as in `where(Y == 1, ...)`."""
+    found = {}
+    for node in topological(network.steps):
+        if ew.function_of(node) in (ew.equal, ew.not_equal):
+            for side, other in (node.args, node.args[::-1]):
+                op, value = unnamed(side).op, ew.static_value(other)
+                if isinstance(op, Variable) and op.role != "param" and value is not None:
+                    found[op.name] = float(value) if value.is_number else 0.0
+    return found
+
+
+def _true(node: Node, text: str = "") -> Condition:
+    return Condition(node, lambda values, margin: _distance(node, values, margin), text)
+
+
+def _positive_definite(node: Node) -> Condition:
+    def distance(values: Values, margin: float) -> Array:
+        return np.minimum(np.linalg.eigvalsh(values[node]) - margin - 1e-6, 0)
+
+    return Condition(node, distance)
+
+
+def _distance(condition: Node, values: Values, margin: float) -> Array:
+    condition = unnamed(condition)
+    function = ew.function_of(condition)
+    if function in (ew.logical_and, ew.logical_or):
+        first, second = (_distance(arg, values, margin) for arg in condition.args)
+        nearer = np.abs(first) <= np.abs(second)
+        return np.where(nearer == (function is ew.logical_or), first, second)
+    if function is not ew.equal and function not in ORDERS:
+        return np.logical_not(values[condition]) * 1.0
+    left, right = (np.asarray(values[arg], np.float64) for arg in condition.args)
+    if function is ew.equal:
+        return (left - right) / np.maximum(np.maximum(np.abs(left), np.abs(right)).max(), 1)
+    if margin:
+        return np.minimum(ORDERS[function] * (left - right) - margin, 0)
+    return np.logical_not(values[condition]) * 1.0

@@ -1,0 +1,165 @@
+"""Draws points of many kinds, each within the model's asserts."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from symgrad.checking.points import conditions
+from symgrad.checking.points.conditions import DATA_ROUNDING, ROUNDING, Condition
+from symgrad.checking.points.point import Point, lengths, magnitude, usual_spread
+from symgrad.checking.points.repair import repaired
+from symgrad.checking.points.sizes import Sizes
+from symgrad.checking.reference.arithmetic import Array
+from symgrad.graph.bounds import Bounds
+from symgrad.graph.network import Declaration, Network
+from symgrad.targets.evaluate import evaluate
+
+
+@dataclass(frozen=True)
+class Style:
+    # "lifted" has positive biases and "positive" has positive everything: both wake dead units.
+    params: Literal["declared", "normal", "lifted", "positive"]
+    positive_inputs: bool = False
+    scale: float = 1.0
+    default_consts: bool = False
+
+
+STYLES = (
+    Style("declared"),
+    Style("lifted", default_consts=True),
+    Style("normal"),
+    Style("positive", True, default_consts=True),
+    Style("normal", scale=3),
+    Style("declared", True, default_consts=True),
+    Style("lifted"),
+    Style("normal", scale=0.1, default_consts=True),
+    Style("positive", True),
+    Style("positive", True, scale=10),
+    Style("positive", True, scale=-10),
+    Style("normal", scale=30),
+    Style("positive", True, scale=0.01),
+    Style("positive", True, scale=300),
+    Style("normal", scale=1e-4),
+    Style("normal", scale=3000),
+)
+_UNREACHABLE_DOMAINS = 2
+
+
+class NoPoint(Exception):
+    """Says which condition could not be met."""
+
+
+class Drawer:
+    def __init__(self, network: Network, consts: Collection[str], rng: np.random.Generator) -> None:
+        """`consts` names those that may leave their defaults."""
+        self.network, self.consts, self.rng = network, consts, rng
+        self.sizes = Sizes(network)
+        self.required = conditions.required(network)
+        self._bounds = Bounds(network.facts)
+        self._special = conditions.special_values(network)
+
+    def draw(self, attempt: int, given: Point | None = None) -> tuple[Point, list[str]]:
+        """A point that keeps whatever is `given`, and the names of what was drawn."""
+        style = STYLES[attempt % len(STYLES)]
+        sizes = self.sizes.choose(attempt, self.rng, given.sizes if given else {})
+        if sizes is None:
+            raise NoPoint("no sizes were found that fit the equations")
+        values = dict(given.values) if given else {}
+        limits = conditions.index_limits(self.network, sizes)
+        drawn = []
+        # Start values may use consts.
+        for item in (*self.network.declared("const"), *self.network.declarations):
+            if item.name in values:
+                continue
+            if item.role == "const" and item.start is not None:
+                values[item.name] = self._start(item, Point(sizes, values))
+                if given or style.default_consts or item.name not in self.consts:
+                    continue
+            value = self._value(item, style, Point(sizes, values), limits.get(item.name, 5))
+            values[item.name] = self._within_bounds(item, value)
+            drawn.append(item.name)
+        point = Point(sizes, values, given.origin if given else "drawn")
+        return self._satisfying(point, drawn), drawn
+
+    def nudge(self, point: Point, names: Sequence[str]) -> Point:
+        """Moves the named variables a little: off a kink, or away from zero."""
+        changes = {}
+        for item in self.network.declarations:
+            if item.name in names:
+                value = point.values[item.name]
+                step = 1e-3 * magnitude(value) * self.rng.standard_normal(value.shape)
+                changes[item.name] = self._within_bounds(item, value + step)
+        return self._satisfying(Point(point.sizes, {**point.values, **changes}, "near"), names)
+
+    def into_domain(self, point: Point, movable: Collection[str]) -> Point:
+        """Brings the arguments of logarithms, roots and their kin into range, where it can."""
+        kept, unreachable = list(self.required), 0
+        for condition in conditions.domains(self.network):
+            moved = self._meeting(point, condition, kept, movable)
+            if moved is not None:
+                point = moved
+                kept.append(condition)
+            elif (unreachable := unreachable + 1) > _UNREACHABLE_DOMAINS:
+                break
+        return point
+
+    def _satisfying(self, point: Point, movable: Collection[str]) -> Point:
+        for index, condition in enumerate(self.required):
+            moved = self._meeting(point, condition, self.required[:index], movable)
+            if moved is None:
+                raise NoPoint(f"no point was found that satisfies `{condition.text}`")
+            point = moved
+        return point
+
+    def _meeting(
+        self, point: Point, goal: Condition, kept: Sequence[Condition], movable: Collection[str]
+    ) -> Point | None:
+        if goal.holds(point, ROUNDING if set(goal.variables) & set(movable) else DATA_ROUNDING):
+            return point
+        return repaired(point, goal, kept, movable, self.rng)
+
+    def _start(self, item: Declaration, point: Point) -> Array:
+        assert item.start is not None
+        value = evaluate([item.start], point.values, point.sizes)[item.start]
+        return np.array(np.broadcast_to(value, lengths(item.shape, point.sizes)), np.float64)
+
+    def _value(self, item: Declaration, style: Style, point: Point, limit: int) -> Array:
+        shape = lengths(item.shape, point.sizes)
+        normal, positive = self.rng.standard_normal(shape), self.rng.uniform(0.2, 1.0, shape)
+        if item.role == "index":
+            return self.rng.integers(0, limit, shape)
+        if item.role == "const":
+            default = point.values.get(item.name, 0.0)
+            value = default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
+            return self._with_special(item.name, value)
+        if item.role == "input":
+            value = (positive if style.positive_inputs else normal) * abs(style.scale)
+            return self._with_special(item.name, value)
+        spread = usual_spread(shape)
+        is_matrix = sum(length > 1 for length in shape) > 1 or np.size(normal) > 16
+        if style.params == "declared" and item.start_is_declared:
+            start = self._start(item, point) * (1 + normal / 20)
+            return np.where(start == 0, spread * normal / 2, start)
+        if style.params == "positive":
+            return positive * style.scale * (spread**2 / 2 if is_matrix else 1)
+        if style.params == "lifted" and not is_matrix:
+            return 0.7 + 0.3 * normal
+        return normal * spread * (0.6 if style.params == "lifted" else style.scale)
+
+    def _with_special(self, name: str, value: Array) -> Array:
+        if name not in self._special:
+            return value
+        return np.where(self.rng.random(np.shape(value)) < 0.4, self._special[name], value)
+
+    def _within_bounds(self, item: Declaration, value: Array) -> Array:
+        bounds = self._bounds(item.node)
+        low, high, shape = bounds.low, bounds.high, np.shape(value)
+        if item.role == "index":
+            return np.array(np.clip(value, np.ceil(low), np.floor(high)), np.intp, order="C")
+        if bounds.bounded:
+            inside = low + (high - low) * self.rng.uniform(0.05, 0.95, shape)
+        else:
+            inside = low + magnitude(value) if np.isfinite(low) else high - magnitude(value)
+        return np.array(np.where((low < value) & (value < high), value, inside), order="C")

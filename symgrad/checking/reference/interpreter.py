@@ -1,0 +1,336 @@
+"""Interprets a model's syntax tree, as plainly as possible.
+
+It shares nothing with SymPy, the graph or the passes, so that it cannot share their faults. The
+reader has already refused whatever is not part of the language.
+"""
+
+import ast
+from collections import ChainMap, defaultdict, deque
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgrad.checking.points.point import Arrays
+from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.operations import SYNONYMS, Generated, Operations, SignAndLog
+from symgrad.errors import SymgradError
+from symgrad.graph.leaves import Step
+from symgrad.graph.network import Network
+
+Scope = MutableMapping[str, Any]
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "power",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.Invert: "logical_not",
+    ast.Not: "logical_not",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+}
+_ATTRIBUTES: dict[str, Callable] = {
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+    "shape": np.shape,
+    "size": np.size,
+    "ndim": np.ndim,
+}
+# All modules share one flat namespace.
+_MODULE = object()
+_MODULE_NAMES = ("np", "numpy", "math", "scipy", "special", "linalg")
+
+
+@dataclass(frozen=True)
+class _Builtin:
+    name: str
+    is_bare: bool = False
+
+
+@dataclass(frozen=True)
+class _Defined:
+    tree: ast.FunctionDef
+    defaults: Mapping[str, Any]
+
+
+def run(
+    network: Network,
+    arithmetic: Arithmetic,
+    sizes: Mapping[str, int],
+    values: Arrays,
+    shifts: Arrays,
+    leaky: bool = False,
+) -> dict[str, Array]:
+    """Every named step. `shifts` are added to the variables and steps that they name."""
+    return _Interpreter(network, arithmetic, leaky, shifts).steps(sizes, values)
+
+
+def operation_name(name: str) -> str | None:
+    """The method of `Operations` that stands for a function of the language."""
+    name = SYNONYMS.get(name, name)
+    return name if hasattr(Operations, name) else None
+
+
+class _Interpreter:
+    def __init__(
+        self, network: Network, arithmetic: Arithmetic, leaky: bool, shifts: Arrays
+    ) -> None:
+        self.network, self.arithmetic, self.shifts = network, arithmetic, shifts
+        self.operations = Operations(arithmetic, leaky)
+        self.names: dict[str, Any] = {}
+        self.found: dict[str, Array] = {}
+        # For each name as written, the steps that its coming assignments make.
+        self.coming: dict[str, deque[str]] = defaultdict(deque)
+        for step in network.steps:
+            if isinstance(step.op, Step) and (step.shape or step.kind != "int"):
+                self.coming[step.op.written].append(step.op.name)
+
+    def steps(self, sizes: Mapping[str, int], values: Arrays) -> dict[str, Array]:
+        self.declared = {name: self._shifted(name, value) for name, value in values.items()}
+        self.sizes = sizes
+        self._run(self.network.tree.body, self.names)
+        for node in filter(None, (*self.network.outputs, self.network.loss)):
+            assert isinstance(node.op, Step)
+            value = self.operations.array(self.names[node.op.written])
+            self.found[node.op.name] = value.reshape(()) if node is self.network.loss else value
+        return self.found
+
+    def _shifted(self, name: str, value: Array) -> Array:
+        return self.operations.add(value, self.shifts[name]) if name in self.shifts else value
+
+    def _run(self, body: Sequence[ast.stmt], scope: Scope) -> list:
+        """A list that holds the value returned, if any."""
+        for statement in body:
+            if returned := self._execute(statement, scope):
+                return returned
+        return []
+
+    def _execute(self, statement: ast.stmt, scope: Scope) -> list:
+        match statement:
+            case ast.AnnAssign(target, ast.Name("loss" | "output" as kind), ast.expr() as tree):
+                value = self.operations.array(self._value(tree, scope))
+                self._assign(target, value.reshape(()) if kind == "loss" else value, scope)
+            case ast.AnnAssign(ast.Name(name), annotation):
+                for part in ast.walk(annotation):
+                    if isinstance(part, ast.Name) and part.id in self.sizes:
+                        scope.setdefault(part.id, self.sizes[part.id])
+                scope[name] = self.declared[name] if name in self.declared else self.sizes[name]
+            case ast.Assign(targets, tree):
+                value = self._value(tree, scope)
+                for target in targets:
+                    self._assign(target, value, scope)
+            case ast.AugAssign(target, operator, tree):
+                operands = self._value(target, scope), self._value(tree, scope)
+                self._assign(target, self._operate(operator, *operands), scope)
+            case ast.For(target, tree, body):
+                for item in list(self._value(tree, scope)):
+                    self._assign(target, item, scope, is_step=False)
+                    if returned := self._run(body, scope):
+                        return returned
+            case ast.If(test, body, otherwise):
+                return self._run(body if self._holds(test, scope) else otherwise, scope)
+            case ast.Return(ast.expr() as tree):
+                return [self._value(tree, scope)]
+            case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])):
+                self._value(owner, scope).append(self._value(item, scope))
+            case ast.FunctionDef():
+                scope[statement.name] = self._defined(statement)
+            case ast.Import(aliases):
+                scope.update({x.asname or x.name.partition(".")[0]: _MODULE for x in aliases})
+            case ast.ImportFrom(names=aliases):
+                named = (alias for alias in aliases if alias.name != "*")
+                scope.update({x.asname or x.name: self._builtin(x.name) for x in named})
+            case ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case _:
+                raise _unknown(ast.unparse(statement))
+        return []
+
+    def _assign(self, target: ast.expr, value: Any, scope: Scope, is_step: bool = True) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            for part, item in zip(target.elts, value, strict=True):
+                self._assign(part, item, scope, is_step)
+            return
+        assert isinstance(target, ast.Name)
+        coming = self.coming[target.id]
+        if is_step and scope is self.names and coming and _makes_step(value):
+            name = coming.popleft()
+            self.found[name] = value = self._shifted(name, value)
+        scope[target.id] = value
+
+    def _defined(self, tree: ast.FunctionDef) -> _Defined:
+        spec = tree.args
+        positional = (spec.posonlyargs + spec.args)[::-1]
+        pairs = [
+            *zip(positional, spec.defaults[::-1], strict=False),
+            *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
+        ]
+        return _Defined(
+            tree, {x.arg: self._value(value, self.names) for x, value in pairs if value}
+        )
+
+    def _value(self, tree: ast.expr, scope: Scope) -> Any:
+        match tree:
+            case ast.Constant(value):
+                is_real = type(value) is float or (type(value) is int and value >= 2**53)
+                return self.arithmetic.constant(value) if is_real else value  # type: ignore[arg-type]
+            case ast.Name(name):
+                return scope[name] if name in scope else self._builtin(name, is_bare=True)
+            case ast.Tuple(items):
+                return tuple(self._items(items, scope))
+            case ast.List(items):
+                return self._items(items, scope)
+            case ast.Slice(lower, upper, step):
+                return slice(*(end and self._value(end, scope) for end in (lower, upper, step)))
+            case ast.BinOp():
+                return self._chain(tree, scope)
+            case ast.UnaryOp(operator, operand):
+                return self._operate(operator, self._value(operand, scope))
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as operator]):
+                return (self._value(left, scope) is None) == isinstance(operator, ast.Is)
+            case ast.Compare(left, operators, rest):
+                sides = self._items([left, *rest], scope)
+                links = map(self._operate, operators, sides, sides[1:])
+                return np.all(np.broadcast_arrays(*links), axis=0)
+            case ast.BoolOp(operator, parts):
+                combine = all if isinstance(operator, ast.And) else any
+                return combine(self._holds(part, scope) for part in parts)
+            case ast.IfExp(test, body, otherwise):
+                return self._value(body if self._holds(test, scope) else otherwise, scope)
+            case ast.Attribute(owner, name):
+                return self._attribute(self._value(owner, scope), name)
+            case ast.Subscript(owner, key):
+                return self.operations.subscript(*self._items([owner, key], scope))
+            case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops):
+                items = self._comprehension(element, loops, ChainMap({}, scope))
+                return items if isinstance(tree, ast.ListComp) else Generated(items)
+            case ast.Call():
+                return self._call(tree, scope)
+        raise _unknown(ast.unparse(tree))
+
+    def _holds(self, tree: ast.expr, scope: Scope) -> bool:
+        return bool(self.operations.to_bool(self._value(tree, scope)))
+
+    def _items(self, trees: Sequence[ast.expr], scope: Scope) -> list:
+        items: list = []
+        for tree in trees:
+            starred = isinstance(tree, ast.Starred)
+            value = self._value(tree.value if isinstance(tree, ast.Starred) else tree, scope)
+            items += list(value) if starred else [value]
+        return items
+
+    def _chain(self, tree: ast.expr, scope: Scope) -> Any:
+        """A sum of many terms nests too deeply for recursion."""
+        links = []
+        while isinstance(tree, ast.BinOp):
+            links.append(tree)
+            tree = tree.left
+        value = self._value(tree, scope)
+        for link in reversed(links):
+            value = self._operate(link.op, value, self._value(link.right, scope))
+        return value
+
+    def _operate(self, operator: ast.AST, *operands: Any) -> Any:
+        first, last = operands[0], operands[-1]
+        if isinstance(operator, ast.Add) and type(first) is type(last) in (list, tuple):
+            return first + last
+        return getattr(self.operations, _OPERATORS[type(operator)])(*operands)
+
+    def _comprehension(
+        self, element: ast.expr, loops: Sequence[ast.comprehension], scope: Scope
+    ) -> list:
+        if not loops:
+            return [self._value(element, scope)]
+        items = []
+        for item in list(self._value(loops[0].iter, scope)):
+            self._assign(loops[0].target, item, scope)
+            if all(self._holds(test, scope) for test in loops[0].ifs):
+                items += self._comprehension(element, loops[1:], scope)
+        return items
+
+    def _builtin(self, name: str, is_bare: bool = False) -> Any:
+        if name in _MODULE_NAMES:
+            return _MODULE
+        constants: dict[str, Callable[[], Any]] = {
+            "pi": self.arithmetic.pi,
+            "π": self.arithmetic.pi,
+            "e": lambda: self.operations.exp(1),
+            "inf": lambda: self.operations.to_float("inf"),
+            "newaxis": lambda: None,
+        }
+        return constants[name]() if name in constants else _Builtin(name, is_bare)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if owner is _MODULE:
+            return self._builtin(name)
+        if isinstance(owner, SignAndLog):
+            return getattr(owner, name)
+        array = self.operations.array(owner)
+        if name == "dtype":
+            return _Builtin({"b": "bool", "i": "int"}.get(array.dtype.kind, "float"))
+        return _ATTRIBUTES[name](array)
+
+    def _call(self, tree: ast.Call, scope: Scope) -> Any:
+        args = []
+        if isinstance(tree.func, ast.Attribute):
+            callee, owner = _Builtin(tree.func.attr), self._value(tree.func.value, scope)
+            args = [] if owner is _MODULE else [owner]
+        else:
+            callee = self._value(tree.func, scope)
+        args += self._items(tree.args, scope)
+        named = {str(keyword.arg): self._value(keyword.value, scope) for keyword in tree.keywords}
+        if isinstance(callee, _Defined):
+            spec = callee.tree.args
+            given = {
+                x.arg: value for x, value in zip(spec.posonlyargs + spec.args, args, strict=False)
+            }
+            local = ChainMap({**callee.defaults, **given, **named}, self.names)
+            returned = self._run(callee.tree.body, local)
+            if not returned:
+                raise SymgradError(
+                    f"{callee.tree.name} is a general function: it has no values to check"
+                )
+            return returned[0]
+        return self._apply(callee, args, named)
+
+    def _apply(self, callee: _Builtin, args: list, named: dict[str, Any]) -> Any:
+        def plain(value: Any) -> Any:
+            """A function given to a function is a type, as in `astype(float)`."""
+            return value.name if isinstance(value, _Builtin) else value
+
+        name = operation_name(callee.name)
+        if name is None:
+            raise _unknown(callee.name)
+        operands = [named.pop(key) for key in ("x1", "x2") if key in named]
+        args = [*map(plain, args), *operands]
+        named = {key: plain(value) for key, value in named.items()}
+        if callee.is_bare and callee.name in ("sum", "max", "min"):
+            return self.operations.bare(name, args, named)
+        return getattr(self.operations, name)(*args, **named)
+
+
+def _makes_step(value: Any) -> bool:
+    """Arrays and numbers do, except a lone whole number, which is a size or a position."""
+    if value is None or value is _MODULE:
+        return False
+    if isinstance(value, list | tuple | str | _Builtin | _Defined):
+        return False
+    return bool(np.ndim(value)) or np.asarray(value).dtype.kind != "i"
+
+
+def _unknown(text: str) -> SymgradError:
+    return SymgradError(f"the gradient check cannot evaluate `{text}`")

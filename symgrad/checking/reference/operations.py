@@ -1,0 +1,324 @@
+"""The reference's operations on whole arrays. NumPy's own functions move the entries."""
+
+from collections.abc import Callable
+from functools import partialmethod, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgrad.checking.reference.arithmetic import Array
+from symgrad.checking.reference.elementary import Elementary, is_whole
+
+SYNONYMS = {
+    "absolute": "abs",
+    "acos": "arccos",
+    "amax": "max",
+    "amin": "min",
+    "asarray": "array",
+    "asin": "arcsin",
+    "astype": "array",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "bool": "to_bool",
+    "concat": "concatenate",
+    "copy": "array",
+    "expit": "sigmoid",
+    "fabs": "abs",
+    "flatten": "ravel",
+    "float": "to_float",
+    "float32": "float64",
+    "identity": "eye",
+    "int": "to_int",
+    "lgamma": "gammaln",
+    "log_expit": "log_sigmoid",
+    "loggamma": "gammaln",
+    "pow": "power",
+    "true_divide": "divide",
+}
+
+
+class SignAndLog(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+class Operations(Elementary):
+    def _moved(self, x: Array, *args: Any, how: Callable, **named: Any) -> Array:
+        """A NumPy function of an array and of whole numbers."""
+        named = {key: self._whole(value) for key, value in named.items()}
+        return how(self._array(x), *self._whole(args), **named)
+
+    def _joined(self, arrays: Array, *args: Any, how: Callable, **named: Any) -> Array:
+        return how(self._common(*arrays), *self._whole(args), **named)
+
+    def _product(self, a: Array, b: Array, *args: Any, how: Callable, **named: Any) -> Array:
+        return self._arithmetic.rounded(
+            self._moved(self._real(a), *args, how=_with(how, self._real(b)), **named)
+        )
+
+    def _filled(self, shape: Any, dtype: Any = None, *, value: int) -> Array:
+        return self.full(shape, value, dtype)
+
+    def _like(self, x: Array, dtype: Any = None, *, value: int) -> Array:
+        return self.full_like(x, value, dtype)
+
+    shape = partialmethod(_moved, how=np.shape)
+    size = partialmethod(_moved, how=np.size)
+    ndim = partialmethod(_moved, how=np.ndim)
+    swapaxes = partialmethod(_moved, how=np.swapaxes)
+    moveaxis = partialmethod(_moved, how=np.moveaxis)
+    ravel = partialmethod(_moved, how=np.ravel)
+    squeeze = partialmethod(_moved, how=np.squeeze)
+    expand_dims = partialmethod(_moved, how=np.expand_dims)
+    broadcast_to = partialmethod(_moved, how=np.broadcast_to)
+    flip = partialmethod(_moved, how=np.flip)
+    roll = partialmethod(_moved, how=np.roll)
+    tile = partialmethod(_moved, how=np.tile)
+    repeat = partialmethod(_moved, how=np.repeat)
+    diagonal = partialmethod(_moved, how=np.diagonal)
+    concatenate = partialmethod(_joined, how=np.concatenate)
+    stack = partialmethod(_joined, how=np.stack)
+    hstack = partialmethod(_joined, how=np.hstack)
+    vstack = partialmethod(_joined, how=np.vstack)
+    column_stack = partialmethod(_joined, how=np.column_stack)
+    matmul = partialmethod(_product, how=np.matmul)
+    dot = partialmethod(_product, how=np.dot)
+    inner = partialmethod(_product, how=np.inner)
+    outer = partialmethod(_product, how=np.outer)
+    tensordot = partialmethod(_product, how=np.tensordot)
+    zeros = partialmethod(_filled, value=0)
+    ones = partialmethod(_filled, value=1)
+    zeros_like = partialmethod(_like, value=0)
+    ones_like = partialmethod(_like, value=1)
+
+    def array(self, x: Array, dtype: Any = None) -> Array:
+        """`dtype` is None, or the name of a type."""
+        x = self._array(x)
+        if dtype is None or (dtype == "int" and x.dtype.kind == "i"):
+            return x
+        return self.to_bool(x) if dtype == "bool" else self._real(x)
+
+    def to_float(self, x: Any) -> Array:
+        return self.item(self._real(float(x) if isinstance(x, str) else x))
+
+    def float64(self, x: Array) -> Array:
+        return self._real(x)
+
+    def item(self, x: Array) -> Array:
+        return self.reshape(x, ())
+
+    def to_bool(self, x: Array) -> Array:
+        return self.not_equal(x, 0)
+
+    def to_int(self, x: Array) -> int:
+        return int(self._arithmetic.floats(x) + 1e-9)
+
+    def full(self, shape: Any, fill_value: Array, dtype: Any = None) -> Array:
+        return self.array(np.broadcast_to(self._real(fill_value), self._whole(shape)), dtype)
+
+    def full_like(self, x: Array, fill_value: Array, dtype: Any = None) -> Array:
+        return self.full(self.shape(x), fill_value, dtype)
+
+    def eye(self, n: Any, dtype: Any = None) -> Array:
+        return self.array(self._real(np.eye(self._whole(n), dtype=int)), dtype)
+
+    def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+        ends = (0, start) if stop is None else (start, stop)
+        return self.array(np.arange(*self._whole((*ends, step))), dtype)
+
+    def linspace(self, start: Array, stop: Array, num: Any) -> Array:
+        shares = self.divide(self.arange(num), self.subtract(num, 1))
+        return self.add(start, self.multiply(self.subtract(stop, start), shares))
+
+    def one_hot(self, y: Array, num_classes: Any) -> Array:
+        return self.eye(num_classes)[self._array(y)]
+
+    def len(self, x: Any) -> int:
+        return len(x)
+
+    def range(self, start: Any, stop: Any = None, step: Any = 1) -> list:
+        return self.arange(start, stop, step).tolist()
+
+    def enumerate(self, items: Any, start: Any = 0) -> list:
+        return list(enumerate(items, self._whole(start)))
+
+    def zip(self, *sequences: Any) -> list:
+        return list(zip(*sequences, strict=False))
+
+    def reversed(self, items: Any) -> list:
+        return list(items)[::-1]
+
+    def subscript(self, owner: Any, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        places = [self._whole(self._array(x) if isinstance(x, list | tuple) else x) for x in parts]
+        if (
+            isinstance(owner, list | tuple)
+            and isinstance(places[0], int | slice)
+            and parts is not key
+        ):
+            return owner[places[0]]
+        return self._array(owner)[tuple(places)]
+
+    def transpose(self, x: Array, *order: Any, axes: Any = None) -> Array:
+        return self._moved(x, order[0] if len(order) == 1 else order or axes, how=np.transpose)
+
+    def reshape(self, x: Array, *lengths: Any, shape: Any = None) -> Array:
+        return self._moved(x, lengths[0] if len(lengths) == 1 else lengths or shape, how=np.reshape)
+
+    def split(self, x: Array, sections: Any, axis: Any = 0) -> list:
+        return self._moved(x, sections, axis, how=np.split)
+
+    def take_along_axis(self, x: Array, indices: Array, axis: Any = -1) -> Array:
+        return self._moved(x, self._array(indices), axis, how=np.take_along_axis)
+
+    def _kept(self, mask: Array, x: Array) -> Array:
+        return np.where(mask, self._real(x), self._real(0))
+
+    def pad(self, x: Array, pad_width: Any, mode: str = "constant") -> Array:
+        inside = self._moved(np.ones(self.shape(x), bool), pad_width, how=np.pad)
+        return self._kept(inside, self._moved(self._real(x), pad_width, how=np.pad))
+
+    def tril(self, x: Array, k: Any = 0) -> Array:
+        return self._kept(np.tril(np.ones(self.shape(x), bool), self._whole(k)), x)
+
+    def triu(self, x: Array, k: Any = 0) -> Array:
+        return self._kept(np.triu(np.ones(self.shape(x), bool), self._whole(k)), x)
+
+    def diag(self, x: Array) -> Array:
+        return self._kept(np.eye(len(x), dtype=bool), x) if self.ndim(x) == 1 else self.diagonal(x)
+
+    def trace(self, x: Array, **axes: Any) -> Array:
+        return self.sum(self.diagonal(x, **axes), -1)
+
+    def vdot(self, a: Array, b: Array) -> Array:
+        return self.dot(self.ravel(a), self.ravel(b))
+
+    def einsum(self, subscripts: str, *operands: Array, optimize: Any = None) -> Array:
+        product = np.einsum(subscripts, *map(self._real, operands), optimize=("greedy", 10**8))
+        return self._arithmetic.rounded(product)
+
+    def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        total = np.sum(self._real(x), self._whole(axis), keepdims=bool(keepdims))
+        return self._arithmetic.rounded(total)
+
+    def prod(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        (factors,) = self._common(x)
+        product = np.prod(factors, self._whole(axis), keepdims=bool(keepdims))
+        return product if is_whole(product) else self._arithmetic.rounded(product)
+
+    def mean(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        total = self.sum(x, axis, keepdims)
+        return self.divide(total, self.size(x) // np.size(total))
+
+    def var(self, x: Array, axis: Any = None, ddof: Any = 0, keepdims: bool = False) -> Array:
+        total = self.sum(self.square(self.subtract(x, self.mean(x, axis, True))), axis, keepdims)
+        return self.divide(total, self.subtract(self.size(x) // np.size(total), ddof))
+
+    def std(self, x: Array, axis: Any = None, **options: Any) -> Array:
+        return self.sqrt(self.var(x, axis, **options))
+
+    def max(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        top = np.max(self._real(x), self._whole(axis), keepdims=bool(keepdims))
+        mean = self.mean(x, axis, keepdims)
+        undefined = self.any(self.not_equal(x, x), axis, keepdims)
+        return self.where(undefined, mean, top)
+
+    def min(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        return self.negative(self.max(self.negative(x), axis, keepdims))
+
+    def any(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        return np.any(self.to_bool(x), self._whole(axis), keepdims=bool(keepdims))
+
+    def all(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        return ~self.any(self.logical_not(x), axis, keepdims)
+
+    def norm(self, x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+        if ord is None or isinstance(ord, str):
+            return self.sqrt(self.sum(self.square(x), axis, keepdims))
+        if not self._is_finite(ord):
+            return self.max(self.abs(x), axis, keepdims)
+        total = self.sum(self.power(self.abs(x), ord), axis, keepdims)
+        return self.power(total, self.reciprocal(ord))
+
+    def logsumexp(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        top = self._shift(np.max(self._real(x), self._whole(axis), keepdims=True))
+        result = self.add(top, self.log(self.sum(self.exp(self.subtract(x, top)), axis, True)))
+        return result if keepdims else self.squeeze(result, axis)
+
+    def log_softmax(self, x: Array, axis: Any = None) -> Array:
+        return self.subtract(x, self.logsumexp(x, axis, True))
+
+    def softmax(self, x: Array, axis: Any = None) -> Array:
+        return self.exp(self.log_softmax(x, axis))
+
+    def cumsum(self, x: Array, axis: Any = None) -> Array:
+        return self._arithmetic.rounded(self._moved(self._real(x), axis, how=np.cumsum))
+
+    def diff(self, x: Array, n: Any = 1, axis: Any = -1) -> Array:
+        return self._arithmetic.rounded(self._moved(self._real(x), n, axis, how=np.diff))
+
+    def solve(self, a: Array, b: Array) -> Array:
+        a, b = self._real(a), self._real(b)
+        if b.ndim == 1:
+            return self.solve(a, b[:, None])[..., 0]
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        rows = np.concatenate([np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)], -1)
+        return self._eliminated(rows)[0][..., a.shape[-1] :]
+
+    def solve_triangular(self, a: Array, b: Array, lower: bool = False) -> Array:
+        return self.solve(self.tril(a) if lower else self.triu(a), b)
+
+    def inv(self, x: Array) -> Array:
+        return self.solve(x, self.eye(self.shape(x)[-1]))
+
+    def logdet(self, x: Array) -> Array:
+        return self.sum(self.log(self.abs(self._eliminated(self._real(x))[1])), -1)
+
+    def slogdet(self, x: Array) -> SignAndLog:
+        return SignAndLog(None, self.logdet(x))
+
+    def det(self, x: Array) -> Array:
+        """The language has it only inside a logarithm, where it means the absolute value."""
+        return self.exp(self.logdet(x))
+
+    def cholesky(self, x: Array) -> Array:
+        rest, columns = self._real(x), []
+        for k in range(rest.shape[-1]):
+            below = np.arange(rest.shape[-1]) >= k
+            column = self._kept(below, self.divide(rest[..., k], self.sqrt(rest[..., k, k, None])))
+            rest = self.subtract(rest, self.multiply(column[..., None], column[..., None, :]))
+            columns.append(column)
+        return np.stack(columns, -1)
+
+    def _eliminated(self, rows: Array) -> tuple[Array, Array]:
+        """Gauss-Jordan elimination with partial pivoting: the reduced rows, and the pivots."""
+        rows, count = rows.copy(), rows.shape[-2]
+        pivots = np.empty(rows.shape[:-1], rows.dtype)
+        for place in np.ndindex(rows.shape[:-2]):
+            matrix = rows[place]
+            for k in range(count):
+                best = k + np.argmax(np.abs(self._arithmetic.floats(matrix[k:, k])))
+                matrix[[k, best]] = matrix[[best, k]]
+                pivots[(*place, k)] = matrix[k, k]
+                row = self.divide(matrix[k, k:], matrix[k, k])
+                matrix[:, k:] = self.subtract(matrix[:, k:], matrix[:, k, None] * row)
+                matrix[k, k:] = row
+        return rows, pivots
+
+    def bare(self, name: str, args: list, named: dict[str, Any]) -> Array:
+        """`sum`, `max` and `min` without `np.`, which may be Python's."""
+        pairwise = {"sum": self.add, "max": self.maximum, "min": self.minimum}[name]
+        if not named and len(args) == 1 and isinstance(args[0], Generated):
+            return reduce(pairwise, args[0])
+        compared = name != "sum" and len(args) > 1 and not isinstance(args[1], tuple | None)
+        if compared and not named:
+            return reduce(pairwise, args)
+        return getattr(self, name)(*args, **named)
+
+
+class Generated(list):
+    """The items of a generator expression."""
+
+
+def _with(function: Callable, second: Array) -> Callable:
+    return lambda first, *args, **named: function(first, second, *args, **named)

@@ -1,0 +1,176 @@
+"""The backward pass in equations: one step of the chain rule for each gradient."""
+
+from collections.abc import Collection, Sequence
+from functools import reduce
+
+from symgrad.calculus.record import ChainStep, Derivation, Link
+from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import add, mul, static_value
+from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.node import Fate, Node
+from symgrad.graph.traverse import substitute, topological
+from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
+from symgrad.printout.narrative.reasons import Reasons, path
+from symgrad.printout.narrative.sections import given
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.equations import Equations, Form
+from symgrad.printout.notation.indices import Indices, fitted, is_named, long_axes
+from symgrad.printout.notation.typeset import Math
+
+
+class BackwardPass:
+    def __init__(self, derivation: Derivation, steps: Sequence[ChainStep], equations: Equations):
+        self._loss, self._steps = derivation.network.loss, steps
+        self._equations, self._notation = equations, equations.notation
+        self._reasons = Reasons(derivation, steps, self._notation)
+        self._in_code = {name_of(step.gradient) for step in derivation.backward}
+
+    def blocks(self) -> list[Block]:
+        if not self._steps:
+            return []
+        notes = [self._reasons.introduction(), self._reasons.scale_note()]
+        blocks: list[Block] = [Heading(("Backward pass",)), *(say("{}", x) for x in notes if x)]
+        for number, step in enumerate(self._steps, 1):
+            title = prose(f"Step {number}: {{}}", self._notation.whole(step.gradient))
+            blocks += [Heading(title, 2), *self._step(step)]
+        return blocks
+
+    def _step(self, step: ChainStep) -> list[Block]:
+        whole, equations = self._notation.whole, self._equations
+        if not step.links:
+            unused = say("{} does not change with {}.", self._reasons.loss, whole(step.target))
+            return [unused, Display(equations.define(step.gradient))]
+        result = step.gradient.args[0]
+        product = reduce(add, [self._term(step, link) for link in step.links])
+        upstream = [link.upstream for link in step.links if isinstance(link.upstream.op, Step)]
+        gone = [node for node in upstream if node not in _names_in(result)]
+        factors = [line for link in step.links for line in self._factor(step, link)]
+        chain = equations.write(
+            [step.gradient, product, _spelled_out(product, gone), result],
+            Form.ENTRY,
+            second=lambda indices: self._rule(step, indices),
+            shape=step.target.shape,
+        )
+        # dZ1 = dA1 ⊙ g'(Z1) is better known with the matrix product in place of dA1.
+        products = [node for node in upstream if isinstance(node.args[0].op, Contract)]
+        is_elementwise = all(link.factor and not link.summed for link in step.links)
+        familiar = _spelled_out(result, products if is_elementwise else [])
+        arrays = equations.write([step.gradient, result, familiar])
+
+        axes = long_axes(step.target.shape)
+        has_two_forms = bool(axes) and arrays[0].sides[0].latex != chain[0].sides[0].latex
+        one = "example" if axes == [self._notation.example_axis(step.target.shape)] else "entry"
+        lead_in = f" For one {one}:" if has_two_forms else ""
+        blocks: list[Block] = [
+            say("{}" + lead_in, self._reasons.of(step)),
+            Display(factors + chain),
+        ]
+        remark = self._remark(step, gone)
+        if has_two_forms:
+            blocks += [say("{}Vectorized:", remark), Display(arrays)]
+        elif equations.is_stack_of_matrices(result):
+            matrices = equations.define(step.gradient, Form.MATRICES)
+            blocks += [say("{}As matrices:", remark), Display(matrices)]
+        elif remark:
+            blocks.append(say("{}", remark))
+        return [*blocks, *self._as_shipped(step)]
+
+    def _as_shipped(self, step: ChainStep) -> list[Block]:
+        """The code's own form, where that reads other gradients than the textbook's."""
+        if step.shipped is None:
+            return []
+        absent = [x for x in _names_in(step.gradient.args[0]) if self._is_left_out(x)]
+        if not absent:
+            return []
+        names = listed([self._notation.whole(node) for node in absent])
+        sentence = say(
+            "The code does without {}, and computes the same from the stable forms:", names
+        )
+        return [sentence, Display(self._equations.define(step.shipped.gradient))]
+
+    def _is_left_out(self, node: Node) -> bool:
+        op = node.op
+        is_gradient = isinstance(op, Step) and op.gradient_of and op.name not in self._in_code
+        return bool(is_gradient) and static_value(node) is None
+
+    def _remark(self, step: ChainStep, gone: Sequence[Node]) -> Prose:
+        whole, facts = self._notation.whole, given(step.shipped.facts if step.shipped else ())
+        unneeded = [whole(node) for node in gone if self._is_left_out(node)]
+        if unneeded and step.shipped:
+            pattern = "The product simplifies{}, so the code gets {} without {}. "
+            return prose(pattern, facts, whole(step.gradient), listed(unneeded))
+        return prose("This holds{}. ", facts) if facts else ()
+
+    def _term(self, step: ChainStep, link: Link) -> Node:
+        """With the upstream gradient first and the factor whole, where that is all there is."""
+        is_plain = link.via.shape == step.target.shape and self._reasons.ratio(step, link) == 1
+        if not is_plain or link.factor is None or static_value(link.factor) is not None:
+            return link.product
+        return link.factor if static_value(link.upstream) == 1 else mul(link.upstream, link.factor)
+
+    def _factor(self, step: ChainStep, link: Link) -> list[Equation]:
+        """The local derivative, unless the gradient is nothing else."""
+        is_all = len(step.links) == 1 and link.via.shape == step.target.shape
+        if link.factor is None or (is_all and static_value(link.upstream) == 1):
+            return []
+        notation, factor = self._notation, self._equations.shortened(link.factor)
+        with notation.indexing(link.via.shape) as indices:
+            sides = self._derivative(step, link, indices, indices), notation.entry(factor, indices)
+        return [Equation(sides, (factor,)), *self._equations.definitions()]
+
+    def _derivative(self, step: ChainStep, link: Link, above: Indices, below: Indices) -> Math:
+        entry = self._notation.entry
+        derivative = ts.partial(entry(link.via, above), entry(step.target, below))
+        if link.via is self._loss and len(step.links) > 1:
+            return ts.subscripted(ts.bracketed(derivative), [ts.word("direct")])
+        return derivative
+
+    def _rule(self, step: ChainStep, indices: Indices) -> Math:
+        own = fitted(step.target, indices)
+        return reduce(ts.added, [self._rule_term(step, link, own) for link in step.links])
+
+    def _rule_term(self, step: ChainStep, link: Link, own: Indices) -> Math:
+        """Upstream gradient times local derivative, summed over the entries that depend on ours."""
+        notation, via, ratio = self._notation, link.via, self._reasons.ratio(step, link)
+        if via is step.target:
+            term = notation.entry(link.upstream, own)
+        else:
+            shared = {axis: own[source] for source, axis in _matches(step.target, via).items()}
+            others = [axis for axis in range(via.ndim) if axis not in shared]
+            with notation.indexing(via.shape, others) as fresh:
+                indices = tuple(shared.get(axis, fresh[axis]) for axis in range(via.ndim))
+                upstream = notation.entry(link.upstream, indices)
+                term = self._derivative(step, link, indices, own)
+            if ts.unsigned(upstream).text != "1":
+                term = ts.product(upstream, term)
+            elif upstream.negative:
+                term = ts.negated(term)
+            term = notation.summed(via.shape, fresh, term)
+        return term if ratio == 1 else ts.product(notation.size(ratio), term)
+
+
+def _names_in(root: Node) -> list[Node]:
+    return [node for node in topological([root], stop=is_named) if is_named(node)]
+
+
+def _spelled_out(root: Node, steps: Collection[Node]) -> Node:
+    """`root` with the formulas of `steps` in place of their names."""
+    formulas = {node: node.args[0] if node in steps else node for node in _names_in(root)}
+    return substitute([root], formulas)[root]
+
+
+def _matches(target: Node, via: Node) -> dict[int, int]:
+    """For each axis of `target` that reaches `via` entry for entry, its place there."""
+    places = {target: {axis: axis for axis in long_axes(target.shape)}}
+    for node in [*path(target, via), via]:
+        routes = [
+            {source: node.op.fate(node, index, axis) for source, axis in places[arg].items()}
+            for index, arg in enumerate(node.args)
+            if arg in places
+        ]
+        places[node] = {
+            source: axis
+            for source, axis in (routes[0] if routes else {}).items()
+            if not isinstance(axis, Fate) and all(route.get(source) == axis for route in routes)
+        }
+    return places[via]

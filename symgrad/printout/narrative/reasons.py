@@ -1,0 +1,119 @@
+"""The few words of reason that go with each step of the backward pass."""
+
+from collections.abc import Sequence
+
+import sympy
+
+from symgrad.calculus.record import ChainStep, Derivation, Link
+from symgrad.graph.contraction import Contract
+from symgrad.graph.indexing import Gather
+from symgrad.graph.node import Node
+from symgrad.graph.reduction import LogSoftmax, Mean, Softmax
+from symgrad.graph.traverse import dependents, topological
+from symgrad.printout.blocks import Prose, listed, prose
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.formulas import Notation
+from symgrad.printout.notation.indices import is_named
+
+# What an operation on the way does to a gradient. Each is said once in a document.
+_EFFECTS: dict[type | tuple[type, ...], str] = {
+    Contract: "An entry of {} collects a term from every product that it takes part in.",
+    (Softmax, LogSoftmax): "Through the softmax, an entry of {} moves all its neighbours too.",
+    Gather: "An entry of {} collects a term from every place that looks it up.",
+}
+
+
+def path(target: Node, via: Node) -> list[Node]:
+    """The operations of the step `via` that are computed from `target`."""
+    order = [node for node in topological(via.args, stop=is_named) if not is_named(node)]
+    reached = dependents(order, [target])
+    return [node for node in order if node in reached]
+
+
+class Reasons:
+    def __init__(self, derivation: Derivation, steps: Sequence[ChainStep], notation: Notation):
+        self._derivation, self._steps, self._notation = derivation, steps, notation
+        self._scales = {step.target: step.scale for step in steps}
+        self._said: set[str] = set()
+        loss = derivation.network.loss
+        # A layer's loss lies beyond it, and needs a letter.
+        self.loss = notation.whole(loss) if loss else notation.symbols.spare("J", "L", "loss")
+
+    def ratio(self, step: ChainStep, link: Link) -> sympy.Expr:
+        """The size factor, such as 1/m, that this link brings back or sets aside."""
+        is_seed = link.via is step.target
+        return (sympy.S.One if is_seed else self._scales.get(link.via, sympy.S.One)) / step.scale
+
+    def introduction(self) -> Prose:
+        whole, last = self._notation.whole, self._steps[-1]
+        short = [whole(last.gradient), ts.partial(self.loss, whole(last.target))]
+        rule = prose(
+            "The chain rule runs through the steps in reverse. {} is short for {}, and so on.",
+            *short,
+        )
+        if self._derivation.network.loss:
+            return rule
+        seeds = listed([whole(seed) for seed in self._derivation.seeds])
+        pattern = "This is a layer: some loss {} lies beyond it, and sends back {}. {}"
+        return prose(pattern, self.loss, seeds, rule)
+
+    def scale_note(self) -> Prose:
+        """Where the 1/m went."""
+        scaled = [step for step in self._steps if step.scale != 1]
+        if not scaled:
+            return ()
+        notation, step = self._notation, next((s for s in scaled if s.shipped), scaled[0])
+        derivative = ts.partial(self.loss, notation.whole(step.target))
+        meaning = ts.product(notation.size(1 / step.scale), derivative)
+        return prose(
+            "As in the textbooks, the factor {} is left out along the way, so that {}. It comes "
+            "back at the end, and the gradients that come out are the true ones.",
+            notation.size(step.scale),
+            ts.joined(ts.EQUALS, [notation.whole(step.gradient), meaning]),
+        )
+
+    def of(self, step: ChainStep) -> Prose:
+        links = [link for link in step.links if link.via is not step.target]
+        ways = [node.op for link in links for node in path(step.target, link.via)]
+        sentences = [self._route(step, links)]
+        if stretched := next((link for link in links if link.summed), None):
+            sentences.append(self._broadcasting(step, stretched))
+        for kind, effect in _EFFECTS.items():
+            if any(isinstance(op, kind) for op in ways) and self._is_new(effect):
+                sentences.append(prose(effect, self._notation.whole(step.target)))
+        ratio = next((r for link in links if (r := self.ratio(step, link)) != 1), None)
+        if ratio is not None and step.scale == 1:
+            sentences.append(prose("The {} comes back here.", self._notation.size(ratio)))
+        elif ratio is not None:
+            owner = "mean's" if any(isinstance(op, Mean) for op in ways) else "factor"
+            sentences.append(
+                prose(f"The {owner} {{}} is set aside.", self._notation.size(1 / ratio))
+            )
+        return prose(" ".join(["{}"] * len(sentences)), *sentences)
+
+    def _route(self, step: ChainStep, links: Sequence[Link]) -> Prose:
+        whole, loss = self._notation.whole, self._derivation.network.loss
+        through = [whole(link.via) for link in links if link.via is not loss]
+        ways: list[Prose] = [("directly",)] if len(through) < len(links) else []
+        ways += [("as an output",)] if len(links) < len(step.links) else []
+        ways += [prose("through {}", listed(through))] if through else []
+        ending = ", so the terms add up." if len(step.links) > 1 else "."
+        pattern = "{} reaches {} " + " and ".join(["{}"] * len(ways)) + ending
+        return prose(pattern, whole(step.target), self.loss, *ways)
+
+    def _broadcasting(self, step: ChainStep, link: Link) -> Prose:
+        notation = self._notation
+        sizes = ts.joined(
+            ts.Piece(" × ", r" \times ", 1.25),
+            [ts.at_least(ts.Level.PRODUCT, notation.size(size)) for size in link.summed],
+        )
+        where = "for all {} examples" if link.summed == (notation.examples,) else "{} times"
+        why = ", hence the sum."
+        if self._is_new("broadcasting"):
+            why = ". Every copy adds to the gradient, so the broadcast becomes a sum."
+        return prose(f"Broadcasting repeats {{}} {where}{why}", notation.whole(step.target), sizes)
+
+    def _is_new(self, topic: str) -> bool:
+        is_new = topic not in self._said
+        self._said.add(topic)
+        return is_new

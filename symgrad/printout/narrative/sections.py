@@ -1,0 +1,189 @@
+"""What the document says, section by section. The backward pass has a file of its own."""
+
+from collections.abc import Sequence
+
+from symgrad.calculus.record import Derivation, ForwardStep
+from symgrad.graph.leaves import name_of
+from symgrad.graph.network import Declaration, Network
+from symgrad.graph.traverse import topological
+from symgrad.printout.blocks import (
+    BesideCode,
+    Block,
+    Code,
+    Display,
+    Equation,
+    Heading,
+    Listing,
+    Paragraph,
+    Prose,
+    Table,
+    listed,
+    prose,
+    say,
+)
+from symgrad.printout.narrative.glossary import glossary
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.equations import Equations, Form
+from symgrad.printout.notation.formulas import Notation
+from symgrad.printout.notation.indices import is_named
+from symgrad.targets.module.readable import code_lines
+
+_ROLES = {"input": "input", "index": "integer input", "param": "parameter", "const": "setting"}
+
+
+def title_and_preface(network: Network) -> tuple[str, list[Block]]:
+    """The docstring's first line is the title, if it is short enough for one."""
+    paragraphs = [" ".join(text.split()) for text in network.doc.split("\n\n") if text.strip()]
+    is_title = bool(paragraphs) and len(paragraphs[0]) <= 100
+    title = paragraphs.pop(0).removesuffix(".") if is_title else network.name
+    return title, [Paragraph((text,)) for text in paragraphs]
+
+
+def model_section(network: Network, notation: Notation) -> list[Block]:
+    statements = network.tree.body[bool(network.doc) :]
+    source = network.text.split("\n")[statements[0].lineno - 1 :]
+    kinds = dict.fromkeys(network.outputs, "output") | {network.loss: "loss"}
+    rows = [(item.node, _role(item, notation)) for item in network.declarations]
+    rows += [(step, prose(kinds.get(step, "step"))) for step in network.steps]
+    table = Table(
+        [("Symbol",), ("In the code",), ("Shape",), ("Role",)],
+        [
+            [_cell(notation.whole(x)), (Code(str(name_of(x))),), (notation.shape(x.shape),), role]
+            for x, role in rows
+        ],
+    )
+    listing = Listing("\n".join(source).rstrip().expandtabs(4).split("\n"))
+    return [Heading(("The model",)), listing, table, *_conventions(network, notation)]
+
+
+def _cell(symbol: ts.Math) -> Prose:
+    """A long name is upright anyway, and as text it can break across lines."""
+    return (symbol,) if symbol.width < 6 else (symbol.text,)
+
+
+def _role(item: Declaration, notation: Notation) -> Prose:
+    if item.role == "const" and item.start is not None and not item.start.args:
+        return prose("setting: {}", notation.whole(item.start))
+    return prose(_ROLES[item.role])
+
+
+def _conventions(network: Network, notation: Notation) -> list[Block]:
+    notes: list[Prose] = []
+    inputs = [item.node for item in network.declared("input", "index") if item.shape]
+    axis = notation.example_axis(inputs[0].shape) if inputs else None
+    if network.examples is not None and axis is not None:
+        x = inputs[0]
+        with notation.indexing(x.shape, [axis]) as indices:
+            part = ("row", "column")[axis] if x.ndim == 2 else "entry" if x.ndim == 1 else "slice"
+            size, one, index = (
+                notation.size(network.examples),
+                notation.at(x, indices),
+                indices[axis],
+            )
+        pattern = f"There are {{}} examples, and {{}} is example {{}}: one {part} of {{}}. "
+        notes.append(prose(pattern, size, one, index or "", notation.whole(x)))
+    nodes = topological(network.steps)
+    if any(node.ndim > 1 for node in nodes):
+        pattern = (
+            "Matrices side by side are a matrix product. {} multiplies entry by entry, "
+            "and fractions, powers and functions work entry by entry too. "
+        )
+        notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
+    elif any(node.shape for node in nodes):
+        notes.append(prose("{} multiplies entry by entry. ", ts.atom("⊙", r"\odot")))
+    if notation.counts_from_zero:
+        notes.append(prose("Labels and positions count from 0, and examples from 1. "))
+    return [say("{}" * len(notes), *notes)] if notes else []
+
+
+def forward_section(derivation: Derivation, equations: Equations) -> list[Block]:
+    network, notation = derivation.network, equations.notation
+    whole = [line for step in network.steps for line in equations.define(step)]
+    blocks: list[Block] = [Heading(("Forward pass",))]
+    one_by_one = [step for step in network.steps if notation.example_axis(step.shape) is not None]
+    inside = {node for step in one_by_one for node in topological(step.args, stop=is_named)}
+    # Batch norm has no story for one example, and index notation tells it already.
+    if one_by_one and not inside & (set(network.steps) - set(one_by_one)):
+        single = [line for step in one_by_one for line in equations.define(step, Form.EXAMPLE)]
+        in_indices = {line.sides for line in whole}
+        if 2 * sum(line.sides in in_indices for line in single) < len(single):
+            blocks += [say("For one example:"), Display(single)]
+            blocks.append(say("For all the examples at once:"))
+    blocks.append(Display(whole))
+    if definitions := glossary(network.steps, equations):
+        blocks += [say("where"), Display(definitions)]
+    if stacks := [step for step in network.steps if equations.is_stack_of_matrices(step.args[0])]:
+        matrices = [line for step in stacks for line in equations.define(step, Form.MATRICES)]
+        blocks += [
+            say("For each example, the sums of products are matrix products:"),
+            Display(matrices),
+        ]
+    return blocks
+
+
+def stability_section(derivation: Derivation, equations: Equations) -> list[Block]:
+    blocks = [block for step in derivation.forward for block in _rewrites(step, equations)]
+    if not blocks:
+        return []
+    introduction = say(
+        "As typed, parts of the model can overflow or lose their digits. "
+        "The code computes equal expressions that do not."
+    )
+    blocks = [Heading(("Stable forms",)), introduction, *blocks]
+    known = glossary(derivation.network.steps, equations)
+    used = glossary([step.shipped for step in derivation.forward], equations)
+    if new := [equation for equation in used if equation not in known]:
+        blocks += [say("where"), Display(new)]
+    return blocks
+
+
+def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
+    by_reason: dict[Prose, list[Equation]] = {}
+    for rewrite in step.rewrites:
+        lines = equations.write([rewrite.before, rewrite.after])
+        if len(lines[0].sides) > 1:
+            reason = prose("{}{}:", rewrite.rule.removesuffix("."), given(rewrite.facts))
+            by_reason.setdefault(reason, []).extend(lines)
+    blocks = [x for why, lines in by_reason.items() for x in (Paragraph(why), Display(lines))]
+    if not blocks:
+        return []
+    return [*blocks, say("So the code computes"), Display(equations.define(step.shipped))]
+
+
+def given(facts: Sequence[str]) -> Prose:
+    return prose(", given {}", listed([Code(fact) for fact in facts])) if facts else ()
+
+
+def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
+    network = derivation.network
+    gradients = {step.target: step.gradient for step in derivation.backward}
+    parameters = [item for item in network.declared("param") if item.name in gradients]
+    if network.loss is None or not parameters:
+        return []
+    rate = notation.symbols.spare("alpha", "eta", "rho", "learning_rate")
+    lines = []
+    for item in parameters:
+        name, step = (
+            notation.whole(item.node),
+            ts.product(rate, notation.whole(gradients[item.name])),
+        )
+        lines.append(Equation((name, ts.added(name, ts.negated(step))), sign=ts.BECOMES))
+    introduction = say(
+        "Gradient descent moves each parameter against its gradient, with learning rate {}:", rate
+    )
+    return [Heading(("Update rule",)), introduction, Display(lines)]
+
+
+def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
+    code = code_lines(derivation)
+    passes = {
+        "Forward": [step.shipped for step in derivation.forward],
+        "Backward": [step.gradient for step in derivation.backward],
+    }
+    passes = {title: [x for x in steps if name_of(x) in code] for title, steps in passes.items()}
+    equations = earlier.afresh([step for steps in passes.values() for step in steps])
+    blocks: list[Block] = []
+    for title, steps in passes.items():
+        rows = [(equations.define(step), code[str(name_of(step))]) for step in steps]
+        blocks += [Heading((title,), 2), BesideCode(rows)] if rows else []
+    return blocks

@@ -1,0 +1,1 @@
+"""Nodes as formulas and equations."""

@@ -1,0 +1,193 @@
+"""Turns nodes into equations: picks matrix or index notation, and abbreviates what is too long."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from itertools import pairwise
+
+from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import Apply
+from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
+from symgrad.graph.leaves import Arange, Constant, Step, name_of
+from symgrad.graph.movement import Reshape, Slice, Transpose
+from symgrad.graph.node import Node, Shape, make, padded
+from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
+from symgrad.graph.traverse import topological, users
+from symgrad.printout.blocks import Equation
+from symgrad.printout.notation.formulas import (
+    Notation,
+    is_matrix_product,
+    per_example_product,
+    weighted_square,
+)
+from symgrad.printout.notation.indices import Indices, is_named, long_axes, only_adds_unit_axes
+from symgrad.printout.notation.typeset import Math
+
+# The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
+# if it stands in several, and in any case.
+_LONG_IF_REPEATED, _LONG_IF_SHARED, _TOO_LONG = 12, 20, 80
+# A side that is no node, such as a derivative, given the indices of its equation.
+Side = Callable[[Indices], Math]
+
+
+class Form(Enum):
+    ARRAYS = auto()  # whole arrays, unless only indices can say what is meant
+    EXAMPLE = auto()  # one example, whose vectors stay whole
+    MATRICES = auto()  # one example of a stack of matrices; see `is_stack_of_matrices`
+    ENTRY = auto()  # one number
+
+
+class Equations:
+    """Writes the equations of one part of a document. An abbreviation is defined once in it."""
+
+    def __init__(self, notation: Notation, steps: Sequence[Node], taken: int = 0) -> None:
+        """The reader knows `steps` by name. Any other step is defined where it is first used."""
+        self._taken = taken
+        self.notation = notation
+        self._defined = {name_of(step) for step in steps}
+        self._readers = users(topological(steps))
+        self._short: dict[Node, Node] = {}
+        self._abbreviations: set[str] = set()
+        self._pending: list[Node] = []
+        self._stem = notation.symbols.unused_stem()
+
+    def afresh(self, steps: Sequence[Node]) -> "Equations":
+        """For a later part that stands alone. It reuses neither abbreviations nor their names."""
+        return Equations(self.notation, steps, self._taken + len(self._short))
+
+    def write(
+        self,
+        nodes: Sequence[Node],
+        form: Form = Form.ARRAYS,
+        left: Side | None = None,
+        second: Side | None = None,
+        shape: Shape | None = None,
+    ) -> list[Equation]:
+        """`nodes` set equal, then any new abbreviations.
+
+        `left` and `second` are further sides, whose indices run over `shape`.
+        """
+        short = [self.shortened(node) for node in nodes]
+        return [self._equation(short, form, left, second, shape), *self.definitions()]
+
+    def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
+        return self.write([step, step.args[0]], form)
+
+    def definitions(self) -> list[Equation]:
+        """Of the abbreviations made since the last call."""
+        found = []
+        while self._pending:
+            step = self._pending.pop()
+            is_abbreviation = name_of(step) in self._abbreviations
+            formula = step.args[0] if is_abbreviation else self.shortened(step.args[0])
+            found.append(self._equation([step, formula], Form.ARRAYS))
+        return found
+
+    def _equation(
+        self,
+        nodes: Sequence[Node],
+        form: Form,
+        left: Side | None = None,
+        second: Side | None = None,
+        shape: Shape | None = None,
+    ) -> Equation:
+        notation = self.notation
+        shape = shape or max((x.shape for x in nodes), key=lambda s: (len(long_axes(s)), len(s)))
+        if form is not Form.MATRICES and any(map(self.needs_indices, nodes)):
+            form = Form.ENTRY
+        example = notation.example_axis(shape)
+        axes = [example] if form is not Form.ARRAYS and example is not None else []
+        with notation.indexing(shape, None if form is Form.ENTRY else axes) as indices:
+            write = notation.entry if form is Form.ENTRY else notation.at
+            sides = [write(node, indices) for node in nodes]
+            first = left(indices) if left else sides.pop(0)
+            sides = [second(indices), *sides] if second else sides
+        # A side that the next one only reorders says nothing.
+        kept = [a for a, b in pairwise(sides) if _letters(a) != _letters(b)] + sides[-1:]
+        distinct = {side.latex: side for side in [first, *kept]}
+        return Equation(tuple(distinct.values()), tuple(nodes))
+
+    def needs_indices(self, root: Node) -> bool:
+        """Whether matrix notation would leave the reader guessing which axis is which."""
+
+        def stop(node: Node) -> bool:
+            is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
+            return is_named(node) or is_part_of_name or bool(weighted_square(node))
+
+        for node in topological([root], stop):
+            op = node.op
+            if (square := weighted_square(node)) and self.needs_indices(square[1]):
+                return True
+            # Axes of length 1 that a formula only passes through do not count.
+            is_passing = not is_named(node) and not isinstance(op, Transpose)
+            rank = len(long_axes(node.shape)) if is_passing else node.ndim
+            if rank > 2 or isinstance(op, _BY_POSITION):
+                return True
+            if isinstance(op, Contract) and not is_matrix_product(node):
+                return True
+            if isinstance(op, Reduce) and long_axes(node.shape):
+                summed = {node.args[0].shape[axis] for axis in op.axes}
+                if not summed <= {1, self.notation.examples}:
+                    return True
+            is_softmax = isinstance(op, AlongAxes) and not isinstance(op, Reduce)
+            if is_softmax and not self.notation.runs_over_one_example(node):
+                return True
+            if op.broadcasts and not is_named(node) and any(_is_turned(x, root) for x in node.args):
+                return True
+        return False
+
+    def is_stack_of_matrices(self, root: Node) -> bool:
+        """Whether, example by example, `root` is arithmetic on products of matrices."""
+        notation, nodes = self.notation, topological([root], stop=is_named)
+        products = [node for node in nodes if isinstance(node.op, Contract)]
+        return (
+            bool(products)
+            and all(per_example_product(node, notation.examples) for node in products)
+            and all(is_named(x) or isinstance(x.op, Apply | Constant | Contract) for x in nodes)
+            and all(x.ndim - (notation.example_axis(x.shape) is not None) in (0, 2) for x in nodes)
+        )
+
+    def shortened(self, root: Node) -> Node:
+        """`root` with names for its long parts, so that what is printed grows as the graph does."""
+
+        def stop(node: Node) -> bool:
+            return is_named(node) or node in self._short
+
+        order = topological([root], stop)
+        uses = Counter(arg for node in order if not stop(node) for arg in node.args)
+        new: dict[Node, Node] = {}
+        length: dict[Node, int] = {}
+        for node in order:
+            new[node], length[node] = self._short.get(node, node), 1
+            if not stop(node):
+                new[node] = make(node.op, *(new[arg] for arg in node.args))
+                length[node] += sum(length[arg] for arg in node.args)
+            limit = _LONG_IF_SHARED if len(self._readers.get(node, ())) > 1 else _TOO_LONG
+            limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
+            if node is not root and length[node] > limit:
+                name = f"{self._stem}_{self._taken + len(self._short) + 1}"
+                new[node] = self._short[node] = make(Step(name), new[node])
+                self._abbreviations.add(name)
+                length[node] = 1
+            op = new[node].op
+            if isinstance(op, Step) and op.name not in self._defined:
+                self._defined.add(op.name)
+                self._pending.append(new[node])
+        return new[root]
+
+
+_BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal)
+
+
+def _letters(x: Math) -> list[str]:
+    return sorted(re.sub(r"[ ()·]", "", x.text))
+
+
+def _is_turned(operand: Node, root: Node) -> bool:
+    """A vector that gets a new axis in order to stretch along it, as in `x[:, None] - x`."""
+    if not isinstance(operand.op, Reshape) or not only_adds_unit_axes(operand):
+        return False
+    ndim = max(operand.ndim, operand.args[0].ndim)
+    is_moved = padded(operand.shape, ndim) != padded(operand.args[0].shape, ndim)
+    return is_moved and len(long_axes(operand.shape)) < len(long_axes(root.shape))

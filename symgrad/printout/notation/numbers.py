@@ -1,0 +1,76 @@
+"""Writes numbers: exact constants, expressions of sizes, and the values of small arrays."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.symbols import Symbols
+from symgrad.printout.notation.typeset import Math
+
+_MOST_ROWS, _WIDEST_ARRAY = 8, 21.0
+
+
+def number_math(value: sympy.Expr, symbols: Symbols) -> Math:
+    def math(part: sympy.Expr) -> Math:
+        return number_math(part, symbols)
+
+    if value.is_Symbol:
+        return symbols.named(value.name).at()
+    if value in (sympy.pi, sympy.E):
+        return symbols.spare(str(value).lower(), f"{float(value):.6f}")
+    if value.is_Number:
+        is_short_fraction = value.is_Rational and value.q > 1 and abs(value.p) < 10**6
+        if not (is_short_fraction and value.q < 1000 and (10**12 % value.q or value.q == 2)):
+            return ts.decimal(float(value), 15)
+    if value.is_Add:
+        terms = sorted(value.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
+        return reduce(ts.added, map(math, terms))
+    if value.could_extract_minus_sign():
+        return ts.negated(math(-value))
+    top, bottom = value.as_numer_denom()
+    if bottom != 1:
+        return ts.fraction(math(top), math(bottom))
+    if value.is_Mul:
+        return reduce(ts.product, map(math, value.as_ordered_factors()))
+    if value.is_Pow:
+        base = math(value.base)
+        return ts.root(base) if value.exp == sympy.S.Half else ts.raised(base, math(value.exp))
+    return ts.call(ts.word(type(value).__name__.lower()), [math(arg) for arg in value.args])
+
+
+def array_math(values: ArrayLike, shape: Sequence[sympy.Expr] | None = None) -> Math:
+    """A number or a matrix. Dots stand for the middle of one that would not fit the page."""
+    array = np.asarray(values, float)
+    array = array if shape is None else array.reshape([int(size) for size in shape])
+    if not array.ndim:
+        return ts.decimal(float(array))
+    for columns in range(_MOST_ROWS, 0, -1):
+        result = _matrix(array, columns)
+        if result.width <= _WIDEST_ARRAY:
+            break
+    return result
+
+
+def _matrix(array: np.ndarray, columns: int) -> Math:
+    def shown(length: int, most: int) -> list[int | None]:
+        return [*range(length)] if length <= most else [*range(most - 1), None, length - 1]
+
+    down, across = ts.atom("…", r"\vdots ", 0.5), ts.atom("…", r"\cdots ", 1.2)
+    if array.ndim > 2:
+        blocks = [down if i is None else _matrix(array[i], columns) for i in shown(len(array), 3)]
+        stacked = ts.matrix([[block] for block in blocks])
+        text = ts.matrix([blocks], flat=True).text
+        return ts.atom(text, stacked.latex, stacked.width)
+    table = np.atleast_2d(array)
+    rows = [
+        [
+            down if i is None else across if j is None else ts.decimal(table[i, j], 4)
+            for j in shown(table.shape[1], columns)
+        ]
+        for i in shown(len(table), _MOST_ROWS)
+    ]
+    return ts.matrix(rows, flat=array.ndim == 1)

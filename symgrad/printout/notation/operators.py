@@ -1,0 +1,218 @@
+"""Writes arithmetic and the element-wise functions. One with no notation here prints by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+from symgrad.graph import functions as fn
+from symgrad.graph.elementwise import (
+    Function,
+    add,
+    cast,
+    div,
+    function_of,
+    is_static,
+    logical_not,
+    mul,
+    neg,
+    power,
+    static_value,
+    sub,
+)
+from symgrad.graph.leaves import Eye, name_of
+from symgrad.graph.node import Node
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.indices import long_axes
+from symgrad.printout.notation.symbols import Symbols
+from symgrad.printout.notation.typeset import Level, Math, Piece
+
+_RELATIONS = {
+    "greater": (">", ">"),
+    "greater_equal": ("≥", r"\geq"),
+    "less": ("<", "<"),
+    "less_equal": ("≤", r"\leq"),
+    "equal": ("=", "="),
+    "not_equal": ("≠", r"\neq"),
+    "logical_and": ("and", r"\wedge"),
+    "logical_or": ("or", r"\vee"),
+}
+_TEX_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min"}
+_NAMES = {"maximum": "max", "minimum": "min"}
+# What the stabilizer writes, in the terms that a reader knows.
+_READS_AS: dict[Function, Callable[..., Node]] = {
+    fn.weighted_exp: lambda w, u: mul(w, fn.exp(u)),
+    fn.log_softplus: lambda z: fn.log(fn.softplus(z)),
+    fn.softplus_tail: lambda z: fn.log(add(1, fn.exp(neg(fn.absolute(z))))),
+    fn.shift: lambda top: top,
+    cast: lambda x: x,
+}
+
+
+def relation(name: str, a: Math, b: Math) -> Math:
+    text, latex = _RELATIONS[name]
+    sides = [ts.at_least(Level.SUM, side) for side in (a, b)]
+    return ts.joined(Piece(f" {text} ", f" {latex} ", 1.35, 1), sides, Level.RELATION)
+
+
+def indicator(condition: Math) -> Math:
+    return ts.joined(None, [ts.atom("𝟙", r"\mathbf{1}"), ts.bracketed(condition, "[]", "[]")])
+
+
+def _is_literal(node: Node, value: int) -> bool:
+    while function_of(node) is cast:
+        node = node.args[0]
+    return name_of(node) is None and static_value(node) == value
+
+
+def prints_by_name(function: Function) -> bool:
+    return function not in _READS_AS
+
+
+class Operators:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+
+    def name(self, function: Function) -> Math:
+        if function.general_order is not None:
+            base, order = self._symbols.named(function.name).at(), function.general_order
+            return (
+                ts.superscripted(base, ts.atom("′" * order, r"\prime" * order)) if order else base
+            )
+        if function is fn.sigmoid:
+            return self._symbols.spare("sigma", "sigmoid")
+        if function is fn.gammaln:
+            return ts.atom("logΓ", r"\log\Gamma", 2.2)
+        name = _NAMES.get(function.name, function.name)
+        return ts.atom(name, f"\\{name}") if name in _TEX_FUNCTIONS else ts.word(name)
+
+    def apply(
+        self, node: Node, write: Callable[[Node], Math], is_array: Callable[[Node], bool]
+    ) -> Math | None:
+        """`write` gives an operand's formula, and `is_array` tells whether it has axes left."""
+        function, args = function_of(node), node.args
+        if function is None:
+            return None
+        if function in _READS_AS:
+            return write(_READS_AS[function](*args))
+        if node.kind == "bool" and function.family in ("comparison", "logic"):
+            return indicator(_condition(node, write))
+        if function in (add, sub):
+            a, b = map(write, args)
+            return ts.added(a, ts.negated(b) if function is sub else b)
+        if function is neg:
+            return ts.negated(write(args[0]))
+        if function is mul:
+            return _product(args[0], args[1], write, is_array)
+        if function is div:
+            return _quotient(args[0], args[1], write)
+        if function is fn.where:
+            if _is_literal(args[2], 0):
+                kept = _is_literal(args[1], 1)
+                return write(args[0]) if kept else _product(args[0], args[1], write, is_array)
+            if _is_literal(args[1], 0):
+                return _product(logical_not(args[0]), args[2], write, is_array)
+            return ts.cases(_condition(args[0], write), write(args[1]), write(args[2]))
+        if function is power and _is_literal(args[1], -1):
+            # A power of -1 would read as a matrix's inverse.
+            return ts.fraction(ts.decimal(1), write(args[0]))
+        return self._function(function, [write(arg) for arg in args])
+
+    def _function(self, function: Function, args: list[Math]) -> Math:
+        x = args[0]
+        if function is power:
+            return ts.raised(x, args[1])
+        if function in (fn.sqrt, fn.length):
+            return ts.root(x)
+        if function is fn.absolute:
+            return ts.bracketed(x, "||", (r"\lvert ", r"\rvert "))
+        if (
+            function is fn.exp
+            and x.width < 5
+            and not x.tall
+            and self._symbols.is_free(ts.atom("e"))
+        ):
+            return replace(ts.raised(ts.atom("e"), x), pieces=_exponential(x))
+        if function is fn.polygamma and x.text == "0":
+            return ts.call(ts.word("digamma"), args[1:])
+        return ts.call(self.name(function), args)
+
+
+def _exponential(x: Math) -> tuple[Piece, ...]:
+    return (Piece(f"exp({x.text})", f"e^{{{x.latex}}}", 0.5 + ts.SCRIPT * x.width),)
+
+
+def _condition(node: Node, write: Callable[[Node], Math]) -> Math:
+    function = function_of(node)
+    if function is logical_not:
+        inner = function_of(node.args[0])
+        if inner and inner.name == "equal":
+            return relation("not_equal", *map(write, node.args[0].args))
+        negation = ts.atom("not ", r"\neg ", 0.7)
+        return ts.joined(None, [negation, ts.at_least(Level.ATOM, _condition(node.args[0], write))])
+    if function is None or function.name not in _RELATIONS:
+        return write(node)
+    is_logic = function.family == "logic"
+    return relation(
+        function.name, *(_condition(x, write) if is_logic else write(x) for x in node.args)
+    )
+
+
+def _product(
+    a: Node, b: Node, write: Callable[[Node], Math], is_array: Callable[[Node], bool]
+) -> Math:
+    if is_static(b) and not is_static(a) and a.shape:
+        a, b = b, a
+    first, second = write(a), write(b)
+    if a is b and not is_array(a):
+        return ts.raised(first, ts.decimal(2))
+    if _is_literal(a, -1):
+        return ts.negated(second)
+    if is_array(a) and is_array(b):
+        for eye, other, vector in [(a, b, second), (b, a, first)]:
+            if isinstance(eye.op, Eye) and len(long_axes(other.shape)) == 1:
+                return ts.call(ts.word("diag"), [vector])
+        # A matrix product among the factors keeps its brackets.
+        factors = [
+            x if x.level != Level.PRODUCT or _is_scaled(node) else _bracketed_keeping_sign(x)
+            for x, node in [(first, a), (second, b)]
+        ]
+        return ts.product(factors[0], factors[1], ts.HADAMARD, Level.HADAMARD)
+    return ts.product(first, second, loosest=Level.HADAMARD)
+
+
+def _is_scaled(node: Node) -> bool:
+    return function_of(node) is mul and all(
+        not arg.shape or function_of(arg) or name_of(arg) for arg in node.args
+    )
+
+
+def _bracketed_keeping_sign(x: Math) -> Math:
+    return replace(ts.bracketed(ts.unsigned(x)), negative=x.negative)
+
+
+def _quotient(a: Node, b: Node, write: Callable[[Node], Math]) -> Math:
+    """A bulky numerator over a size or a const reads better after 1/m."""
+    bottom = write(b)
+    if b.shape or bottom.width > 6:
+        return ts.fraction(write(a), bottom)
+    leading, *others = factors_of(a)
+    has_factor = bool(others) and not leading.shape and _is_leaf(leading)
+    factor = write(leading) if has_factor else ts.decimal(1)
+    rest = write(reduce(mul, others) if has_factor else a)
+    is_product = rest.level in (Level.HADAMARD, Level.PRODUCT) and bool(a.shape)
+    if rest.tall or is_product or rest.width > 10 or (has_factor and a.shape):
+        return ts.product(ts.fraction(factor, bottom), rest, loosest=Level.HADAMARD)
+    return ts.fraction(ts.product(factor, rest) if has_factor else rest, bottom)
+
+
+def factors_of(node: Node) -> list[Node]:
+    """Of a product written from left to right."""
+    later = []
+    while function_of(node) is mul:
+        node, factor = node.args
+        later.append(factor)
+    return [node, *reversed(later)]
+
+
+def _is_leaf(node: Node) -> bool:
+    return not node.args or name_of(node) is not None

@@ -1,0 +1,167 @@
+"""How names are written: W1 as a layer's W, y_hat with its hat, lambd as a Greek letter."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node
+from symgrad.printout.notation.typeset import (
+    Math,
+    atom,
+    example_mark,
+    joined,
+    subscripted,
+    superscripted,
+    word,
+)
+
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True))
+_LETTERS = {name: letter for letter, name in GREEK.items()}
+_LETTERS |= {"lambd": "λ", "lam": "λ", "lmbda": "λ", "eps": "ε", "ell": "ℓ"}
+_COMMANDS = GREEK | {"ε": "varepsilon", "ℓ": "ell"}
+_ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
+_NAME = re.compile(
+    rf"(?P<stem>[^\W\d_]+?)(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
+    r"(?:_?(?P<number>[0-9]+))?(?:_(?P<label>[^\W_]\w*))?_?"
+)
+# Not I, L and O, whose small letters are an index or look like digits.
+_CAPITAL = re.compile(r"[A-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
+_LONGEST_NAME = 24
+
+
+@dataclass(frozen=True)
+class Symbol:
+    base: Math
+    label: Math | None = None
+    layer: str = ""
+
+    def at(self, indices: Sequence[Math] = (), example: Math | None = None) -> Math:
+        result = subscripted(self.base, indices, self.label)
+        if self.layer:
+            result = superscripted(result, atom("", f"[{self.layer}]", 0.6 + len(self.layer) / 2))
+        return superscripted(result, example_mark(example)) if example else result
+
+
+def letter(name: str) -> Math | None:
+    """One Latin or Greek letter, typed as itself or by its name."""
+    name = _LETTERS.get(name, name)
+    if name in _COMMANDS:
+        return atom(name, f"\\{_COMMANDS[name]} ", 0.7)
+    if len(name) == 1 and name.isascii():
+        return atom(name, width=1.08 if name in "WMm" else 0.85 if name.isupper() else 0.56)
+    return None
+
+
+def _spelled(name: str, layered: bool) -> Symbol:
+    decomposed = unicodedata.normalize("NFD", name)
+    for accent, mark in _ACCENTS.items():
+        if decomposed[1:2] == mark:
+            name = f"{decomposed[0]}_{accent}{decomposed[2:]}"
+    parts = _NAME.fullmatch(name)
+    if parts is None:
+        return Symbol(word(name))
+    stem, accent, number, label = parts.groups("")
+    base = letter(stem)
+    if base is None and len(stem) == 2 and stem[0] in "WUb" and stem[1].islower() and not label:
+        base, label = letter(stem[0]), stem[1]
+    if base is None and (label or accent):
+        return Symbol(word(name))
+    base = base or word(stem)
+    text, latex = base.text, base.latex
+    if accent:
+        text, latex = (
+            unicodedata.normalize("NFC", text + _ACCENTS[accent]),
+            rf"\{accent}{{{latex}}}",
+        )
+    labels = [] if layered or not number else [atom(number)]
+    text += number if layered else "".join(subscripted(atom(""), [atom(d)]).text for d in number)
+    if label:
+        labels.append(letter(label) or word(label))
+        text += label if len(stem) == 2 and not letter(stem) else f"_{label}"
+    below = atom("", ",".join(x.latex for x in labels), sum(x.width for x in labels))
+    return Symbol(atom(text, latex, base.width), below if labels else None, number * layered)
+
+
+class Symbols:
+    """The symbols of one model. No two of its names share one."""
+
+    def __init__(self, network: Network) -> None:
+        nodes = [*(item.node for item in network.declarations), *network.steps]
+        # Without parameters, a size that all inputs have is seldom a count of examples.
+        is_trained = network.declared("param") or str(network.examples) == "m"
+        self.examples = network.examples if is_trained else None
+        weights = [
+            x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
+        ]
+        self._layers = {_number(name) for name in weights} - {""}
+        self._scalars = {name_of(node) for node in nodes if not node.shape}
+        self._scalars -= {item.name for item in network.declared("param")}
+        self._names = dict.fromkeys([*network.sizes, *(name_of(node) or "" for node in nodes)])
+        plain = [self._by_rule(name).at() for name in self._names]
+        self._uses = Counter(form for math in plain for form in {math.text, math.latex.strip()})
+        self._shortened: dict[str, str] = {}
+        # One example of a matrix is a vector, and takes the small letter where that is free.
+        self._small: dict[str, Symbol] = {}
+        for node in nodes:
+            name = name_of(node) or ""
+            if node.ndim <= 2 and node.shape.count(self.examples) == 1 and _CAPITAL.fullmatch(name):
+                symbol = self._by_rule(name[0].lower() + name[1:])
+                if self.is_free(small := symbol.at()):
+                    self._small[name] = symbol
+                    self._uses.update({small.text, small.latex.strip()})
+
+    def _by_rule(self, name: str) -> Symbol:
+        number = _number(name)
+        in_layer = number in self._layers or (number == "0" and bool(self._layers))
+        return _spelled(name, in_layer and name not in self._scalars)
+
+    def is_free(self, math: Math) -> bool:
+        return not (self._uses[math.text] or self._uses[math.latex.strip()])
+
+    def spare(self, *names: str) -> Math:
+        """The first of `names` whose symbol the model does not use."""
+        options = [self._by_rule(name).at() for name in names]
+        return next(filter(self.is_free, options), word(names[-1]))
+
+    def unused_stem(self) -> str:
+        """A letter for numbered abbreviations, which starts none of the model's names."""
+        taken = {name[0].lower() for name in self._names}
+        return next((stem for stem in "qcfoz" if stem not in taken), "part")
+
+    def named(self, name: str) -> Symbol:
+        if len(name) > _LONGEST_NAME:
+            serial = self._shortened.setdefault(name, str(len(self._shortened) + 1))
+            return Symbol(word(f"{name[: _LONGEST_NAME - 8]}...{serial}"))
+        symbol = self._by_rule(name)
+        plain = symbol.at()
+        others = max(self._uses[plain.text], self._uses[plain.latex.strip()])
+        return Symbol(word(name)) if others > (name in self._names) else symbol
+
+    def of(self, node: Node, one_example: bool = False) -> Symbol:
+        op, name = node.op, name_of(node) or ""
+        target = op.gradient_of if isinstance(op, Step) else ""
+        if not target and name not in self._names and name[1:] in self._names and name[0] == "d":
+            target = name[1:]
+        if not target or name != f"d{target}":
+            return self._of_name(name, one_example)
+        symbol = self._of_name(target, one_example)
+        # The d of a word joins it, as in dout.
+        is_word = symbol.base.latex.startswith((r"\mathrm", r"\text"))
+        prefix = word("d") if is_word else atom("d")
+        return replace(symbol, base=joined(None, [prefix, symbol.base]))
+
+    def _of_name(self, name: str, one_example: bool) -> Symbol:
+        return self._small[name] if one_example and name in self._small else self.named(name)
+
+
+def _number(name: str) -> str:
+    parts = _NAME.fullmatch(name)
+    return parts and parts["number"] or ""

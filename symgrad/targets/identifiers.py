@@ -1,0 +1,90 @@
+"""The identifiers that a generated module gives to the model's names."""
+
+import keyword
+import re
+from collections.abc import Collection, Container
+
+from symgrad.calculus.record import Derivation
+from symgrad.graph.leaves import name_of
+from symgrad.targets.helpers import helper_sources
+from symgrad.targets.plumbing import plumbing_sources
+
+_BUILTINS = """
+    abs all any bool dict divmod enumerate float frozenset getattr hasattr int isinstance iter len
+    list map max min next range reversed round set slice sorted str sum super tuple type zip
+    AttributeError LookupError TypeError ValueError
+"""
+_OWN = """
+    np special math numba njit prange os queue threading functools itertools Any Array Arrays
+    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten
+    direction batches sweep
+    _arguments _output_arguments _param_arguments _gradient _moved _Objective
+    _AXES _PARAMS _INDICES _EXAMPLES _CAN_BATCH
+"""
+_FUNCTIONS = """
+    value_and_grad predict hvp hessian hessian_diag jacobian
+    per_example_grads per_example_grad_norms
+"""
+
+
+class Identifiers:
+    """Call it on a name. A name is its own identifier unless the module needs that for itself."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        network = derivation.network
+        nodes = [
+            *(item.node for item in network.declarations),
+            *network.steps,
+            *(step.gradient for step in derivation.backward),
+        ]
+        names = dict.fromkeys([*network.sizes, *filter(None, map(name_of, nodes))])
+        self.taken = {
+            *keyword.kwlist,
+            *_BUILTINS.split(),
+            *_OWN.split(),
+            *(prefix + name for name in _FUNCTIONS.split() for prefix in ("_", "_run_")),
+            *helper_sources(),
+            *plumbing_sources(),
+        }
+        self._given = {
+            name: name for name in names if _identifier(name) == name and name not in self.taken
+        }
+        seeds = [name_of(seed) or "" for seed in derivation.seeds]
+        if seeds == ["dout"]:
+            self._given["dout"] = "dout"
+        self.taken |= set(self._given)
+        for name in [*names, *seeds]:
+            self(name)
+
+    def __call__(self, name: str) -> str:
+        if name not in self._given:
+            self._given[name] = self.fresh(name)
+        return self._given[name]
+
+    def beside(self, own: Collection[str], name: str) -> str:
+        """The identifier for an argument of a function that has the arguments `own` as well."""
+        return unused(name, {*self.taken, *own}) if self(name) in own else self(name)
+
+    def fresh(self, wish: str) -> str:
+        """An identifier like `wish` that nothing else has."""
+        identifier = unused(_identifier(wish), self.taken)
+        self.taken.add(identifier)
+        return identifier
+
+
+def unused(wish: str, taken: Container[str]) -> str:
+    """`wish`, `wish_`, `wish_2`, `wish_3`, ...: the first that is free."""
+    candidate, number = wish, 1
+    while candidate in taken:
+        candidate = f"{wish}_{number if number > 1 else ''}"
+        number += 1
+    return candidate
+
+
+def _identifier(name: str) -> str:
+    """Underscores in front are left to the module's private names."""
+    if name.startswith("_"):
+        name = name.lstrip("_") + "_"
+    elif not name.isidentifier():
+        name = re.sub(r"\W+", "_", name).strip("_")
+    return name if name.isidentifier() and name != "_" else f"x{name}"

@@ -1,0 +1,1 @@
+"""What every module has: the readable passes, the public functions and their entry checks."""

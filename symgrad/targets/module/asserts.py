@@ -1,0 +1,275 @@
+"""The model's asserts as checks on entry, and as bounds for an optimizer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph.contraction import Contract, matmul
+from symgrad.graph.functions import absolute, sqrt
+from symgrad.graph.leaves import Step, Variable, as_node, name_of, unnamed
+from symgrad.graph.movement import Slice, broadcast, full, reshape
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, count, make
+from symgrad.graph.reduction import Cumsum, Max, Mean, Sum, reduced
+from symgrad.graph.separation import separate
+from symgrad.graph.traverse import rewrite, topological
+from symgrad.targets.identifiers import Identifiers
+from symgrad.targets.module.sizes import sizes_in
+from symgrad.targets.plumbing import words_in
+from symgrad.targets.spelling import spell, spell_size, tidy
+from symgrad.targets.wrapping import keyed, quoted
+
+_OPPOSITE = {
+    ew.less: ew.greater_equal,
+    ew.less_equal: ew.greater,
+    ew.greater: ew.less_equal,
+    ew.greater_equal: ew.less,
+    ew.equal: ew.not_equal,
+    ew.not_equal: ew.equal,
+}
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`subject` stays on one side of `value`."""
+
+    subject: Node
+    value: Node
+    is_upper: bool
+    is_strict: bool
+
+
+@dataclass(frozen=True)
+class Assertion:
+    text: str
+    conditions: tuple[Node, ...]
+    variables: tuple[Node, ...]
+    # The axis along which each array can be checked a piece at a time.
+    axes: dict[str, int]
+    # Whether a step of training, or the choice of a batch, can break it.
+    is_fragile: bool
+
+
+def assertions(network: Network) -> list[Assertion]:
+    grouped: dict[str, list[Node]] = {}
+    for fact in network.facts:
+        grouped.setdefault(fact.text, []).append(fact.condition)
+    params = {item.node for item in network.declared("param")}
+    result = []
+    for text, conditions in grouped.items():
+        variables = _variables(conditions)
+        axes, is_coupled = {}, False
+        if network.examples is not None:
+            parts = separate(conditions, network.examples)
+            is_coupled = bool(parts.coupling or parts.sums)
+            if not is_coupled:
+                axes = {_name(node): parts.axis[node] for node in variables if node in parts.axis}
+        is_fragile = is_coupled or not params.isdisjoint(variables)
+        result.append(Assertion(text, tuple(conditions), variables, axes, is_fragile))
+    return result
+
+
+def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
+    """Statements that raise unless the assertion holds of `given`."""
+    names = {node: rename(_name(node)) for node in assertion.variables}
+    eps = rename("<eps>")
+    broken = " | ".join(f"({_broken(part, names, rename, eps)})" for part in assertion.conditions)
+    sizes = [size for size in sizes_in(assertion.conditions) if rename(size) in words_in(broken)]
+    keys = [*map(_name, assertion.variables), *sorted(sizes)]
+    arguments = ", ".join([*map(rename, keys), eps, "dtype"])
+    axes = keyed((key, str(assertion.axes.get(key))) for key in keys)
+    careful = (
+        f"_require(given, {quoted(assertion.text)}, {axes}, lambda {arguments}: {tidy(broken)})"
+    )
+    quick = _quick_test(assertion)
+    return [f"if {tidy(f'not {quick}')}:", f"    {careful}"] if quick else [careful]
+
+
+def _quick_test(assertion: Assertion) -> str:
+    """For the commonest asserts, a cheap test that proves them wherever it is true."""
+    if len(assertion.variables) != 1:
+        return ""
+    (subject,) = assertion.variables
+    array, tests = f"given[{quoted(_name(subject))}]", []
+    for condition in assertion.conditions:
+        if (axis := _simplex_axis(condition, subject)) is not None:
+            tests.append(f"_sums_to_one({array}, axis={axis})")
+            continue
+        limit = _limit(condition, {subject})
+        if limit is None or limit.subject is not subject or not _is_number(limit.value):
+            return ""
+        sign = ("<" if limit.is_upper else ">") + ("" if limit.is_strict else "=")
+        extreme = f"{'_highest' if limit.is_upper else '_lowest'}({array})"
+        tests.append(f"{extreme if subject.shape else array} {sign} {spell(limit.value, {})}")
+    if sorted(tests) == [f"_highest({array}) <= 1", f"_lowest({array}) >= 0"]:
+        return f"_is_fraction({array})"
+    return f"({' and '.join(tests)})"
+
+
+def _simplex_axis(condition: Node, matrix: Node) -> int | None:
+    """The axis in `sum(matrix, axis) == 1`."""
+    if ew.function_of(condition) is ew.equal and matrix.ndim == 2 and as_node(1) in condition.args:
+        for side in condition.args:
+            if isinstance(side.op, Sum) and side.args[0] is matrix and len(side.op.axes) == 1:
+                return side.op.axes[0]
+    return None
+
+
+def _is_number(node: Node) -> bool:
+    value = ew.static_value(node)
+    return value is not None and value.is_number
+
+
+def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: str) -> str:
+    """Code that is true where `condition` is false for some other reason than NaN or rounding."""
+
+    def code(node: Node) -> str:
+        return f"({spell(rewrite([node], _sum_as_product)[node], names, rename)})"
+
+    def slack(a: Node, b: Node) -> str:
+        if not any(_is_rounded(side) for side in (a, b)):
+            return ""
+        return f"{eps} * {code(ew.add(_magnitude(a), _magnitude(b)))}"
+
+    def refuting(node: Node) -> dict[bool, str]:
+        """By the truth value that is claimed of `node`."""
+        function = ew.function_of(node)
+        if isinstance(node.op, Step):
+            return known[node.args[0]]
+        if function is ew.logical_not:
+            return {claim: known[node.args[0]][not claim] for claim in (True, False)}
+        if function in (ew.logical_and, ew.logical_or):
+            signs = (
+                {True: "|", False: "&"} if function is ew.logical_and else {True: "&", False: "|"}
+            )
+            return {
+                claim: f" {sign} ".join(f"({known[arg][claim]})" for arg in node.args)
+                for claim, sign in signs.items()
+            }
+        if function in _OPPOSITE:
+            return {
+                True: refuted(function, *node.args),
+                False: refuted(_OPPOSITE[function], *node.args),
+            }
+        return {True: f"~{code(node)}", False: code(node)}
+
+    def refuted(claim: ew.Function, a: Node, b: Node) -> str:
+        margin = slack(a, b)
+        if claim is ew.equal:
+            margin = margin or (
+                "" if ew.is_static(a) or ew.is_static(b) else f"{eps} * np.max(np.abs({code(b)}))"
+            )
+            return f"_differs({code(a)}, {code(b)}{f', lambda: {margin}' if margin else ''})"
+        if claim in (ew.less_equal, ew.greater_equal) and margin:
+            small, large = (a, b) if claim is ew.less_equal else (b, a)
+            return f"{code(small)} - {code(large)} > {margin}"
+        if ew.is_static(a):
+            sign = _OPPOSITE[claim].spelling.translate(str.maketrans("<>", "><"))
+            return sign.format(code(b), code(a))
+        return _OPPOSITE[claim].spelling.format(code(a), code(b))
+
+    def is_atom(node: Node) -> bool:
+        function = ew.function_of(node)
+        return not (isinstance(node.op, Step) or (function and function.family == "logic"))
+
+    known: dict[Node, dict[bool, str]] = {}
+    for part in topological([condition], stop=is_atom):
+        known[part] = refuting(part)
+    return known[condition][True]
+
+
+def _sum_as_product(node: Node) -> Node | None:
+    """NumPy sums a matrix's short rows up to 40 times more slowly than it multiplies by ones."""
+    if not isinstance(node.op, Sum) or node.args[0].ndim != 2 or len(node.op.axes) != 1:
+        return None
+    (matrix,), (axis,) = node.args, node.op.axes
+    ones = full([matrix.shape[axis]], 1)
+    return reshape(matmul(matrix, ones) if axis else matmul(ones, matrix), node.shape)
+
+
+def _is_rounded(node: Node) -> bool:
+    """Whether it takes arithmetic to compute."""
+    return not ew.is_static(node) and any(
+        part.kind == "float" and part.args and not part.op.is_view and not _is_exact(part)
+        for part in topological([node])
+    )
+
+
+def _is_exact(node: Node) -> bool:
+    return ew.function_of(node) in (ew.cast, ew.neg, absolute) or ew.is_static(node)
+
+
+def _magnitude(root: Node) -> Node:
+    """The scale of the rounding in `root`: its terms without their signs."""
+
+    def is_opaque(node: Node) -> bool:
+        is_linear = isinstance(node.op, Sum | Mean | Cumsum | Contract) or node.op.is_view
+        return not (is_linear or ew.function_of(node) in (ew.add, ew.sub)) or ew.is_static(node)
+
+    scales: dict[Node, Node] = {}
+    for node in topological([root], stop=is_opaque):
+        if is_opaque(node):
+            is_plain = _is_number(node) and ew.static_value(node) >= 0  # type: ignore[operator]
+            scales[node] = node if is_plain else absolute(node)
+            continue
+        args = [scales[arg] for arg in node.args]
+        if not ew.function_of(node):
+            args = [broadcast(scales[arg], arg.shape) for arg in node.args]
+        scales[node] = ew.add(*args) if ew.function_of(node) else make(node.op, *args)
+        if isinstance(node.op, Sum | Mean):
+            terms = count([node.args[0].shape[axis] for axis in node.op.axes])
+            scales[node] = ew.mul(sqrt(terms), scales[node])
+        elif isinstance(node.op, Contract):
+            # Factorizations are accurate relative to a matrix's largest entries, not to each.
+            terms = count([node.op.sizes(args)[label] for label in node.op.summed])
+            scales[node] = ew.mul(ew.add(sqrt(terms), 1), reduced(Max, scales[node]))
+    return scales[root]
+
+
+def _limit(condition: Node, subjects: set[Node]) -> Limit | None:
+    """`condition` as a limit on one of `subjects` or on a slice of it."""
+    function = ew.function_of(condition)
+    if function not in (ew.less, ew.less_equal, ew.greater, ew.greater_equal):
+        return None
+    for position, side in enumerate(map(unnamed, condition.args)):
+        whole = unnamed(side.args[0]) if isinstance(side.op, Slice) else side
+        if whole in subjects:
+            is_upper = (function in (ew.less, ew.less_equal)) == (position == 0)
+            is_strict = function in (ew.less, ew.greater)
+            return Limit(side, condition.args[1 - position], is_upper, is_strict)
+    return None
+
+
+def param_limits(network: Network) -> list[Limit]:
+    """The asserts that compare a parameter with numbers and consts alone."""
+    params = {item.node for item in network.declared("param")}
+    consts = {item.node for item in network.declared("const")}
+    pending, limits = [fact.condition for fact in reversed(network.facts)], []
+    while pending:
+        condition = pending.pop()
+        if ew.function_of(condition) is ew.logical_and:
+            pending += reversed(condition.args)
+        elif (limit := _limit(condition, params)) and consts >= set(_variables([limit.value])):
+            limits.append(limit)
+    return limits
+
+
+def limit_line(limit: Limit, rename: Identifiers) -> str:
+    """A statement that narrows `bounds`' arrays of lowest and highest values."""
+    (param,) = _variables([limit.subject])
+    place = "..."
+    if isinstance(limit.subject.op, Slice):
+        subscript = limit.subject.op.code(limit.subject, [""], lambda s: spell_size(s, rename))
+        place = f"np.s_{subscript}"
+    value = spell(limit.value, {n: rename(_name(n)) for n in _variables([limit.value])}, rename)
+    method = "at_most" if limit.is_upper else "at_least"
+    strict = ", strict=True" * limit.is_strict
+    return f"{rename('<box>')}.{method}({quoted(_name(param))}, {place}, {value}{strict})"
+
+
+def _variables(roots: Sequence[Node]) -> tuple[Node, ...]:
+    return tuple(node for node in topological(roots) if isinstance(node.op, Variable))
+
+
+def _name(node: Node) -> str:
+    return name_of(node) or ""

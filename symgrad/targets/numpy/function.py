@@ -1,0 +1,66 @@
+"""One program as a function: what runs once, around its sweeps."""
+
+from collections.abc import Sequence
+
+from symgrad.graph.elementwise import function_of, is_static
+from symgrad.graph.leaves import name_of
+from symgrad.graph.movement import transposed_code
+from symgrad.graph.node import Axes, Node
+from symgrad.graph.reduction import Reduce
+from symgrad.optimize.schedule import Schedule, Stage
+from symgrad.targets.numpy.block_loop import as_tuple, indented, sweep_lines
+from symgrad.targets.numpy.body import TYPES, Body, Context
+from symgrad.targets.numpy.memory import Memory, sums_first
+from symgrad.targets.program import Program
+from symgrad.targets.spelling import tidy
+
+
+def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes]) -> list[str]:
+    """The function returns each of the plan's results with its axes in the order given."""
+    context = Context(program, plan)
+    # A sweep stands among the outer nodes as its results, of which the first reads all it does.
+    sweeps: dict[Node, Stage] = {}
+    operands: dict[Node, Sequence[Node]] = {}
+    swept: dict[Node, list[str]] = {}
+    for stage in plan.stages:
+        if stage.blocked and (stage.stores or any(node in plan.axis for node in stage.reads)):
+            made = stage.sums + stage.stores
+            sweeps[made[0]] = stage
+            operands |= dict.fromkeys(made, ()) | {made[0]: stage.reads}
+            swept |= {node: [] for node in made}
+        else:
+            operands |= {node: node.args for node in sums_first(stage.nodes, plan.axis)}
+    named = {*context.named, *swept, *(node for stage in sweeps.values() for node in stage.reads)}
+    body = Body(
+        context, Memory(list(operands), operands, plan.results, named, given=swept), context.size
+    )
+
+    arguments = [f"{program.rename(name_of(node) or '')}: Array" for node in program.variables]
+    arguments += [f"{program.rename(size)}: int" for size in program.sizes] + ["dtype: Any"]
+    if sweeps:
+        runner = context.namer.fresh("each_block")
+        arguments.append(f"{runner}: Any = _sweep")
+        swept |= {node: sweep_lines(body, stage, runner) for node, stage in sweeps.items()}
+    whole = [arg for node in operands if node not in swept for arg in node.args]
+    lines = [f"{name} = _order({context.namer(node)})" for node, name in context.leaders.items()]
+    lines += context.conversions([*whole, *plan.results]) + body.lines(swept)
+    returned = map(transposed_code, _owned(body, plan.results), transposes)
+    lines.append(f"return {as_tuple(list(map(tidy, returned)))}")
+    head = f"def {program.name}({', '.join(arguments)}) -> tuple[Array, ...]:"
+    return [head, *indented(lines if lines[0] else lines[1:])]
+
+
+def _owned(body: Body, results: Sequence[Node]) -> list[str]:
+    """Each result in memory of its own, or as a NumPy scalar."""
+    memory, seen, codes = body.memory, set(), []
+    for node in results:
+        code, base = body.operand(node), memory.base.get(node, node)
+        if not node.shape:
+            function = function_of(node)
+            is_scalar = isinstance(node.op, Reduce) or (function and function.ufunc)
+            code = code if is_scalar and not is_static(node) else f"{TYPES[node.kind]}({code})"
+        elif base in seen or base not in memory.position or not memory.is_rearranged(node):
+            code = f"{code}.copy()"
+        seen.add(base)
+        codes.append(code)
+    return codes

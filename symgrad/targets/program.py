@@ -1,0 +1,54 @@
+"""What a target is asked to print, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from symgrad.graph.leaves import Variable
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node
+from symgrad.graph.traverse import topological
+from symgrad.optimize.graph import Graph
+from symgrad.optimize.passes import optimize
+
+
+@dataclass(frozen=True)
+class Program:
+    """A private function `name(*variables, *sizes, dtype)` that returns its results as a tuple.
+
+    Its caller has checked the arguments and silenced floating-point warnings. Every array comes in
+    its declared shape, in any layout. Params, consts and seeds have the working type `dtype`
+    (`np.float32` or `np.float64`); indices are `np.intp`. Inputs that hold the examples' axis keep
+    the type that the user passed, and so do large indices on it, so that a block of them can be
+    converted at a time. No argument may be modified. Each result is fresh memory of its node's
+    shape, a scalar one a NumPy scalar.
+    """
+
+    name: str
+    results: tuple[Node, ...]
+    network: Network
+    # The identifier for each of the model's names, and for each seed's.
+    rename: Callable[[str], str]
+    # Identifiers in use in the module, which the function's own must avoid.
+    reserved: frozenset[str]
+    # The sizes that it is passed: those that its caller can know.
+    sizes: tuple[str, ...]
+
+    @cached_property
+    def optimized(self) -> Graph:
+        return optimize(Graph(self.results, {}, self.network.examples))
+
+    @cached_property
+    def variables(self) -> tuple[Node, ...]:
+        """Those that the results need: declared ones in declared order, then seeds."""
+        used = [node for node in topological(self.results) if isinstance(node.op, Variable)]
+        declared = [item.node for item in self.network.declarations]
+        return tuple(node for node in dict.fromkeys(declared + used) if node in used)
+
+
+@dataclass(frozen=True)
+class Printed:
+    """Programs as source. The module adds `np`, `special` and the helpers that the text uses."""
+
+    source: str
+    imports: tuple[str, ...] = ()
