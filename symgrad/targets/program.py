@@ -48,7 +48,14 @@ class Program:
 
 @dataclass(frozen=True)
 class Printed:
-    """Programs as source. The module adds `np`, `special` and the helpers that the text uses."""
+    """Programs as source. The module adds the fixed code and the imports that the text uses.
+
+    The fixed code comes later in the file, so the text may use it only inside functions.
+    """
 
     source: str
     imports: tuple[str, ...] = ()
+    # The packages under `symgrad/runtime/` that the text draws on.
+    runtime: tuple[str, ...] = ()
+    # Their public names, which the module holds whether or not the text uses them.
+    settings: tuple[str, ...] = ()

@@ -2,14 +2,14 @@
 
 import ast
 import importlib
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.errors import ModelError, SymgradError
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.network import Network
 from symgrad.graph.traverse import topological
+from symgrad.targets.fixed_code import fixed_code, import_groups
 from symgrad.targets.helpers import helpers_for
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.functions import Functions
@@ -51,13 +51,14 @@ def module_source(
     helpers = [
         wrap_source(text) for text in helpers_for("\n".join([public, private, printed.source]))
     ]
+    fixed = fixed_code(*printed.runtime).excerpt(printed.source, printed.settings)
     sections = {
         "early": early,
         "public": public.strip(),
         "helpers": [text.strip() for text in helpers],
         "tuned": printed.source.strip(),
         "private": private.strip(),
-        "plumbing": joined(plumbing.values()),
+        "plumbing": "\n\n\n".join([joined(plumbing.values()), fixed.source]).strip(),
     }
     body = render("module/body.py.j2", **sections)
     words = words_in(body)
@@ -67,7 +68,7 @@ def module_source(
         doc=docstring_lines(network.doc or f"The model {network.name}."),
         equations=docstring_lines(_equations(network), "    "),
         has_ambiguous_names=bool(words & {"l", "I", "O"}),
-        imports=_import_groups([*imports, *printed.imports]),
+        imports=import_groups([*imports, *printed.imports, *fixed.imports]),
         body=body,
     )
 
@@ -97,28 +98,3 @@ def _equations(network: Network) -> str:
         if all(other.lineno > (docstring.end_lineno or 0) for other in network.tree.body[1:]):
             del lines[docstring.lineno - 1 : docstring.end_lineno]
     return "\n".join(lines).strip()
-
-
-def _import_groups(lines: Iterable[str]) -> list[list[str]]:
-    """The standard library's imports, then the others, merged and sorted as isort would."""
-    plain: set[str] = set()
-    names: dict[str, set[str]] = {}
-    for line in lines:
-        if line.startswith("from "):
-            _, module, _, imported = line.split(maxsplit=3)
-            names.setdefault(module, set()).update(imported.split(", "))
-        else:
-            plain.add(line)
-
-    def order(name: str) -> tuple[bool, bool, str]:
-        return not (name.isupper() and len(name) > 1), not name[0].isupper(), name.lower()
-
-    merged = sorted(plain) + [
-        f"from {module} import {', '.join(sorted(names[module], key=order))}"
-        for module in sorted(names)
-    ]
-
-    def is_standard(line: str) -> bool:
-        return line.split()[1].partition(".")[0] in sys.stdlib_module_names
-
-    return [[line for line in merged if is_standard(line) == first] for first in (True, False)]
