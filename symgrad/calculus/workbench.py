@@ -10,6 +10,7 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step, Variable, as_node, unnamed
@@ -93,7 +94,9 @@ class Workbench:
     def is_gate(self, expr: sympy.Expr) -> bool:
         """An exponential that may overflow where the factors beside it are 0, and then gives 0."""
         node = self._nodes.get(expr)
-        return bool(node and ew.function_of(node) is fn.weighted_exp and _number(node.args[0]) == 1)
+        return bool(
+            node and ew.function_of(node) is stable.weighted_exp and _number(node.args[0]) == 1
+        )
 
     def mapped(self, expr: sympy.Expr, change: Callable[[Node], Node]) -> sympy.Expr:
         """`expr` with every node changed alike, as by a transpose."""
@@ -138,7 +141,7 @@ class Workbench:
             args = [self.lower(arg) for arg in expr.args]
             if not self.guards or any(self.bounds(arg).avoids_zero for arg in args):
                 return args[0]
-        function = ew.power if expr.is_Pow or expr.func is Power else fn.FROM_SYMPY[expr.func]
+        function = ew.power if expr.is_Pow or expr.func is Power else ew.FROM_SYMPY[expr.func]
         return self.named(function(*map(self.lower, expr.args)))
 
     def _intern(self, node: Node, selects: bool) -> sympy.Symbol:
@@ -197,7 +200,9 @@ class Workbench:
         number, factors = expr.as_coeff_mul()
         gate = next(filter(self.is_gate, factors), None)
         if gate and self.varies(expr / gate) and not any(map(self.is_selector, factors)):
-            return fn.weighted_exp(ew.as_float(self.lower(expr / gate)), self._nodes[gate].args[1])
+            return stable.weighted_exp(
+                ew.as_float(self.lower(expr / gate)), self._nodes[gate].args[1]
+            )
         above: list[sympy.Expr] = []
         below: list[sympy.Expr] = []
         masks = []

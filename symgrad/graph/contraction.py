@@ -17,7 +17,7 @@ from symgrad.graph.movement import (
 )
 from symgrad.graph.node import (
     Axes,
-    Fate,
+    LostAxis,
     Node,
     Op,
     Shape,
@@ -128,6 +128,9 @@ class Contract(Op):
             code += f".reshape({', '.join(size(sizes[label]) for label in produced)})"
         return transposed_code(code, [produced.index(label) for label in self.out])
 
+    def is_linear_in(self, index: int) -> bool:
+        return True
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         own, others = (self.right, self.left) if index else (self.left, self.right)
         other, labels = node.args[1 - index], list(self.out)
@@ -152,9 +155,9 @@ class Contract(Op):
             product, [axis for axis, label in enumerate(own) if label not in present]
         )
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         label = (self.left, self.right)[index][axis]
-        return self.out.index(label) if label in self.out else Fate.SUMMED
+        return self.out.index(label) if label in self.out else LostAxis.SUMMED
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return summed_bounds(args[0] * args[1])

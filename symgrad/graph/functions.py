@@ -1,84 +1,334 @@
-"""The element-wise functions: one definition each."""
+"""The element-wise functions that a model can call: one record each."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from math import inf
+from typing import Any
 
 import sympy
 from sympy.codegen import cfunctions
 
 from symgrad.graph import symbolic as sym
-from symgrad.graph.elementwise import (
-    Function,
-    add,
-    div,
-    equal,
-    greater,
-    greater_equal,
-    less,
-    logical_and,
-    mul,
-    neg,
-    sub,
-)
+from symgrad.graph.elementwise import Function, add, define, div, greater, mul, neg, power, sub
 from symgrad.graph.interval import NONNEGATIVE, UNIT, Interval
-from symgrad.graph.node import Node
 
-# The function that computes each SymPy function in a derivative.
-FROM_SYMPY: dict[type, Function] = {
-    sym.Greater: greater,
-    sym.GreaterEqual: greater_equal,
-    sym.Equal: equal,
-}
 _SIGNED_UNIT = Interval(-1, 1)
 
 
-def _known(function: Function) -> Function:
-    """Registers a function whose formula is a SymPy class, which derivatives may then contain."""
-    assert isinstance(function.formula, type)
-    FROM_SYMPY[function.formula] = function
-    return function
+def function(
+    name: str, formula: Callable[..., sympy.Expr] | None, ufunc: str = "", **record: Any
+) -> Function:
+    """A function that models call by its name, unless the record lists its names."""
+    return define(name, formula, ufunc, **{"called": name} | record)
 
 
-exp = _known(Function("exp", sympy.exp, "np.exp", bounds=lambda a: a.through(math.exp)))
-expm1 = _known(
-    Function("expm1", cfunctions.expm1, "np.expm1", bounds=lambda a: a.through(math.expm1))
-)
-log = _known(Function("log", sympy.log, "np.log", bounds=lambda a: a.through(math.log)))
-log1p = _known(
-    Function("log1p", cfunctions.log1p, "np.log1p", bounds=lambda a: a.through(math.log1p))
-)
-sqrt = Function("sqrt", sympy.sqrt, "np.sqrt", bounds=lambda a: a ** Interval(0.5, 0.5))
-length = _known(Function("length", sym.Length, "np.sqrt", bounds=sqrt.bounds))
-sin = _known(Function("sin", sympy.sin, "np.sin", bounds=_SIGNED_UNIT))
-cos = _known(Function("cos", sympy.cos, "np.cos", bounds=_SIGNED_UNIT))
-tan = _known(Function("tan", sympy.tan, "np.tan"))
-arctan = _known(Function("arctan", sympy.atan, "np.arctan", bounds=lambda a: a.through(math.atan)))
-arctan2 = _known(Function("arctan2", sympy.atan2, "np.arctan2", bounds=Interval(-math.pi, math.pi)))
-arcsin = _known(Function("arcsin", sympy.asin, "np.arcsin"))
-arccos = _known(Function("arccos", sympy.acos, "np.arccos", bounds=Interval(0, math.pi)))
-sinh = _known(Function("sinh", sympy.sinh, "np.sinh"))
-cosh = _known(Function("cosh", sympy.cosh, "np.cosh", bounds=Interval(1, inf)))
-tanh = _known(Function("tanh", sympy.tanh, "np.tanh", bounds=lambda a: a.through(math.tanh)))
-erf = _known(Function("erf", sympy.erf, "special.erf", bounds=_SIGNED_UNIT))
-gammaln = _known(Function("gammaln", sympy.loggamma, "special.gammaln"))
-polygamma = _known(
-    Function(
-        "polygamma", sympy.polygamma, spelling="np.asarray(special.polygamma({0}, {1}), dtype)"
-    )
-)
-logaddexp = _known(Function("logaddexp", sym.LogAddExp, "np.logaddexp"))
+def _operator_name(name: str) -> tuple[str, str]:
+    """For a name that LaTeX has a command for."""
+    return name, f"\\{name}"
 
-sign = _known(Function("sign", sym.Sign, "np.sign", bounds=_SIGNED_UNIT))
-absolute = Function("abs", lambda a: a * sym.Sign(a), "np.abs", bounds=abs)
-where = _known(
-    Function(
-        "where",
-        sym.Where,
-        spelling="np.where({0}, {1}, {2})",
-        bounds=lambda c, a, b: a | b,
-        family="select",
-    )
+
+def _rising(value: Callable[[float], float]) -> Callable[[Interval], Interval]:
+    return lambda operand: operand.through(value)
+
+
+def _is_positive(z: Interval) -> bool:
+    return z.positive
+
+
+def _has_ceiling(z: Interval) -> bool:
+    return z.high < inf
+
+
+def _is_bounded(z: Interval) -> bool:
+    return z.bounded
+
+
+def _is_inside_unit(z: Interval) -> bool:
+    return abs(z).high < 1
+
+
+# Exponentials and logarithms.
+
+exp = function(
+    "exp",
+    sympy.exp,
+    "np.exp",
+    bounds=_rising(math.exp),
+    has_finite_slope=_has_ceiling,
+    is_smooth=True,
+    tail="grows",
+    in_exp=lambda e: e,
+    notation=_operator_name("exp"),
+)
+expm1 = function(
+    "expm1",
+    cfunctions.expm1,
+    "np.expm1",
+    bounds=_rising(math.expm1),
+    has_finite_slope=_has_ceiling,
+    tail="grows",
+    in_exp=lambda e: e - 1,
+    textbook=lambda z: sub(exp(z), 1),
+)
+log = function(
+    "log",
+    sympy.log,
+    "np.log",
+    domain=NONNEGATIVE,
+    bounds=_rising(math.log),
+    has_finite_slope=_is_positive,
+    notation=_operator_name("log"),
+)
+log1p = function(
+    "log1p",
+    cfunctions.log1p,
+    "np.log1p",
+    domain=Interval(-1),
+    bounds=_rising(math.log1p),
+    has_finite_slope=lambda z: z.low > -1,
+    textbook=lambda z: log(add(1, z)),
+)
+log2 = function(
+    "log2",
+    cfunctions.log2,
+    "np.log2",
+    domain=NONNEGATIVE,
+    bounds=_rising(math.log2),
+    has_finite_slope=_is_positive,
+    textbook=lambda z: div(log(z), log(2)),
+    notation=("log₂", r"\log_2"),
+)
+log10 = function(
+    "log10",
+    cfunctions.log10,
+    "np.log10",
+    domain=NONNEGATIVE,
+    bounds=_rising(math.log10),
+    has_finite_slope=_is_positive,
+    textbook=lambda z: div(log(z), log(10)),
+    notation=("log₁₀", r"\log_{10}"),
+)
+logaddexp = function(
+    "logaddexp",
+    sym.LogAddExp,
+    "np.logaddexp",
+    arity=2,
+    has_finite_slope=True,
+    textbook=lambda a, b: log(add(exp(a), exp(b))),
+)
+sqrt = function(
+    "sqrt",
+    sympy.sqrt,
+    "np.sqrt",
+    domain=NONNEGATIVE,
+    bounds=lambda z: z ** Interval(0.5, 0.5),
+    has_finite_slope=_is_positive,
+)
+
+# Trigonometry.
+
+sin = function(
+    "sin",
+    sympy.sin,
+    "np.sin",
+    bounds=_SIGNED_UNIT,
+    has_finite_slope=True,
+    is_smooth=True,
+    notation=_operator_name("sin"),
+)
+cos = function(
+    "cos",
+    sympy.cos,
+    "np.cos",
+    bounds=_SIGNED_UNIT,
+    has_finite_slope=True,
+    is_smooth=True,
+    notation=_operator_name("cos"),
+)
+# No float is a pole of tan.
+tan = function("tan", sympy.tan, "np.tan", has_finite_slope=True, notation=_operator_name("tan"))
+arcsin = function(
+    "arcsin",
+    sympy.asin,
+    "np.arcsin",
+    called="arcsin asin",
+    domain=_SIGNED_UNIT,
+    has_finite_slope=_is_inside_unit,
+)
+arccos = function(
+    "arccos",
+    sympy.acos,
+    "np.arccos",
+    called="arccos acos",
+    domain=_SIGNED_UNIT,
+    bounds=Interval(0, math.pi),
+    has_finite_slope=_is_inside_unit,
+)
+arctan = function(
+    "arctan",
+    sympy.atan,
+    "np.arctan",
+    called="arctan atan",
+    bounds=_rising(math.atan),
+    has_finite_slope=True,
+)
+arctan2 = function(
+    "arctan2",
+    sympy.atan2,
+    "np.arctan2",
+    called="arctan2 atan2",
+    arity=2,
+    bounds=Interval(-math.pi, math.pi),
+    has_finite_slope=lambda y, x: y.avoids_zero or x.avoids_zero,
+)
+hypot = function(
+    "hypot",
+    sym.Hypot,
+    "np.hypot",
+    arity=2,
+    bounds=NONNEGATIVE,
+    has_finite_slope=True,
+    textbook=lambda a, b: sqrt(add(power(a, 2), power(b, 2))),
+)
+sinh = function(
+    "sinh",
+    sympy.sinh,
+    "np.sinh",
+    has_finite_slope=_is_bounded,
+    tail="grows",
+    in_exp=lambda e: (e - 1 / e) / 2,
+    notation=_operator_name("sinh"),
+)
+cosh = function(
+    "cosh",
+    sympy.cosh,
+    "np.cosh",
+    bounds=Interval(1),
+    has_finite_slope=_is_bounded,
+    tail="grows",
+    in_exp=lambda e: (e + 1 / e) / 2,
+    notation=_operator_name("cosh"),
+)
+tanh = function(
+    "tanh",
+    sympy.tanh,
+    "np.tanh",
+    bounds=_rising(math.tanh),
+    has_finite_slope=True,
+    is_smooth=True,
+    tail="saturates",
+    in_exp=lambda e: (e**2 - 1) / (e**2 + 1),
+    notation=_operator_name("tanh"),
+)
+arcsinh = function(
+    "arcsinh",
+    sympy.asinh,
+    "np.arcsinh",
+    called="arcsinh asinh",
+    bounds=_rising(math.asinh),
+    has_finite_slope=True,
+)
+arccosh = function(
+    "arccosh",
+    sympy.acosh,
+    "np.arccosh",
+    called="arccosh acosh",
+    domain=Interval(1),
+    bounds=NONNEGATIVE,
+    has_finite_slope=lambda z: z.low > 1,
+)
+arctanh = function(
+    "arctanh",
+    sympy.atanh,
+    "np.arctanh",
+    called="arctanh atanh",
+    domain=_SIGNED_UNIT,
+    has_finite_slope=_is_inside_unit,
+)
+
+# Special functions.
+
+erf = function(
+    "erf",
+    sympy.erf,
+    "special.erf",
+    bounds=_SIGNED_UNIT,
+    has_finite_slope=True,
+    is_smooth=True,
+    tail="saturates",
+)
+erfc = function(
+    "erfc",
+    sympy.erfc,
+    "special.erfc",
+    bounds=Interval(0, 2),
+    has_finite_slope=True,
+    textbook=lambda z: sub(1, erf(z)),
+)
+ndtr = function(
+    "ndtr",
+    sym.Ndtr,
+    "special.ndtr",
+    bounds=UNIT,
+    has_finite_slope=True,
+    textbook=lambda z: div(add(1, erf(div(z, sqrt(2)))), 2),
+    notation=("Φ", r"\Phi"),
+)
+log_ndtr = function(
+    "log_ndtr",
+    sym.LogNdtr,
+    "special.log_ndtr",
+    bounds=Interval(high=0),
+    has_finite_slope=True,
+    textbook=lambda z: log(ndtr(z)),
+    notation=("log Φ", r"\log\Phi"),
+)
+gammaln = function(
+    "gammaln",
+    sympy.loggamma,
+    "special.gammaln",
+    called="gammaln lgamma loggamma",
+    domain=NONNEGATIVE,
+    has_finite_slope=_is_positive,
+    notation=("logΓ", r"\log\Gamma"),
+)
+digamma = function(
+    "digamma",
+    lambda z: sympy.polygamma(0, z),
+    "special.digamma",
+    domain=NONNEGATIVE,
+    has_finite_slope=_is_positive,
+)
+polygamma = define(
+    "polygamma",
+    sympy.polygamma,
+    spelling="np.asarray(special.polygamma({0}, {1}), dtype)",
+    arity=2,
+    has_finite_slope=lambda order, z: z.positive,
+)
+
+# Selection.
+
+sign = function("sign", sym.Sign, "np.sign", bounds=_SIGNED_UNIT, has_finite_slope=True)
+absolute = function(
+    "abs",
+    lambda a: a * sym.Sign(a),
+    "np.abs",
+    called="abs absolute fabs",
+    bounds=abs,
+    has_finite_slope=True,
+    cost=1,
+)
+where = define(
+    "where",
+    sym.Where,
+    spelling="np.where({0}, {1}, {2})",
+    arity=3,
+    family="select",
+    bounds=lambda c, a, b: a | b,
+    has_finite_slope=True,
+    cost=1,
 )
 
 
@@ -104,99 +354,85 @@ def _minimum_bounds(a: Interval, b: Interval) -> Interval:
     return Interval(min(a.low, b.low), min(a.high, b.high), a.positive and b.positive)
 
 
-maximum = Function("maximum", _larger, "np.maximum", bounds=_maximum_bounds, family="arithmetic")
-minimum = Function("minimum", _smaller, "np.minimum", bounds=_minimum_bounds, family="arithmetic")
+maximum = function(
+    "maximum",
+    _larger,
+    "np.maximum",
+    arity=2,
+    family="arithmetic",
+    bounds=_maximum_bounds,
+    has_finite_slope=True,
+    notation=_operator_name("max"),
+    cost=2,
+)
+minimum = function(
+    "minimum",
+    _smaller,
+    "np.minimum",
+    arity=2,
+    family="arithmetic",
+    bounds=_minimum_bounds,
+    has_finite_slope=True,
+    notation=_operator_name("min"),
+    cost=2,
+)
 
-relu = Function(
+# Activations. Those with an optional argument get their names in the language.
+
+relu = function(
     "relu",
     lambda z: z * sym.Greater(z, 0),
     definition=lambda z: maximum(z, 0),
-    bounds=lambda z: z.through(lambda end: max(end, 0)),
+    bounds=_rising(lambda end: max(end, 0)),
+    has_finite_slope=True,
 )
-leaky_relu = Function(
+leaky_relu = define(
     "leaky_relu",
     lambda z, slope: sym.Where(sym.Greater(z, 0), z, slope * z),
     definition=lambda z, slope: where(greater(z, 0), z, mul(slope, z)),
+    arity=2,
+    has_finite_slope=True,
 )
-elu = Function(
+elu = define(
     "elu",
     lambda z, alpha: sym.Where(sym.Greater(z, 0), z, alpha * cfunctions.expm1(z)),
     definition=lambda z, alpha: where(greater(z, 0), z, mul(alpha, expm1(z))),
+    arity=2,
+    has_finite_slope=True,
 )
 # Where exp(-z) overflows, 1 / inf is the right answer, 0.
-sigmoid = _known(
-    Function("sigmoid", sym.Sigmoid, definition=lambda z: div(1, add(1, exp(neg(z)))), bounds=UNIT)
+sigmoid = function(
+    "sigmoid",
+    sym.Sigmoid,
+    definition=lambda z: div(1, add(1, exp(neg(z)))),
+    called="sigmoid expit",
+    bounds=UNIT,
+    has_finite_slope=True,
+    tail="decays",
+    in_exp=lambda e: e / (1 + e),
 )
-softplus = _known(
-    Function(
-        "softplus",
-        sym.Softplus,
-        definition=lambda z: add(maximum(z, 0), log1p(exp(neg(absolute(z))))),
-        bounds=NONNEGATIVE,
-    )
+softplus = function(
+    "softplus",
+    sym.Softplus,
+    definition=lambda z: add(maximum(z, 0), log1p(exp(neg(absolute(z))))),
+    bounds=NONNEGATIVE,
+    has_finite_slope=True,
+    tail="vanishes",
+    textbook=lambda z: log(add(1, exp(z))),
 )
-silu = Function("silu", lambda z: z * sym.Sigmoid(z), definition=lambda z: mul(z, sigmoid(z)))
-gelu = Function(
+silu = function(
+    "silu",
+    lambda z: z * sym.Sigmoid(z),
+    definition=lambda z: mul(z, sigmoid(z)),
+    has_finite_slope=True,
+    tail="vanishes",
+)
+gelu = function(
     "gelu",
     lambda z: z * (1 + sympy.erf(z / sympy.sqrt(2))) / 2,
     definition=lambda z: mul(div(z, 2), add(1, erf(div(z, sqrt(2))))),
+    has_finite_slope=True,
 )
-
-# What follows is written by the calculus, not by models.
-
-# Below -37, softplus(z) is exp(z) to the last bit.
-log_softplus = _known(
-    Function(
-        "log_softplus",
-        sym.LogSoftplus,
-        definition=lambda z: where(less(z, -37), z, log(softplus(z))),
-    )
-)
-log_cloglog = _known(
-    Function(
-        "log_cloglog",
-        sym.LogCloglog,
-        definition=lambda z: where(less(z, -37), z, log(neg(expm1(neg(exp(z)))))),
-        bounds=Interval(high=0),
-    )
-)
-log_ndtr = _known(Function("log_ndtr", sym.LogNdtr, "special.log_ndtr", bounds=Interval(high=0)))
-# softplus(z) - relu(z), which is log(1 + exp(-|z|)).
-softplus_tail = Function(
-    "softplus_tail",
-    lambda z: sym.Softplus(z) - z * sym.Greater(z, 0),
-    definition=lambda z: log1p(exp(neg(absolute(z)))),
-    bounds=UNIT,
-)
-# minimum() disarms the exponent of a zero weight and lets a NaN through.
-weighted_exp = _known(
-    Function(
-        "weighted_exp",
-        sym.WeightedExp,
-        definition=lambda w, u: mul(w, exp(where(equal(w, 0), minimum(u, 0), u))),
-        bounds=lambda w, u: w * NONNEGATIVE,
-    )
-)
-# The exponent of a term, for choosing a shift: a term without weight never counts as the largest.
-if_weighted = Function("if_weighted", None, definition=lambda w, u: where(equal(w, 0), -inf, u))
-nonzero = _known(
-    Function(
-        "nonzero",
-        sym.Nonzero,
-        definition=lambda z: where(equal(z, 0), 1, z),
-        bounds=lambda z: (z | Interval(1, 1)) & Interval(nonzero=True),
-    )
-)
-safe_base = _known(
-    Function(
-        "safe_base",
-        sym.SafeBase,
-        definition=lambda z, p: where(logical_and(equal(z, 0), equal(p, 0)), 1, z),
-        bounds=lambda z, p: z | Interval(1, 1),
-    )
-)
-# A common shift of exponents. It cancels, so it has no slope; an infinite one would give NaN.
-shift = Function("shift", None, definition=lambda top: where(equal(sub(top, top), 0), top, 0))
 
 
 @cache
@@ -209,8 +445,4 @@ def general_function(name: str, order: int = 0) -> Function:
         return derivative(*self.args)
 
     formula = sympy.FunctionClass(f"General_{name}_{order}", (sympy.Function,), {"fdiff": fdiff})
-    return _known(Function(name, formula, general_order=order))
-
-
-def clip(x: Node, low: Node, high: Node) -> Node:
-    return minimum(maximum(x, low), high)
+    return define(name, formula, has_finite_slope=True, general_order=order)

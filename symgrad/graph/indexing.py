@@ -8,8 +8,8 @@ from symgrad.graph.interval import NONNEGATIVE, UNIT, Interval
 from symgrad.graph.leaves import Eye
 from symgrad.graph.movement import broadcast, insert_axes, with_rank
 from symgrad.graph.node import (
-    Fate,
     Kind,
+    LostAxis,
     Node,
     Op,
     Shape,
@@ -33,7 +33,7 @@ class InRange(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"in_range({args[0]}, {size(self.limit)}, {self.label!r})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int:
+    def result_axis(self, node: Node, index: int, axis: int) -> int:
         return axis
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
@@ -62,13 +62,13 @@ class Gather(Op):
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(ScatterAdd(self.axis, node.args[0].shape), gradient, *node.args[1:])
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         indexed, produced = len(node.args) - 1, len(_index_shape(node.args))
         if index:
             return self.axis + axis + produced - node.args[index].ndim
         if axis < self.axis:
             return axis
-        return Fate.COUPLED if axis < self.axis + indexed else axis - indexed + produced
+        return LostAxis.COUPLED if axis < self.axis + indexed else axis - indexed + produced
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,16 @@ class ScatterAdd(Op):
         )
         return f"scatter_add({args[0]}, {place}, {show_shape(self.sizes, size)})"
 
+    def is_linear_in(self, index: int) -> bool:
+        return index == 0
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(Gather(self.axis), gradient, *node.args[1:])
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         indexed, consumed = len(node.args) - 1, len(_index_shape(node.args))
         if index or self.axis <= axis < self.axis + consumed:
-            return Fate.SUMMED
+            return LostAxis.SUMMED
         return axis if axis < self.axis else axis - consumed + indexed
 
 
@@ -115,7 +118,7 @@ class OneHot(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"one_hot({args[0]}, {size(self.classes)}, axis={self.axis})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int:
+    def result_axis(self, node: Node, index: int, axis: int) -> int:
         return axis + (axis >= self.axis)
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
@@ -142,10 +145,10 @@ class Pick(Op):
             gradient = insert_axes(with_rank(gradient, node.ndim), [self.axis])
         return mul(gradient, chosen)
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         if index:
             return axis
-        return Fate.COUPLED if axis == self.axis else axis - (axis > self.axis)
+        return LostAxis.COUPLED if axis == self.axis else axis - (axis > self.axis)
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         return pick(args[0], args[1], self.axis + 1)
@@ -166,8 +169,8 @@ class Diagonal(Op):
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return _on_diagonal(gradient, node.shape[-1])
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return axis if axis < node.ndim - 1 else Fate.COUPLED
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return axis if axis < node.ndim - 1 else LostAxis.COUPLED
 
 
 def pick(x: Node, index: Node, axis: int) -> Node:

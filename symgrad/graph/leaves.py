@@ -44,7 +44,7 @@ class Step(Op):
     def is_static(self, args: Sequence[Node]) -> bool:
         return args[0].static
 
-    def fate(self, node: Node, index: int, axis: int) -> int:
+    def result_axis(self, node: Node, index: int, axis: int) -> int:
         return axis
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:

@@ -10,7 +10,7 @@ from symgrad.graph.functions import where
 from symgrad.graph.leaves import Arange, Eye
 from symgrad.graph.movement import broadcast, drop_axes, insert_axes, matrix_transpose
 from symgrad.graph.node import (
-    Fate,
+    LostAxis,
     Node,
     Op,
     Shape,
@@ -35,8 +35,8 @@ class OnMatrices(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"{self.spelling}({', '.join(args)})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return axis if axis < node.args[index].ndim - 2 else Fate.COUPLED
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return axis if axis < node.args[index].ndim - 2 else LostAxis.COUPLED
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Solve(OnMatrices):
         right_side = solve(matrix_transpose(node.args[0]), gradient)
         return right_side if index else neg(matmul(right_side, matrix_transpose(node)))
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return axis if index and axis == node.ndim - 1 else super().fate(node, index, axis)
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return axis if index and axis == node.ndim - 1 else super().result_axis(node, index, axis)
 
     def is_linear_in(self, index: int) -> bool:
         return index == 1

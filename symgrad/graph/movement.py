@@ -13,8 +13,8 @@ from symgrad.graph.leaves import Constant, Eye, as_node
 from symgrad.graph.node import (
     ONE,
     Axes,
-    Fate,
     Kind,
+    LostAxis,
     Node,
     Op,
     Shape,
@@ -46,7 +46,7 @@ class Transpose(Op):
         inverse = [self.order.index(axis) for axis in range(node.ndim)]
         return transpose(with_rank(gradient, node.ndim), inverse) if gradient.shape else gradient
 
-    def fate(self, node: Node, index: int, axis: int) -> int:
+    def result_axis(self, node: Node, index: int, axis: int) -> int:
         return self.order.index(axis)
 
 
@@ -74,12 +74,12 @@ class Reshape(Op):
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return reshape(gradient, node.args[0].shape)
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         old = node.args[0].shape
         for position, size in enumerate(self.sizes):
             if size == old[axis] and count(self.sizes[:position]) == count(old[:axis]):
                 return position
-        return Fate.COUPLED
+        return LostAxis.COUPLED
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         return reshape(args[0], args[0].shape[:1] + self.sizes)
@@ -109,7 +109,7 @@ class Broadcast(Op):
             return f"np.full({shape}, {args[0]}, dtype)"
         return f"np.broadcast_to({args[0]}, {shape})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int:
+    def result_axis(self, node: Node, index: int, axis: int) -> int:
         return axis + node.ndim - node.args[0].ndim
 
 
@@ -172,9 +172,9 @@ class Slice(Op):
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(Pad(self.spans, node.args[0].shape), gradient)
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         if not self.spans[axis].covers(node.args[0].shape[axis]):
-            return Fate.COUPLED
+            return LostAxis.COUPLED
         return sum(span.length is not None for span in self.spans[:axis])
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
@@ -201,9 +201,9 @@ class Pad(Op):
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return make(Slice(self.spans), gradient)
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         position = [i for i, span in enumerate(self.spans) if span.length is not None][axis]
-        return position if self.spans[position].covers(self.sizes[position]) else Fate.COUPLED
+        return position if self.spans[position].covers(self.sizes[position]) else LostAxis.COUPLED
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         batch = args[0].shape[0]
@@ -224,12 +224,15 @@ class Concatenate(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"np.concatenate([{', '.join(args)}], axis={self.axis})"
 
+    def is_additive(self) -> bool:
+        return True
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         start = sympy.Add(*(arg.shape[self.axis] for arg in node.args[:index]))
         return slice_axis(gradient, self.axis, Span(start, node.args[index].shape[self.axis]))
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return Fate.COUPLED if axis == self.axis else axis
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return LostAxis.COUPLED if axis == self.axis else axis
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return reduce(or_, args)

@@ -26,7 +26,7 @@ class ShapeError(ValueError):
     """Operands that do not fit. The reader adds the place in the model."""
 
 
-class Fate(Enum):
+class LostAxis(Enum):
     """What becomes of an operand's axis that does not simply reach the result."""
 
     SUMMED = "summed"  # the result is the sum of the results on the axis's parts
@@ -63,12 +63,17 @@ class Op:
         """The gradient of operand `index`, in a shape that broadcasts to that operand's."""
         raise NotImplementedError
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         """The result's axis that `axis` of operand `index` becomes, entry for entry."""
-        return Fate.COUPLED
+        return LostAxis.COUPLED
 
     def is_linear_in(self, index: int) -> bool:
+        """Whether it is linear in this operand while the others stay fixed."""
         return self.moves and index == 0
+
+    def is_additive(self) -> bool:
+        """Whether it is linear in all its operands together, as a sum of them is."""
+        return False
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         """A linear operation on `args`, whose linear operand has gained one leading axis."""

@@ -11,7 +11,7 @@ from symgrad.graph.movement import insert_axes, with_rank
 from symgrad.graph.node import (
     ONE,
     Axes,
-    Fate,
+    LostAxis,
     Node,
     Op,
     Shape,
@@ -32,8 +32,8 @@ class AlongAxes(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"{self.spelling}({args[0]}, axis={show_axes(self.axes)})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return Fate.COUPLED if axis in self.axes else axis
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return LostAxis.COUPLED if axis in self.axes else axis
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
         return make(replace(self, axes=tuple(axis + 1 for axis in self.axes)), *args)
@@ -57,9 +57,9 @@ class Reduce(AlongAxes):
         options = "" if len(self.axes) == node.args[0].ndim else f", axis={show_axes(self.axes)}"
         return f"{self.spelling}({args[0]}{options}{', keepdims=True' * self.keepdims})"
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         if axis in self.axes:
-            return Fate.COUPLED
+            return LostAxis.COUPLED
         return axis if self.keepdims else axis - sum(other < axis for other in self.axes)
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
@@ -80,11 +80,14 @@ class Reduce(AlongAxes):
 class Sum(Reduce):
     spelling = "np.sum"
 
+    def is_linear_in(self, index: int) -> bool:
+        return True
+
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return self.restored(node, gradient)
 
-    def fate(self, node: Node, index: int, axis: int) -> int | Fate:
-        return Fate.SUMMED if axis in self.axes else super().fate(node, index, axis)
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return LostAxis.SUMMED if axis in self.axes else super().result_axis(node, index, axis)
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return summed_bounds(args[0])
@@ -93,6 +96,9 @@ class Sum(Reduce):
 @dataclass(frozen=True)
 class Mean(Reduce):
     spelling = "np.mean"
+
+    def is_linear_in(self, index: int) -> bool:
+        return True
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return div(self.restored(node, gradient), self.terms(node))

@@ -7,7 +7,7 @@ import sympy
 
 from symgrad.graph.leaves import Step, Variable, name_of
 from symgrad.graph.movement import Broadcast
-from symgrad.graph.node import Fate, Node, show_shape
+from symgrad.graph.node import LostAxis, Node, show_shape
 from symgrad.graph.reduction import Mean
 from symgrad.graph.traverse import topological, users
 
@@ -37,34 +37,38 @@ def separate(roots: Iterable[Node], examples: sympy.Symbol) -> Separation:
     coupling = feedback = ""
     for node in order:
         places = [i for i, size in enumerate(node.shape) if size.has(examples)]
-        fates = [_fate(node, i, axis[arg]) for i, arg in enumerate(node.args) if arg in axis]
+        arrivals = [
+            _result_axis(node, i, axis[arg]) for i, arg in enumerate(node.args) if arg in axis
+        ]
         depth[node] = max((depth[arg] for arg in node.args), default=0)
-        if fault := _fault(node, places, fates, examples):
+        if fault := _fault(node, places, arrivals, examples):
             coupling = coupling or f"{_describe(node, order)} {fault}"
         elif places:
             axis[node] = places[0]
             if depth[node] and not feedback:
                 feedback = f"{_describe(node, order)} depends on a sum over all the examples"
-        elif fates:
+        elif arrivals:
             sums.append(node)
             depth[node] += 1
     return Separation(axis, tuple(sums), depth, coupling, feedback)
 
 
-def _fate(node: Node, index: int, axis: int) -> int | Fate:
+def _result_axis(node: Node, index: int, axis: int) -> int | LostAxis:
     if isinstance(node.op, Mean) and axis in node.op.axes:
-        return Fate.SUMMED
-    return node.op.fate(node, index, axis)
+        return LostAxis.SUMMED
+    return node.op.result_axis(node, index, axis)
 
 
-def _fault(node: Node, places: list[int], fates: list[int | Fate], examples: sympy.Symbol) -> str:
+def _fault(
+    node: Node, places: list[int], arrivals: list[int | LostAxis], examples: sympy.Symbol
+) -> str:
     if len(places) > 1:
         return f"relates the examples to each other: it has shape {show_shape(node.shape)}"
     if places and node.shape[places[0]] != examples:
         return f"regroups the examples: it has shape {show_shape(node.shape)}"
-    if any(fate != (places[0] if places else Fate.SUMMED) for fate in fates):
+    if any(arrival != (places[0] if places else LostAxis.SUMMED) for arrival in arrivals):
         return "needs all the examples at once"
-    if places and not fates and not isinstance(node.op, Variable | Broadcast):
+    if places and not arrivals and not isinstance(node.op, Variable | Broadcast):
         return "depends on the examples' positions"
     return ""
 

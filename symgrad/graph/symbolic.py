@@ -48,9 +48,11 @@ class Softplus(sympy.Function):
         return Sigmoid(self.args[0])
 
 
-class LogSoftplus(sympy.Function):
+class Ndtr(sympy.Function):
+    """The standard normal distribution function."""
+
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return sympy.exp(-Softplus(-self.args[0]) - self)
+        return sympy.exp(-(self.args[0] ** 2) / 2) / sympy.sqrt(2 * sympy.pi)
 
 
 class LogNdtr(sympy.Function):
@@ -60,25 +62,9 @@ class LogNdtr(sympy.Function):
         return sympy.exp(-(self.args[0] ** 2) / 2 - self) / sympy.sqrt(2 * sympy.pi)
 
 
-class LogCloglog(sympy.Function):
-    """log(1 - exp(-exp(z)))."""
-
-    def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        # Past 50 the slope is 0 already, and the curvature must not be 0 times an overflow.
-        z = Where(Greater(self.args[0], 50), 50, self.args[0])
-        return sympy.exp(z - sympy.exp(z) - self)
-
-
 class LogAddExp(sympy.Function):
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])
-
-
-class WeightedExp(sympy.Function):
-    """WeightedExp(w, u) is w·exp(u), and 0 where w is 0 however large u is."""
-
-    def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return WeightedExp(1, self.args[1]) if argindex == 1 else self
 
 
 class Length(sympy.Function):
@@ -87,6 +73,13 @@ class Length(sympy.Function):
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         # At 0 every square has slope 0, so any finite factor gives the right product.
         return 1 / (2 * Nonzero(self))
+
+
+class Hypot(sympy.Function):
+    """The length of (a, b). Like `abs`, it has slope 0 at 0."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return self.args[argindex - 1] / Nonzero(self)
 
 
 class Guard(sympy.Function):

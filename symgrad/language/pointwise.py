@@ -27,50 +27,8 @@ def _binary(function: Function) -> Callable[..., Node]:
     return definition
 
 
-for _names, _function in {
-    "exp": fn.exp,
-    "expm1": fn.expm1,
-    "log1p": fn.log1p,
-    "sqrt": fn.sqrt,
-    "sign": fn.sign,
-    "sin": fn.sin,
-    "cos": fn.cos,
-    "tan": fn.tan,
-    "arcsin asin": fn.arcsin,
-    "arccos acos": fn.arccos,
-    "arctan atan": fn.arctan,
-    "sinh": fn.sinh,
-    "cosh": fn.cosh,
-    "tanh": fn.tanh,
-    "erf": fn.erf,
-    "gammaln lgamma loggamma": fn.gammaln,
-    "negative": ew.neg,
-    "sigmoid expit": fn.sigmoid,
-    "softplus": fn.softplus,
-    "relu": fn.relu,
-    "gelu": fn.gelu,
-    "silu": fn.silu,
-}.items():
-    define(_names)(_unary(_function))
-
-for _names, _function in {
-    "add": ew.add,
-    "subtract": ew.sub,
-    "multiply": ew.mul,
-    "divide true_divide": ew.div,
-    "power pow": ew.power,
-    "logaddexp": fn.logaddexp,
-    "arctan2 atan2": fn.arctan2,
-    "maximum": fn.maximum,
-    "minimum": fn.minimum,
-    "greater": ew.greater,
-    "greater_equal": ew.greater_equal,
-    "less": ew.less,
-    "less_equal": ew.less_equal,
-    "equal": ew.equal,
-    "not_equal": ew.not_equal,
-}.items():
-    define(_names)(_binary(_function))
+for _function in ew.FUNCTIONS:
+    define(_function.called)((_unary if _function.arity == 1 else _binary)(_function))
 
 
 @define("log")
@@ -83,16 +41,6 @@ def log(context: Context, x: Value) -> Node:
 @define("abs absolute fabs")
 def absolute(context: Context, x: Value) -> Value:
     return x if isinstance(x, Determinant) else context.apply(fn.absolute, context.array(x))
-
-
-@define("log2")
-def log2(context: Context, x: Node) -> Node:
-    return context.apply(ew.div, log(context, x), context.apply(fn.log, 2))
-
-
-@define("log10")
-def log10(context: Context, x: Node) -> Node:
-    return context.apply(ew.div, log(context, x), context.apply(fn.log, 10))
 
 
 @define("exp2")
@@ -108,11 +56,6 @@ def square(context: Context, x: Node) -> Node:
 @define("reciprocal")
 def reciprocal(context: Context, x: Node) -> Node:
     return context.apply(ew.div, 1, x)
-
-
-@define("hypot")
-def hypot(context: Context, x1: Node, x2: Node) -> Node:
-    return fn.length(context.apply(ew.add, square(context, x1), square(context, x2)))
 
 
 @define("log_sigmoid log_expit")

@@ -8,6 +8,7 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import guards
 from symgrad.graph import reduction as ops
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import Span, insert_axes, reshape, slice_axis
@@ -85,7 +86,7 @@ def variance(
 def deviation(
     context: Context, x: Node, axis: Value = None, *, ddof: int = 0, keepdims: bool = False
 ) -> Node:
-    return fn.length(variance(context, x, axis, ddof=ddof, keepdims=keepdims))
+    return guards.length(variance(context, x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @define("norm")
@@ -103,7 +104,7 @@ def norm(
     if order is None or order < 1:
         raise Refusal("ord must be a literal number from 1 to inf", "Write this norm with sum.")
     if order == 2:
-        return fn.length(total(ew.power(x, 2), axes, keepdims))
+        return guards.length(total(ew.power(x, 2), axes, keepdims))
     if order in (1, math.inf):
         return reduced(ops.Sum if order == 1 else ops.Max, fn.absolute(x), axes, keepdims)
     powers = total(ew.power(fn.absolute(x), ord), axes, keepdims)

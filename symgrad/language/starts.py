@@ -45,7 +45,10 @@ class Starts:
             return softmax(noise, axes)
         uses = list(self._uses(param))
         allowed = self._bounds(param)
-        if any(function_of(user) in (fn.log, fn.sqrt, fn.gammaln) for user, _ in uses):
+        if any(
+            (function := function_of(user)) and function.domain == Interval(low=0)
+            for user, _ in uses
+        ):
             allowed &= Interval(low=0)
         contracted = any(isinstance(user.op, Contract) for user, _ in uses)
         if allowed.low < 0 < allowed.high and not contracted and self._is_bias(uses):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import sympy
 
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.elementwise import (
     add,
     div,
@@ -52,7 +53,7 @@ def _merged_pair(node: Node) -> Node | None:
     whole = _constant_sum(weight, rest) or _constant_sum(rest, weight)
     if whole is None:
         return None
-    merged = add(sub(mul(whole, fn.relu(z)), mul(weight, z)), mul(whole, fn.softplus_tail(z)))
+    merged = add(sub(mul(whole, fn.relu(z)), mul(weight, z)), mul(whole, stable.softplus_tail(z)))
     return merged if signs[0] > 0 else neg(merged)
 
 
@@ -101,7 +102,7 @@ def _expand_softmaxes(graph: Graph) -> Graph:
         if not isinstance(op, Softmax | LogSoftmax | LogSumExp):
             return None
         top = reduced(Max, node.args[0], op.axes, keepdims=True)
-        top = fn.shift(top) if guarded else top
+        top = stable.shift(top) if guarded else top
         shifted = sub(node.args[0], top)
         weights = fn.exp(shifted)
         mass = total(weights, op.axes, keepdims=True)
@@ -126,7 +127,7 @@ def _expand_softmaxes(graph: Graph) -> Graph:
 
 def _share_decay(graph: Graph) -> Graph:
     """A softplus computes exp(-|z|), which gives sigmoid(z) and sigmoid(-z) too."""
-    softpluses = (fn.softplus, fn.softplus_tail, fn.log_softplus)
+    softpluses = (fn.softplus, stable.softplus_tail, stable.log_softplus)
     decayed = {_signed(x.args[0])[1] for x in graph.order if function_of(x) in softpluses}
 
     hints: dict[Node, str] = {}
@@ -145,7 +146,7 @@ def _share_decay(graph: Graph) -> Graph:
 
 def _log_add_exp(a: Node, b: Node) -> Node:
     """The gap between two equal infinities counts as 0."""
-    return add(fn.maximum(a, b), fn.softplus_tail(fn.where(not_equal(a, b), sub(a, b), 0)))
+    return add(fn.maximum(a, b), stable.softplus_tail(fn.where(not_equal(a, b), sub(a, b), 0)))
 
 
 def _expand_definitions(graph: Graph) -> Graph:

@@ -3,6 +3,7 @@
 import sympy
 
 from symgrad.graph import functions as fn
+from symgrad.graph import guards
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.elementwise import (
     add,
@@ -48,7 +49,7 @@ def _simplified(node: Node) -> Node | None:
     if function is mul and as_node(1) in node.args:
         other = node.args[node.args[0] is as_node(1)]
         return other if other.kind == node.kind else None
-    if function is fn.length:
+    if function is guards.length:
         return fn.sqrt(node.args[0])
     if function is neg and function_of(node.args[0]) is neg:
         return node.args[0].args[0]

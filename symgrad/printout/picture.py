@@ -12,10 +12,11 @@ from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Variable, name_of
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
-from symgrad.printout import layout, programs
 from symgrad.printout.blocks import Equation
+from symgrad.printout.formats import programs
 from symgrad.printout.narrative.point import Point, point_at
 from symgrad.printout.narrative.worked import named_values
+from symgrad.printout.notation import line_breaking
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.indices import is_named
@@ -90,6 +91,6 @@ def _escaped(text: str) -> str:
 
 
 def _lines(equations: Sequence[Equation]) -> list[str]:
-    broken = layout.lines(equations, _BOX_COLUMNS, layout.in_columns)
+    broken = line_breaking.lines(equations, _BOX_COLUMNS, line_breaking.in_columns)
     lines = [part for x in broken for part in _escaped(x.left.text + x.right.text).split("\n")]
     return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]

@@ -4,8 +4,7 @@ import ast
 import inspect
 from functools import cache
 
-from symgrad.graph import functions
-from symgrad.graph.elementwise import Function
+from symgrad.graph.elementwise import FUNCTIONS
 from symgrad.graph.leaves import variable
 from symgrad.targets.spelling import spell
 from symgrad.templating import render, template_folder
@@ -15,8 +14,8 @@ from symgrad.templating import render, template_folder
 def helper_sources() -> dict[str, str]:
     """Element-wise helpers come from their definitions, the others from templates/helpers."""
     sources = {}
-    for function in vars(functions).values():
-        if isinstance(function, Function) and function.definition:
+    for function in FUNCTIONS:
+        if function.definition:
             names = {
                 variable(name, "input"): name
                 for name in inspect.signature(function.definition).parameters

@@ -15,6 +15,7 @@ from symgrad.calculus.batching.products import (
 )
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
 from symgrad.graph.leaves import Eye, as_node
@@ -104,7 +105,7 @@ class Propagation:
             divisor = node.args[1]
             inverse = product_of(ew.div(1, divisor), range(node.ndim - divisor.ndim, node.ndim))
             return [times(product, inverse) for product in values[0]]
-        if function is fn.weighted_exp and args[1] is None:
+        if function is stable.weighted_exp and args[1] is None:
             return [self._guarded(node, product, 0) for product in values[0]]
         if function is fn.where and args[0] is None:
             return [
@@ -141,7 +142,9 @@ class Propagation:
         op, shape = node.op, node.args[0].shape
         assert isinstance(op, Sum | Mean)
         names: dict[Hashable, Hashable] = {
-            axis: self._summed_label(node, size) if axis in op.axes else op.fate(node, 0, axis)
+            axis: self._summed_label(node, size)
+            if axis in op.axes
+            else op.result_axis(node, 0, axis)
             for axis, size in enumerate(shape)
         }
         dummies = [label for label in names.values() if isinstance(label, Dummy)]
@@ -225,20 +228,20 @@ class Propagation:
     def _structural(self, node: Node, index: int, product: Product) -> Product:
         """Any other operation: factors that it only relabels stay outside it."""
         arg = node.args[index]
-        fates = {
-            axis: node.op.fate(node, index, axis)
+        arrivals = {
+            axis: node.op.result_axis(node, index, axis)
             for axis, size in enumerate(arg.shape)
             if size != 1
         }
         kept: dict[Hashable, Hashable] = {
-            axis: fate for axis, fate in fates.items() if isinstance(fate, int)
+            axis: arrival for axis, arrival in arrivals.items() if isinstance(arrival, int)
         }
         inside = [
             f
             for f in product.factors
             if any(isinstance(own, int) and own not in kept for own in f.labels)
         ]
-        if len(kept) == len(fates) and node.op.moves:
+        if len(kept) == len(arrivals) and node.op.moves:
             return relabelled(product, kept)
         *outside, last = self.products.collapsed(product, inside).factors
         extra = [label for label in last.labels if isinstance(label, Batch | Dummy)]

@@ -5,6 +5,7 @@ import sympy
 from symgrad.calculus.workbench import Workbench, negated
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.leaves import Step
 from symgrad.graph.movement import Reshape, broadcast, moved_like
 from symgrad.graph.node import Axes, Node, Shape, make, padded
@@ -138,7 +139,7 @@ class Exponents:
         if ew.function_of(self.peek(node)) is not fn.exp:
             return None
         inner = self.of(self.behind_names(node).args[0]) + sympy.log(-factor)
-        return self.bench.symbol(fn.log_cloglog(self.lower(inner)))
+        return self.bench.symbol(stable.log_cloglog(self.lower(inner)))
 
     def peek(self, node: Node) -> Node:
         """What `node` is, behind its names."""

@@ -8,6 +8,7 @@ from symgrad.calculus.stability.growth import Growths
 from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step
 from symgrad.graph.movement import Concatenate, broadcast
@@ -93,7 +94,7 @@ class Forms:
         if function in (fn.sigmoid, fn.silu):
             return Scaled(ONE if function is fn.sigmoid else z, -exponents.add_exp(-z, ZERO))
         if function is fn.softplus:
-            return Scaled(ONE, self.bench.symbol(fn.log_softplus(node.args[0])))
+            return Scaled(ONE, self.bench.symbol(stable.log_softplus(node.args[0])))
         if function is fn.expm1:
             return scaling.sum([Scaled(ONE, z), Scaled(-ONE)])
         if function in (fn.sinh, fn.cosh):

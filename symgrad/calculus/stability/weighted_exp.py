@@ -9,6 +9,7 @@ import sympy
 from symgrad.calculus.stability.exponents import ZERO, Exponents
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.movement import broadcast, drop_axes, moved_like
 from symgrad.graph.node import ONE, Axes, Node, Shape, make
@@ -102,7 +103,7 @@ class Scaling:
         if by_weight and not ew.is_static(weight):
             # Weights shrink from product to product, as in a hidden Markov model.
             height = ew.add(exponent, fn.log(ew.add(fn.absolute(weight), 1e-30)))
-        top = fn.shift(
+        top = stable.shift(
             reduced(Max, broadcast(self._if_weighted(weight, height), shape), axes, keepdims=True)
         )
         return broadcast(self._term(weight, ew.sub(exponent, top)), shape), top
@@ -143,13 +144,13 @@ class Scaling:
         """The value itself."""
         bench = self.bench
         shifted = any(
-            ew.function_of(_unmoved(bench.node(s))) is fn.shift
+            ew.function_of(_unmoved(bench.node(s))) is stable.shift
             for s in bench.symbols(value.exponent)
         )
         top, bottom = sympy.fraction(value.weight)
         if shifted and not self.sign(top):
             # A shift follows the terms that have weight, so one without may lie far above it.
-            term = fn.weighted_exp(bench.lower(top), self.exponents.lower(value.exponent))
+            term = stable.weighted_exp(bench.lower(top), self.exponents.lower(value.exponent))
             return bench.lower(bench.symbol(term) / bottom)
         return bench.lower(value.weight * self.exponents.exp(value.exponent))
 
@@ -163,7 +164,7 @@ class Scaling:
         pairs = [
             (self.bench.lower(term.weight), self.exponents.lower(term.exponent)) for term in terms
         ]
-        top = fn.shift(
+        top = stable.shift(
             ew.as_array(reduce(fn.maximum, (self._if_weighted(*pair) for pair in pairs)))
         )
         parts = (self._term(weight, _minus(exponent, top)) for weight, exponent in pairs)
@@ -172,14 +173,14 @@ class Scaling:
     def _if_weighted(self, weight: Node, exponent: Node) -> Node:
         if self.bench.bounds(weight).avoids_zero:
             return exponent
-        return fn.if_weighted(weight, ew.as_array(exponent))
+        return stable.if_weighted(weight, ew.as_array(exponent))
 
     def _term(self, weight: Node, exponent: Node) -> Node:
         if ew.static_value(weight) == 1:
             return fn.exp(exponent)
         if self.bench.bounds(weight).avoids_zero:
             return ew.mul(weight, fn.exp(exponent))
-        return fn.weighted_exp(weight, exponent)
+        return stable.weighted_exp(weight, exponent)
 
     def _difference(self, a: sympy.Expr, b: sympy.Expr) -> Scaled:
         """eᵃ - eᵇ."""
@@ -195,7 +196,7 @@ class Scaling:
                 return Scaled(-sign * bench.symbol(fn.expm1(exponents.lower(gap))), larger)
         # Relative to eᵃ, so that a or b may be infinite, as at the ends of an ordinal scale.
         gap_node = exponents.lower(exponents.absorbed(b - a))
-        top = fn.shift(ew.as_array(fn.maximum(gap_node, 0)))
+        top = stable.shift(ew.as_array(fn.maximum(gap_node, 0)))
         weight = ew.sub(fn.expm1(ew.neg(top)), fn.expm1(ew.sub(gap_node, top)))
         return Scaled(bench.symbol(weight), a + bench.symbol(top))
 

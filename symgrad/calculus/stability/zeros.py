@@ -6,6 +6,7 @@ from symgrad.calculus.stability.exponents import Exponents
 from symgrad.calculus.workbench import negated
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import guards, stable
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Constant, Step, unnamed
 from symgrad.graph.node import Node
@@ -39,14 +40,14 @@ class ZeroRules:
         is_root = function is fn.sqrt or (
             function is ew.power and ew.static_value(node.args[1]) == sympy.S.Half
         )
-        return fn.length(node.args[0]) if is_root and _is_sum_of_squares(node.args[0]) else None
+        return guards.length(node.args[0]) if is_root and _is_sum_of_squares(node.args[0]) else None
 
     def squared_length(self, node: Node) -> Node | None:
         function = ew.function_of(node)
         is_square = (function is ew.power and ew.static_value(node.args[1]) == 2) or (
             function is ew.mul and node.args[0] is node.args[1]
         )
-        if is_square and ew.function_of(self.exponents.peek(node.args[0])) is fn.length:
+        if is_square and ew.function_of(self.exponents.peek(node.args[0])) is guards.length:
             return self.exponents.behind_names(node.args[0]).args[0]
         return None
 
@@ -68,7 +69,7 @@ class ZeroRules:
         kinked = [side for side in (z, negated(z)) if side in self._kinks]
         for part in passed if kinked else ():
             self.exponents.behind_names(part)
-        return fn.softplus_tail(kinked[0]) if kinked else None
+        return stable.softplus_tail(kinked[0]) if kinked else None
 
     def weighted_logarithm(self, node: Node) -> Node | None:
         """Y·log(Y/A) where Y is 0, and Y·log_softmax(Z) where Z is masked with -inf."""
@@ -103,7 +104,7 @@ class ZeroRules:
                 ]
                 if zeros:
                     self.exponents.behind_names(part)
-                    safe = {factor: fn.nonzero(factor) for factor in zeros}
+                    safe = {factor: guards.nonzero(factor) for factor in zeros}
                     changes[part] = fn.log(substitute([argument], safe)[argument])
         return substitute([value], changes)[value] if changes else value
 

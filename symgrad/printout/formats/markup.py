@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from symgrad.errors import SymgradError
-from symgrad.printout import escaping, layout
 from symgrad.printout.blocks import BesideCode, Code, Equation, Prose, Table
+from symgrad.printout.formats import escaping
 from symgrad.printout.formats.escaping import printable
+from symgrad.printout.notation import line_breaking
 from symgrad.printout.notation.line_breaking import Line, columns
 from symgrad.printout.notation.typeset import Math
 
@@ -45,7 +46,7 @@ class Format:
         ).strip()
 
     def lines(self, equations: Sequence[Equation], share: float = 1) -> list[Line]:
-        return layout.lines(equations, self.room * share)
+        return line_breaking.lines(equations, self.room * share)
 
     def fits(self, equations: Sequence[Equation], share: float) -> bool:
         """Whether they fit that share of the width, in two lines each, or one on a slide."""
@@ -62,7 +63,7 @@ class Text(Format):
         return textwrap.fill(self.inline(prose), 88, break_on_hyphens=False)
 
     def display(self, equations: Sequence[Equation]) -> list[str]:
-        lines = layout.lines(equations, self.room, layout.in_columns)
+        lines = line_breaking.lines(equations, self.room, line_breaking.in_columns)
         margin = max(columns(line.left.text) for line in lines)
         return [" " * (margin - columns(x.left.text)) + x.left.text + x.right.text for x in lines]
 

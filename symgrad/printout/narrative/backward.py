@@ -7,7 +7,7 @@ from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import add, mul, static_value
 from symgrad.graph.leaves import Step, name_of
-from symgrad.graph.node import Fate, Node
+from symgrad.graph.node import LostAxis, Node
 from symgrad.graph.traverse import substitute, topological
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
 from symgrad.printout.narrative.reasons import Reasons, path
@@ -164,13 +164,13 @@ def _matches(target: Node, via: Node) -> dict[int, int]:
     places = {target: {axis: axis for axis in long_axes(target.shape)}}
     for node in [*path(target, via), via]:
         routes = [
-            {source: node.op.fate(node, index, axis) for source, axis in places[arg].items()}
+            {source: node.op.result_axis(node, index, axis) for source, axis in places[arg].items()}
             for index, arg in enumerate(node.args)
             if arg in places
         ]
         places[node] = {
             source: axis
             for source, axis in (routes[0] if routes else {}).items()
-            if not isinstance(axis, Fate) and all(route.get(source) == axis for route in routes)
+            if not isinstance(axis, LostAxis) and all(route.get(source) == axis for route in routes)
         }
     return places[via]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from symgrad.graph import functions as fn
+from symgrad.graph import guards, stable
 from symgrad.graph.elementwise import (
     Function,
     add,
@@ -40,10 +41,10 @@ _TEX_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "ma
 _NAMES = {"maximum": "max", "minimum": "min"}
 # What the stabilizer writes, in the terms that a reader knows.
 _READS_AS: dict[Function, Callable[..., Node]] = {
-    fn.weighted_exp: lambda w, u: mul(w, fn.exp(u)),
-    fn.log_softplus: lambda z: fn.log(fn.softplus(z)),
-    fn.softplus_tail: lambda z: fn.log(add(1, fn.exp(neg(fn.absolute(z))))),
-    fn.shift: lambda top: top,
+    stable.weighted_exp: lambda w, u: mul(w, fn.exp(u)),
+    stable.log_softplus: lambda z: fn.log(fn.softplus(z)),
+    stable.softplus_tail: lambda z: fn.log(add(1, fn.exp(neg(fn.absolute(z))))),
+    stable.shift: lambda top: top,
     cast: lambda x: x,
 }
 
@@ -121,7 +122,7 @@ class Operators:
         x = args[0]
         if function is power:
             return ts.raised(x, args[1])
-        if function in (fn.sqrt, fn.length):
+        if function in (fn.sqrt, guards.length):
             return ts.root(x)
         if function is fn.absolute:
             return ts.bracketed(x, "||", (r"\lvert ", r"\rvert "))

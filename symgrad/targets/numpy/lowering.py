@@ -18,7 +18,7 @@ from symgrad.graph.elementwise import (
 )
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import reshape, transpose
-from symgrad.graph.node import ONE, Fate, Node, Op, Shape, SizeSpeller, make, padded
+from symgrad.graph.node import ONE, LostAxis, Node, Op, Shape, SizeSpeller, make, padded
 from symgrad.graph.reduction import Sum
 from symgrad.optimize.graph import Graph
 
@@ -41,8 +41,8 @@ class Gram(Op):
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"_gram({', '.join(args)})"
 
-    def fate(self, node: Node, index: int, axis: int) -> Fate:
-        return Fate.COUPLED if axis else Fate.SUMMED
+    def result_axis(self, node: Node, index: int, axis: int) -> LostAxis:
+        return LostAxis.COUPLED if axis else LostAxis.SUMMED
 
 
 def use_faster_functions(graph: Graph) -> Graph:
