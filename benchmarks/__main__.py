@@ -10,14 +10,16 @@ from dataclasses import replace
 
 from benchmarks import tuning
 from benchmarks.cases import DTYPES, MODULES, PEERS, ROOT, Case, all_cases
-from benchmarks.footprint import footprint_table
-from benchmarks.page import write_page
+from benchmarks.footprint import footprint_tables
+from benchmarks.page import write_run
 from benchmarks.race import Outcome, Race
-from benchmarks.startup import startup_table
-from benchmarks.tables import race_tables, rows_of
+from benchmarks.startup import startup_tables
+from benchmarks.tables import mean_tables, rows_of, workload_tables
 from benchmarks.workloads import WORKLOADS
 
-SUITES = ("gradient", "curvature", "functions", "loops", "memory", "startup")
+SUITES = ("gradient", "curvature", "interfaces", "loops", "memory", "startup")
+# Of cases that other processes disturbed, in a run that is written down.
+MOST_RETRIES = 10
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -45,11 +47,13 @@ def parse_options(argv: list[str]) -> argparse.Namespace:
             metavar="A,B",
             help=described,
         )
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each contender")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
     parser.add_argument("--held-out", action="store_true", help="add the held-out workloads")
     purpose = parser.add_mutually_exclusive_group()
     purpose.add_argument(
-        "--write", action="store_true", help="put the tables and a chart into docs/speed.md"
+        "--write",
+        action="store_true",
+        help="rewrite benchmarks/results.md, and the means and the chart in docs/speed.md",
     )
     purpose.add_argument(
         "--tuning",
@@ -77,13 +81,13 @@ def chosen_cases(options: argparse.Namespace) -> Iterator[Case]:
 
 
 def run_races(options: argparse.Namespace) -> Iterator[Outcome]:
-    cases = list(chosen_cases(options))
+    cases, retries = list(chosen_cases(options)), MOST_RETRIES
     with closing(Race(options.rounds)) as race:
         for number, case in enumerate(cases, 1):
             print(f"[{number}/{len(cases)}] {case}", file=sys.stderr)
             outcome = race.run(case)
-            if outcome.disturbed and options.write:
-                outcome = race.run(case)
+            if outcome.disturbed and options.write and retries:
+                outcome, retries = race.run(case), retries - 1
             if outcome.disturbed:
                 print(f"  other processes took {outcome.other_load:.1f} cores", file=sys.stderr)
             for fault in outcome.faults:
@@ -97,25 +101,27 @@ def main(argv: list[str]) -> int:
     outcomes = list(run_races(options))
     faults = [fault for outcome in outcomes for fault in outcome.faults]
     rows = rows_of(outcomes)
-    tables = race_tables(rows)
-    for suite, measure in (("memory", footprint_table), ("startup", startup_table)):
+    others = []
+    for suite, measure in (("memory", footprint_tables), ("startup", startup_tables)):
         if suite in options.suite:
             print(suite, file=sys.stderr)
             try:
-                tables.append(measure(options.workload, options.contender))
+                others += measure(options.workload, options.contender, faults)
             except Exception as error:  # The rest of a long run is still worth reporting.
                 traceback.print_exc()
                 faults.append(f"{suite}: {error!r}")
-    tables = [table for table in tables if table]
+    tables = [table for table in (*workload_tables(rows), *others, *mean_tables(rows)) if table]
     if not tables and not faults:
         print("Nothing matches these filters. Held-out workloads need --held-out.", file=sys.stderr)
         return 2
     for table in tables:
         print(table.markdown())
+    for fault in faults:
+        print(fault.splitlines()[0], file=sys.stderr)
     if options.write:
         command = shlex.join(["python", "-m", "benchmarks", *argv])
         caveats = faults + [f"{o.case}: the machine was busy" for o in outcomes if o.disturbed]
-        write_page(ROOT / "docs" / "speed.md", command, rows, tables, caveats)
+        write_run(ROOT, command, rows, others, caveats)
     return int(bool(faults))
 
 

@@ -7,6 +7,8 @@ loss serves both layouts with no transposition left for the peer to optimize awa
 
 from typing import Any
 
+import scipy
+
 Array = Any
 
 
@@ -61,6 +63,18 @@ class Arrays:
 
     def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
         return z - self.library.expand_dims(self.logsumexp_along(z, stored_axis), stored_axis)
+
+    def log_ndtr(self, z: Array) -> Array:
+        return scipy.special.log_ndtr(z)
+
+    def identity(self, vector: Array) -> Array:
+        return self.library.eye(vector.shape[0], dtype=vector.dtype)
+
+    def cholesky(self, matrix: Array) -> Array:
+        return self.library.linalg.cholesky(matrix)
+
+    def solve_lower(self, matrix: Array, vector: Array) -> Array:
+        return scipy.linalg.solve_triangular(matrix, vector, lower=True)
 
     def layer_norm(self, rows: Array, gain: Array, shift: Array) -> Array:
         centered = rows - rows.mean(self.stored(1), keepdims=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workloads import WORKLOADS, held_out, listed, others
+from benchmarks.workloads import GROUPS, HELD_OUT, WORKLOADS
 from benchmarks.workloads.workload import Named, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -28,7 +28,12 @@ MODULES = {
 }
 
 DECLARED, TRANSPOSED = "declared", "transposed"
-TRAIN_STEPS, TRAIN_RATE = 20, 0.01
+# In place of a layout: the plain `value_and_grad` that an interface is measured against.
+REFERENCE = "reference"
+
+TRAIN_STEPS, TRAIN_RATE = 200, 0.01
+# The optimizer and the batch size of each operation that trains.
+TRAINING = {"train": ("gd", None), "adam": ("adam", None), "adam-batches": ("adam", 16)}
 
 
 @dataclass(frozen=True)
@@ -61,15 +66,20 @@ class Case:
     def peer_layouts(self) -> tuple[str, ...]:
         return (DECLARED, TRANSPOSED) if self.workload.has_two_layouts else (DECLARED,)
 
+    @property
+    def steps(self) -> int:
+        """Training is reported by the step."""
+        return TRAIN_STEPS if self.operation in TRAINING else 1
+
     def __str__(self) -> str:
         return f"{self.operation} {self.name} {self.dtype}"
 
 
 def gradient_cases(dtype: str) -> Iterator[Case]:
-    for group, module in (("listed", listed), ("other kinds", others), ("held out", held_out)):
-        for workload in module.WORKLOADS:
-            baseline = "textbook" if module is listed else "readable"
-            both = module is listed and workload.has_two_layouts
+    for group, workloads in GROUPS.items():
+        for workload in workloads:
+            baseline = "textbook" if workload.textbook else "readable"
+            both = group == "classic" and workload.has_two_layouts
             yield Case(
                 "gradient",
                 group,
@@ -77,17 +87,23 @@ def gradient_cases(dtype: str) -> Iterator[Case]:
                 workload.name,
                 dtype,
                 (*PEERS, baseline, *TARGETS, "floor"),
-                held_out=module is held_out,
+                held_out=group == HELD_OUT,
                 own_layouts=(DECLARED, TRANSPOSED) if both else (DECLARED,),
             )
 
 
-# The first workload of each operation is the one that it was tuned on; the last is held out.
 CURVATURE = {
     "hessian": ("logit", "poisson", "waves"),
     "per_example_grad_norms": ("digits", "regressor", "autoencoder"),
     "hvp": ("tabular", "logit", "mixture"),
-    "jacobian": ("peaks", "waves", "regressor"),
+    "jacobian": ("peaks", "waves", "regressor", "pose"),
+}
+INTERFACES = {
+    "objective": ("micro", "hierarchical", "dense-300", "peaks"),
+    **dict.fromkeys(TRAINING, ("micro", "planar", "dense-300")),
+    "predict": ("planar", "tabular", "peaks"),
+    # Integer labels of shape (m,), for an input declared as [1, m].
+    "converted": ("micro", "planar"),
 }
 
 
@@ -97,10 +113,9 @@ def all_cases() -> Iterator[Case]:
     for operation, names in CURVATURE.items():
         for name in names:
             contenders = ("jax", "torch", *TARGETS)
-            yield Case(
-                "curvature", operation, operation, name, "float64", contenders, name == names[-1]
-            )
-    for operation in ("train", "predict", "objective"):
-        for name in ("planar", "tabular", "peaks"):
-            yield Case("functions", operation, operation, name, "float64", ("jax", *TARGETS))
+            yield Case("curvature", operation, operation, name, "float64", contenders)
+    for operation, names in INTERFACES.items():
+        for name in names:
+            contenders = TARGETS if operation == "converted" else ("jax", *TARGETS)
+            yield Case("interfaces", operation, operation, name, "float64", contenders)
     yield Case("loops", "loops", "value_and_grad", "logistic", "float64", ("loops", *TARGETS))

@@ -55,20 +55,24 @@ def megabytes(name: str, contender: str, storage: str) -> float:
     return peak
 
 
-def footprint_table(workloads: Sequence[str], contenders: Sequence[str]) -> Table:
+def footprint_tables(
+    workloads: Sequence[str], contenders: Sequence[str], faults: list[str]
+) -> list[Table]:
+    def measured(name: str, contender: str, storage: str) -> str:
+        if contender == "readable" and storage != STORAGES[0]:
+            return ""
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+            peak = fresh_process.submit(megabytes, name, contender, storage)
+            if error := peak.exception():
+                faults.append(f"memory of {name} from {storage}: {contender} failed: {error!r}")
+                return ""
+            return f"{peak.result():,.1f}"
+
     chosen = [name for name in CONTENDERS if name in contenders]
-    context = multiprocessing.get_context("spawn")
-    rows = []
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh_processes:
-        for name in filter(workloads.__contains__, WORKLOADS):
-            for storage in STORAGES:
-                row = [f"{name}, {storage}"]
-                for contender in chosen:
-                    if contender == "readable" and storage != STORAGES[0]:
-                        row.append("")
-                    else:
-                        peak = fresh_processes.submit(megabytes, name, contender, storage).result()
-                        row.append(f"{peak:,.1f}")
-                rows.append(row)
+    rows = [
+        [f"{name}, {storage}", *(measured(name, contender, storage) for contender in chosen)]
+        for name in filter(workloads.__contains__, WORKLOADS)
+        for storage in STORAGES
+    ]
     title = "Memory beyond the inputs at ten million examples (MB)"
-    return Table(title, ["Workload", *chosen], rows)
+    return [Table(title, ["Workload", *chosen], rows)]

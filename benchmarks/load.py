@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -10,6 +11,7 @@ def other_cpu_seconds(own_processes: Iterable[int]) -> float:
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
     ticks = user + nice + system
     for pid in own_processes:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        ticks -= int(fields[11]) + int(fields[12])  # Its user and system time.
+        with suppress(FileNotFoundError):  # A contender may have crashed.
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks -= int(fields[11]) + int(fields[12])  # Its user and system time.
     return ticks / os.sysconf("SC_CLK_TCK")

@@ -1,4 +1,4 @@
-"""Writes one run's tables and chart into the manual."""
+"""Writes one run: its means and chart into the manual, and every table into a results file."""
 
 import os
 import platform
@@ -11,10 +11,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from benchmarks.cases import DECLARED, DTYPES, TARGETS
-from benchmarks.tables import Row, Table
+from benchmarks.tables import Row, Table, mean_tables, models_table, workload_tables
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
-CHART = "images/speed.svg"
+PAGE, CHART, RESULTS = "docs/speed.md", "images/speed.svg", "benchmarks/results.md"
 LIBRARIES = ("numpy", "numba", "jax", "torch", "pytensor")
 COLOURS = {"numpy": "#0072b2", "numba": "#e69f00"}
 
@@ -31,7 +31,7 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
     """Bars from parity with the fastest peer, so that a loss points left."""
     names = list(dict.fromkeys(row.case.name for row in rows))
     groups = {row.case.name: row.case.group for row in rows}
-    figure = Figure(figsize=(9, 1.3 + 0.3 * len(names)), layout="constrained")
+    figure = Figure(figsize=(9, 1.3 + 0.26 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(DTYPES), sharex=True, sharey=True)
     for panel, dtype in zip(panels, DTYPES, strict=True):
         for offset, target in zip((-0.2, 0.2), TARGETS, strict=True):
@@ -62,17 +62,27 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def write_page(
-    page: Path, command: str, rows: Sequence[Row], tables: Sequence[Table], caveats: Sequence[str]
+def write_run(
+    root: Path, command: str, rows: Sequence[Row], others: Sequence[Table], caveats: Sequence[str]
 ) -> None:
-    text = page.read_text(encoding="utf-8")
-    before, after = text[: text.index(BEGIN)], text[text.index(END) :]
-    parts = [f"From one run of `{command}` on {machine()}.\n"]
+    """Of the `others`, the page shows those that are headlines."""
+    origin = f"From one run of `{command}` on {machine()}.\n"
+    parts = ["# Benchmark results\n", f"{origin}[{PAGE}](../{PAGE}) explains the columns.\n"]
     if caveats:
         parts.append("What went wrong in it:\n")
-        parts.append("".join(f"- {caveat.splitlines()[0]}\n" for caveat in caveats))
+        parts.append("".join(f"- {caveat.splitlines()[0][:200]}\n" for caveat in caveats))
+    tables = [*workload_tables(rows), *others, models_table(rows)]
+    parts += [table.markdown() for table in tables if table]
+    (root / RESULTS).write_text("\n".join(parts), encoding="utf-8")
+
+    also = ", and what went wrong in the run" if caveats else ""
+    parts = [f"{origin}[{RESULTS}](../{RESULTS}) has every workload's times and memory{also}.\n"]
+    tables = [*mean_tables(rows), *(table for table in others if table.is_headline)]
+    parts += [table.markdown() for table in tables if table]
+    page = root / PAGE
     if charted := [r for r in rows if r.case.suite == "gradient" and r.layout == DECLARED]:
         draw_chart(charted, page.parent / CHART)
         parts.append(f"![Both targets' speed relative to the fastest peer]({CHART})\n")
-    parts += [table.markdown() for table in tables]
+    text = page.read_text(encoding="utf-8")
+    before, after = text[: text.index(BEGIN)], text[text.index(END) :]
     page.write_text("\n".join([f"{before}{BEGIN}\n", *parts, after]), encoding="utf-8")

@@ -5,16 +5,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import median
+from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import PEERS, Case
+from benchmarks.cases import PEERS, REFERENCE, Case
 from benchmarks.load import other_cpu_seconds
 from benchmarks.worker import ContenderError, Worker
 from benchmarks.workloads.workload import Named
 
 TOLERANCE = {"float64": 1e-9, "float32": 2e-3}
-TURN_SECONDS = 0.04
+TURN_SECONDS = 0.025
 
 Entry = tuple[str, str]  # A contender and a layout.
 
@@ -73,19 +74,32 @@ class Race:
         own = {os.getpid(), *(self.workers[name].pid for name, _ in turns)}
         start, others = time.perf_counter(), other_cpu_seconds(own)
         for number in range(self.rounds):
-            for name, layout in list(turns)[:: -1 if number % 2 else 1]:
-                turns[name, layout].append(self.workers[name].ask("time", layout, TURN_SECONDS))
+            for entry in list(turns)[:: -1 if number % 2 else 1]:
+                if durations := self.ask(outcome, entry, "time", TURN_SECONDS):
+                    turns[entry].append(durations)
+                else:
+                    del turns[entry]
             if number == 1:
                 drop_slow_layouts(turns)
         elapsed = max(time.perf_counter() - start, 0.5)  # The kernel counts in ticks of 10 ms.
         outcome.other_load = (other_cpu_seconds(own) - others) / elapsed
-        for (name, layout), durations in turns.items():
-            outcome.timings[name, layout] = Timing(
-                median(map(median, durations)),
-                min(map(min, durations)),
-                self.workers[name].ask("memory", layout),
+        for entry, durations in turns.items():
+            steps = 1 if entry[1] == REFERENCE else case.steps
+            outcome.timings[entry] = Timing(
+                median(map(median, durations)) / steps,
+                min(map(min, durations)) / steps,
+                self.ask(outcome, entry, "memory"),
             )
         return outcome
+
+    def ask(self, outcome: Outcome, entry: Entry, request: str, *arguments: Any) -> Any:
+        """The worker's answer, or None if it fails."""
+        name, layout = entry
+        try:
+            return self.workers[name].ask(request, layout, *arguments)
+        except ContenderError as error:
+            outcome.faults.append(f"{outcome.case}: {name} failed: {error}")
+            return None
 
     def prepare(self, outcome: Outcome) -> list[Entry]:
         """The entries that ran and agree with the first; the others become faults."""
@@ -110,7 +124,8 @@ class Race:
         entries: list[Entry] = []
         for (name, layout), found in results.items():
             first = entries[0] if entries else (name, layout)
-            if name != "floor" and (reason := disagreement(results[first], found, case.dtype)):
+            is_compared = name != "floor" and layout != REFERENCE
+            if is_compared and (reason := disagreement(results[first], found, case.dtype)):
                 outcome.faults.append(f"{case}: {name} ({layout}) against {first[0]}: {reason}")
             else:
                 entries.append((name, layout))

@@ -1,4 +1,4 @@
-"""A process's resident memory under Linux and glibc, controlled and counted alike for all."""
+"""A process's resident memory under Linux and glibc."""
 
 import ctypes
 from collections.abc import Callable

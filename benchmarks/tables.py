@@ -1,11 +1,11 @@
 """Outcomes as tables that read well both in a terminal and as Markdown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from benchmarks.cases import DECLARED, PEERS, TARGETS, Case
+from benchmarks.cases import DECLARED, DTYPES, PEERS, REFERENCE, TARGETS, Case
 from benchmarks.race import Outcome, Timing
 
 BASELINES = ("loops", "textbook", "readable")
@@ -16,6 +16,7 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    is_headline: bool = False
 
     def __bool__(self) -> bool:
         return any(any(row[1:]) for row in self.rows)
@@ -44,6 +45,7 @@ class Row:
     case: Case
     layout: str
     timings: dict[str, Timing]
+    references: dict[str, Timing]  # Each target's `value_and_grad`, beside another interface.
 
     @property
     def group(self) -> str:
@@ -65,6 +67,11 @@ class Row:
         share = self.speedup("floor", BASELINES)
         return share is not None and share <= 1.5
 
+    def overhead(self, name: str) -> float | None:
+        if name not in self.timings or name not in self.references:
+            return None
+        return self.timings[name].median / self.references[name].median
+
     def microseconds(self, name: str | None) -> str:
         if name not in self.timings:
             return ""
@@ -79,11 +86,12 @@ class Row:
 def rows_of(outcomes: Iterable[Outcome]) -> list[Row]:
     rows = []
     for outcome in outcomes:
+        references = {n: t for (n, layout), t in outcome.timings.items() if layout == REFERENCE}
         slowest_first = sorted(outcome.timings.items(), key=lambda item: -item[1].median)
         for own in outcome.case.own_layouts:
             timings = {n: t for (n, layout), t in slowest_first if n in PEERS or layout == own}
             if timings:
-                rows.append(Row(outcome.case, own, timings))
+                rows.append(Row(outcome.case, own, timings, references))
     return rows
 
 
@@ -97,6 +105,7 @@ def timing_table(title: str, rows: Sequence[Row]) -> Table:
     names = (*PEERS, *BASELINES, "floor", *TARGETS)
     header = ["Workload", "Examples", *names]
     header += [f"{target} ratio" for target in TARGETS]
+    header += [f"{target} time / value_and_grad" for target in TARGETS]
     header += [f"{name} MB" for name in ("peer", *TARGETS)]
     cells = []
     for row in rows:
@@ -107,10 +116,11 @@ def timing_table(title: str, rows: Sequence[Row]) -> Table:
         rivals = ("loops",) if case.suite == "loops" else PEERS
         cells.append(
             [
-                label + (" (held out)" if case.held_out and case.suite != "gradient" else ""),
+                label,
                 f"{case.workload.examples:,}",
                 *map(row.microseconds, names),
                 *(times(row.speedup(target, rivals)) for target in TARGETS),
+                *(times(row.overhead(target)) for target in TARGETS),
                 *map(row.megabytes, (row.fastest(PEERS), *TARGETS)),
             ]
         )
@@ -125,19 +135,59 @@ def grouped(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return groups
 
 
+def averaged(ratios: Iterable[float | None], mean: Callable = geometric_mean) -> str:
+    known = [ratio for ratio in ratios if ratio]
+    return times(mean(known)) if known else ""
+
+
+# Each column of the summary: whose speed, over the fastest of whom, and averaged how.
+MEANS = {
+    "numba over the fastest peer": ("numba", PEERS, geometric_mean),
+    "numba at worst": ("numba", PEERS, min),
+    "numpy over PyTorch eager": ("numpy", ("torch",), geometric_mean),
+    "numpy over textbook NumPy": ("numpy", ("textbook",), geometric_mean),
+    "numpy over the fastest peer": ("numpy", PEERS, geometric_mean),
+}
+
+
 def summary_table(rows: Sequence[Row]) -> Table:
-    measures = ("over fastest peer", "at worst", "over plain NumPy")
+    gradients = [row for row in rows if row.case.suite == "gradient"]
+    groups = defaultdict(list)
+    for row in gradients:
+        groups[row.group].append(row)
+    groups["all"] = [row for row in gradients if row.layout == DECLARED]
+    dtypes = [dtype for dtype in DTYPES if any(row.case.dtype == dtype for row in gradients)]
     cells = []
-    for title, members in grouped(row for row in rows if row.case.suite == "gradient").items():
-        line = [title]
-        for target in TARGETS:
-            peers = [ratio for row in members if (ratio := row.speedup(target))]
-            plain = [ratio for row in members if (ratio := row.speedup(target, BASELINES))]
-            line += [times(geometric_mean(peers)), times(min(peers))] if peers else ["", ""]
-            line.append(times(geometric_mean(plain)) if plain else "")
+    for group, members in groups.items():
+        line = [f"{group.capitalize()} ({len({row.case.name for row in members})})"]
+        for target, rivals, mean in MEANS.values():
+            means = (
+                averaged(
+                    (x.speedup(target, rivals) for x in members if x.case.dtype == dtype), mean
+                )
+                for dtype in dtypes
+            )
+            line.append(" / ".join(filter(None, means)))
         cells.append(line)
-    header = ["Group", *(f"{target} {measure}" for target in TARGETS for measure in measures)]
-    return Table("Geometric means", header, cells)
+    return Table(f"Loss and gradient, {' / '.join(dtypes)}", ["Workloads", *MEANS], cells)
+
+
+def operations_table(rows: Sequence[Row]) -> Table:
+    operations = defaultdict(list)
+    for row in rows:
+        if row.case.suite in ("curvature", "interfaces"):
+            operations[row.case.operation].append(row)
+    cells = [
+        [
+            operation,
+            *(averaged(row.speedup(target) for row in members) for target in TARGETS),
+            *(averaged(row.overhead(target) for row in members) for target in TARGETS),
+        ]
+        for operation, members in operations.items()
+    ]
+    header = ["Operation", *(f"{target} over the fastest peer" for target in TARGETS)]
+    header += [f"{target} time / value_and_grad" for target in TARGETS]
+    return Table("Other functions, float64", header, cells)
 
 
 def floor_table(rows: Sequence[Row]) -> Table:
@@ -153,6 +203,15 @@ def floor_table(rows: Sequence[Row]) -> Table:
     return Table("Where matrix products dominate", header, cells)
 
 
-def race_tables(rows: Sequence[Row]) -> list[Table]:
+def mean_tables(rows: Sequence[Row]) -> list[Table]:
+    return [summary_table(rows), operations_table(rows)]
+
+
+def workload_tables(rows: Sequence[Row]) -> list[Table]:
     tables = [timing_table(f"{title} (µs)", members) for title, members in grouped(rows).items()]
-    return [summary_table(rows), floor_table(rows), *tables]
+    return [*tables, floor_table(rows)]
+
+
+def models_table(rows: Sequence[Row]) -> Table:
+    models = {row.case.name: row.case.workload.summary for row in rows}
+    return Table("The workloads", ["Name", "Model"], list(models.items()))

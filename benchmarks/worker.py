@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import MODULES, Calls, Case
+from benchmarks.cases import MODULES, PEERS, Calls, Case
 from benchmarks.resident import keep_freed_memory, peak_megabytes
 from benchmarks.workloads.workload import Named, Problem
 
+# A contender that takes longer than this to answer has failed.
+PATIENCE_SECONDS = 120
+
 
 class ContenderError(Exception):
-    """A contender raised an exception, or its process died."""
+    """A contender raised an exception, hung, or its process died."""
 
 
 class Contender:
@@ -56,7 +59,8 @@ class Contender:
 
 def serve(name: str, connection: Connection) -> None:
     os.setpgid(0, 0)  # The kernel then ends a stopped worker whose parent has died.
-    keep_freed_memory()
+    if name in PEERS:
+        keep_freed_memory()
     contender = Contender(name)
     while True:
         try:
@@ -82,11 +86,13 @@ class Worker:
         self.pid = self.process.pid
 
     def ask(self, request: str, *arguments: Any) -> Any:
-        os.kill(self.pid, signal.SIGCONT)
         try:
+            os.kill(self.pid, signal.SIGCONT)
             self.connection.send((request, arguments))
+            if not self.connection.poll(PATIENCE_SECONDS):
+                self.process.kill()
             answer = self.connection.recv()
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):
             self.process.join()
             raise ContenderError(f"its process ended with {self.process.exitcode}") from None
         os.kill(self.pid, signal.SIGSTOP)

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.arrays import Arrays
-from benchmarks.cases import TRAIN_RATE, TRAIN_STEPS, Call, Calls, Case
+from benchmarks.arrays import Array, Arrays
+from benchmarks.cases import TRAIN_RATE, TRAIN_STEPS, TRAINING, Call, Calls, Case
 from benchmarks.contenders.results import in_peer_layouts, loss_and_grads
 from benchmarks.contenders.transforms import Transformed
 from benchmarks.workloads.workload import Named, Problem
@@ -24,6 +24,8 @@ class JaxArrays(Arrays):
     softplus = staticmethod(jax.nn.softplus)
     logsumexp_along = staticmethod(jax.nn.logsumexp)
     log_softmax_along = staticmethod(jax.nn.log_softmax)
+    log_ndtr = staticmethod(jax.scipy.special.log_ndtr)
+    solve_lower = staticmethod(partial(jax.scipy.linalg.solve_triangular, lower=True))
 
 
 def prepare(contender: str, case: Case, problem: Problem) -> Calls:
@@ -37,8 +39,10 @@ def make_call(case: Case, problem: Problem, transposed: bool) -> Call:
     match case.operation:
         case "value_and_grad":
             function, unpack = jax.value_and_grad(model.loss), loss_and_grads
-        case "train":
-            function, unpack = partial(train, model), loss_and_grads
+        case training if training in TRAINING:
+            optimizer, batch_size = TRAINING[training]
+            batches = shuffled(case.workload.examples, batch_size) if batch_size else None
+            function, unpack = partial(train, model, optimizer, batches), loss_and_grads
         case "objective":
             return objective(model, *arguments)
         case _:
@@ -62,12 +66,38 @@ def first_array(result: Any) -> int | str | None:
     return 0 if isinstance(result, tuple) else None
 
 
-def train(model: Transformed, params: Named, inputs: Named) -> tuple:
-    def step(params: Named, _: None) -> tuple:
-        loss, grads = jax.value_and_grad(model.loss)(params, inputs)
-        return jax.tree.map(lambda p, g: p - TRAIN_RATE * g, params, grads), loss
+def shuffled(examples: int, batch_size: int) -> np.ndarray:
+    """Each step's examples, as symgrad draws them. JAX is not charged for the shuffling."""
+    rng, order, epochs = np.random.default_rng(0), np.arange(examples), []
+    while len(epochs) * examples < TRAIN_STEPS * batch_size:
+        order = rng.permutation(order)
+        epochs.append(order)
+    return np.reshape(epochs, (-1, batch_size))[:TRAIN_STEPS]
 
-    return jax.lax.scan(step, params, length=TRAIN_STEPS)[::-1]
+
+def train(
+    model: Transformed, optimizer: str, batches: np.ndarray | None, params: Named, inputs: Named
+) -> tuple:
+    def step(state: tuple[Named, Named, Named], turn: tuple[Array, Array]) -> tuple:
+        (params, mean, square), (count, rows) = state, turn
+        batch = inputs
+        if rows is not None:
+            batch = {k: a.take(rows, model.axes[k], mode="clip") for k, a in inputs.items()}
+        loss, direction = jax.value_and_grad(model.loss)(params, batch)
+        if optimizer == "adam":
+            mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, direction)
+            square = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g**2, square, direction)
+            first, second = 1 - 0.9**count, 1 - 0.999**count
+            direction = jax.tree.map(
+                lambda m, v: m / first / (jnp.sqrt(v / second) + 1e-8), mean, square
+            )
+        params = jax.tree.map(lambda p, d: p - TRAIN_RATE * d, params, direction)
+        return (params, mean, square), loss
+
+    zeros = jax.tree.map(jnp.zeros_like, params)
+    turns = jnp.arange(1.0, TRAIN_STEPS + 1), batches
+    (params, _, _), losses = jax.lax.scan(step, (params, zeros, zeros), turns)
+    return losses, params
 
 
 def objective(model: Transformed, params: Named, inputs: Named) -> Call:

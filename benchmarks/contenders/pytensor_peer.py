@@ -15,6 +15,14 @@ class PyTensorArrays(Arrays):
     sigmoid = staticmethod(pt.sigmoid)
     softplus = staticmethod(pt.softplus)
 
+    def log_ndtr(self, z: Array) -> Array:
+        """PyTensor has none of its own. This form is stable in both tails."""
+        x = z * 0.5**0.5
+        return pt.switch(z < -1, pt.log(pt.erfcx(-x) / 2) - x**2, pt.log1p(-pt.erfc(x) / 2))
+
+    def solve_lower(self, matrix: Array, vector: Array) -> Array:
+        return pt.linalg.solve_triangular(matrix, vector, lower=True)
+
     def logsumexp_along(self, z: Array, stored_axis: int) -> Array:
         return pt.logsumexp(z, axis=stored_axis)
 

@@ -20,6 +20,10 @@ class TorchArrays(Arrays):
     log_softmax_along = staticmethod(torch.log_softmax)
     squared_error = staticmethod(functional.mse_loss)
     binary_cross_entropy = staticmethod(functional.binary_cross_entropy_with_logits)
+    log_ndtr = staticmethod(torch.special.log_ndtr)
+
+    def solve_lower(self, matrix: Array, vector: Array) -> Array:
+        return torch.linalg.solve_triangular(matrix, vector[:, None], upper=False)[:, 0]
 
     def softplus(self, z: Array) -> Array:
         return functional.softplus(z, threshold=40)  # The default of 20 is only right to 2e-9.

@@ -1,119 +1,226 @@
-"""Workloads that run only on request, so that they show how the tuning carries over."""
+"""Workloads that run only on request, so that they show how the tuning carries over.
+
+One that has been tuned on belongs with the other kinds, and a fresh one here.
+"""
+
+import numpy as np
 
 from benchmarks.arrays import Array, Arrays
-from benchmarks.workloads.workload import Problem, Workload, coin_flips, equations, weights
+from benchmarks.workloads.workload import Named, Problem, Workload, coin_flips, equations, weights
 
 
-def recurrent_loss(xp: Arrays, U: Array, W: Array, b: Array, v: Array, X: Array, y: Array) -> Array:
-    drive = xp.affine(X, U, xp.row(b))
-    state = xp.tanh(drive)
-    for _ in range(3):
-        state = xp.tanh(xp.affine(state, W, drive))
-    return xp.binary_cross_entropy(xp.matmul(state, v), y)
+def weibull_loss(xp: Arrays, w: Array, log_k: Array, X: Array, t: Array, event: Array) -> Array:
+    z = xp.exp(log_k) * (xp.log(t) - xp.matmul(X, w))
+    return (xp.exp(z) - event * (log_k + z)).mean()
 
 
-RECURRENT = Workload(
-    "recurrent",
-    "12-24-1, one tanh layer applied four times",
-    256,
+def weibull_by_hand(p: Named, X: np.ndarray, t: np.ndarray, event: np.ndarray) -> Named:
+    k = np.exp(p["log_k"])
+    z = k * (np.log(t) - X @ p["w"])
+    hazard = np.exp(z)
+    dz = (hazard - event) / len(t)
+    return {
+        "loss": np.mean(hazard - event * (p["log_k"] + z)),
+        "w": -k * (X.T @ dz),
+        "log_k": np.sum(dz * z) - np.mean(event),
+    }
+
+
+WEIBULL = Workload(
+    "weibull",
+    "censored Weibull survival times, 12 features",
+    40_000,
     equations("""
         X: input[m, n]
+        t: input[m]
+        event: input[m]
+        w: param[n]
+        log_k: param
+        z = exp(log_k) * (log(t) - X @ w)
+        J: loss = mean(exp(z) - event * (log_k + z))
+    """),
+    lambda rng, m: Problem(
+        {"w": weights(rng, 12, fan_in=50), "log_k": 0.2},
+        {"X": rng.normal(size=(m, 12)), "t": 0.1 + rng.random(m), "event": coin_flips(rng, m)},
+    ),
+    weibull_loss,
+    textbook=weibull_by_hand,
+)
+
+
+def gated_loss(xp: Arrays, W: Array, G: Array, V: Array, X: Array, Y: Array) -> Array:
+    hidden = xp.tanh(xp.matmul(X, W)) * xp.sigmoid(xp.matmul(X, G))
+    return xp.squared_error(xp.matmul(hidden, V), Y)
+
+
+def gated_by_hand(p: Named, X: np.ndarray, Y: np.ndarray) -> Named:
+    T = np.tanh(X @ p["W"])
+    S = 1 / (1 + np.exp(-(X @ p["G"])))
+    H = T * S
+    R = H @ p["V"] - Y
+    dR = 2 * R / R.size
+    dH = dR @ p["V"].T
+    return {
+        "loss": np.mean(R**2),
+        "W": X.T @ (dH * S * (1 - T**2)),
+        "G": X.T @ (dH * H * (1 - S)),
+        "V": H.T @ dR,
+    }
+
+
+GATED = Workload(
+    "gated",
+    "a gated layer 18-40-3",
+    3_000,
+    equations("""
+        X: input[m, n]
+        Y: input[m, k]
+        W: param[n, h]
+        G: param[n, h]
+        V: param[h, k]
+        H = tanh(X @ W) * sigmoid(X @ G)
+        J: loss = mean((H @ V - Y) ** 2)
+    """),
+    lambda rng, m: Problem(
+        {"W": weights(rng, 18, 40), "G": weights(rng, 18, 40), "V": weights(rng, 40, 3)},
+        {"X": rng.normal(size=(m, 18)), "Y": rng.normal(size=(m, 3))},
+    ),
+    gated_loss,
+    textbook=gated_by_hand,
+)
+
+
+def answers_loss(xp: Arrays, person: Array, item: Array, y: Array, **p: Array) -> Array:
+    gap = xp.take(p["ability"], person) - xp.take(p["difficulty"], item)
+    return xp.binary_cross_entropy(xp.take(p["sharpness"], item) * gap, y)
+
+
+def answers_by_hand(p: Named, person: np.ndarray, item: np.ndarray, y: np.ndarray) -> Named:
+    gap, sharpness = p["ability"][person] - p["difficulty"][item], p["sharpness"][item]
+    right = 1 / (1 + np.exp(-sharpness * gap))
+    dz = (right - y) / len(y)
+    grads = {name: np.zeros_like(value) for name, value in p.items()}
+    np.add.at(grads["ability"], person, dz * sharpness)
+    np.add.at(grads["difficulty"], item, -dz * sharpness)
+    np.add.at(grads["sharpness"], item, dz * gap)
+    return {"loss": -np.mean(y * np.log(right) + (1 - y) * np.log(1 - right)), **grads}
+
+
+ANSWERS = Workload(
+    "answers",
+    "item response theory: 800 people, 60 items",
+    25_000,
+    equations("""
+        person: index[m]
+        item: index[m]
         y: input[m]
-        U: param[n, h]
-        W: param[h, h]
-        b: param[h]
-        v: param[h]
-        D = X @ U + b
-        H = tanh(D)
-        for _ in range(3):
-            H = tanh(H @ W + D)
-        p: output = sigmoid(H @ v)
-        J: loss = -mean(y * log(p) + (1 - y) * log(1 - p))
+        ability: param[people]
+        difficulty: param[items]
+        sharpness: param[items]
+        right = sigmoid(sharpness[item] * (ability[person] - difficulty[item]))
+        J: loss = -mean(y * log(right) + (1 - y) * log(1 - right))
     """),
     lambda rng, m: Problem(
         {
-            "U": weights(rng, 12, 24),
-            "W": weights(rng, 24, 24),
-            "b": weights(rng, 24),
-            "v": weights(rng, 24),
+            "ability": rng.normal(size=800),
+            "difficulty": rng.normal(size=60),
+            "sharpness": 0.5 + rng.random(60),
         },
-        {"X": rng.normal(size=(m, 12)), "y": coin_flips(rng, m)},
+        {
+            "person": rng.integers(800, size=m),
+            "item": rng.integers(60, size=m),
+            "y": coin_flips(rng, m),
+        },
     ),
-    recurrent_loss,
+    answers_loss,
+    has_two_layouts=False,
+    textbook=answers_by_hand,
 )
 
 
-def radial_loss(xp: Arrays, c: Array, g: Array, v: Array, x: Array, y: Array) -> Array:
-    bumps = xp.exp(-xp.row(g) * (xp.column(x) - xp.row(c)) ** 2)
-    return xp.squared_error(xp.matmul(bumps, v), y)
+def spectrum_loss(xp: Arrays, height: Array, center: Array, width: Array, **data: Array) -> Array:
+    u = (xp.column(data["x"]) - xp.row(center)) / xp.row(width)
+    r = xp.sum(xp.row(height) / (1 + u**2), 1) - data["y"]
+    return xp.library.sqrt(1 + r**2).mean()
 
 
-RADIAL = Workload(
-    "radial",
-    "twelve radial basis functions",
-    8_000,
+def spectrum_by_hand(p: Named, x: np.ndarray, y: np.ndarray) -> Named:
+    u = (x[:, None] - p["center"]) / p["width"]
+    line = 1 / (1 + u**2)
+    r = line @ p["height"] - y
+    penalty = np.sqrt(1 + r**2)
+    dr = r / penalty / len(x)
+    slope = 2 * p["height"] / p["width"] * u * line**2
+    return {
+        "loss": np.mean(penalty),
+        "height": dr @ line,
+        "center": dr @ slope,
+        "width": dr @ (slope * u),
+    }
+
+
+SPECTRUM = Workload(
+    "spectrum",
+    "six Lorentzian lines, pseudo-Huber loss",
+    4_000,
     equations("""
         x: input[m]
         y: input[m]
-        c: param[k]
-        g: param[k] = 1
-        v: param[k]
-        f: output = exp(-g * (x[:, None] - c) ** 2) @ v
+        height: param[k]
+        center: param[k]
+        width: param[k] = 1
+        f: output = sum(height / (1 + ((x[:, None] - center) / width) ** 2), axis=1)
+        J: loss = mean(sqrt(1 + (f - y) ** 2))
+    """),
+    lambda rng, m: Problem(
+        {"height": rng.random(6), "center": np.linspace(1, 9, 6), "width": 0.3 + rng.random(6)},
+        {"x": np.linspace(0, 10, m), "y": rng.random(m)},
+    ),
+    spectrum_loss,
+    textbook=spectrum_by_hand,
+)
+
+
+def dose_loss(xp: Arrays, log_dose: Array, y: Array, **p: Array) -> Array:
+    share = xp.sigmoid(p["hill"] * (log_dose - p["middle"]))
+    return xp.squared_error(p["low"] + (p["high"] - p["low"]) * share, y)
+
+
+def dose_by_hand(p: Named, log_dose: np.ndarray, y: np.ndarray) -> Named:
+    share = 1 / (1 + np.exp(-p["hill"] * (log_dose - p["middle"])))
+    r = p["low"] + (p["high"] - p["low"]) * share - y
+    df = 2 * r / len(y)
+    dz = df * (p["high"] - p["low"]) * share * (1 - share)
+    return {
+        "loss": np.mean(r**2),
+        "low": np.sum(df * (1 - share)),
+        "high": np.sum(df * share),
+        "hill": np.sum(dz * (log_dose - p["middle"])),
+        "middle": -p["hill"] * np.sum(dz),
+    }
+
+
+DOSE = Workload(
+    "dose",
+    "a four-parameter dose-response curve",
+    96,
+    equations("""
+        log_dose: input[m]
+        y: input[m]
+        low: param
+        high: param
+        hill: param
+        middle: param
+        f: output = low + (high - low) / (1 + exp(-hill * (log_dose - middle)))
         J: loss = mean((f - y) ** 2)
     """),
     lambda rng, m: Problem(
-        {"c": rng.normal(size=12), "g": 0.5 + rng.random(12), "v": weights(rng, 12)},
-        {"x": rng.normal(size=m), "y": rng.normal(size=m)},
+        {"low": 0.1, "high": 1.2, "hill": 1.5, "middle": 0.3},
+        {"log_dose": np.linspace(-3, 3, m), "y": rng.random(m)},
     ),
-    radial_loss,
-)
-
-
-def student_loss(xp: Arrays, w: Array, u: Array, X: Array, y: Array) -> Array:
-    log_scale = xp.matmul(X, u)
-    residual = (y - xp.matmul(X, w)) * xp.exp(-log_scale)
-    return (log_scale + 2.5 * xp.log1p(residual**2 / 4)).mean()
-
-
-STUDENT = Workload(
-    "student",
-    "Student-t regression with a fitted scale, 6 features",
-    300_000,
-    equations("""
-        X: input[m, n]
-        y: input[m]
-        w: param[n]
-        u: param[n]
-        scale = exp(X @ u)
-        r = (y - X @ w) / scale
-        J: loss = mean(log(scale) + 2.5 * log1p(r**2 / 4))
-    """),
-    lambda rng, m: Problem(
-        {"w": weights(rng, 6), "u": weights(rng, 6, fan_in=60)},
-        {"X": rng.normal(size=(m, 6)), "y": rng.standard_t(4, m)},
-    ),
-    student_loss,
-)
-
-RANKING = Workload(
-    "ranking",
-    "Bradley-Terry skills of 500 players",
-    60_000,
-    equations("""
-        winner: index[m]
-        loser: index[m]
-        skill: param[players]
-        J: loss = -mean(log(sigmoid(skill[winner] - skill[loser]))) + 0.001 * sum(skill**2)
-    """),
-    lambda rng, m: Problem(
-        {"skill": rng.normal(size=500)},
-        {"winner": rng.integers(500, size=m), "loser": rng.integers(500, size=m)},
-    ),
-    lambda xp, skill, winner, loser: (
-        xp.softplus(xp.take(skill, loser) - xp.take(skill, winner)).mean()
-        + 0.001 * (skill**2).sum()
-    ),
+    dose_loss,
     has_two_layouts=False,
+    textbook=dose_by_hand,
 )
 
-WORKLOADS = (RECURRENT, RADIAL, RANKING, STUDENT)
+WORKLOADS = (DOSE, SPECTRUM, GATED, ANSWERS, WEIBULL)

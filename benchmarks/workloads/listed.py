@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.arrays import Array, Arrays
+from benchmarks.workloads import textbook
 from benchmarks.workloads.workload import Layers, Problem, Workload, coin_flips, equations, weights
 
 LOGISTIC = equations("""
@@ -31,7 +32,10 @@ def logistic(name: str, features: int, examples: int) -> Workload:
     def loss(xp: Arrays, w: Array, b: Array, X: Array, Y: Array) -> Array:
         return xp.binary_cross_entropy(xp.matmul(w.reshape((-1,)), X) + b, Y.reshape((-1,)))
 
-    return Workload(name, f"{features}-1", examples, LOGISTIC, draw, loss, examples_axis=1)
+    summary = f"{features}-1"
+    return Workload(
+        name, summary, examples, LOGISTIC, draw, loss, examples_axis=1, textbook=textbook.logistic
+    )
 
 
 def draw_layers(layers: Layers, rng: np.random.Generator, m: int) -> Problem:
@@ -69,7 +73,18 @@ def network(name: str, widths: tuple[int, ...], activation: str, examples: int) 
 
     summary = f"{'-'.join(map(str, widths))}, {activation}{'' if binary else ', softmax'}"
     draw = partial(draw_layers, layers)
-    return Workload(name, summary, examples, layers, draw, loss, output, ("X",), examples_axis=1)
+    return Workload(
+        name,
+        summary,
+        examples,
+        layers,
+        draw,
+        loss,
+        output,
+        ("X",),
+        examples_axis=1,
+        textbook=partial(textbook.network, layers),
+    )
 
 
 PEAKS = equations("""
@@ -129,5 +144,6 @@ WORKLOADS = (
         peaks_curve,
         ("x",),
         has_two_layouts=False,
+        textbook=textbook.peaks,
     ),
 )

@@ -64,6 +64,7 @@ class Workload:
     output_inputs: tuple[str, ...] = ()
     examples_axis: int = 0
     has_two_layouts: bool = True
+    textbook: Callable[..., Named] | None = None  # Takes the params, then each input by name.
 
     def problem(self, dtype: str, examples: int | None = None) -> Problem:
         return self.draw(np.random.default_rng(0), examples or self.examples).astype(dtype)

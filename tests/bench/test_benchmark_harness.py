@@ -1,5 +1,8 @@
 """The benchmark compares like with like and reports what it measured. Nothing here is timed."""
 
+from contextlib import closing
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,14 +11,14 @@ from benchmarks.__main__ import chosen_cases, main, parse_options
 from benchmarks.arrays import Arrays
 from benchmarks.cases import DECLARED, TRANSPOSED, Case
 from benchmarks.contenders.floor import products
-from benchmarks.page import BEGIN, END, write_page
-from benchmarks.race import Outcome, Timing, disagreement
-from benchmarks.tables import race_tables, rows_of
+from benchmarks.page import BEGIN, END, PAGE, RESULTS, write_run
+from benchmarks.race import Outcome, Race, Timing, disagreement
+from benchmarks.tables import rows_of, summary_table
 from benchmarks.workloads import WORKLOADS
 
 
 def gradient_case(name):
-    return Case("gradient", "listed", "value_and_grad", name, "float64", ())
+    return Case("gradient", "classic", "value_and_grad", name, "float64", ())
 
 
 def outcome(name, seconds):
@@ -28,11 +31,14 @@ def test_the_peers_loss_is_the_models_loss_in_both_layouts(name, tmp_path, monke
     workload = WORKLOADS[name]
     problem = workload.problem("float64", examples=7)
     net = modules.load_module(workload, "numpy")
-    expected, _ = net.value_and_grad(problem.params, *problem.inputs.values())
+    expected, grads = net.value_and_grad(problem.params, *problem.inputs.values())
     for layout in gradient_case(name).peer_layouts:
         stored = problem.transposed() if layout == TRANSPOSED else problem
         loss = workload.loss(Arrays(np, layout == TRANSPOSED), **stored.params, **stored.inputs)
         assert loss == pytest.approx(expected, rel=1e-12)
+    if workload.textbook:
+        typed = workload.textbook(problem.params, **problem.inputs)
+        assert disagreement({"loss": expected, **grads}, typed, "float64") is None
 
 
 @pytest.mark.parametrize(
@@ -65,16 +71,35 @@ def test_ratios_are_against_the_fastest_peer_in_its_better_layout(tmp_path):
             outcome("wide", peers | {("numpy", DECLARED): 16.0}),
         ]
     )
-    tables = race_tables(rows)
-    assert tables[0].rows[0][:3] == ["Listed, float64", "2.00×", "0.50×"]
+    assert summary_table(rows).rows[0] == ["Classic (2)", "", "", "2.50×", "", "2.00×"]
 
-    page = tmp_path / "speed.md"
+    page, results = tmp_path / PAGE, tmp_path / RESULTS
+    for path in (page, results):
+        path.parent.mkdir()
     page.write_text(f"method\n{BEGIN}\nstale\n{END}\nrest\n")
-    write_page(page, "command", rows, tables[:1], ["numba failed\nits traceback"])
+    write_run(tmp_path, "command", rows, [], ["numba failed\nits traceback"])
     text = page.read_text(encoding="utf-8")
     assert text.startswith(f"method\n{BEGIN}") and text.endswith(f"{END}\nrest\n")
-    assert "2.00×" in text and "- numba failed\n" in text and "stale" not in text
-    assert "0.50" in (tmp_path / "images" / "speed.svg").read_text(encoding="utf-8")
+    assert "2.00×" in text and "planar" not in text and "stale" not in text
+    text = results.read_text(encoding="utf-8")
+    assert "- numba failed\n" in text and "| planar " in text and "8.00×" in text
+    assert "0.50" in (page.parent / "images" / "speed.svg").read_text(encoding="utf-8")
+
+
+def test_a_contender_that_dies_is_a_fault_and_the_others_finish(monkeypatch):
+    case = replace(gradient_case("planar"), contenders=("textbook", "floor"))
+    with closing(Race(rounds=1)) as race:
+        prepare = race.prepare
+
+        def prepare_then_kill(outcome):
+            entries = prepare(outcome)
+            race.workers["floor"].process.kill()
+            return entries
+
+        monkeypatch.setattr(race, "prepare", prepare_then_kill)
+        result = race.run(case)
+    assert list(result.timings) == [("textbook", DECLARED)]
+    assert "floor failed: its process ended" in result.faults[0]
 
 
 def test_tuning_compares_fastest_calls(tmp_path, monkeypatch):
@@ -94,4 +119,4 @@ def test_the_command_races_contenders_that_agree(capsys):
     arguments = "-s gradient -w planar -d float32 -c textbook,readable,numpy,floor --rounds 1"
     assert main(arguments.split()) == 0
     printed = capsys.readouterr().out
-    assert "Listed, other layout, float32" in printed and "numpy over plain NumPy" in printed
+    assert "Classic, other layout, float32" in printed and "numpy over textbook NumPy" in printed
