@@ -20,12 +20,12 @@ def chain_rule(derivation: Derivation) -> tuple[ChainStep, ...]:
     sweep = Sweep(network, starts, sources, names=network.steps)
     sweep.bench.guards = False
     backprop = Backprop(network, sweep)
-    shipped = {step.target: step for step in derivation.backward}
+    computed = {step.target: step for step in derivation.backward}
     found = backprop.run(
         starts,
         network.steps,
         [node for node in sources if not node.args],
-        scales={name: step.scale for name, step in shipped.items()},
+        scales={name: step.scale for name, step in computed.items()},
     )
     factors: dict[Node, dict[Node, Node]] = {}
     steps = []
@@ -41,7 +41,7 @@ def chain_rule(derivation: Derivation) -> tuple[ChainStep, ...]:
             seed = starts[item.target]
             product = sweep.bench.lower(sweep.bench.symbol(seed) / item.scale)
             links.insert(0, Link(item.target, seed, None, product))
-        steps.append(ChainStep(item.target, tuple(links), value, item.scale, shipped.get(name)))
+        steps.append(ChainStep(item.target, tuple(links), value, item.scale, computed.get(name)))
     return tuple(steps)
 
 

@@ -86,18 +86,18 @@ def _backward(
     seeds: Sequence[Node],
     named_only: Node | None = None,
 ) -> tuple[list[Gradient], dict[str, Node]]:
-    shipped = {name: stable.shipped.get(node, node) for name, node in targets.items()}
+    computed = {name: stable.shipped.get(node, node) for name, node in targets.items()}
     starts = {
         stable.shipped[root]: seed for root, seed in starting_gradients(network, seeds).items()
     }
-    steps = [step.shipped for step in stable.steps]
-    sweep = Sweep(network, starts, shipped.values(), names=steps)
+    steps = [step.computed for step in stable.steps]
+    sweep = Sweep(network, starts, computed.values(), names=steps)
     nameless = stable.bypassed if named_only is None else set(steps) - {stable.shipped[named_only]}
-    variables = [node for node in shipped.values() if not node.args]
+    variables = [node for node in computed.values() if not node.args]
     found = list(Backprop(network, sweep).run(starts, steps, variables, nameless))
     by_target = {item.target: item for item in found}
     gradients = {}
-    for name, node in shipped.items():
+    for name, node in computed.items():
         if node in by_target:
             term = Term(sweep.bench.symbol(by_target[node].value), by_target[node].scale)
             gradients[name] = as_array(sweep.finished([term], node.shape))

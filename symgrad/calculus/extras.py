@@ -52,7 +52,7 @@ def _seed(network: Network, name: str, like: Node) -> Node:
 def _pullback(derivation: Derivation, seeds: Sequence[tuple[Node, Node]]) -> dict[str, Node]:
     """The gradient of the sum of the products root · seed."""
     network, unknowns = derivation.network, _unknowns(derivation.network)
-    names = [step.shipped for step in derivation.forward]
+    names = [step.computed for step in derivation.forward]
     sweep = Sweep(network, [root for root, _ in seeds], unknowns.values(), names)
     starts: dict[Node, list[Term]] = {}
     for root, seed in seeds:

@@ -24,8 +24,12 @@ class ForwardStep:
     """A named step as the model has it, and as the code computes it. Both are Step nodes."""
 
     written: Node
-    shipped: Node
+    computed: Node
     rewrites: tuple[Rewrite, ...] = ()
+
+    @property
+    def shipped(self) -> Node:
+        return self.computed
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Derivation:
     forward: tuple[ForwardStep, ...]
     # In the order of the code, and nothing that the gradients do not need.
     backward: tuple[BackwardStep, ...]
-    # The shipped Step nodes of the loss and the outputs.
+    # The computed Step nodes of the loss and the outputs.
     loss: Node | None
     outputs: tuple[Node, ...]
     # A layer's upstream gradients, one Variable per output.
@@ -81,7 +85,11 @@ class ChainStep:
     gradient: Node
     scale: sympy.Expr
     # The same quantity in the code, or None where the code has no need of it.
-    shipped: BackwardStep | None
+    computed: BackwardStep | None
+
+    @property
+    def shipped(self) -> BackwardStep | None:
+        return self.computed
 
 
 @dataclass(frozen=True)

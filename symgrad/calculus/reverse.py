@@ -71,7 +71,7 @@ class Sweep:
                 continue
             expr = term.expr
             if len(indices) > 1 or leaves(expr) > _LONGEST_PRODUCT:
-                expr = self._sealed(expr, node.shape)
+                expr = self._shared(expr, node.shape)
             for index in indices:
                 arg, part = node.args[index], expr
                 if ew.function_of(node):
@@ -105,14 +105,14 @@ class Sweep:
         expr = sympy.Add(*(term.expr * term.scale for term in scaled))
         return broadcast(ew.as_float(self.bench.lower(expr)), shape)
 
-    def _sealed(self, expr: sympy.Expr, shape: Shape) -> sympy.Expr:
+    def _shared(self, expr: sympy.Expr, shape: Shape) -> sympy.Expr:
         """`expr` with its full-size factors as one node, for several operands to share."""
         bench = self.bench
 
         def is_large(factor: sympy.Expr) -> bool:
             shapes = [bench.node(s).shape for s in bench.symbols(factor)]
             stretched = [sum(size != 1 for size in own) for own in shapes]
-            waits = bench.is_selector(factor) or bench.is_gate(factor)
+            waits = bench.is_selector(factor) or bench.is_waiting_exp(factor)
             return not waits and max(stretched, default=-1) >= largest
 
         factors = sympy.Mul.make_args(expr)
@@ -122,7 +122,7 @@ class Sweep:
             return expr
         symbol = self.standing_for(bench.lower(inside), inside)
         if symbol.is_Symbol and bench.node(symbol) not in bench.forward:
-            self.algebra.sealed.setdefault(symbol, inside)
+            self.algebra.definitions.setdefault(symbol, inside)
         return symbol * sympy.Mul(*(factor for factor in factors if not is_large(factor)))
 
     def _unbroadcast(self, expr: sympy.Expr, shape: Shape, target: Shape) -> sympy.Expr:

@@ -38,7 +38,7 @@ class Simplifier:
         # The asserts that simplifications have relied on. The caller collects and clears them.
         self.facts_used: list[str] = []
         # What each node that the sweep has lowered stood for.
-        self.sealed: dict[sympy.Expr, sympy.Expr] = {}
+        self.definitions: dict[sympy.Expr, sympy.Expr] = {}
         self._sums: dict[tuple[Node, Axes], tuple[sympy.Expr, str]] = {}
         for fact in facts:
             if ew.function_of(fact.condition) is ew.equal:
@@ -145,8 +145,8 @@ class Simplifier:
         bench = self.bench
         if bench.is_mask(symbol) or is_gradient(bench.node(symbol)):
             return None
-        if symbol in self.sealed:
-            return self.sealed[symbol]
+        if symbol in self.definitions:
+            return self.definitions[symbol]
         node = unnamed(bench.node(symbol))
         if isinstance(node.op, Transpose | Reshape):
             moved = bench.symbol(node.args[0])

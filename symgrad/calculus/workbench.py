@@ -91,7 +91,7 @@ class Workbench:
     def is_mask(self, expr: sympy.Expr) -> bool:
         return expr in self._nodes and self._nodes[expr].kind == "bool"
 
-    def is_gate(self, expr: sympy.Expr) -> bool:
+    def is_waiting_exp(self, expr: sympy.Expr) -> bool:
         """An exponential that may overflow where the factors beside it are 0, and then gives 0."""
         node = self._nodes.get(expr)
         return bool(
@@ -198,10 +198,10 @@ class Workbench:
 
     def _lower_product(self, expr: sympy.Expr) -> Node:
         number, factors = expr.as_coeff_mul()
-        gate = next(filter(self.is_gate, factors), None)
-        if gate and self.varies(expr / gate) and not any(map(self.is_selector, factors)):
+        waiting = next(filter(self.is_waiting_exp, factors), None)
+        if waiting and self.varies(expr / waiting) and not any(map(self.is_selector, factors)):
             return stable.weighted_exp(
-                ew.as_float(self.lower(expr / gate)), self._nodes[gate].args[1]
+                ew.as_float(self.lower(expr / waiting)), self._nodes[waiting].args[1]
             )
         above: list[sympy.Expr] = []
         below: list[sympy.Expr] = []

@@ -96,10 +96,12 @@ class _Puller:
         if isinstance(op, Sum):
             return summed(node, op, forms[0])
         if isinstance(op, Contract):
-            is_bulk = [arg in self.graph.bulk for arg in node.args]
-            return contracted(node, op, forms, is_bulk.index(False) if sum(is_bulk) == 1 else None)
+            is_large = [arg in self.graph.large for arg in node.args]
+            return contracted(
+                node, op, forms, is_large.index(False) if sum(is_large) == 1 else None
+            )
         if isinstance(op, Broadcast):
-            return self._operand(node, node.args[0]) if node in self.graph.bulk else None
+            return self._operand(node, node.args[0]) if node in self.graph.large else None
         return (
             moved(node, forms[0], list(map(self.value, node.args[1:]))) if is_linear(node) else None
         )
@@ -109,7 +111,7 @@ class _Puller:
         if number := static_value(node):
             return Scaled(None, number)
         form = self.forms[node]
-        if reader in self.graph.bulk and node not in self.graph.bulk and form.core is not None:
+        if reader in self.graph.large and node not in self.graph.large and form.core is not None:
             return Scaled(None, form.number, ((form.core, False), *form.factors))
         return form
 
@@ -151,7 +153,7 @@ def _needed_whole(graph: Graph) -> set[Node]:
     whole = set(graph.results)
     for node in graph.order:
         function = function_of(node)
-        if node not in graph.bulk and not graph.is_private(node):
+        if node not in graph.large and not graph.is_private(node):
             whole.add(node)
         if function not in (mul, neg, add, sub) and not isinstance(node.op, Contract):
             whole.update(node.args[function is div or is_linear(node) :])
@@ -174,7 +176,7 @@ def _tolerant(graph: Graph) -> set[Node]:
     for node in reversed(graph.order):
         if node not in graph.results and all(map(accepts, graph.readers[node])):
             tolerant.add(node)
-    return tolerant & graph.bulk
+    return tolerant & graph.large
 
 
 def _magnitude(number: sympy.Expr) -> sympy.Expr:

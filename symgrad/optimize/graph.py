@@ -31,11 +31,15 @@ class Graph:
         return users(self.order)
 
     @cached_property
-    def bulk(self) -> frozenset[Node]:
-        """The large arrays: those that grow with the examples, or all in a model without any."""
-        return frozenset(filter(self.is_bulk, self.order))
+    def large(self) -> frozenset[Node]:
+        """The arrays that grow with the examples, or all in a model without any."""
+        return frozenset(filter(self.is_large, self.order))
 
-    def is_bulk(self, node: Node) -> bool:
+    @property
+    def bulk(self) -> frozenset[Node]:
+        return self.large
+
+    def is_large(self, node: Node) -> bool:
         return any(self.examples is None or size.has(self.examples) for size in node.shape)
 
     def is_private(self, node: Node) -> bool:

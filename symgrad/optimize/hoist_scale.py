@@ -45,7 +45,7 @@ def scale_at_source(graph: Graph) -> Graph:
 def _scaling(node: Node, graph: Graph) -> sympy.Expr | None:
     """The number by which `node` multiplies a small array."""
     function = function_of(node)
-    if function not in (mul, div) or node in graph.bulk or not node.shape:
+    if function not in (mul, div) or node in graph.large or not node.shape:
         return None
     number = static_value(node.args[1])
     if number is None or not number.is_nonzero:
@@ -62,7 +62,7 @@ def _common_source(graph: Graph, targets: list[Node]) -> Node | None:
             reach[node] = 0
             for reader in readers:
                 reach[node] |= reach[reader]
-    sources = [x for x in reach if x in graph.bulk and x.kind == "float" and x.args]
+    sources = [x for x in reach if x in graph.large and x.kind == "float" and x.args]
     return max(sources, key=lambda node: reach[node].bit_count(), default=None)
 
 

@@ -8,7 +8,6 @@ from symgrad.graph.elementwise import as_array, cast, function_of
 from symgrad.graph.indexing import InRange, OneHot, ScatterAdd
 from symgrad.graph.movement import (
     Pad,
-    Reshape,
     Transpose,
     broadcast,
     drop_axes,
@@ -18,6 +17,7 @@ from symgrad.graph.movement import (
 )
 from symgrad.graph.node import Axes, Node, Shape, count, make, padded
 from symgrad.graph.reduction import Cumsum, Sum, total
+from symgrad.graph.unit_axes import long_sizes, only_adds_unit_axes
 from symgrad.optimize.pending_factors import Scaled
 
 
@@ -26,17 +26,15 @@ def is_linear(node: Node) -> bool:
     return node.op.moves or isinstance(node.op, Sum | Cumsum | Pad | ScatterAdd)
 
 
-def long_axes(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
+long_axes = long_sizes
 
 
 def moved(node: Node, form: Scaled, others: Sequence[Node]) -> Scaled:
     """`node`, of any linear operation, where `form` is its first operand."""
     op, source = node.op, node.args[0]
-    is_unit_reshape = isinstance(op, Reshape) and long_axes(source.shape) == long_axes(node.shape)
     if form.core is not None and isinstance(op, Transpose):
         return form.moved(lambda x: transpose(with_rank(x, node.ndim), op.order))
-    if form.core is not None and is_unit_reshape:
+    if form.core is not None and only_adds_unit_axes(node):
         return form.moved(lambda x: _with_unit_axes(x, source.shape, node.shape))
     inner, outer = form.split(lambda factor: bool(factor.shape))
     return replace(outer, core=make(op, _whole(inner, source.shape), *others))

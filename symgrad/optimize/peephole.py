@@ -1,21 +1,17 @@
 """Rewrites that look at one node and its operands."""
 
-import sympy
-
 from symgrad.graph import functions as fn
 from symgrad.graph import guards
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.elementwise import (
     add,
     cast,
-    div,
     function_of,
     greater,
     is_static,
     mul,
     neg,
     power,
-    static_value,
     sub,
 )
 from symgrad.graph.indexing import Pick, pick
@@ -29,11 +25,9 @@ from symgrad.graph.movement import (
     with_rank,
 )
 from symgrad.graph.node import Node
+from symgrad.graph.products import power_as_products
 from symgrad.graph.reduction import Reduce, Sum, total
 from symgrad.optimize.graph import Graph
-
-# Each squaring doubles the relative error, so higher powers are left to `pow`.
-HIGHEST_PRODUCT_POWER = 16
 
 
 def simplify(graph: Graph) -> Graph:
@@ -45,7 +39,7 @@ def _simplified(node: Node) -> Node | None:
     if is_static(node):
         return None
     if function is power:
-        return _power_as_products(*node.args)
+        return power_as_products(*node.args)
     if function is mul and as_node(1) in node.args:
         other = node.args[node.args[0] is as_node(1)]
         return other if other.kind == node.kind else None
@@ -72,22 +66,6 @@ def _simplified(node: Node) -> Node | None:
     if isinstance(op, Pick):
         return _pick_before_shifting(node.args[0], node.args[1], op.axis)
     return None
-
-
-def _power_as_products(base: Node, exponent: Node) -> Node | None:
-    value = static_value(exponent)
-    if not isinstance(value, sympy.Rational) or value.q > 2:
-        return None
-    if not 0 < abs(value) <= HIGHEST_PRODUCT_POWER:
-        return None
-    result = fn.sqrt(base) if value.q == 2 else None
-    square = base
-    for bit in reversed(f"{abs(value.p) // value.q:b}"):
-        if bit == "1":
-            result = square if result is None else mul(result, square)
-        square = mul(square, square)
-    assert result is not None
-    return result if value > 0 else div(1, result)
 
 
 def _pick_before_shifting(values: Node, labels: Node, axis: int) -> Node | None:

@@ -90,7 +90,7 @@ def _is_product(node: Node, graph: Graph) -> bool:
     return (
         function_of(node) is mul
         and node.kind == "float"
-        and all(arg in graph.bulk for arg in node.args)
+        and all(arg in graph.large for arg in node.args)
     )
 
 
