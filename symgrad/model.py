@@ -41,6 +41,7 @@ class Model:
         self.network, self._file = network, file
         self._records: dict[tuple[str, ...], Derivation] = {}
         self._sources: dict[tuple[object, ...], str] = {}
+        self._checked: set[str] = set()
 
     @property
     def name(self) -> str:
@@ -66,9 +67,21 @@ class Model:
             self._sources[key] = stamped(text.encode(), "python").decode()
         return self._sources[key]
 
-    def compile(self, target: str = "numpy", *, wrt: Names = (), extras: Names = ()) -> ModuleType:
-        """The module, in memory. Each call gives a new one."""
-        return _imported(self.source(target, wrt=wrt, extras=extras), self.name)
+    def compile(
+        self, target: str = "numpy", *, wrt: Names = (), extras: Names = (), check: bool = True
+    ) -> ModuleType:
+        """The module, in memory. Each call gives a new one.
+
+        Unless `check` is false, it raises if the module fails the gradient check.
+        """
+        source = self.source(target, wrt=wrt, extras=extras)
+        module = _imported(source, self.name)
+        if check and source not in self._checked:
+            report = _load("checking.check").check_module(self.network, module, wrt=_names(wrt))
+            if report.outcome == "failed":
+                raise SymgradError(f"the module failed its gradient check\n\n{report}")
+            self._checked.add(source)
+        return module
 
     def derivation(
         self,
@@ -109,7 +122,7 @@ class Model:
         if isinstance(data, str | os.PathLike):
             data = _load("checking.handwritten.against").load_data(data)
         if against is None:
-            module = self.compile(target, wrt=wrt, extras=extras)
+            module = self.compile(target, wrt=wrt, extras=extras, check=False)
             check_module = _load("checking.check").check_module
             return check_module(
                 self.network, module, wrt=wrt, data=data, progress=progress, seed=seed

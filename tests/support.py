@@ -13,7 +13,7 @@ TARGET = os.environ.get("SYMGRAD_TARGET", "numpy")
 
 @cache
 def compiled(text, **options):
-    return symgrad.parse(text).compile(target=TARGET, **options)
+    return symgrad.parse(text).compile(target=TARGET, check=False, **options)
 
 
 def both_routes(net, params, *inputs, **consts):

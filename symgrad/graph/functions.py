@@ -445,4 +445,7 @@ def general_function(name: str, order: int = 0) -> Function:
         return derivative(*self.args)
 
     formula = sympy.FunctionClass(f"General_{name}_{order}", (sympy.Function,), {"fdiff": fdiff})
-    return define(name, formula, has_finite_slope=True, general_order=order)
+    in_code = name + "_prime" * order
+    return define(
+        name, formula, spelling=f"{in_code}({{0}})", has_finite_slope=True, general_order=order
+    )

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import reduce
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import mul
+from symgrad.graph.elementwise import equal, greater_equal, less_equal, mul
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Constant, Eye, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
@@ -150,7 +150,7 @@ class Notation(Indexing):
 
     def _eye(self, node: Node, indices: Indices) -> Math:
         if indices[0] and indices[1]:
-            return indicator(relation("equal", indices[0], indices[1]))
+            return indicator(relation(equal, indices[0], indices[1]))
         return self._of_whole(self.symbols.spare("I", "Id"), node, indices)
 
     def _transpose(self, node: Node, indices: Indices) -> Math | None:
@@ -289,7 +289,7 @@ class Notation(Indexing):
             )
         with self.indexing(node.shape, [axis]) as fresh:
             body = self.at(node.args[0], (*indices[:axis], fresh[axis], *indices[axis + 1 :]))
-        test = "greater_equal" if node.op.reverse else "less_equal"
+        test = greater_equal if node.op.reverse else less_equal
         reach = indicator(relation(test, fresh[axis] or end, end))
         return self.summed(node.shape, fresh, ts.product(reach, body))
 
@@ -323,7 +323,7 @@ class Notation(Indexing):
             body = self.at(values, (*indices[:start], *fresh, *indices[end:]))
             for key, index, size in zip(keys, indices[start:], node.shape[start:], strict=False):
                 if index:
-                    hit = relation("equal", self._position(key, fresh, size), index)
+                    hit = relation(equal, self._position(key, fresh, size), index)
                     body = ts.product(indicator(hit), body)
         return self.summed(sizes, fresh, body)
 
@@ -332,7 +332,7 @@ class Notation(Indexing):
         axis = node.op.axis
         labels = self.at(node.args[0], indices[:axis] + indices[axis + 1 :])
         if index := indices[axis]:
-            return indicator(relation("equal", labels, index))
+            return indicator(relation(equal, labels, index))
         return ts.call(ts.word("onehot"), [labels])
 
     def _diagonal(self, node: Node, indices: Indices) -> Math | None:

@@ -5,17 +5,18 @@ from dataclasses import replace
 from functools import reduce
 
 from symgrad.graph import functions as fn
-from symgrad.graph import guards, stable
 from symgrad.graph.elementwise import (
     Function,
     add,
     cast,
     div,
+    equal,
     function_of,
     is_static,
     logical_not,
     mul,
     neg,
+    not_equal,
     power,
     static_value,
     sub,
@@ -27,30 +28,10 @@ from symgrad.printout.notation.indices import long_axes
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Level, Math, Piece
 
-_RELATIONS = {
-    "greater": (">", ">"),
-    "greater_equal": ("≥", r"\geq"),
-    "less": ("<", "<"),
-    "less_equal": ("≤", r"\leq"),
-    "equal": ("=", "="),
-    "not_equal": ("≠", r"\neq"),
-    "logical_and": ("and", r"\wedge"),
-    "logical_or": ("or", r"\vee"),
-}
-_TEX_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min"}
-_NAMES = {"maximum": "max", "minimum": "min"}
-# What the stabilizer writes, in the terms that a reader knows.
-_READS_AS: dict[Function, Callable[..., Node]] = {
-    stable.weighted_exp: lambda w, u: mul(w, fn.exp(u)),
-    stable.log_softplus: lambda z: fn.log(fn.softplus(z)),
-    stable.softplus_tail: lambda z: fn.log(add(1, fn.exp(neg(fn.absolute(z))))),
-    stable.shift: lambda top: top,
-    cast: lambda x: x,
-}
 
-
-def relation(name: str, a: Math, b: Math) -> Math:
-    text, latex = _RELATIONS[name]
+def relation(function: Function, a: Math, b: Math) -> Math:
+    assert function.notation is not None
+    text, latex = function.notation
     sides = [ts.at_least(Level.SUM, side) for side in (a, b)]
     return ts.joined(Piece(f" {text} ", f" {latex} ", 1.35, 1), sides, Level.RELATION)
 
@@ -66,7 +47,8 @@ def _is_literal(node: Node, value: int) -> bool:
 
 
 def prints_by_name(function: Function) -> bool:
-    return function not in _READS_AS
+    """False for what the compiler writes for itself, where a reader knows it in other terms."""
+    return bool(function.called) or function.textbook is None
 
 
 class Operators:
@@ -81,10 +63,7 @@ class Operators:
             )
         if function is fn.sigmoid:
             return self._symbols.spare("sigma", "sigmoid")
-        if function is fn.gammaln:
-            return ts.atom("logΓ", r"\log\Gamma", 2.2)
-        name = _NAMES.get(function.name, function.name)
-        return ts.atom(name, f"\\{name}") if name in _TEX_FUNCTIONS else ts.word(name)
+        return ts.atom(*function.notation) if function.notation else ts.word(function.name)
 
     def apply(
         self, node: Node, write: Callable[[Node], Math], is_array: Callable[[Node], bool]
@@ -93,8 +72,8 @@ class Operators:
         function, args = function_of(node), node.args
         if function is None:
             return None
-        if function in _READS_AS:
-            return write(_READS_AS[function](*args))
+        if function.textbook and not prints_by_name(function):
+            return write(function.textbook(*args))
         if node.kind == "bool" and function.family in ("comparison", "logic"):
             return indicator(_condition(node, write))
         if function in (add, sub):
@@ -122,7 +101,7 @@ class Operators:
         x = args[0]
         if function is power:
             return ts.raised(x, args[1])
-        if function in (fn.sqrt, guards.length):
+        if function is fn.sqrt:
             return ts.root(x)
         if function is fn.absolute:
             return ts.bracketed(x, "||", (r"\lvert ", r"\rvert "))
@@ -146,16 +125,14 @@ def _condition(node: Node, write: Callable[[Node], Math]) -> Math:
     function = function_of(node)
     if function is logical_not:
         inner = function_of(node.args[0])
-        if inner and inner.name == "equal":
-            return relation("not_equal", *map(write, node.args[0].args))
+        if inner is equal:
+            return relation(not_equal, *map(write, node.args[0].args))
         negation = ts.atom("not ", r"\neg ", 0.7)
         return ts.joined(None, [negation, ts.at_least(Level.ATOM, _condition(node.args[0], write))])
-    if function is None or function.name not in _RELATIONS:
+    if function is None or function.family not in ("comparison", "logic"):
         return write(node)
     is_logic = function.family == "logic"
-    return relation(
-        function.name, *(_condition(x, write) if is_logic else write(x) for x in node.args)
-    )
+    return relation(function, *(_condition(x, write) if is_logic else write(x) for x in node.args))
 
 
 def _product(
