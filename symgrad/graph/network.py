@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy
@@ -70,6 +70,8 @@ class Network:
     loss: Node | None
     facts: tuple[Fact, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    # For each name at the top of the model, the step that each assignment made, or None.
+    assignments: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)
