@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.checking.points.point import Arrays, Point, gaps_between, magnitude
-from symgrad.checking.reference.arithmetic import Arithmetic, Array, ComplexStep, Precise
+from symgrad.checking.reference.arithmetic import Arithmetic, Array, ComplexStep, Noisy, Precise
 from symgrad.checking.reference.interpreter import run
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Network
@@ -184,4 +184,4 @@ class Probe:
         return self._values(self._noisy(), dict.fromkeys(self._moving, 1e-100j))
 
     def _noisy(self) -> ComplexStep:
-        return ComplexStep(np.random.default_rng(len(self._centres)))
+        return Noisy(np.random.default_rng(len(self._centres)))

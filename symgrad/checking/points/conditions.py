@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from symgrad.checking.points.point import Point, lengths
-from symgrad.checking.reference.arithmetic import Array
+from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.elementary import Elementary
+from symgrad.checking.reference.functions import FUNCTIONS
 from symgrad.graph import elementwise as ew
-from symgrad.graph import functions
 from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
@@ -80,14 +81,16 @@ def domains(network: Network) -> Iterator[Condition]:
             yield _true(ew.greater(reduced(Max, node.args[0], node.op.axes), -np.inf))
         elif function is None or ew.is_static(node):
             continue
-        elif function in (functions.log, functions.gammaln):
-            yield _true(ew.greater(node.args[0], 0))
-        elif function is functions.sqrt or (function is ew.power and node.args[1].kind != "int"):
+        elif function.name in FUNCTIONS:
+            domain = FUNCTIONS[function.name].domain
+            if domain.low > -np.inf:
+                # The root of a distance to itself is fine.
+                above = ew.greater_equal if _has_value(function.name, domain.low) else ew.greater
+                yield _true(above(node.args[0], domain.low))
+            if domain.high < np.inf:
+                yield _true(ew.less(node.args[0], domain.high))
+        elif function is ew.power and node.args[1].kind != "int":
             yield _true(ew.greater_equal(node.args[0], 0))
-        elif function is functions.log1p:
-            yield _true(ew.greater(node.args[0], -1))
-        elif function in (functions.arcsin, functions.arccos):
-            yield _true(ew.less(functions.absolute(node.args[0]), 1))
         elif function is ew.div and not ew.is_static(node.args[1]):
             yield _true(ew.not_equal(node.args[1], 0))
 
@@ -114,6 +117,10 @@ def special_values(network: Network) -> dict[str, float]:
                 if isinstance(op, Variable) and op.role != "param" and value is not None:
                     found[op.name] = float(value) if value.is_number else 0.0
     return found
+
+
+def _has_value(function: str, x: float) -> bool:
+    return bool(np.isfinite(getattr(Elementary(Arithmetic()), function)(x)))
 
 
 def _true(node: Node, text: str = "") -> Condition:

@@ -1,7 +1,6 @@
-"""The two kinds of number in which the reference runs."""
+"""The kinds of number in which the reference runs."""
 
 import decimal
-import importlib
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,21 +11,27 @@ from typing import Any
 import mpmath
 import numpy as np
 
+from symgrad.checking.reference.functions import Primitive
+
 Array = Any
 
 _NAN, _HUGE = Decimal("NaN"), Decimal("1e100")
-_MPMATH_NAMES = {"gammaln": "loggamma", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 
 
 class Arithmetic:
-    """Real numbers in NumPy arrays. Outside a function's domain the result is NaN."""
+    """Plain float64, in NumPy arrays. Outside a function's domain the result is NaN."""
+
+    # Whether some product was 0 times infinity, where NumPy would have given NaN.
+    took_limit = False
+    # Set it to a list to collect the outcome of every comparison.
+    decisions: list[bytes] | None = None
 
     def active(self) -> AbstractContextManager:
         """The context in which operators on these numbers must run."""
         return nullcontext()
 
     def real(self, x: Array) -> Array:
-        raise NotImplementedError
+        return np.asarray(x, np.float64)
 
     def constant(self, value: float) -> Array:
         """A literal of the model."""
@@ -36,18 +41,26 @@ class Arithmetic:
         return self.real(math.pi)
 
     def floats(self, x: Array) -> Array:
-        raise NotImplementedError
+        return np.asarray(x, np.float64)
 
-    def function(self, name: str, x: Array) -> Array:
-        """An elementary function, by its NumPy or SciPy name."""
-        raise NotImplementedError
+    def function(self, function: Primitive, x: Array) -> Array:
+        return function.in_floats(x)
 
     def power(self, base: Array, exponent: Array) -> Array:
-        raise NotImplementedError
+        return base**exponent
 
     def rounded(self, x: Array) -> Array:
         """The result of one operation, as it is stored."""
         return x
+
+    def saturated(self, value: Array, x: Array) -> Array:
+        """`value` is a function of `x` that nears a constant."""
+        return value
+
+    def decided(self, outcome: Array) -> Array:
+        if self.decisions is not None:
+            self.decisions.append(outcome.tobytes())
+        return outcome
 
 
 class Precise(Arithmetic):
@@ -69,50 +82,36 @@ class Precise(Arithmetic):
         return np.asarray(Decimal(repr(value)))
 
     def pi(self) -> Array:
-        return 4 * self.function("arctan", self.real(1))
+        with mpmath.workdps(self.context.prec):
+            return np.asarray(Decimal(str(+mpmath.pi)))
 
     def floats(self, x: Array) -> Array:
         return np.asarray(x).astype(np.float64)
 
-    def function(self, name: str, x: Array) -> Array:
-        own = {
-            "exp": self._exp,
-            "log": _log,
-            "sqrt": self.context.sqrt,
-            "expm1": lambda a: self._near_zero(lambda: self._exp(a) - 1, a),
-            "log1p": lambda a: self._near_zero(lambda: _log(1 + a), a),
-            "tanh": lambda a: self._near_zero(lambda: 1 - 2 / (self._exp(2 * a) + 1), a),
-        }
-        return _each(own.get(name) or partial(_special, name), x)
+    def function(self, function: Primitive, x: Array) -> Array:
+        with mpmath.workdps(self.context.prec):
+            return _each(partial(self._function, function), x)
 
     def power(self, base: Array, exponent: Array) -> Array:
         return _each(lambda a, b: a**b if b else Decimal(1), base, exponent)
 
-    def _exp(self, a: Decimal) -> Decimal:
-        if abs(a) < 10**6:
-            self.exponents.add(int(abs(a)))
-            return _from_mpmath("exp", a)
-        return a.exp()
-
-    def _near_zero(self, formula: Callable[[], Decimal], a: Decimal) -> Decimal:
-        """A function like `a` itself near 0, with the digits that its formula cancels there."""
-        lost = max(-a.adjusted(), 0)
-        if not a or lost > self.context.prec:
-            return a
-        with decimal.localcontext(prec=self.context.prec + lost):
-            return formula()
+    def _function(self, function: Primitive, a: Decimal) -> Decimal:
+        if not a.is_finite() or (function.tail != "plain" and abs(a) > _HUGE):
+            return Decimal(float(function.in_floats(np.float64(a))))
+        if function.tail in ("exponential", "saturating"):
+            self.exponents.add(int(abs(a)) * (2 if function.tail == "saturating" else 1))
+        try:
+            value = function.exact(mpmath.mpf(str(a)))
+        except (ValueError, ArithmeticError):
+            return _NAN
+        return _NAN if value.imag else self.context.create_decimal(str(value.real))
 
 
 class ComplexStep(Arithmetic):
     """float64, with the step in the imaginary part, where no subtraction can cancel it.
 
     NumPy orders complex numbers by their real parts first, so at a kink the step picks the branch.
-    Given `noise`, each result that the step has reached is rounded at random, which shows how
-    far float64 can be trusted on these equations.
     """
-
-    def __init__(self, noise: np.random.Generator | None = None) -> None:
-        self.noise = noise
 
     def real(self, x: Array) -> Array:
         return np.asarray(x, np.complex128)
@@ -120,53 +119,63 @@ class ComplexStep(Arithmetic):
     def floats(self, x: Array) -> Array:
         return self.real(x).real
 
-    def function(self, name: str, x: Array) -> Array:
-        if name in ("erf", "gammaln"):
-            special = importlib.import_module("scipy.special")
-            if name == "erf":
-                return self._joined(special.erf(x.real), special.erf(x).imag)
-            # On the negative axis the complex loggamma holds multiples of pi that bury the step.
-            return self._joined(special.gammaln(x.real), special.psi(x.real) * x.imag)
-        function = getattr(np, name)
-        return self._joined(function(x.real), function(x).imag)
+    def function(self, function: Primitive, x: Array) -> Array:
+        step = function.slope(x.real) * x.imag if function.slope else function.in_floats(x).imag
+        return self._joined(function.in_floats(x.real), step, x.imag != 0)
 
     def power(self, base: Array, exponent: Array) -> Array:
-        return self._joined(base.real**exponent.real, (base**exponent).imag)
+        has_moved = (base.imag != 0) | (exponent.imag != 0)
+        step = (base**exponent).imag
+        if not exponent.imag.any():
+            # The angle of a negative base would bury the step.
+            slope = exponent.real * base.real ** (exponent.real - 1)
+            step = np.where(base.real < 0, slope * base.imag, step)
+        return self._joined(base.real**exponent.real, step, has_moved)
 
     def rounded(self, x: Array) -> Array:
         x = np.asarray(x)
-        if self.noise is not None:
-            x = np.where(x.imag != 0, x.real * self._error(x) + 1j * x.imag * self._error(x), x)
         infinite = np.isinf(x.real)
         return np.where(infinite, x.real, x) if infinite.any() else x
 
-    def _error(self, x: Array) -> Array:
-        assert self.noise is not None
-        return 1 + self.noise.uniform(-1e-15, 1e-15, x.shape)
+    def _joined(self, value: Array, step: Array, has_moved: Array) -> Array:
+        return self.rounded(value + 1j * np.where(has_moved & np.isfinite(value), step, 0))
 
-    def _joined(self, value: Array, step: Array) -> Array:
-        return self.rounded(value + 1j * np.where(np.isfinite(value), step, 0))
+
+class Noisy(ComplexStep):
+    """Rounds each result at random, which shows how far `dtype` can be trusted on the equations."""
+
+    def __init__(self, rng: np.random.Generator, dtype: type = np.float64) -> None:
+        self._rng, self._is_single = rng, dtype is np.float32
+        self._rounding = 4 * float(np.finfo(dtype).eps)
+        self._largest = math.sqrt(np.finfo(dtype).max)
+        # Whether the square of some value, as slopes have them, lies outside the type's range.
+        self.left_range = False
+
+    def function(self, function: Primitive, x: Array) -> Array:
+        value = super().function(function, x)
+        if function.tail in ("exponential", "saturating"):
+            is_lost = (value.real == 0) | np.isinf(value.real)
+            self.left_range |= bool(np.any(is_lost & (np.abs(x.real) > 1) & np.isfinite(x.real)))
+        return value
+
+    def rounded(self, x: Array) -> Array:
+        x = np.asarray(x)
+        size = np.abs(x.real)
+        is_outside = (size > self._largest) | (size < 1 / self._largest)
+        self.left_range |= bool(np.any(is_outside & (size > 0) & (size < np.inf)))
+        is_rounded = x.imag != 0
+        if self._is_single:
+            is_rounded |= x.real != np.round(x.real)
+        noisy = x.real * (1 + self._error(x)) + 1j * x.imag * (1 + self._error(x))
+        return super().rounded(np.where(is_rounded & np.isfinite(x), noisy, x))
+
+    def saturated(self, value: Array, x: Array) -> Array:
+        """A slope such as 1 - tanh² is as inexact as the value that it is made from."""
+        return value + 1j * self._error(value) * value.real * x.imag
+
+    def _error(self, x: Array) -> Array:
+        return self._rng.uniform(-self._rounding, self._rounding, np.shape(x))
 
 
 def _each(function: Callable[..., Decimal], *arrays: Array) -> Array:
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
-
-
-def _log(a: Decimal) -> Decimal:
-    return _from_mpmath("log", a) if a.is_finite() and a > 0 else a.ln()
-
-
-def _special(name: str, a: Decimal) -> Decimal:
-    if abs(a) > _HUGE:
-        if name not in ("erf", "arctan"):
-            return _NAN
-        a = _HUGE.copy_sign(a)
-    is_pole = name == "gammaln" and a <= 0 and a == a.to_integral_value()
-    is_outside = name in ("arcsin", "arccos") and abs(a) > 1
-    return _NAN if a.is_nan() or is_pole or is_outside else _from_mpmath(name, a)
-
-
-def _from_mpmath(name: str, a: Decimal) -> Decimal:
-    with mpmath.workdps(decimal.getcontext().prec):
-        value = getattr(mpmath, _MPMATH_NAMES.get(name, name))(mpmath.mpf(str(a)))
-        return Decimal(str(value.real))

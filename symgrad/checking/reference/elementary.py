@@ -1,13 +1,14 @@
-"""The reference's element-wise operations, each by its textbook definition."""
+"""The reference's element-wise operations: the operators, and the functions of its table."""
 
 import operator
 from collections.abc import Callable
 from functools import partialmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.functions import FUNCTIONS, Formula, Primitive
 
 _LEAK = 0.01
 
@@ -26,6 +27,11 @@ class Elementary:
     def __init__(self, arithmetic: Arithmetic, leaky: bool = False) -> None:
         self._arithmetic = arithmetic
         self._leak = arithmetic.constant(_LEAK) if leaky else None
+        self._has_pole = False
+
+    if TYPE_CHECKING:
+        # The table's functions become methods at the end of this file.
+        def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
     def _array(self, x: Any) -> Array:
         """A list stands for its items, stacked."""
@@ -54,21 +60,33 @@ class Elementary:
 
     def _compared(self, x: Array, y: Array, operation: Callable) -> Array:
         x, y = (self._arithmetic.real(self._array(side)) for side in (x, y))
-        return np.asarray(operation(x, y), bool)
+        return self._arithmetic.decided(np.asarray(operation(x, y), bool))
 
-    def _function(self, x: Array, name: str) -> Array:
-        return self._arithmetic.function(name, self._real(x))
+    def _apply(self, function: Primitive | Formula, /, *operands: Any, **named: Any) -> Array:
+        if isinstance(function, Formula):
+            value = function.definition(self, *operands, **named)
+        else:
+            (x,) = (*operands, *named.values())
+            x = self._in_domain(x) if function.domain.low == 0 else self._real(x)
+            value = self._arithmetic.function(function, x)
+            if function.tail == "exponential":
+                self._notice_poles(value)
+        if function.tail != "saturating":
+            return value
+        (x,) = map(self._real, (*operands, *named.values()))
+        value = self._arithmetic.saturated(value, x)
+        if self._leak is None:
+            return value
+        return self.add(value, self.multiply(self._leak, self._shift(x)))
 
-    def _of_positive(self, x: Array, name: str) -> Array:
-        return self._function(self._in_domain(x), name)
+    def _notice_poles(self, value: Array) -> Array:
+        self._has_pole = self._has_pole or bool(np.any(value == np.inf))
+        return value
 
     def _in_domain(self, x: Array) -> Array:
         """What leaks through the relu in sqrt(relu(z)) is negative, and must not become NaN."""
         x = self._real(x)
         return x if self._leak is None else np.where(self.less(x, 0), -x, x)
-
-    def _saturating(self, value: Array, x: Array) -> Array:
-        return value if self._leak is None else self.add(value, self.multiply(self._leak, x))
 
     def _whole(self, x: Any) -> Any:
         """A size or position, or several. `n / 2` may stand for one."""
@@ -90,30 +108,27 @@ class Elementary:
 
     add = partialmethod(_exact, operation=operator.add)
     subtract = partialmethod(_exact, operation=operator.sub)
-    multiply = partialmethod(_exact, operation=operator.mul)
     greater = partialmethod(_compared, operation=operator.gt)
     greater_equal = partialmethod(_compared, operation=operator.ge)
     less = partialmethod(_compared, operation=operator.lt)
     less_equal = partialmethod(_compared, operation=operator.le)
     equal = partialmethod(_compared, operation=operator.eq)
     not_equal = partialmethod(_compared, operation=operator.ne)
-    exp = partialmethod(_function, name="exp")
-    expm1 = partialmethod(_function, name="expm1")
-    log = partialmethod(_of_positive, name="log")
-    log1p = partialmethod(_function, name="log1p")
-    sqrt = partialmethod(_of_positive, name="sqrt")
-    sin = partialmethod(_function, name="sin")
-    cos = partialmethod(_function, name="cos")
-    tan = partialmethod(_function, name="tan")
-    arcsin = partialmethod(_function, name="arcsin")
-    arccos = partialmethod(_function, name="arccos")
-    arctan = partialmethod(_function, name="arctan")
-    sinh = partialmethod(_function, name="sinh")
-    cosh = partialmethod(_function, name="cosh")
-    gammaln = partialmethod(_function, name="gammaln")
+
+    def multiply(self, x: Array, y: Array) -> Array:
+        """0 times the infinity of a mask or of log(0) is its limit, 0. A pole gives no limit."""
+        product = self._exact(x, y, operator.mul)
+        if self._has_pole or not np.any(product != product):
+            return product
+        x, y = self._common(x, y)
+        is_limit = ((x == 0) & (np.abs(y) == np.inf)) | ((y == 0) & (np.abs(x) == np.inf))
+        self._arithmetic.took_limit |= bool(np.any(is_limit))
+        return np.where(is_limit, self._real(0), product)
 
     def divide(self, x: Array, y: Array) -> Array:
-        return self._arithmetic.rounded(self._real(x) / self._real(y))
+        x, y = self._real(x), self._real(y)
+        self._has_pole = self._has_pole or bool(np.any(y == 0))
+        return self._arithmetic.rounded(x / y)
 
     def floor_divide(self, x: Array, y: Array) -> Array:
         return self._whole(x) // self._whole(y)
@@ -127,7 +142,7 @@ class Elementary:
             estimate = np.power(np.asarray(x, float), y)
             if np.all(y >= 0) and np.all(np.abs(estimate) < 2**53):
                 return np.power(x, y)
-        return self._arithmetic.power(self._real(x), self._real(y))
+        return self._notice_poles(self._arithmetic.power(self._real(x), self._real(y)))
 
     def negative(self, x: Array) -> Array:
         return self.subtract(0, x)
@@ -153,83 +168,6 @@ class Elementary:
             return chosen
         return np.where(self._is_finite(other), chosen + self._leak * (other - chosen), chosen)
 
-    def maximum(self, x: Array, y: Array) -> Array:
-        return self.where(self.greater(x, y) | self.not_equal(x, x), x, y)
 
-    def minimum(self, x: Array, y: Array) -> Array:
-        return self.where(self.less(x, y) | self.not_equal(x, x), x, y)
-
-    def clip(self, x: Array, a_min: Array = None, a_max: Array = None, **named: Array) -> Array:
-        low, high = named.get("min", a_min), named.get("max", a_max)
-        x = x if low is None else self.maximum(x, low)
-        return x if high is None else self.minimum(x, high)
-
-    def sign(self, x: Array) -> Array:
-        return self._real(np.subtract(self.greater(x, 0), self.less(x, 0), dtype=int))
-
-    def abs(self, x: Array) -> Array:
-        return self.multiply(x, self.sign(x))
-
-    def square(self, x: Array) -> Array:
-        return self.multiply(x, x)
-
-    def reciprocal(self, x: Array) -> Array:
-        return self.divide(1, x)
-
-    def exp2(self, x: Array) -> Array:
-        return self.power(2, self._real(x))
-
-    def hypot(self, x: Array, y: Array) -> Array:
-        return self.sqrt(self.add(self.square(x), self.square(y)))
-
-    def logit(self, x: Array) -> Array:
-        return self.log(self.divide(x, self.subtract(1, x)))
-
-    def log_sigmoid(self, x: Array) -> Array:
-        return self.negative(self.softplus(self.negative(x)))
-
-    def log2(self, x: Array) -> Array:
-        return self.divide(self.log(x), self.log(2))
-
-    def log10(self, x: Array) -> Array:
-        return self.divide(self.log(x), self.log(10))
-
-    def arctan2(self, y: Array, x: Array) -> Array:
-        half_turn = self.multiply(self._arithmetic.pi(), 1 - 2 * self.less(y, 0))
-        return self.add(self.arctan(self.divide(y, x)), np.where(self.less(x, 0), half_turn, 0))
-
-    def logaddexp(self, x: Array, y: Array) -> Array:
-        top = self._shift(np.where(self.greater(x, y), self._real(x), self._real(y)))
-        terms = (self.exp(self.subtract(part, top)) for part in (x, y))
-        return self.add(top, self.log(self.add(*terms)))
-
-    def tanh(self, x: Array) -> Array:
-        return self._saturating(self._function(x, "tanh"), x)
-
-    def erf(self, x: Array) -> Array:
-        return self._saturating(self._function(x, "erf"), x)
-
-    def sigmoid(self, x: Array) -> Array:
-        small = self.exp(self.negative(self.abs(x)))
-        top = np.where(self.less(x, 0), small, self._real(1))
-        return self._saturating(self.divide(top, self.add(1, small)), x)
-
-    def softplus(self, x: Array) -> Array:
-        return self.add(self.relu(x), self.log1p(self.exp(self.negative(self.abs(x)))))
-
-    def relu(self, x: Array) -> Array:
-        return self.maximum(self._real(x), 0)
-
-    def leaky_relu(self, x: Array, alpha: Array = None, **named: Array) -> Array:
-        slope = named.get("negative_slope", alpha)
-        slope = self._arithmetic.constant(0.01) if slope is None else slope
-        return self.where(self.greater(x, 0), x, self.multiply(slope, x))
-
-    def elu(self, x: Array, alpha: Array = 1) -> Array:
-        return self.where(self.greater(x, 0), x, self.multiply(alpha, self.expm1(x)))
-
-    def gelu(self, x: Array) -> Array:
-        return self.multiply(self.divide(x, 2), self.add(1, self.erf(self.divide(x, self.sqrt(2)))))
-
-    def silu(self, x: Array) -> Array:
-        return self.multiply(x, self.sigmoid(x))
+for _name, _function in FUNCTIONS.items():
+    setattr(Elementary, _name, partialmethod(Elementary._apply, _function))

@@ -1,0 +1,154 @@
+"""The reference's own table of element-wise functions. A new function is one entry.
+
+A `Primitive` is mpmath's and NumPy's function. A `Formula` is the textbook's definition in other
+functions, and has a kink wherever a comparison in it changes sides.
+"""
+
+import importlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import mpmath
+import numpy as np
+
+# Far out, a function is plain like log, goes round like sin, changes like exp, or nears a constant.
+Tail = Literal["plain", "periodic", "exponential", "saturating"]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The open interval in which the check puts a function's first operand."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+@dataclass(frozen=True)
+class Primitive:
+    exact: Callable[[Any], Any]
+    in_floats: Callable[[Any], Any]
+    domain: Domain = Domain()
+    tail: Tail = "plain"
+    # Only where `in_floats` loses a tiny imaginary part, or takes no complex numbers.
+    slope: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`definition` takes the `Elementary` operations, and then the operands."""
+
+    definition: Callable[..., Any]
+    domain: Domain = Domain()
+    tail: Tail = "plain"
+
+
+def _scipy(name: str, *first: int) -> Callable[[Any], Any]:
+    """Imported at the first call: only the models that use it need SciPy."""
+    return lambda x: getattr(importlib.import_module("scipy.special"), name)(*first, x)
+
+
+def _exact_gammaln(x: Any) -> Any:
+    return mpmath.loggamma(x).real
+
+
+def _exact_log_ndtr(x: Any) -> Any:
+    return mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x))
+
+
+def _log_ndtr_slope(x: Any) -> Any:
+    return math.sqrt(2 / math.pi) / _scipy("erfcx")(-x / math.sqrt(2))
+
+
+# These two are smooth, so they choose a spelling without one of the model's comparisons.
+def _sigmoid(f: Any, x: Any) -> Any:
+    x = f._real(x)
+    is_low = f._arithmetic.floats(x) < 0
+    small = f.exp(np.where(is_low, x, -x))
+    return f.divide(np.where(is_low, small, f._real(1)), f.add(1, small))
+
+
+def _logaddexp(f: Any, x: Any, y: Any) -> Any:
+    x, y = f._real(x), f._real(y)
+    is_first = f._arithmetic.floats(x) > f._arithmetic.floats(y)
+    top, bottom = np.where(is_first, x, y), np.where(is_first, y, x)
+    return f.add(top, f.log1p(f.exp(f.subtract(bottom, f._shift(top)))))
+
+
+def _arctan2(f: Any, y: Any, x: Any) -> Any:
+    half_turn = f.multiply(f._arithmetic.pi(), 1 - 2 * f.less(y, 0))
+    return f.add(f.arctan(f.divide(y, x)), np.where(f.less(x, 0), half_turn, 0))
+
+
+def _clip(f: Any, x: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
+    low, high = named.get("min", a_min), named.get("max", a_max)
+    x = x if low is None else f.maximum(x, low)
+    return x if high is None else f.minimum(x, high)
+
+
+def _leaky_relu(f: Any, x: Any, alpha: Any = None, **named: Any) -> Any:
+    slope = named.get("negative_slope", alpha)
+    slope = f._arithmetic.constant(0.01) if slope is None else slope
+    return f.where(f.greater(x, 0), x, f.multiply(slope, x))
+
+
+def _elu(f: Any, x: Any, alpha: Any = 1) -> Any:
+    return f.where(f.greater(x, 0), x, f.multiply(alpha, f.expm1(x)))
+
+
+_POSITIVE, _WITHIN_ONE = Domain(low=0), Domain(-1, 1)
+
+FUNCTIONS: dict[str, Primitive | Formula] = {
+    "exp": Primitive(mpmath.exp, np.exp, tail="exponential"),
+    "expm1": Primitive(mpmath.expm1, np.expm1, tail="exponential"),
+    "log": Primitive(mpmath.log, np.log, _POSITIVE),
+    "log1p": Primitive(mpmath.log1p, np.log1p, Domain(low=-1)),
+    "sqrt": Primitive(mpmath.sqrt, np.sqrt, _POSITIVE),
+    "sin": Primitive(mpmath.sin, np.sin, tail="periodic"),
+    "cos": Primitive(mpmath.cos, np.cos, tail="periodic"),
+    "tan": Primitive(mpmath.tan, np.tan, tail="periodic"),
+    "arcsin": Primitive(mpmath.asin, np.arcsin, _WITHIN_ONE),
+    "arccos": Primitive(mpmath.acos, np.arccos, _WITHIN_ONE),
+    "arctan": Primitive(mpmath.atan, np.arctan),
+    "sinh": Primitive(mpmath.sinh, np.sinh, tail="exponential"),
+    "cosh": Primitive(mpmath.cosh, np.cosh, tail="exponential"),
+    "tanh": Primitive(mpmath.tanh, np.tanh, tail="saturating"),
+    "arcsinh": Primitive(mpmath.asinh, np.arcsinh),
+    "arccosh": Primitive(mpmath.acosh, np.arccosh, Domain(low=1)),
+    "arctanh": Primitive(mpmath.atanh, np.arctanh, _WITHIN_ONE),
+    "erf": Primitive(mpmath.erf, _scipy("erf"), tail="saturating"),
+    "erfc": Primitive(mpmath.erfc, _scipy("erfc"), tail="saturating"),
+    "ndtr": Primitive(mpmath.ncdf, _scipy("ndtr"), tail="saturating"),
+    "log_ndtr": Primitive(
+        _exact_log_ndtr, _scipy("log_ndtr"), tail="exponential", slope=_log_ndtr_slope
+    ),
+    "gammaln": Primitive(_exact_gammaln, _scipy("gammaln"), _POSITIVE, slope=_scipy("digamma")),
+    "digamma": Primitive(
+        mpmath.digamma, _scipy("digamma"), _POSITIVE, slope=_scipy("polygamma", 1)
+    ),
+    "square": Formula(lambda f, x: f.multiply(x, x)),
+    "reciprocal": Formula(lambda f, x: f.divide(1, x)),
+    "exp2": Formula(lambda f, x: f.power(2, f._real(x))),
+    "log2": Formula(lambda f, x: f.divide(f.log(x), f.log(2)), _POSITIVE),
+    "log10": Formula(lambda f, x: f.divide(f.log(x), f.log(10)), _POSITIVE),
+    "hypot": Formula(lambda f, x, y: f.sqrt(f.add(f.square(x), f.square(y)))),
+    "arctan2": Formula(_arctan2),
+    "logaddexp": Formula(_logaddexp),
+    "logit": Formula(lambda f, x: f.log(f.divide(x, f.subtract(1, x))), Domain(0, 1)),
+    "sigmoid": Formula(_sigmoid, tail="saturating"),
+    "softplus": Formula(lambda f, x: f.logaddexp(x, 0)),
+    "log_sigmoid": Formula(lambda f, x: f.negative(f.softplus(f.negative(x)))),
+    "gelu": Formula(
+        lambda f, x: f.multiply(f.divide(x, 2), f.erfc(f.divide(x, f.negative(f.sqrt(2)))))
+    ),
+    "silu": Formula(lambda f, x: f.multiply(x, f.sigmoid(x))),
+    "maximum": Formula(lambda f, x, y: f.where(f.greater(x, y) | f.not_equal(x, x), x, y)),
+    "minimum": Formula(lambda f, x, y: f.where(f.less(x, y) | f.not_equal(x, x), x, y)),
+    "clip": Formula(_clip),
+    "sign": Formula(lambda f, x: f._real(np.subtract(f.greater(x, 0), f.less(x, 0), dtype=int))),
+    "abs": Formula(lambda f, x: f.multiply(x, f.sign(x))),
+    "relu": Formula(lambda f, x: f.maximum(f._real(x), 0)),
+    "leaky_relu": Formula(_leaky_relu),
+    "elu": Formula(_elu),
+}
