@@ -45,6 +45,8 @@ class Contract(Op):
     accepts_unstretched = True
 
     @property
+    reads_positions = False
+
     def summed(self) -> Axes:
         return tuple(label for label in self.left if label not in self.out)
 

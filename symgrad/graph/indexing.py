@@ -159,6 +159,7 @@ class Diagonal(Op):
     """Of the last two axes, which have one length."""
 
     moves = is_view = accepts_unstretched = True
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return args[0].shape[:-1]

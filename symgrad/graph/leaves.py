@@ -21,6 +21,8 @@ class Variable(Op):
     role: Role
     sizes: Shape
 
+    reads_positions = False
+
     def shape(self, args: Sequence[Node]) -> Shape:
         return self.sizes
 
@@ -119,6 +121,8 @@ class Arange(Op):
 class Eye(Op):
     length: Size
 
+    reads_positions = False
+
     def shape(self, args: Sequence[Node]) -> Shape:
         return (self.length, self.length)
 
@@ -139,6 +143,8 @@ class Random(Op):
     distribution: Literal["standard_normal", "random"]
     sizes: Shape
     serial: int
+
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return self.sizes

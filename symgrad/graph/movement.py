@@ -55,6 +55,7 @@ class Reshape(Op):
     sizes: Shape
 
     moves = is_view = True
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         if count(self.sizes) != count(args[0].shape):
@@ -90,6 +91,7 @@ class Broadcast(Op):
     sizes: Shape
 
     broadcasts = moves = is_view = True
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         if broadcast_shapes(args[0].shape, self.sizes) != self.sizes:
@@ -213,6 +215,8 @@ class Pad(Op):
 @dataclass(frozen=True)
 class Concatenate(Op):
     axis: int
+
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         first, axis = args[0].shape, self.axis

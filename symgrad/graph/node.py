@@ -45,6 +45,8 @@ class Op:
     is_view: ClassVar[bool] = False
     # Its pullback accepts a gradient that merely broadcasts to the result's shape.
     accepts_unstretched: ClassVar[bool] = False
+    # Where it needs or makes a whole axis, the order of the entries along it matters.
+    reads_positions: ClassVar[bool] = True
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return args[0].shape

@@ -123,7 +123,7 @@ class World:
         with profiled(watch):
             module.forward(params, **given("input", "index", "const"))
             module.backward(params, cache, *seeds)
-        steps = [step.shipped for step in self.derivation.forward]
+        steps = [step.computed for step in self.derivation.forward]
         steps += [step.gradient for step in self.derivation.backward]
         return {name_of(step): np.asarray(lines[name_of(step)]) for step in steps}
 

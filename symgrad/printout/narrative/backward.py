@@ -77,7 +77,7 @@ class BackwardPass:
 
     def _as_shipped(self, step: ChainStep) -> list[Block]:
         """The code's own form, where that reads other gradients than the textbook's."""
-        if step.shipped is None:
+        if step.computed is None:
             return []
         absent = [x for x in _names_in(step.gradient.args[0]) if self._is_left_out(x)]
         if not absent:
@@ -86,7 +86,7 @@ class BackwardPass:
         sentence = say(
             "The code does without {}, and computes the same from the stable forms:", names
         )
-        return [sentence, Display(self._equations.define(step.shipped.gradient))]
+        return [sentence, Display(self._equations.define(step.computed.gradient))]
 
     def _is_left_out(self, node: Node) -> bool:
         op = node.op
@@ -94,9 +94,9 @@ class BackwardPass:
         return bool(is_gradient) and static_value(node) is None
 
     def _remark(self, step: ChainStep, gone: Sequence[Node]) -> Prose:
-        whole, facts = self._notation.whole, given(step.shipped.facts if step.shipped else ())
+        whole, facts = self._notation.whole, given(step.computed.facts if step.computed else ())
         unneeded = [whole(node) for node in gone if self._is_left_out(node)]
-        if unneeded and step.shipped:
+        if unneeded and step.computed:
             pattern = "The product simplifies{}, so the code gets {} without {}. "
             return prose(pattern, facts, whole(step.gradient), listed(unneeded))
         return prose("This holds{}. ", facts) if facts else ()

@@ -62,7 +62,7 @@ class Reasons:
         scaled = [step for step in self._steps if step.scale != 1]
         if not scaled:
             return ()
-        notation, step = self._notation, next((s for s in scaled if s.shipped), scaled[0])
+        notation, step = self._notation, next((s for s in scaled if s.computed), scaled[0])
         derivative = ts.partial(self.loss, notation.whole(step.target))
         meaning = ts.product(notation.size(1 / step.scale), derivative)
         return prose(

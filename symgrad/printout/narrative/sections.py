@@ -131,7 +131,7 @@ def stability_section(derivation: Derivation, equations: Equations) -> list[Bloc
     )
     blocks = [Heading(("Stable forms",)), introduction, *blocks]
     known = glossary(derivation.network.steps, equations)
-    used = glossary([step.shipped for step in derivation.forward], equations)
+    used = glossary([step.computed for step in derivation.forward], equations)
     if new := [equation for equation in used if equation not in known]:
         blocks += [say("where"), Display(new)]
     return blocks
@@ -147,7 +147,7 @@ def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
     blocks = [x for why, lines in by_reason.items() for x in (Paragraph(why), Display(lines))]
     if not blocks:
         return []
-    return [*blocks, say("So the code computes"), Display(equations.define(step.shipped))]
+    return [*blocks, say("So the code computes"), Display(equations.define(step.computed))]
 
 
 def given(facts: Sequence[str]) -> Prose:
@@ -177,7 +177,7 @@ def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
 def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
     code = code_lines(derivation)
     passes = {
-        "Forward": [step.shipped for step in derivation.forward],
+        "Forward": [step.computed for step in derivation.forward],
         "Backward": [step.gradient for step in derivation.backward],
     }
     passes = {title: [x for x in steps if name_of(x) in code] for title, steps in passes.items()}

@@ -29,7 +29,7 @@ def named_values(
     named = [
         *derivation.network.steps,
         *(step.gradient for step in steps),
-        *(step.shipped for step in derivation.forward),
+        *(step.computed for step in derivation.forward),
         *(step.gradient for step in derivation.backward),
     ]
     computed = point.compute(named)
