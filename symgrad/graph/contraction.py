@@ -43,10 +43,9 @@ class Contract(Op):
     out: Axes
 
     accepts_unstretched = True
-
-    @property
     reads_positions = False
 
+    @property
     def summed(self) -> Axes:
         return tuple(label for label in self.left if label not in self.out)
 
