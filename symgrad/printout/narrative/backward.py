@@ -9,12 +9,13 @@ from symgrad.graph.elementwise import add, mul, static_value
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.node import LostAxis, Node
 from symgrad.graph.traverse import substitute, topological
+from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
 from symgrad.printout.narrative.reasons import Reasons, path
 from symgrad.printout.narrative.sections import given
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
-from symgrad.printout.notation.indices import Indices, fitted, is_named, long_axes
+from symgrad.printout.notation.indices import Indices, fitted, is_named
 from symgrad.printout.notation.typeset import Math
 
 

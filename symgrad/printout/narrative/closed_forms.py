@@ -8,10 +8,11 @@ from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.movement import Concatenate, Transpose, reshape, transpose
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
+from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.blocks import Block, Code, Display, Equation, Heading, listed, prose, say
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
-from symgrad.printout.notation.indices import Indices, is_named, long_axes
+from symgrad.printout.notation.indices import Indices, is_named
 from symgrad.printout.notation.typeset import Math
 
 _MOST_NODES = 40

@@ -12,8 +12,10 @@ from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Constant, Step, name_of
 from symgrad.graph.movement import Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Shape, make, padded
+from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
 from symgrad.graph.traverse import topological, users
+from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.formulas import (
     Notation,
@@ -21,7 +23,7 @@ from symgrad.printout.notation.formulas import (
     per_example_product,
     weighted_square,
 )
-from symgrad.printout.notation.indices import Indices, is_named, long_axes, only_adds_unit_axes
+from symgrad.printout.notation.indices import Indices, is_named
 from symgrad.printout.notation.typeset import Math
 
 # The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,

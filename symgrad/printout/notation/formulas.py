@@ -7,17 +7,18 @@ names. Expressions come here abbreviated, so the recursion is shallow.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import equal, greater_equal, less_equal, mul
+from symgrad.graph.elementwise import equal, greater_equal, less_equal
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Constant, Eye, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Size, padded
+from symgrad.graph.node import Node, Size
+from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
+from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import (
     Indexing,
@@ -25,11 +26,9 @@ from symgrad.printout.notation.indices import (
     fitted,
     is_array,
     is_named,
-    long_axes,
-    only_adds_unit_axes,
 )
 from symgrad.printout.notation.numbers import array_math
-from symgrad.printout.notation.operators import Operators, factors_of, indicator, relation
+from symgrad.printout.notation.operators import Operators, indicator, relation
 from symgrad.printout.notation.typeset import Level, Math
 from symgrad.targets.spelling import spell_size
 
@@ -52,21 +51,6 @@ def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, in
     return (
         (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
     )
-
-
-def weighted_square(node: Node) -> tuple[Node, Node] | None:
-    """X and s, if `node` is X diag(s) Xᵀ or Xᵀ diag(s) X."""
-    op = node.op
-    if not isinstance(op, Contract) or not is_matrix_product(node) or node.ndim != 2:
-        return None
-    a, b = node.args
-    for plain, scaled, labels in [(a, b, op.right), (b, a, op.left)]:
-        others = [factor for factor in factors_of(scaled) if factor is not plain]
-        if others and len(factors_of(scaled)) == len(others) + 1 and plain.ndim == 2:
-            weights = reduce(mul, others)
-            if tuple(labels[axis] for axis in long_axes(padded(weights.shape, 2))) == op.summed:
-                return plain, weights
-    return None
 
 
 def _before_unit_axes(node: Node) -> Node:
@@ -234,7 +218,7 @@ class Notation(Indexing):
         turns = [order == (1, 0) for order in matmul[1:]] if matmul else [False, True]
         turns[0] |= not op.out
         if (square := weighted_square(node)) and not any(known.values()):
-            plain, weights = map(self.whole, square)
+            plain, weights = map(self.whole, (square.matrix, square.weights))
             first, last = (ts.transposed(plain) if turn else plain for turn in turns)
             return ts.product(ts.product(first, ts.call(ts.word("diag"), [weights])), last)
         factors = []
@@ -270,7 +254,7 @@ class Notation(Indexing):
         """The softmax family. Without an index it runs over all of one example."""
         assert isinstance(node.op, AlongAxes)
         along = [indices[axis] for axis in node.op.axes if node.shape[axis] != 1]
-        if not all(along) and not self.runs_over_one_example(node):
+        if len(node.args) > 1 or (not all(along) and not self.runs_over_one_example(node)):
             return None
         if any(i and (len(i.text) > 1 or indices.count(i) > 1) for i in along):
             # Only a letter of its own can say which way the softmax runs.

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from itertools import chain, count
 
 from symgrad.graph.leaves import name_of
-from symgrad.graph.movement import Reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, Size
 from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.traverse import topological
+from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.numbers import number_math
 from symgrad.printout.notation.symbols import Symbol, Symbols
@@ -22,16 +22,6 @@ _INDEX_LETTERS = "ijklprstuvhn"
 
 def is_named(node: Node) -> bool:
     return name_of(node) is not None
-
-
-def long_axes(shape: Shape) -> list[int]:
-    return [axis for axis, size in enumerate(shape) if size != 1]
-
-
-def only_adds_unit_axes(node: Node) -> bool:
-    """A reshape that leaves every axis longer than 1 as it is."""
-    old, new = ([size for size in x.shape if size != 1] for x in (node.args[0], node))
-    return isinstance(node.op, Reshape) and old == new
 
 
 def fitted(node: Node, indices: Indices) -> Indices:

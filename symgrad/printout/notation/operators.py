@@ -23,8 +23,9 @@ from symgrad.graph.elementwise import (
 )
 from symgrad.graph.leaves import Eye, name_of
 from symgrad.graph.node import Node
+from symgrad.graph.products import factors_of
+from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.notation import typeset as ts
-from symgrad.printout.notation.indices import long_axes
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Level, Math, Piece
 
@@ -181,15 +182,6 @@ def _quotient(a: Node, b: Node, write: Callable[[Node], Math]) -> Math:
     if rest.tall or is_product or rest.width > 10 or (has_factor and a.shape):
         return ts.product(ts.fraction(factor, bottom), rest, loosest=Level.HADAMARD)
     return ts.fraction(ts.product(factor, rest) if has_factor else rest, bottom)
-
-
-def factors_of(node: Node) -> list[Node]:
-    """Of a product written from left to right."""
-    later = []
-    while function_of(node) is mul:
-        node, factor = node.args
-        later.append(factor)
-    return [node, *reversed(later)]
 
 
 def _is_leaf(node: Node) -> bool:
