@@ -14,12 +14,13 @@ from symgrad.calculus.batching.products import (
     relabelled,
 )
 from symgrad.calculus.batching.propagate import NotLinear, Propagation, Value, directions
+from symgrad.calculus.curvature import gradients_for_curvature
 from symgrad.calculus.record import Derivation, Extra
-from symgrad.calculus.reverse import Sweep, Term
+from symgrad.calculus.reverse import Sweep
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.leaves import Constant, Variable, as_node, name_of, variable
+from symgrad.graph.leaves import Constant, as_node, name_of, variable
 from symgrad.graph.movement import broadcast, concatenate, reshape, transpose
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count
@@ -54,30 +55,24 @@ def _pullback(derivation: Derivation, seeds: Sequence[tuple[Node, Node]]) -> dic
     network, unknowns = derivation.network, _unknowns(derivation.network)
     names = [step.computed for step in derivation.forward]
     sweep = Sweep(network, [root for root, _ in seeds], unknowns.values(), names)
-    starts: dict[Node, list[Term]] = {}
-    for root, seed in seeds:
-        starts.setdefault(root, []).append(Term(sweep.bench.symbol(seed)))
-    reached = sweep.through(starts, lambda node: isinstance(node.op, Variable))
-    return {
-        name: ew.as_array(sweep.finished(reached.get(node, []), node.shape))
-        for name, node in unknowns.items()
-    }
+    return sweep.gradients(seeds, unknowns)
 
 
 def _hvp(derivation: Derivation) -> tuple[Extra]:
     network = derivation.network
     seeds = {name: _seed(network, f"v_{name}", node) for name, node in _unknowns(network).items()}
-    pairs = [(derivation.gradients[name], seed) for name, seed in seeds.items()]
+    gradients = gradients_for_curvature(derivation, _unknowns(network))
+    pairs = [(gradients[name], seed) for name, seed in seeds.items()]
     return (Extra("hvp", seeds, _pullback(derivation, pairs)),)
 
 
 def _hessian_rows(
-    derivation: Derivation, products: Products, name: str, columns: Sequence[str]
+    derivation: Derivation, products: Products, gradient: Node, columns: Sequence[str]
 ) -> tuple[list[Batch], dict[str, Value]]:
     """The Hessian times every unit direction of one parameter."""
     network = derivation.network
-    seed = _seed(network, "direction", derivation.gradients[name])
-    linear = _pullback(derivation, [(derivation.gradients[name], seed)])
+    seed = _seed(network, "direction", gradient)
+    linear = _pullback(derivation, [(gradient, seed)])
     batches, units = directions(seed.shape)
     values = Propagation(products, network.examples).run(
         [linear[column] for column in columns], {seed: units}
@@ -87,10 +82,10 @@ def _hessian_rows(
 
 def _hessian(derivation: Derivation) -> tuple[Extra]:
     unknowns, products = _unknowns(derivation.network), Products(derivation.network.nominal)
-    names = list(unknowns)
+    names, gradients = list(unknowns), gradients_for_curvature(derivation, unknowns)
     blocks: dict[tuple[str, str], Node] = {}
     for position, row in enumerate(names):
-        batches, values = _hessian_rows(derivation, products, row, names[position:])
+        batches, values = _hessian_rows(derivation, products, gradients[row], names[position:])
         for column, value in values.items():
             shapes = unknowns[row].shape, unknowns[column].shape
             block = products.total(value, [*batches, *range(len(shapes[1]))], shapes[0] + shapes[1])
@@ -104,8 +99,10 @@ def _hessian(derivation: Derivation) -> tuple[Extra]:
 
 def _hessian_diag(derivation: Derivation) -> tuple[Extra]:
     products, results = Products(derivation.network.nominal), {}
-    for name, node in _unknowns(derivation.network).items():
-        batches, values = _hessian_rows(derivation, products, name, [name])
+    unknowns = _unknowns(derivation.network)
+    gradients = gradients_for_curvature(derivation, unknowns)
+    for name, node in unknowns.items():
+        batches, values = _hessian_rows(derivation, products, gradients[name], [name])
         axes: dict[Hashable, Hashable] = {batch: axis for axis, batch in enumerate(batches)}
         diagonal = [relabelled(product, axes) for product in values[name]]
         results[name] = products.total(diagonal, range(node.ndim), node.shape)

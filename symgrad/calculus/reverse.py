@@ -1,22 +1,24 @@
 """The reverse sweep: carries a gradient from a node back to its sources."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import sympy
 
 from symgrad.calculus.pieces import joined
+from symgrad.calculus.poles import Poles
 from symgrad.calculus.simplify import Simplifier, leaves
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.workbench import Workbench
-from symgrad.calculus.zero_masks import Supports
+from symgrad.calculus.zero_masks import ZeroMasks
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.leaves import as_node
+from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, count, padded
-from symgrad.graph.reduction import Mean, Sum
+from symgrad.graph.reduction import AlongAxes, Mean, Reduce, Sum
 from symgrad.graph.traverse import dependents, topological
 
 # A longer product becomes a node, so that expressions cannot grow with the model's depth.
@@ -43,12 +45,27 @@ class Sweep:
         names: Iterable[Node] = (),
     ) -> None:
         """`names` are further Steps, by which gradients may refer to the values that they need."""
+        roots = list(roots)
         order = topological([*names, *roots])
         self.examples = network.examples
         self.bench = Workbench(network.facts, order)
         self.algebra = Simplifier(self.bench, network.facts)
-        self.supports = Supports(self.bench)
+        self.zeros = ZeroMasks(self.bench)
         self.active = {node for node in dependents(order, sources) if node.kind == "float"}
+        self.poles = Poles(network, self.bench, roots, self.active)
+
+    def gradients(
+        self, seeds: Sequence[tuple[Node, Node]], unknowns: Mapping[str, Node]
+    ) -> dict[str, Node]:
+        """Of the sum of the products root · seed, with no step named on the way."""
+        starts: dict[Node, list[Term]] = {}
+        for root, seed in seeds:
+            starts.setdefault(root, []).append(Term(self.bench.symbol(seed)))
+        reached = self.through(starts, lambda node: isinstance(node.op, Variable))
+        return {
+            name: ew.as_array(self.finished(reached.get(node, []), node.shape))
+            for name, node in unknowns.items()
+        }
 
     def through(
         self,
@@ -73,13 +90,26 @@ class Sweep:
             if len(indices) > 1 or leaves(expr) > _LONGEST_PRODUCT:
                 expr = self._shared(expr, node.shape)
             for index in indices:
-                arg, part = node.args[index], expr
-                if ew.function_of(node):
-                    part = self.supports.guarded(expr, node, slope(self.bench, node, index))
+                arg = node.args[index]
+                part = self.passed_on(expr, node, index) if ew.function_of(node) else expr
                 if part != 0:
                     part = part if elementwise else self._unbroadcast(part, node.shape, arg.shape)
                     arrived.setdefault(arg, []).append(self._deferred(Term(part, term.scale)))
         return arrived
+
+    def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
+        """What an element-wise function sends to one operand: its gradient times its slope."""
+        own = slope(self.bench, node, index)
+        product = self.zeros.guarded(gradient, node, own)
+        conditions = self.poles.conditions(node, index, own) if self.bench.guards else []
+        if product == 0 or not conditions:
+            return product
+        return self._only_where(reduce(ew.logical_and, conditions), product)
+
+    def _only_where(self, condition: Node, expr: sympy.Expr) -> sympy.Expr:
+        """`expr` or else 0, as one node. Unlike a selector, it does not overrule later poles."""
+        value = ew.as_array(self.bench.lower(self.algebra.simplified(expr)))
+        return self.standing_for(fn.where(condition, value, 0), expr)
 
     def merged(self, terms: Sequence[Term], scale: sympy.Expr | None = None) -> Term:
         """The simplified sum of `terms`, at `scale` or else at the one that suits them best."""
@@ -93,7 +123,7 @@ class Sweep:
     def standing_for(self, node: Node, expr: sympy.Expr) -> sympy.Expr:
         """The symbol of `node`, which is known to equal `expr`."""
         symbol = self.bench.symbol(node)
-        self.supports.remember(symbol, self.supports.masks(expr))
+        self.zeros.remember(symbol, self.zeros.masks(expr))
         return symbol
 
     def finished(self, terms: Sequence[Term], shape: Shape) -> Node:
@@ -131,7 +161,7 @@ class Sweep:
             return expr
         axes = [axis for axis, size in enumerate(padded(target, len(shape))) if size == 1]
         result = self.algebra.summed(expr, shape, axes, len(target))
-        for mask in filter(self.bench.is_selector, self.supports.masks(expr)):
+        for mask in filter(self.bench.is_selector, self.zeros.masks(expr)):
             plain = self.bench.symbol(ew.cast(self.bench.node(mask)))
             uses = self.bench.lower(self.algebra.summed(plain, shape, axes, len(target)))
             self._pass_on(result, self.bench.selector(ew.greater(uses, 0)))
@@ -142,7 +172,7 @@ class Sweep:
         symbols = self.bench.symbols(expr)
         arrays = [s for s in symbols if self.bench.node(s).shape] or symbols
         if len(arrays) == 1 and arrays[0] in sympy.Mul.make_args(expr):
-            self.supports.remember(arrays[0], [mask])
+            self.zeros.remember(arrays[0], [mask])
 
     def _deferred(self, term: Term) -> Term:
         """Holds back a division by sizes while the gradient is still the same for every entry."""
@@ -187,7 +217,7 @@ class Sweep:
         outside = sympy.Mul(*(f for f in factors if f not in sympy.Mul.make_args(inside)))
         gradient = bench.lower(inside)
         result = self._lifted(pull(gradient), {gradient: inside})
-        masks = self.supports.masks(inside)
+        masks = self.zeros.masks(inside)
         kind = bench.selector if masks and bench.is_selector(masks[0]) else bench.symbol
         if masks and isinstance(op, Sum | Mean):
             self._pass_on(result, kind(op.restored(node, bench.node(masks[0]))))
@@ -198,23 +228,56 @@ class Sweep:
             # The entries that a slice or an index leaves out are unused too.
             used = pull(bench.node(masks[0]) if masks else as_node(1))
             self._pass_on(result, kind(ew.greater(used, 0)))
+        elif isinstance(op, AlongAxes) and not op.is_linear_in(index) and bench.guards:
+            result = self._without_unused_rows(result, node, masks)
         return Term(outside * result, scale)
 
-    def _lifted(self, node: Node, given: dict[Node, sympy.Expr]) -> sympy.Expr:
+    def _without_unused_rows(
+        self, result: sympy.Expr, node: Node, masks: Sequence[sympy.Symbol]
+    ) -> sympy.Expr:
+        """An unused row sends 0, even if it is -inf throughout and its softmax is NaN."""
+        bench, op = self.bench, node.op
+        assert isinstance(op, AlongAxes)
+
+        def by_rows(mask: Node) -> Node:
+            return op.restored(node, mask) if isinstance(op, Reduce) else mask
+
+        for mask in filter(bench.is_selector, masks):
+            rows = by_rows(bench.node(mask))
+            if all(padded(rows.shape, node.args[0].ndim)[axis] == 1 for axis in op.axes):
+                result *= bench.selector(rows)
+        has_terms = self.poles.has_terms(node) if isinstance(op, Reduce) else None
+        return self._only_where(by_rows(has_terms), result) if has_terms else result
+
+    def _lifted(self, root: Node, given: dict[Node, sympy.Expr]) -> sympy.Expr:
         """The arithmetic that a structural rule has built, as an expression that can cancel."""
-        bench, function = self.bench, ew.function_of(node)
-        if node in given:
-            return given[node]
+        found, needed = dict(given), {root}
+        order = topological([root], lambda node: node in given or not self._lifted_args(node))
+        for node in reversed(order):
+            if node in needed and node not in given:
+                needed.update(self._lifted_args(node))
+        for node in filter(needed.__contains__, order):
+            if node not in found:
+                found[node] = self._lifted_node(node, [found[x] for x in self._lifted_args(node)])
+        return found[root]
+
+    def _lifted_args(self, node: Node) -> Sequence[Node]:
+        function = ew.function_of(node)
         if isinstance(node.op, Broadcast):
-            return self._lifted(node.args[0], given)
-        if node in bench.forward:
-            return bench.symbol(node)
-        if function in (ew.add, ew.sub, ew.mul, ew.div, ew.neg, ew.cast):
-            assert function is not None and function.formula is not None
-            return function.formula(*(self._lifted(arg, given) for arg in node.args))
+            return node.args
+        if node in self.bench.forward:
+            return ()
         if function is fn.where and ew.static_value(node.args[2]) == 0:
-            return bench.selector(node.args[0]) * self._lifted(node.args[1], given)
-        if isinstance(node.op, Sum) and node.op.keepdims:
-            inner = self._lifted(node.args[0], given)
-            return self.algebra.summed(inner, node.args[0].shape, node.op.axes, node.ndim)
-        return bench.symbol(bench.with_names(node))
+            return node.args[1:2]
+        is_arithmetic = function in (ew.add, ew.sub, ew.mul, ew.div, ew.neg, ew.cast)
+        return node.args if is_arithmetic or (isinstance(node.op, Sum) and node.op.keepdims) else ()
+
+    def _lifted_node(self, node: Node, args: Sequence[sympy.Expr]) -> sympy.Expr:
+        bench, function = self.bench, ew.function_of(node)
+        if not args:
+            return bench.symbol(node if node in bench.forward else bench.with_names(node))
+        if isinstance(node.op, Sum):
+            return self.algebra.summed(args[0], node.args[0].shape, node.op.axes, node.ndim)
+        if function is fn.where:
+            return bench.selector(node.args[0]) * args[0]
+        return function.formula(*args) if function and function.formula else args[0]

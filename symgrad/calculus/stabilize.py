@@ -30,7 +30,7 @@ def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
     """No rewrite looks through the step `closed`, so that the loss can be derived by it."""
     order = topological(network.steps)
     exponents = Exponents(Workbench(network.facts))
-    overflow, zeros = OverflowRules(network, exponents), ZeroRules(order, exponents)
+    overflow, zeros = OverflowRules(network, exponents), ZeroRules(network, exponents)
     rules, facts_used = _rules(overflow, zeros), overflow.scaling.facts_used
     new: dict[Node, Node] = {}
     # The rewrites inside each node, as far back as the nearest names.

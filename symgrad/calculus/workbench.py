@@ -47,7 +47,7 @@ class Workbench:
         self._symbols: dict[tuple[Node, bool], sympy.Symbol] = {}
         self._nodes: dict[sympy.Symbol, Node] = {}
         self._selectors: set[sympy.Symbol] = set()
-        self._may_be_infinite: dict[Node, bool] = {}
+        self._has_pole_within: dict[Node, bool] = {}
 
     def symbol(self, node: Node) -> sympy.Expr:
         """The node as a symbol, times any plain arithmetic on numbers and sizes that scales it."""
@@ -84,6 +84,10 @@ class Workbench:
         """Whether `expr` is more than a constant."""
         nodes = map(self.node, self.symbols(expr))
         return any(is_gradient(node) or not ew.is_static(node) for node in nodes)
+
+    def has_numbers(self, expr: sympy.Expr) -> bool:
+        """Whether `expr` is more than masks and constants, which are always finite."""
+        return any(self.varies(s) and not self.is_mask(s) for s in self.symbols(expr))
 
     def is_selector(self, expr: sympy.Expr) -> bool:
         return expr in self._selectors
@@ -240,7 +244,7 @@ class Workbench:
         if denominator:
             result = ew.div(result, reduce(ew.mul, denominator))
         for mask in sorted(masks, key=lambda s: (self.is_selector(s), s.name)):
-            if self.is_selector(mask) or self.may_be_infinite(result):
+            if self.is_selector(mask) or self.has_pole_within(result):
                 result = fn.where(self._nodes[mask], result, 0)
             else:
                 result = ew.mul(result, self._nodes[mask])
@@ -262,9 +266,9 @@ class Workbench:
 
         return sorted(nodes, key=place)
 
-    def may_be_infinite(self, root: Node) -> bool:
+    def has_pole_within(self, root: Node) -> bool:
         """Whether a gradient divides by something that can be 0, as that of a root does."""
-        known = self._may_be_infinite
+        known = self._has_pole_within
 
         def settled(node: Node) -> bool:
             return node in known or node in self.forward or isinstance(node.op, Contract)

@@ -10,26 +10,11 @@ import sympy
 
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
-from symgrad.graph import functions as fn
-from symgrad.graph.leaves import Eye
+from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.node import Node, broadcast_shapes
 
-# Functions whose slope is not finite everywhere.
-_STEEP = (
-    fn.log,
-    fn.log1p,
-    fn.sqrt,
-    fn.exp,
-    fn.expm1,
-    fn.sinh,
-    fn.cosh,
-    fn.arcsin,
-    fn.arccos,
-    fn.gammaln,
-)
 
-
-class Supports:
+class ZeroMasks:
     def __init__(self, bench: Workbench) -> None:
         self.bench = bench
         self._masks: dict[sympy.Expr, list[sympy.Symbol]] = {}
@@ -57,8 +42,8 @@ class Supports:
     def guarded(self, gradient: sympy.Expr, node: Node, slope: sympy.Expr) -> sympy.Expr:
         """`gradient * slope`, for the slope of the element-wise `node`."""
         bench, product = self.bench, gradient * slope
-        if not any(bench.varies(s) and not bench.is_mask(s) for s in bench.symbols(slope)):
-            return product
+        if not bench.has_numbers(slope):
+            return product * self._chosen(gradient, node, slope)
         for mask in self.masks(gradient):
             # A branch of `where` may hold anything, such as missing data.
             fits = broadcast_shapes(bench.node(mask).shape, node.shape) == node.shape
@@ -70,17 +55,21 @@ class Supports:
                     product *= selector
         return product
 
+    def _chosen(self, gradient: sympy.Expr, node: Node, slope: sympy.Expr) -> sympy.Expr:
+        """Of `maximum(a, b)` under a root, the smaller operand gets 0 rather than 0 * inf."""
+        bench = self.bench
+        masks = [bench.node(s) for s in bench.symbols(slope) if bench.is_mask(s)]
+        is_choice = slope.is_Add and len(masks) > 1 and not any(map(_is_limit, node.args))
+        if is_choice and bench.guards and bench.has_pole_within(bench.lower(gradient)):
+            return bench.selector(reduce(ew.logical_or, masks))
+        return sympy.S.One
+
     def _is_steep(self, node: Node) -> bool:
         function, bounds = ew.function_of(node), self.bench.bounds
-        if function is ew.power:
-            exponent = ew.static_value(node.args[1])
-            return not (exponent is not None and exponent.is_Integer and exponent > 0)
         if function is ew.div:
             # A smaller divisor is a scale or a statistic, which does not vanish entry by entry.
             return node.args[1].shape == node.shape and self.bench.has_pole(node)
-        if function in (fn.log, fn.sqrt):
-            return not bounds(node.args[0]).positive
-        return function in _STEEP and not bounds(node).bounded
+        return function is not None and function.may_be_steep(*map(bounds, node.args))
 
     def _either(self, alternatives: list[list[sympy.Symbol]]) -> list[sympy.Symbol]:
         bench = self.bench
@@ -98,3 +87,8 @@ class Supports:
         selects = all(any(map(bench.is_selector, masks)) for masks in others)
         either = reduce(ew.logical_or, conditions)
         return [*common, bench.selector(either) if selects else bench.symbol(either)]
+
+
+def _is_limit(node: Node) -> bool:
+    """A fixed number, as in `maximum(p, eps)`."""
+    return ew.is_static(node) or (isinstance(node.op, Variable) and node.op.role == "const")

@@ -97,6 +97,13 @@ class SafeBase(Guard):
     pass
 
 
+class SafeTerm(sympy.Function):
+    """SafeTerm(term, weight) is the term, but 0 where it is infinite and its weight is 0."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.Integer(argindex == 1)
+
+
 class Power(sympy.Function):
     """A power whose exponent is not a literal number."""
 

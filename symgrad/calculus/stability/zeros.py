@@ -2,26 +2,31 @@
 
 import sympy
 
+from symgrad.calculus.infinities import Infinities, is_sum_of_variables, numerator_factors
 from symgrad.calculus.stability.exponents import Exponents
 from symgrad.calculus.workbench import negated
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
-from symgrad.graph.contraction import Contract
-from symgrad.graph.leaves import Constant, Step, unnamed
-from symgrad.graph.node import Node
+from symgrad.graph.contraction import Contract, aligned
+from symgrad.graph.leaves import Role, unnamed
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, broadcast_shapes, make
 from symgrad.graph.reduction import LogSoftmax, Mean, Sum
 from symgrad.graph.traverse import substitute, topological
 
 
 class ZeroRules:
-    """`written` lists the model's nodes before any rewrite."""
-
-    def __init__(self, written: list[Node], exponents: Exponents) -> None:
+    def __init__(self, network: Network, exponents: Exponents) -> None:
         self.exponents, self.bench = exponents, exponents.bench
-        self._written_kinks = _kinked_values(written)
+        self._written_kinks = _kinked_values(topological(network.steps))
         self._kinks: set[Node] = set()
-        self._infinite: set[Node] = set()
+        self._observed: set[Node] = set()
+        self._infinities = Infinities(network)
+        # What depends on the unknowns, which are the inputs too in a layer.
+        is_layer = network.loss is None or not network.declared("param")
+        roles: tuple[Role, ...] = ("param", "input") if is_layer else ("param",)
+        self._varying = {item.node for item in network.declared(*roles)}
 
     def observe(self, written: Node, kept: Node) -> None:
         """Notes what the rules need to know of each node that is kept."""
@@ -29,18 +34,21 @@ class ZeroRules:
             self._kinks.add(kept)
         if negated(written) in self._written_kinks:
             self._kinks.add(negated(kept))
-        passes = ew.function_of(kept) in (fn.where, ew.add, ew.sub, ew.neg, ew.cast)
-        passes = passes or kept.op.moves or isinstance(kept.op, Step | LogSoftmax)
-        is_infinite = isinstance(kept.op, Constant) and kept.op.value.is_infinite
-        if is_infinite or (passes and not self._infinite.isdisjoint(kept.args)):
-            self._infinite.add(kept)
+        for node in topological([kept], stop=self._observed.__contains__):
+            self._observed.add(node)
+            if not self._varying.isdisjoint(node.args):
+                self._varying.add(node)
 
     def length(self, node: Node) -> Node | None:
         function = ew.function_of(node)
         is_root = function is fn.sqrt or (
             function is ew.power and ew.static_value(node.args[1]) == sympy.S.Half
         )
-        return guards.length(node.args[0]) if is_root and _is_sum_of_squares(node.args[0]) else None
+        return (
+            guards.length(node.args[0])
+            if is_root and self._is_sum_of_squares(node.args[0])
+            else None
+        )
 
     def squared_length(self, node: Node) -> Node | None:
         function = ew.function_of(node)
@@ -72,82 +80,132 @@ class ZeroRules:
         return stable.softplus_tail(kinked[0]) if kinked else None
 
     def weighted_logarithm(self, node: Node) -> Node | None:
-        """Y·log(Y/A) where Y is 0, and Y·log_softmax(Z) where Z is masked with -inf."""
-        if ew.function_of(node) is not ew.mul:
+        """Y·log(A) where both are 0, and Y·log_softmax(Z) where Z is masked with -inf."""
+        op = node.op
+        if ew.function_of(node) is not ew.mul and not isinstance(op, Contract):
             return None
-        for position, (weight, value) in enumerate((node.args, node.args[::-1])):
-            guarded = self._guarded(weight, value)
-            if guarded is not value:
-                return ew.mul(*(weight, guarded)[:: -1 if position else 1])
+        for index in (1, 0):
+            weight, value = self._weight_of(node, index), node.args[index]
+            guarded = self._guarded(weight, value) if weight else value
+            if guarded is not value and (op.broadcasts or guarded.shape == value.shape):
+                return make(op, *(guarded if i == index else x for i, x in enumerate(node.args)))
         return None
 
+    def _weight_of(self, node: Node, index: int) -> Node | None:
+        """The other operand of a product, lined up with this one, if it may be 0."""
+        op, weight = node.op, node.args[1 - index]
+        if ew.is_static(weight) or self._infinities.bounds(weight).avoids_zero:
+            return None
+        if not isinstance(op, Contract):
+            return weight
+        own, other = (op.right, op.left) if index else (op.left, op.right)
+        return aligned(weight, other, own) if set(other) <= set(own) else None
+
     def _guarded(self, weight: Node, value: Node) -> Node:
-        if self.bench.bounds(weight).avoids_zero or ew.is_static(weight):
-            return value
-        if value in self._infinite:
-            return fn.where(
-                ew.logical_and(ew.equal(weight, 0), ew.equal(fn.absolute(value), sympy.oo)),
-                0,
-                value,
-            )
-        region = topological(
-            [value], stop=lambda part: ew.function_of(part) not in (ew.add, ew.sub, ew.neg)
-        )
-        changes = {}
-        for part in region:
-            if ew.function_of(self.exponents.peek(part)) is fn.log:
-                argument = self.exponents.peek(part).args[0]
-                zeros = [
-                    f
-                    for f in _factors(argument)
-                    if f in _factors(weight) and not self.bench.bounds(f).avoids_zero
-                ]
-                if zeros:
-                    self.exponents.behind_names(part)
-                    safe = {factor: guards.nonzero(factor) for factor in zeros}
-                    changes[part] = fn.log(substitute([argument], safe)[argument])
+        """`value`, with each term that is infinite where the weight is 0 made finite there."""
+        region = topological([value], stop=lambda part: not _adds_terms(part))
+        changes = {
+            part: finite
+            for part in region
+            if not _adds_terms(part) and (finite := self._finite_term(weight, part, part is value))
+        }
         return substitute([value], changes)[value] if changes else value
 
+    def _finite_term(self, weight: Node, term: Node, is_alone: bool) -> Node | None:
+        inner = self.exponents.peek(term)
+        function = ew.function_of(inner)
+        # A coefficient, as in b * log(x), is 0 by chance, and a NaN then tells of bad data.
+        is_entrywise = broadcast_shapes(weight.shape, term.shape) == weight.shape
+        is_coefficient = weight in self._varying and not (is_entrywise and weight.shape)
+        if function in (fn.log, fn.log2, fn.log10) and (safe := self._own_logarithm(weight, term)):
+            return safe
+        if is_coefficient or ew.is_static(term):
+            return None
+        if function in (fn.log, fn.log2, fn.log10, fn.log1p):
+            return self._finite_logarithm(weight, term, is_alone)
+        is_masked = isinstance(inner.op, LogSoftmax) and is_sum_of_variables(inner.args[0])
+        is_masked = is_masked and term.shape == weight.shape
+        return guards.safe_term(term, weight) if is_masked or self._infinities(term) else None
 
-def _factors(node: Node) -> list[Node]:
-    """The factors of a product that stand above its fraction bar."""
-    factors: list[Node] = []
-    pending = [node]
-    while pending and len(factors) < 16:
-        part = pending.pop()
-        function = ew.function_of(part)
-        if function in (ew.mul, ew.div, ew.neg):
-            pending += part.args if function is ew.mul else part.args[:1]
-        elif not ew.is_static(part):
-            factors.append(part)
-    return factors
+    def _own_logarithm(self, weight: Node, term: Node) -> Node | None:
+        """log(Y / A) beside Y: a factor of the weight stands in the logarithm too."""
+        inner, own = self.exponents.peek(term), numerator_factors(weight)
+        argument, bounds = inner.args[0], self.bench.bounds
+        factors = numerator_factors(argument)
+        safe = {x: guards.nonzero(x) for x in factors if x in own and not bounds(x).avoids_zero}
+        if not safe:
+            return None
+        self.exponents.behind_names(term)
+        divisor = argument.args[1] if ew.function_of(argument) is ew.div else None
+        if divisor and divisor.shape == weight.shape and self._may_vanish(divisor):
+            top = substitute([argument.args[0]], safe)[argument.args[0]]
+            return make(inner.op, ew.div(top, guards.safe_base(divisor, weight)))
+        return make(inner.op, substitute([argument], safe)[argument])
 
+    def _finite_logarithm(self, weight: Node, term: Node, is_alone: bool) -> Node | None:
+        inner = self.exponents.peek(term)
+        is_shifted = ew.function_of(inner) is fn.log1p
+        if is_shifted and ew.function_of(self.exponents.peek(inner.args[0])) is not ew.neg:
+            return None
+        if not self._may_vanish(ew.sub(1, negated(inner.args[0])) if is_shifted else inner.args[0]):
+            return None
+        fits = broadcast_shapes(weight.shape, term.shape) == term.shape
+        if fits and inner is term and not is_shifted:
+            return make(inner.op, guards.safe_base(inner.args[0], weight))
+        # `where` keeps the gradient from the logarithm's pole too.
+        return fn.where(guards.is_weightless(term, weight), 0, term) if fits or is_alone else None
 
-def _is_sum_of_squares(root: Node) -> bool:
-    pending, seen = [root], set()
-    while pending:
-        node = unnamed(pending.pop())
-        function = ew.function_of(node)
-        scales = (
-            [arg for arg in node.args if not ew.is_static(arg)]
-            if function in (ew.mul, ew.div)
-            else []
-        )
-        if node in seen or (function is ew.power and ew.static_value(node.args[1]) == 2):
-            continue
-        seen.add(node)
-        if (function is ew.mul or isinstance(node.op, Contract)) and node.args[0] is node.args[1]:
-            if isinstance(node.op, Contract) and node.op.left != node.op.right:
+    def _may_vanish(self, node: Node) -> bool:
+        """Not a sum of exponentials, and not if the author has added an epsilon."""
+        bounds = self._infinities.bounds
+
+        def is_safe(factor: Node) -> bool:
+            while len(factor.args) == 1 and (
+                factor.op.is_linear_in(0) or unnamed(factor) is not factor
+            ):
+                factor = factor.args[0]
+            terms = factor.args if ew.function_of(factor) is ew.add else ()
+            has_epsilon = any(bounds(term).positive and bounds(term).bounded for term in terms)
+            return has_epsilon or ew.function_of(factor) is fn.exp
+
+        factors = numerator_factors(node, through_names=True)
+        return not bounds(node).avoids_zero and not all(map(is_safe, factors))
+
+    def _is_sum_of_squares(self, root: Node) -> bool:
+        """With any weights that cannot themselves make a term 0 and give it a slope."""
+        pending, seen = [root], set()
+        while pending:
+            node = unnamed(pending.pop())
+            if node in seen or _is_square(node):
+                continue
+            seen.add(node)
+            function = ew.function_of(node)
+            if function is ew.add:
+                pending += node.args
+            elif function is ew.div or isinstance(node.op, Sum | Mean) or node.op.moves:
+                pending.append(node.args[0])
+            elif function is ew.mul or isinstance(node.op, Contract):
+                pending += [x for x in node.args if not self._is_weight(x)] or [node.args[0]]
+            else:
                 return False
-        elif function is ew.add:
-            pending += node.args
-        elif isinstance(node.op, Sum | Mean) or node.op.moves:
-            pending.append(node.args[0])
-        elif len(scales) == 1 and (function is ew.mul or scales[0] is node.args[0]):
-            pending += scales
-        else:
-            return False
-    return True
+        return True
+
+    def _is_weight(self, node: Node) -> bool:
+        is_fixed = node not in self._varying and not _is_square(unnamed(node))
+        return is_fixed or self.bench.bounds(node).positive
+
+
+def _adds_terms(node: Node) -> bool:
+    return ew.function_of(node) in (ew.add, ew.sub, ew.neg)
+
+
+def _is_square(node: Node) -> bool:
+    op, function = node.op, ew.function_of(node)
+    if function is ew.power:
+        exponent = ew.static_value(node.args[1])
+        return exponent is not None and bool(exponent.is_even and exponent.is_positive)
+    is_product = function is ew.mul or (isinstance(op, Contract) and op.left == op.right)
+    return is_product and node.args[0] is node.args[1]
 
 
 def _kinked_values(nodes: list[Node]) -> set[Node]:
