@@ -12,9 +12,10 @@ from symgrad.graph.elementwise import Function, function_of, is_static, static_v
 from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_node
 from symgrad.graph.movement import concatenate, insert_axes
 from symgrad.graph.network import Requirement
-from symgrad.graph.node import Axes, Node, Shape, Size, as_shape, make, padded, show_shape
+from symgrad.graph.node import Axes, Kind, Node, Shape, Size, as_shape, make, padded, show_shape
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import limits
+from symgrad.language.kinds import HeldAs, Kinds
 from symgrad.language.values import (
     Builtin,
     Defined,
@@ -40,8 +41,10 @@ class Context:
         # The call or subscript being read, as typed.
         self.text = ""
         self.draws = 0
+        self.kinds = Kinds()
         self._numbers: dict[Node, float] = {}
         self._exact: dict[Node, sympy.Expr | None] = {}
+        self._names_infinity: dict[Node, bool] = {}
         self._formulas: set[Size] = set()
         self._operations = self._tokens = 0
 
@@ -89,6 +92,15 @@ class Context:
             self._numbers[value] = float(op.value)
         return self._numbers.get(value)
 
+    def names_infinity(self, value: Node) -> bool:
+        """Whether `inf` stands anywhere in its formula."""
+        known = self._names_infinity
+        for node in topological([value], stop=known.__contains__):
+            if node not in known:
+                numbers = node.op.values if isinstance(node.op, Table) else [self.number(node) or 0]
+                known[node] = any(map(math.isinf, numbers)) or any(known[x] for x in node.args)
+        return known[value]
+
     def inherit(self, step: Node, value: Node) -> None:
         """What is known of a value holds of its name too."""
         if (number := self.number(value)) is not None:
@@ -99,7 +111,22 @@ class Context:
     def literal(self, value: float) -> Node:
         if value > sys.float_info.max:
             raise Refusal("this number is too large", _TOO_LARGE)
-        return as_node(value)
+        number = as_node(value)
+        return self.held_as(number, "float") if isinstance(value, float) else number
+
+    def held_as(self, value: Node, kind: Kind) -> Node:
+        """`value`, marked as what NumPy would hold it as."""
+        marked = self.kinds.held_as(value, kind)
+        self.inherit(marked, value)
+        return marked
+
+    def counted(self, value: Node) -> Node:
+        """A sum of conditions is a number, even with one term."""
+        if self.kinds(value) != "bool":
+            return value
+        number = ew.as_float(value)
+        self.inherit(number, value)
+        return self.held_as(number, "int")
 
     def apply(self, function: Function, *operands: Operand) -> Node:
         """An element-wise function, unless it broadcasts by a slip or overflows a constant."""
@@ -133,7 +160,7 @@ class Context:
         """Python raises on a division by 0, so a formula of sizes is required not to be 0."""
         if self.number(divisor) == 0:
             raise Refusal("this divides by 0", "For infinity, write inf.")
-        if divisor.kind == "int" and self.is_whole(divisor):
+        if self._is_python_int(divisor) and self.is_whole(divisor):
             size = self.whole(divisor, "a divisor")
             if size.is_nonzero is not True:
                 margin = size - 1 if size.is_nonnegative else size**2 - 1
@@ -142,8 +169,11 @@ class Context:
     def _may_grow_unbounded(self, node: Node) -> bool:
         """Python multiplies sizes exactly, however long that takes; a float just overflows."""
         function = function_of(node)
-        grows = function is ew.power or (function is ew.mul and node.kind == "int")
+        grows = function is ew.power or (function is ew.mul and self._is_python_int(node))
         return grows and is_static(node) and self.exact(node) is None
+
+    def _is_python_int(self, node: Node) -> bool:
+        return is_static(node) and self.kinds.unmarked(node).kind == "int"
 
     def _refuse_slip(self, matrix: Node, vector: Node) -> None:
         """A vector as long as a matrix's columns, which NumPy would lay along its rows."""
@@ -166,6 +196,7 @@ class Context:
 
     def inlined(self, root: Node) -> Node:
         """`root` without named steps, for code that runs before any step."""
+        root = self.kinds.unmarked(root)
         nodes = rewrite([root], lambda node: node.args[0] if isinstance(node.op, Step) else None)
         self.spend(tokens=2 * len(nodes))
         return nodes[root]
@@ -189,7 +220,7 @@ class Context:
         args = [self._exact[arg] for arg in node.args]
         if not args or any(arg is None for arg in args):
             return None
-        if isinstance(node.op, Step):
+        if isinstance(node.op, Step | HeldAs):
             return args[0]
         value = static_value(make(node.op, *map(as_node, args)))
         return value if value is not None and _is_small(value) else None
@@ -283,7 +314,7 @@ class Context:
             case Node():
                 return value
             case bool():
-                return as_node(int(value))
+                return self.held_as(as_node(int(value)), "bool")
             case list() | tuple() if depth == limits.AXES:
                 raise _too_many_axes()
             case list() | tuple() if value:
@@ -294,7 +325,7 @@ class Context:
             case Determinant():
                 raise Refusal(
                     "a determinant is available only inside a logarithm",
-                    "Write logdet(K), or exp(logdet(K)) for its absolute value.",
+                    "Its absolute value is exp(logdet(K)), and its sign is not available.",
                 )
             case Builtin() | Defined():
                 raise Refusal(
@@ -312,14 +343,14 @@ class Context:
             )
         values: list[float] = []
         for item in items:
-            number = self.number(item)
-            if number is None and not isinstance(item.op, Table):
+            number, op = self.number(item), self.kinds.unmarked(item).op
+            if number is None and not isinstance(op, Table):
                 return self.stack(items, 0)
-            values += item.op.values if isinstance(item.op, Table) else [number or 0.0]
+            values += op.values if isinstance(op, Table) else [number or 0.0]
         self.spend(tokens=len(values) if items[0].shape else 0)
-        shape = as_shape([len(items), *items[0].shape])
-        if all(item.kind == "int" for item in items) and max(map(abs, values)) < 2**53:
-            return make(Table(tuple(map(int, values)), shape, "int"))
+        shape, kind = as_shape([len(items), *items[0].shape]), self.kinds.widest(items)
+        if kind != "float" and max(map(abs, values)) < 2**53:
+            return self.held_as(make(Table(tuple(map(int, values)), shape, "int")), kind)
         return make(Table(tuple(map(float, values)), shape, "float"))
 
     def stack(self, items: Sequence[Node], axis: int) -> Node:

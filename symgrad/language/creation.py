@@ -7,15 +7,19 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import OneHot
-from symgrad.graph.leaves import Arange, Eye, Random, as_node
+from symgrad.graph.leaves import Arange, Eye, Random, Table, as_node
 from symgrad.graph.movement import broadcast, reshape
-from symgrad.graph.node import Node, Shape, count, make
+from symgrad.graph.node import Kind, Node, Shape, Size, count, make
 from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import in_range, integers, range_length
 from symgrad.language.table import define
 from symgrad.language.values import Builtin, Refusal, Value, describe
 
-_FLOAT_TYPES = ("float", "float32", "float64")
+_TYPES: dict[str, Kind] = {
+    "bool": "bool",
+    "int": "int",
+    **dict.fromkeys(["float", "float32", "float64"], "float"),
+}
 DRAWS: dict[str, Literal["standard_normal", "random"]] = {
     "randn": "standard_normal",
     "rand": "random",
@@ -25,29 +29,41 @@ DRAWS: dict[str, Literal["standard_normal", "random"]] = {
 @define("array asarray copy astype")
 def converted(context: Context, x: Node, dtype: Value = None) -> Node:
     """Every float type stands for the working one."""
-    name = dtype.name if isinstance(dtype, Builtin) else dtype
-    if name is None or (name == "int" and x.kind == "int"):
+    if dtype is None:
         return x
-    if name == "bool":
-        return ew.as_bool(x)
-    if name in _FLOAT_TYPES or (name == "int" and x.kind == "bool"):
-        return ew.as_float(x)
-    raise Refusal(
-        "an array can be converted only to float or bool",
-        "Declare integer data as in `y: index[m]`.",
-    )
+    name = dtype.name if isinstance(dtype, Builtin) else dtype
+    kind = _TYPES.get(name) if isinstance(name, str) else None
+    if kind is None:
+        raise Refusal(f"the types are {', '.join(_TYPES)}, and this is {describe(dtype)}")
+    if kind == "bool":
+        return to_bool(context, x)
+    if kind == "float":
+        return in_working_type(context, x)
+    if context.kinds(x) == "float" and not _lists_whole_numbers(x):
+        raise Refusal(
+            "floats cannot be converted to integers", "Declare integer data as in `y: index[m]`."
+        )
+    if isinstance(x.op, Table):
+        return make(Table(tuple(map(int, x.op.values)), x.shape, "int"))
+    return context.held_as(context.counted(x), "int")
+
+
+def _lists_whole_numbers(x: Node) -> bool:
+    return isinstance(x.op, Table) and all(abs(v) < 2**53 and v % 1 == 0 for v in x.op.values)
 
 
 @define("float32 float64")
 def in_working_type(context: Context, x: Node) -> Node:
-    return ew.as_float(x)
+    number = ew.as_float(x)
+    context.inherit(number, x)
+    return context.held_as(number, "float")
 
 
 @define("float")
 def to_float(context: Context, x: Value) -> Node:
     if x in ("inf", "-inf"):
         return as_node(float(x))
-    return ew.as_float(only_entry(context, context.array(x)))
+    return in_working_type(context, only_entry(context, context.array(x)))
 
 
 @define("item")
@@ -57,20 +73,26 @@ def only_entry(context: Context, x: Node) -> Node:
 
 @define("bool")
 def to_bool(context: Context, x: Node) -> Node:
-    return ew.as_bool(x)
+    return x if x.kind == "bool" else context.apply(ew.not_equal, x, 0)
 
 
 @define("int")
 def to_int(context: Context, x: Node) -> Node:
+    # Floats decide: 0.29 * 100 falls just short of 29.
+    if (number := context.number(x)) is not None and abs(number) < 2**53:
+        return as_node(int(number))
     exact = context.exact(x)
     if exact is None or not (exact.is_nonnegative and exact.is_finite):
         raise Refusal("int applies only to sizes", "Declare integer data as in `y: index[m]`.")
-    return x if context.is_whole(x) else as_node(sympy.floor(exact))
+    return as_node(context.whole(x, "a size") if context.is_whole(x) else sympy.floor(exact))
 
 
 def _filled(context: Context, shape: Shape, value: Node, dtype: Value) -> Node:
     check_stretch(value, shape)
-    return converted(context, ew.as_array(broadcast(value, shape)), dtype)
+    value = converted(context, value, dtype)
+    if value.kind == "bool" and (number := context.number(value)) is not None:
+        value = context.array(bool(number))
+    return context.held_as(ew.as_array(broadcast(value, shape)), context.kinds(value))
 
 
 @define("full")
@@ -80,7 +102,14 @@ def full(context: Context, shape: Value, fill_value: Node, dtype: Value = None) 
 
 @define("full_like")
 def full_like(context: Context, x: Node, fill_value: Node, dtype: Value = None) -> Node:
-    return _filled(context, x.shape, fill_value, dtype)
+    if dtype is None and (context.kinds(x), context.kinds(fill_value)) == ("int", "float"):
+        if not context.is_whole(fill_value):
+            raise Refusal(
+                "full_like of integers would cut its value to an integer",
+                "To keep the value, add dtype=float.",
+            )
+        fill_value = to_int(context, fill_value)
+    return _filled(context, x.shape, fill_value, dtype or context.kinds(x))
 
 
 def _define_filled(name: str, value: int) -> None:
@@ -88,7 +117,7 @@ def _define_filled(name: str, value: int) -> None:
     def of_shape(context: Context, shape: Value, dtype: Value = None) -> Node:
         if isinstance(dtype, Node):
             raise Refusal(f"{name} takes its shape as a tuple", f"Write {name}((rows, columns)).")
-        return full(context, shape, as_node(value), dtype)
+        return full(context, shape, as_node(value), dtype or "float")
 
     @define(f"{name}_like")
     def like(context: Context, x: Node, dtype: Value = None) -> Node:
@@ -101,21 +130,27 @@ _define_filled("ones", 1)
 
 @define("eye identity")
 def eye(context: Context, n: Value, *, dtype: Value = None) -> Node:
-    return converted(context, make(Eye(context.length(n))), dtype)
+    ones = make(Eye(context.length(n)))
+    return ones if dtype is None else converted(context, context.held_as(ones, "int"), dtype)
 
 
 @define("arange")
 def arange(
-    context: Context, start: Value, stop: Value = None, step: int = 1, dtype: Value = None
+    context: Context, start: Value, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Node:
-    if stop is None:
-        start, stop = as_node(0), start
+    ends = [as_node(0), start] if stop is None else [start, stop]
+    first, last = (context.whole(end, "an end of arange") for end in ends)
+    stride = 1 if step is None else context.integer(step, "the step of arange")
+    kind = context.kinds.widest([x for x in (*ends, step) if x is not None])
+    return converted(context, counted(context, first, last, stride), dtype or kind)
+
+
+def counted(context: Context, first: Size, last: Size, step: int) -> Node:
     if step == 0:
         raise Refusal("the step of a range cannot be 0")
-    first, last = (context.whole(end, "an end of arange") for end in (start, stop))
     result = make(Arange(range_length(context, first, last, step)))
     result = result if step == 1 else ew.mul(step, result)
-    return converted(context, result if first == 0 else ew.add(first, result), dtype)
+    return result if first == 0 else ew.add(first, result)
 
 
 @define("linspace")
@@ -130,7 +165,8 @@ def linspace(context: Context, start: Node, stop: Node, num: Value) -> Node:
 @define("one_hot")
 def one_hot(context: Context, y: Value, num_classes: Value) -> Node:
     index, classes = integers(context, y), context.length(num_classes)
-    return ew.cast(make(OneHot(classes, index.ndim), in_range(context, index, classes)))
+    chosen = make(OneHot(classes, index.ndim), in_range(context, index, classes))
+    return in_working_type(context, chosen)
 
 
 def draw(context: Context, name: str, shape: Shape) -> Node:
@@ -155,8 +191,8 @@ def shape_of(context: Context, x: Node) -> tuple[Node, ...]:
 
 
 @define("size")
-def size_of(context: Context, x: Node) -> Node:
-    return as_node(count(x.shape))
+def size_of(context: Context, x: Node, axis: Value = None) -> Node:
+    return as_node(count([x.shape[along] for along in context.axes(axis, x.ndim)]))
 
 
 @define("ndim")

@@ -5,18 +5,30 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from types import EllipsisType
 
+import numpy as np
 import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Constant, as_node
 from symgrad.graph.movement import matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError
-from symgrad.language import library, limits
+from symgrad.language import advice, limits, namespace
 from symgrad.language.context import Context
+from symgrad.language.pointwise import condition
+from symgrad.language.sequences import call_primitive, items_of
 from symgrad.language.source import Source
 from symgrad.language.subscripts import subscript
-from symgrad.language.table import LIBRARY
-from symgrad.language.values import Builtin, Module, Refusal, SignAndLog, Value, describe
+from symgrad.language.table import PRIMITIVES
+from symgrad.language.values import (
+    Builtin,
+    Defined,
+    Iterated,
+    Module,
+    Refusal,
+    SignAndLog,
+    Value,
+    describe,
+)
 
 Scope = MutableMapping[str, Value]
 
@@ -48,10 +60,13 @@ class Expressions:
     """The expressions that need no statements: subclasses add calls of a def, and loops."""
 
     def __init__(self, source: Source) -> None:
-        self.source = source
+        # The text being read is the library's while one of its functions is written out.
+        self.source = self.model = source
         self.context = Context()
         # The name that is being called, as against used as a value.
         self.callee: ast.expr | None = None
+        # What `from module import *` has brought in. The model's own names come first.
+        self.starred: dict[str, Value] = {}
         self._depth = 0
 
     @contextmanager
@@ -94,7 +109,7 @@ class Expressions:
             case ast.Constant(value=int() | float() as number):
                 return self.context.literal(number)
             case ast.Name(id=name):
-                return scope[name] if name in scope else library.builtin(name, scope)
+                return self._named(name, scope, is_called=tree is self.callee)
             case ast.Tuple(elts=items):
                 return tuple(self._items(items, scope))
             case ast.List(elts=items):
@@ -114,7 +129,7 @@ class Expressions:
                 chosen = tree.body if self.decided(tree.test, scope) else tree.orelse
                 return self.value(chosen, scope)
             case ast.Attribute():
-                return self._attribute(self.value(tree.value, scope), tree.attr)
+                return self._attribute(self._owner(tree, scope), tree.attr)
             case ast.Subscript():
                 return self._subscript(tree, scope)
             case ast.Call():
@@ -129,11 +144,35 @@ class Expressions:
             "Use real numbers, arrays, operators and function calls.",
         )
 
+    def _is_defined(self, name: str, scope: Scope) -> bool:
+        return name in scope or name in self.starred or namespace.is_known(name)
+
+    def _named(self, name: str, scope: Scope, is_called: bool) -> Value:
+        if name in scope:
+            return scope[name]
+        if name in self.starred and self.source is self.model:
+            return self.starred[name]
+        if namespace.is_known(name):
+            return namespace.builtin(name)
+        functions = [key for key in scope if isinstance(scope[key], Builtin | Defined)]
+        if is_called:
+            raise advice.undefined_function(name, [*functions, *namespace.function_names()])
+        raise advice.undefined_value(name, scope)
+
+    def _owner(self, tree: ast.Attribute, scope: Scope) -> Value:
+        """What stands before the dot."""
+        if isinstance(tree.value, ast.Name) and not self._is_defined(tree.value.id, scope):
+            raise advice.undefined_owner(tree.value.id, tree.attr, scope)
+        owner = self.value(tree.value, scope)
+        if isinstance(owner, Builtin | Defined) and not hasattr(np.ndarray, tree.attr):
+            raise advice.unavailable(self.source.quote(tree), ())
+        return owner
+
     def _items(self, trees: list[ast.expr], scope: Scope) -> list[Value]:
         items = []
         for tree in trees:
             if isinstance(tree, ast.Starred):
-                items += library.items_of(self.context, self.value(tree.value, scope))
+                items += items_of(self.context, self.value(tree.value, scope))
             else:
                 items.append(self.value(tree, scope))
         return items
@@ -146,7 +185,8 @@ class Expressions:
                 raise self.source.error(
                     self.source.after(tree.left),
                     "^ is not a power in Python",
-                    "Write **, as in x**2.",
+                    "For a power write **, as in x**2. For either of two conditions but not both, "
+                    "write !=.",
                 )
             links.append(tree)
             tree = tree.left
@@ -165,21 +205,33 @@ class Expressions:
     def operate(self, operator: ast.operator, left: Value, right: Value) -> Value:
         context = self.context
         context.spend(operations=1)
-        if isinstance(left, list | tuple) or isinstance(right, list | tuple):
-            if isinstance(operator, ast.Add) and type(left) is type(right):
-                context.spend(tokens=len(left) + len(right))
-                return left + right
-            if isinstance(operator, ast.Mult) and any(map(context.is_whole, (left, right))):
+        lists = [side for side in (left, right) if isinstance(side, list | tuple)]
+        if isinstance(operator, ast.Add) and len(lists) == 2:
+            if isinstance(left, tuple) != isinstance(right, tuple):
                 raise Refusal(
-                    "a list times a whole number repeats the list in Python",
-                    "Write array([...]) to multiply its entries, or tile to repeat them.",
+                    "a list and a tuple cannot be added",
+                    "To join them, write list(a) + list(b). To add their entries, array(a) + b.",
                 )
+            context.spend(tokens=len(left) + len(right))
+            return left + right
+        if isinstance(operator, ast.Mult) and lists and any(map(self._is_count, (left, right))):
+            raise Refusal(
+                "a list times a whole number repeats the list in Python",
+                "Write array([...]) to multiply its entries, or tile to repeat them.",
+            )
         if isinstance(operator, ast.FloorDiv | ast.Mod):
             return self._divide_sizes(operator, left, right)
         if type(operator) not in _OPERATORS:
             raise Refusal("this operator is not available", "Use + - * / ** or @.")
-        definition = LIBRARY[_OPERATORS[type(operator)]]
-        return self._checked(definition(context, context.array(left), context.array(right)))
+        definition = PRIMITIVES[_OPERATORS[type(operator)]]
+        operands = [context.array(left), context.array(right)]
+        if isinstance(operator, ast.BitAnd | ast.BitOr):
+            operands = [condition(context, operand) for operand in operands]
+        return self._checked(definition(context, *operands))
+
+    def _is_count(self, value: Value) -> bool:
+        is_scalar = isinstance(value, Node) and not value.shape
+        return isinstance(value, bool) or (is_scalar and self.context.kinds(value) != "float")
 
     def _divide_sizes(self, operator: ast.operator, left: Value, right: Value) -> Node:
         top, bottom = (self.context.whole(x, "each side of // and %") for x in (left, right))
@@ -187,20 +239,29 @@ class Expressions:
         quotient = sympy.expand(top / bottom)
         if quotient not in self.context.whole_quotients:
             quotient = sympy.floor(quotient)
-        return as_node(quotient if isinstance(operator, ast.FloorDiv) else top - bottom * quotient)
+        result = quotient if isinstance(operator, ast.FloorDiv) else top - bottom * quotient
+        if self.context.kinds.widest([left, right]) == "float":
+            return self.context.held_as(as_node(result), "float")
+        return as_node(result)
 
     def _unary(self, tree: ast.UnaryOp, scope: Scope) -> Value:
         if isinstance(tree.op, ast.Not):
             return not self.decided(tree.operand, scope, "Write ~(x > 0) for arrays.")
         operand = self.array(tree.operand, scope)
+        context = self.context
+        if isinstance(tree.op, ast.Invert):
+            if operand.static and context.kinds(operand) == "bool":
+                raise Refusal("in Python, ~True is -2 and ~False is -1", "To negate, write not.")
+            context.spend(operations=1)
+            return context.apply(ew.logical_not, condition(context, operand))
         if isinstance(tree.op, ast.UAdd):
-            return operand
-        op = operand.op
-        if isinstance(tree.op, ast.USub) and isinstance(op, Constant) and op.value.is_number:
-            return as_node(-op.value)
-        self.context.spend(operations=1)
-        name = "negative" if isinstance(tree.op, ast.USub) else "logical_not"
-        return LIBRARY[name](self.context, operand)
+            return context.counted(operand)
+        op = context.kinds.unmarked(operand).op
+        if isinstance(op, Constant) and op.value.is_number:
+            negative = as_node(-op.value)
+            return context.held_as(negative, context.kinds.widest([operand, negative]))
+        context.spend(operations=1)
+        return context.apply(ew.neg, operand)
 
     def _comparison(self, tree: ast.Compare, scope: Scope) -> Value:
         sides = [tree.left, *tree.comparators]
@@ -214,27 +275,84 @@ class Expressions:
         values = [self.value(side, scope) for side in sides]
         if len(values) == 2 and isinstance(tree.ops[0], ast.Is | ast.IsNot) and values[1] is None:
             return (values[0] is None) == isinstance(tree.ops[0], ast.Is)
+        if len(values) == 2 and (known := self._as_python(tree.ops[0], *values)) is not None:
+            return known
         result = None
         for operator, left, right in zip(tree.ops, values, values[1:], strict=False):
             link = self.compare(operator, left, right)
             result = link if result is None else self.context.apply(ew.logical_and, result, link)
         return result
 
+    def _as_python(self, operator: ast.cmpop, left: Value, right: Value) -> bool | None:
+        """Strings, lists and tuples are compared as wholes. None where an array takes part."""
+        if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, list | tuple):
+            found = any(self._is_same(left, item) for item in items_of(self.context, right))
+            return found == isinstance(operator, ast.In)
+        are_words = all(isinstance(side, str | None) for side in (left, right))
+        are_lists = all(isinstance(side, list | tuple) for side in (left, right))
+        is_mixed = any(isinstance(side, str) for side in (left, right))
+        if isinstance(operator, ast.Eq | ast.NotEq) and (are_words or are_lists or is_mixed):
+            return self._is_same(left, right) == isinstance(operator, ast.Eq)
+        return None
+
+    def _is_same(self, left: Value, right: Value) -> bool:
+        context, pairs, is_certain = self.context, [(left, right)], True
+        while pairs:
+            context.spend(tokens=1)
+            a, b = pairs.pop()
+            if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+                if len(a) != len(b) or isinstance(a, tuple) != isinstance(b, tuple):
+                    return False
+                pairs += zip(a, b, strict=True)
+            elif any(isinstance(x, Node) and x.shape for x in (a, b)):
+                is_certain = False
+            elif not (isinstance(a, Node | bool) and isinstance(b, Node | bool)):
+                if a != b:
+                    return False
+            elif None in (numbers := [context.number(a), context.number(b)]):
+                is_certain &= a is b
+            elif numbers[0] != numbers[1]:
+                return False
+        if not is_certain:
+            raise Refusal(
+                "Python compares these as wholes, and the outcome is known only at run time",
+                "To compare entry by entry, make arrays of them.",
+            )
+        return True
+
     def compare(self, operator: ast.cmpop, left: Value, right: Value) -> Node:
         if type(operator) not in COMPARISONS:
             raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
+        has_list = any(isinstance(side, list | tuple) for side in (left, right))
+        has_array = any(isinstance(side, Node) and not side.static for side in (left, right))
+        if has_list and not has_array:
+            raise Refusal(
+                "Python compares a list as a whole, unless the other side is an array",
+                "To compare entry by entry, write array([...]).",
+            )
         self.context.spend(operations=1)
         operands = map(self.context.array, (left, right))
         return self.context.apply(COMPARISONS[type(operator)], *operands)
 
-    def _short_circuit(self, tree: ast.BoolOp, scope: Scope) -> bool:
+    def _short_circuit(self, tree: ast.BoolOp, scope: Scope) -> Value:
+        """As in Python, it gives the operand that decides."""
         remedy = "For arrays, write & for `and` and | for `or`, as in (x > 0) & (x < 1)."
-        outcomes = (self.decided(part, scope, remedy) for part in tree.values)
-        return all(outcomes) if isinstance(tree.op, ast.And) else any(outcomes)
+        for part in tree.values[:-1]:
+            value = self.value(part, scope)
+            if self._truth(value, part, remedy) == isinstance(tree.op, ast.Or):
+                return value
+        return self.value(tree.values[-1], scope)
 
     def decided(self, tree: ast.expr, scope: Scope, remedy: str = "") -> bool:
-        """A condition on literal numbers, such as a loop's counter."""
-        number = self.context.number(self.value(tree, scope))
+        """A condition on literal values, such as a loop's counter."""
+        return self._truth(self.value(tree, scope), tree, remedy)
+
+    def _truth(self, value: Value, tree: ast.expr, remedy: str) -> bool:
+        if isinstance(value, Iterated | Builtin | Defined):
+            return True
+        if isinstance(value, list | tuple | str | None):
+            return bool(value)
+        number = self.context.number(value)
         if number is None:
             raise self.source.error(
                 tree,
@@ -245,20 +363,20 @@ class Expressions:
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Module):
-            return library.member(owner, name)
+            return namespace.member(owner, name)
         if isinstance(owner, SignAndLog) and name in owner._fields:
             return getattr(owner, name)
         x = self.context.array(owner)
         if name in ("shape", "size", "ndim"):
-            return LIBRARY[name](self.context, x)
+            return PRIMITIVES[name](self.context, x)
         if name == "dtype":
-            return Builtin(x.kind)
+            return Builtin(self.context.kinds(x))
         self.context.spend(operations=1)
         if name == "T":
             return transpose(x)
         if name == "mT" and x.ndim > 1:
             return matrix_transpose(x)
-        if name in LIBRARY:
+        if name in namespace.function_names():
             raise Refusal(f".{name} is a function", f"Call it: .{name}().")
         raise Refusal(
             f"{describe(x)} has no attribute {name}",
@@ -285,17 +403,19 @@ class Expressions:
                 f"{describe(owner)} cannot be indexed",
                 f"Call it in round brackets: {owner.name}(x).",
             )
-        context.text = self.source.quote(tree)
+        self._quote(tree)
         return subscript(context, context.array(owner), key if isinstance(key, tuple) else [key])
 
     def _call(self, tree: ast.Call, scope: Scope) -> Value:
         args: list[Value] = []
         if isinstance(tree.func, ast.Attribute):
-            owner, name = self.value(tree.func.value, scope), tree.func.attr
+            owner, name = self._owner(tree.func, scope), tree.func.attr
             if isinstance(owner, Module):
-                callee = library.member(owner, name)
+                callee = namespace.member(owner, name)
+            elif isinstance(owner, list) and name == "copy":
+                callee, args = Builtin("list"), [owner]
             else:
-                callee, args = library.function(name, f"the method {name}"), [owner]
+                callee, args = namespace.function(name, f"the method {name}"), [owner]
         else:
             self.callee = tree.func
             callee = self.value(tree.func, scope)
@@ -306,16 +426,18 @@ class Expressions:
                 raise self.source.error(keyword, "give each argument once, by its own name")
             keywords[keyword.arg] = self.value(keyword.value, scope)
         self.context.spend(operations=1)
-        self.context.text = self.source.quote(tree)
+        self._quote(tree)
         return self.call(tree, callee, args, keywords)
+
+    def _quote(self, tree: ast.expr) -> None:
+        """Requirements speak of the model's own call, not of the library's text."""
+        if self.source is self.model:
+            self.context.text = self.source.quote(tree)
 
     def call(
         self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
         if isinstance(callee, Builtin):
-            return library.call_builtin(self.context, callee, args, keywords)
+            return call_primitive(self.context, callee, args, keywords)
         name = self.source.quote(tree.func)
-        remedy = "A product needs its sign, as in 3 * (a + b)."
-        if name in LIBRARY:
-            remedy = f"The model's own {name} hides the function: write np.{name}, or rename it."
-        raise Refusal(f"{name} is {describe(callee)}, not a function", remedy)
+        raise advice.not_a_function(name, describe(callee), namespace.function_names())

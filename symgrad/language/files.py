@@ -7,8 +7,8 @@ from pathlib import Path
 from symgrad.errors import ModelError
 from symgrad.graph.network import Network
 from symgrad.language import limits
+from symgrad.language.advice import suggestion
 from symgrad.language.reader import read
-from symgrad.language.values import suggestion
 
 _BUILT_IN = resources.files("symgrad") / "models"
 

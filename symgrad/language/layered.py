@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 
 from symgrad.errors import ModelError
-from symgrad.language.values import suggestion
+from symgrad.language.advice import suggestion
 
 # The variance of each activation's start weights, times their fan-in: He's 2, or LeCun's 1.
 ACTIVATIONS = {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.elementwise import Function
-from symgrad.graph.leaves import Variable, as_node, unnamed
+from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import LogDet
 from symgrad.graph.node import Node, make
 from symgrad.language.context import Context
@@ -38,23 +38,24 @@ def log(context: Context, x: Value) -> Node:
     return context.apply(fn.log, context.array(x))
 
 
-@define("abs absolute fabs")
+@define("abs absolute")
 def absolute(context: Context, x: Value) -> Value:
     return x if isinstance(x, Determinant) else context.apply(fn.absolute, context.array(x))
 
 
-@define("exp2")
-def exp2(context: Context, x: Node) -> Node:
-    return context.apply(ew.power, 2, x)
-
-
-@define("square")
-def square(context: Context, x: Node) -> Node:
-    return context.apply(ew.power, x, 2)
+@define("fabs")
+def float_absolute(context: Context, x: Value) -> Value:
+    result = absolute(context, x)
+    return context.held_as(result, "float") if isinstance(result, Node) else result
 
 
 @define("reciprocal")
 def reciprocal(context: Context, x: Node) -> Node:
+    if context.kinds(x) != "float":
+        raise Refusal(
+            "NumPy's reciprocal of an integer is rounded to an integer",
+            "For the fraction, write 1 / x.",
+        )
     return context.apply(ew.div, 1, x)
 
 
@@ -63,16 +64,14 @@ def log_sigmoid(context: Context, x: Node) -> Node:
     return fn.log(fn.sigmoid(x))
 
 
-@define("logit")
-def logit(context: Context, x: Node) -> Node:
-    return log(context, context.apply(ew.div, x, context.apply(ew.sub, 1, x)))
-
-
 @define("leaky_relu")
 def leaky_relu(
     context: Context, x: Node, alpha: Value = None, *, negative_slope: Value = None
 ) -> Node:
-    return context.apply(fn.leaky_relu, x, context.array(_either(alpha, negative_slope, 0.01)))
+    slopes = [context.array(slope) for slope in (alpha, negative_slope) if slope is not None]
+    if len(slopes) > 1:
+        raise Refusal("one argument is given twice, under two names", "Keep one.")
+    return context.apply(fn.leaky_relu, x, slopes[0] if slopes else 0.01)
 
 
 @define("elu")
@@ -80,56 +79,23 @@ def elu(context: Context, x: Node, alpha: Value = None) -> Node:
     return context.apply(fn.elu, x, 1 if alpha is None else context.array(alpha))
 
 
-@define("clip")
-def clip(
-    context: Context,
-    x: Node,
-    a_min: Value = None,
-    a_max: Value = None,
-    *,
-    min: Value = None,
-    max: Value = None,
-) -> Node:
-    for function, end in [(fn.maximum, _either(a_min, min)), (fn.minimum, _either(a_max, max))]:
-        if end is not None:
-            x = context.apply(function, x, context.array(end))
-    return x
-
-
-def _either(first: Value, second: Value, default: float | None = None) -> Value:
-    """An argument that has two spellings."""
-    if first is not None and second is not None:
-        raise Refusal("one argument is given twice, under two names", "Keep one.")
-    given = second if first is None else first
-    return as_node(default) if given is None and default is not None else given
-
-
 @define("where")
 def where(context: Context, condition: Node, x: Node, y: Node) -> Node:
     return context.apply(fn.where, condition, x, y)
 
 
-@define("logical_and")
-def logical_and(context: Context, x1: Node, x2: Node) -> Node:
-    return context.apply(ew.logical_and, _condition(x1), _condition(x2))
+define("logical_and")(_binary(ew.logical_and))
+define("logical_or")(_binary(ew.logical_or))
+define("logical_not")(_unary(ew.logical_not))
 
 
-@define("logical_or")
-def logical_or(context: Context, x1: Node, x2: Node) -> Node:
-    return context.apply(ew.logical_or, _condition(x1), _condition(x2))
-
-
-@define("logical_not")
-def logical_not(context: Context, x: Node) -> Node:
-    return context.apply(ew.logical_not, _condition(x))
-
-
-def _condition(x: Node) -> Node:
-    """A comparison, or a mask that is passed as an input."""
+def condition(context: Context, x: Node) -> Node:
+    """An operand of &, | or ~: a comparison, or a mask that is passed as an input."""
     source = unnamed(x)
     while source.op.moves:
         source = unnamed(source.args[0])
-    if x.kind != "bool" and not (isinstance(source.op, Variable) and source.op.role == "input"):
+    is_input = isinstance(source.op, Variable) and source.op.role == "input"
+    if context.kinds(x) != "bool" and not is_input:
         raise Refusal(
             "&, | and ~ combine conditions, and this operand is a number",
             "Bracket each comparison, as in (x > 0) & (x < 1).",

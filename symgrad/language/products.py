@@ -9,10 +9,11 @@ from symgrad.graph import linalg
 from symgrad.graph.contraction import contract, matmul
 from symgrad.graph.einsum import Labelled
 from symgrad.graph.einsum import einsum as contract_all
+from symgrad.graph.functions import where
 from symgrad.graph.indexing import Diagonal, diagonal_matrix
+from symgrad.graph.leaves import Eye
 from symgrad.graph.movement import drop_axes, matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError, Size, make, show_shape
-from symgrad.graph.reduction import total
 from symgrad.language import limits
 from symgrad.language.context import Context
 from symgrad.language.shaping import ravel
@@ -35,13 +36,13 @@ def _check_inner_sizes(a: Node, b: Node) -> None:
     inner = b.shape[-2:][0]
     if a.shape[-1] == inner:
         return
-    remedy = "The last axis on the left must be the first axis of the matrix on the right."
-    if a.ndim > 1 and a.shape[-2] == inner:
-        remedy = "Transposing the left side would fit."
-    elif b.ndim > 1 and a.shape[-1] == b.shape[-1]:
-        remedy = "Transposing the right side would fit."
-    elif b.shape[-1] == a.shape[-2:][0]:
-        remedy = "Exchanging the two sides would fit."
+    changes = {
+        "Transposing the left side": a.ndim > 1 and a.shape[-2] == inner,
+        "Transposing the right side": b.ndim > 1 and a.shape[-1] == b.shape[-1],
+        "Exchanging the two sides": b.shape[-1] == a.shape[-2:][0],
+    }
+    rule = "The last axis on the left must be the first axis of the matrix on the right."
+    remedy = " ".join([rule, *(f"{change} would fit." for change in changes if changes[change])])
     shapes = f"{show_shape(a.shape)} by {show_shape(b.shape)}"
     raise Refusal(f"cannot multiply {shapes}: {a.shape[-1]} is not {inner}", remedy)
 
@@ -62,19 +63,10 @@ def dot(context: Context, a: Node, b: Node) -> Node:
     return _summed_over(a, [a.ndim - 1], b, [max(b.ndim - 2, 0)])
 
 
-@define("inner")
-def inner(context: Context, a: Node, b: Node) -> Node:
-    return dot(context, a, matrix_transpose(b) if b.ndim > 1 and a.shape else b)
-
-
-@define("vdot")
-def vdot(context: Context, a: Node, b: Node) -> Node:
-    return dot(context, ravel(context, a), ravel(context, b))
-
-
 @define("outer")
 def outer(context: Context, a: Node, b: Node) -> Node:
-    return _summed_over(ravel(context, a), [], ravel(context, b), [])
+    product = _summed_over(ravel(context, a), [], ravel(context, b), [])
+    return context.held_as(product, context.kinds.widest([a, b]))
 
 
 @define("tensordot")
@@ -88,7 +80,8 @@ def tensordot(context: Context, a: Node, b: Node, axes: Value = None) -> Node:
         first, second = tuple(range(a.ndim - number, a.ndim)), tuple(range(number))
     if len(first) != len(second):
         raise Refusal("tensordot needs equally many axes of each array")
-    return _summed_over(a, first, b, second)
+    product = _summed_over(a, first, b, second)
+    return product if first else context.held_as(product, context.kinds.widest([a, b]))
 
 
 @define("einsum")
@@ -106,7 +99,10 @@ def einsum(context: Context, subscripts: Value, *operands: Value, optimize: Valu
             elif size not in (1, sizes[label]):
                 raise ShapeError(f"einsum's index {label} is both {sizes[label]} and {size} long")
     terms = [_unstretched(x, own, sizes) for x, own in zip(arrays, labels, strict=True)]
-    return contract_all(terms, out, lambda size: _nominal(context, size))
+    product = contract_all(terms, out, lambda size: _nominal(context, size))
+    if len(out) < len(sizes):
+        return context.counted(product)
+    return context.held_as(product, context.kinds.widest(arrays))
 
 
 def _einsum_labels(subscripts: Value, arrays: Sequence[Node]) -> tuple[list[str], str]:
@@ -170,16 +166,16 @@ def diagonal(context: Context, x: Node, *, axis1: Value = 0, axis2: Value = 1) -
     return _diagonal(transpose(x, [*(i for i in range(x.ndim) if i not in pair), *pair]))
 
 
-@define("trace")
-def trace(context: Context, x: Node, *, axis1: Value = 0, axis2: Value = 1) -> Node:
-    return total(diagonal(context, x, axis1=axis1, axis2=axis2), [x.ndim - 2])
-
-
 @define("diag")
 def diag(context: Context, x: Node) -> Node:
     if x.ndim not in (1, 2):
         raise Refusal("diag takes a vector or a matrix", 'For a stack, write einsum("bii->bi", x).')
-    return diagonal_matrix(x) if x.ndim == 1 else _diagonal(x)
+    if x.ndim == 2:
+        return _diagonal(x)
+    # Infinity times the identity's zeros would be NaN.
+    is_infinite = context.names_infinity(x)
+    matrix = where(make(Eye(x.shape[0])), x, 0) if is_infinite else diagonal_matrix(x)
+    return context.held_as(matrix, context.kinds(x))
 
 
 def _matrix(x: Node) -> Node:
@@ -190,12 +186,13 @@ def _matrix(x: Node) -> Node:
 
 @define("tril")
 def tril(context: Context, x: Node, k: int = 0) -> Node:
-    return linalg.tril(_matrix(x), k)
+    return context.held_as(linalg.tril(_matrix(x), k), context.kinds(x))
 
 
 @define("triu")
 def triu(context: Context, x: Node, k: int = 0) -> Node:
-    return matrix_transpose(linalg.tril(matrix_transpose(_matrix(x)), -k))
+    upper = matrix_transpose(linalg.tril(matrix_transpose(_matrix(x)), -k))
+    return context.held_as(upper, context.kinds(x))
 
 
 @define("solve")
@@ -203,11 +200,6 @@ def solve(context: Context, a: Node, b: Node) -> Node:
     if not b.shape:
         raise Refusal("the right side of solve must be a vector or a matrix")
     return linalg.solve(_matrix(a), b)
-
-
-@define("solve_triangular")
-def solve_triangular(context: Context, a: Node, b: Node, *, lower: bool = False) -> Node:
-    return solve(context, (tril if lower else triu)(context, a), b)
 
 
 @define("inv")

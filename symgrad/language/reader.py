@@ -1,25 +1,27 @@
 """Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
-from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, variable
+from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, name_of, variable
 from symgrad.graph.movement import reshape
 from symgrad.graph.network import Declaration, Fact, Network
 from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
 from symgrad.graph.traverse import rewrite, topological
-from symgrad.language import library, limits
+from symgrad.language import limits, namespace
+from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
+from symgrad.language.kinds import HeldAs
 from symgrad.language.source import Source
 from symgrad.language.starts import Starts
 from symgrad.language.statements import Returned, Statements
-from symgrad.language.values import Builtin, Module, Refusal, Value, suggestion
+from symgrad.language.values import Builtin, Module, Refusal, Value
 
 _ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
 _KINDS = [*_ROLES, "size", "output", "loss"]
@@ -36,6 +38,8 @@ class _Reader(Statements):
         self.declarations: dict[str, Declaration] = {}
         self.facts: list[Fact] = []
         self.steps: list[Node] = []
+        # For each name, the step that each assignment made, or None.
+        self.assignments: dict[str, list[Node | None]] = defaultdict(list)
         # The statements that declare each size, each output, and the loss.
         self.marks: dict[str, dict[str, ast.AST]] = {"size": {}, "output": {}, "loss": {}}
         # The shape of the parameter whose start value is being read.
@@ -50,30 +54,40 @@ class _Reader(Statements):
             case ast.Assert(test=test):
                 self.facts += read_assert(self, test, scope)
             case ast.FunctionDef():
-                scope[statement.name] = self.defined(statement)
+                scope[statement.name] = self.defined(statement, self.names)
             case ast.Import(names=aliases):
                 for alias in aliases:
-                    module, top = _module(alias.name), alias.name.partition(".")[0]
+                    module, top = namespace.module_named(alias.name), alias.name.partition(".")[0]
                     scope[alias.asname or top] = module if alias.asname else Module(top)
-            case ast.ImportFrom(module=name, names=aliases):
-                module = _module(name or ".")
+            case ast.ImportFrom(module=name, names=aliases, level=level):
+                module = namespace.module_named("." * level + (name or ""))
                 for alias in aliases:
-                    if alias.name != "*":
-                        scope[alias.asname or alias.name] = library.member(module, alias.name)
+                    if alias.name == "*":
+                        self._import_all(module)
+                    else:
+                        scope[alias.asname or alias.name] = namespace.member(module, alias.name)
             case _:
                 return super().execute(statement, scope)
         return None
 
+    def _import_all(self, module: Module) -> None:
+        for name, value in namespace.star_import(module).items():
+            self.starred[name] = value
+            if isinstance(self.names.get(name), Builtin | Module):
+                self.names[name] = value
+
     def named(self, name: str, value: Value, origin: ast.AST) -> Value:
-        if not isinstance(value, Node) or name == "_":
-            return value
-        if self._is_size_arithmetic(value, origin):
-            return as_node(self.context.whole(value, name))
-        return self._step(name, value)
+        if isinstance(value, Node) and name != "_":
+            if not self._is_size_arithmetic(value, origin):
+                return self._step(name, value)
+            value = as_node(self.context.whole(value, name))
+        self.assignments[name].append(None)
+        return value
 
     def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
         """Like `m = X.shape[1]` or `i = t + 1`, which only name a size or a position."""
-        could_be = value.kind == "int" or isinstance(value.op, Constant)
+        is_integer = value.kind == "int" and self.context.kinds(value) == "int"
+        could_be = is_integer or isinstance(value.op, Constant)
         if not could_be or not self.context.is_whole(value):
             return False
         if self.context.number(value) is None:
@@ -92,6 +106,7 @@ class _Reader(Statements):
         step = make(Step(f"{len(self.steps)}", name), value)
         self.context.inherit(step, value)
         self.steps.append(step)
+        self.assignments[name].append(step)
         return step
 
     def _declare(
@@ -119,7 +134,7 @@ class _Reader(Statements):
         elif kind == "loss" and set(self.marks[kind]) - {name}:
             raise Refusal(
                 f"the model already has a loss, {next(iter(self.marks[kind]))}",
-                "Make both plain steps, and their sum the loss.",
+                "Keep one. To minimize their sum, make both plain steps, and the sum the loss.",
             )
         else:
             result = self.array(value, self.names)
@@ -250,6 +265,10 @@ class _Reader(Statements):
             loss=renamed[losses[0]] if losses else None,
             facts=tuple(self.facts),
             requirements=tuple(self.context.requirements.values()),
+            assignments={
+                written: tuple(name_of(renamed[step]) if step else None for step in made)
+                for written, made in self.assignments.items()
+            },
         )
 
     def _results(self, kind: str) -> list[Node]:
@@ -312,20 +331,13 @@ class _Reader(Statements):
             names.append(unique)
 
         def rename(node: Node) -> Node | None:
+            if isinstance(node.op, HeldAs):
+                return node.args[0]
             if not isinstance(node.op, Step):
                 return None
             return make(Step(names[int(node.op.name)], node.op.written), *node.args)
 
         return rewrite(self.steps, rename)
-
-
-def _module(name: str) -> Module:
-    if name not in library.MODULES:
-        raise Refusal(
-            f"a model cannot import {name}",
-            "It is read, never run. It may import numpy, math, scipy.special and scipy.linalg.",
-        )
-    return Module(name)
 
 
 def _scalar(name: str, loss: Node) -> Node:

@@ -7,6 +7,7 @@ from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Arange, as_node
 from symgrad.graph.movement import Span, insert_axes, slice_axis, with_rank
 from symgrad.graph.node import ONE, Node, Size, count, make, padded, show_shape
+from symgrad.graph.rolling import Roll
 from symgrad.language.context import Context, as_sequence, check_stretch
 from symgrad.language.subscripts import indexed, integers, slice_along
 from symgrad.language.table import define
@@ -77,7 +78,7 @@ def squeeze(context: Context, x: Node, axis: Value = None) -> Node:
     if not set(axes) <= set(ones):
         raise Refusal(
             f"cannot squeeze an axis of {show_shape(x.shape)} that is not declared as 1",
-            "Choose an axis of length 1, or index it away, as in x[:, 0].",
+            "Declare that size as 1, if it always is.",
         )
     return ops.drop_axes(x, axes)
 
@@ -165,16 +166,28 @@ def flip(context: Context, x: Node, axis: Value = None) -> Node:
 
 
 @define("roll")
-def roll(context: Context, x: Node, shift: int, axis: Value = None) -> Node:
+def roll(context: Context, x: Node, shift: Value, axis: Value = None) -> Node:
+    shifts = [context.whole(value, "a shift") for value in as_sequence(shift)]
     if axis is None:
-        return ops.reshape(roll(context, ravel(context, x), shift, 0), x.shape)
-    along = context.axis(axis, x.ndim)
-    if x.shape[along].is_Integer:
-        shift %= int(x.shape[along])
-    if not shift:
+        return ops.reshape(_rolled(context, ravel(context, x), sympy.Add(*shifts), 0), x.shape)
+    axes = [context.axis(value, x.ndim) for value in as_sequence(axis)]
+    pairs = max(len(shifts), len(axes))
+    if not {len(shifts), len(axes)} <= {1, pairs}:
+        raise Refusal("roll needs one shift for each axis, or one for all")
+    context.spend(operations=pairs)
+    for i in range(pairs):
+        x = _rolled(context, x, shifts[i % len(shifts)], axes[i % len(axes)])
+    return x
+
+
+def _rolled(context: Context, x: Node, shift: Size, axis: int) -> Node:
+    if not (x.shape[axis].is_Integer and shift.is_Integer):
+        return make(Roll(shift, axis), x) if shift != 0 else x
+    cut = as_node(-shift % x.shape[axis])
+    if cut is as_node(0):
         return x
-    halves = [slice(as_node(-shift), None), slice(None, as_node(-shift))]
-    return ops.concatenate([slice_along(context, x, along, half) for half in halves], along)
+    halves = [slice(cut, None), slice(None, cut)]
+    return ops.concatenate([slice_along(context, x, axis, half) for half in halves], axis)
 
 
 @define("pad")

@@ -2,17 +2,20 @@
 
 import ast
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 
 from symgrad.errors import ModelError
 from symgrad.graph.functions import general_function
-from symgrad.language import library
 from symgrad.language.expressions import Expressions, Scope
+from symgrad.language.library import library_functions, library_source
+from symgrad.language.namespace import function_names
+from symgrad.language.sequences import items_of
 from symgrad.language.source import Source
 from symgrad.language.table import bind
-from symgrad.language.values import Defined, Generated, Refusal, Value
+from symgrad.language.values import Builtin, Defined, Generated, Refusal, Value
 
 _INSTEAD: dict[type, str] = {
     ast.While: "Loop a literal number of times, as in `for _ in range(3):`.",
@@ -34,6 +37,8 @@ class Statements(Expressions):
         super().__init__(source)
         self.names: dict[str, Value] = {}
         self._calls: list[Defined] = []
+        # The library's functions, each read at its first call.
+        self._library: dict[str, Defined] = {}
 
     def run(self, body: Sequence[ast.stmt], scope: Scope) -> Returned | None:
         for statement in body:
@@ -53,7 +58,10 @@ class Statements(Expressions):
                     self.assign(target, value, scope, tree)
             case ast.AugAssign(target=target, op=operator, value=tree):
                 self.target_name(target)
-                value = self.operate(operator, self.value(target, scope), self.value(tree, scope))
+                left, right = self.value(target, scope), self.value(tree, scope)
+                if isinstance(left, list) and isinstance(right, list | tuple):
+                    right = items_of(self.context, right)
+                value = self.operate(operator, left, right)
                 self.assign(target, value, scope, statement)
             case ast.For(target=target, iter=tree, body=body, orelse=[]):
                 for item in self._turns(tree, scope):
@@ -71,6 +79,8 @@ class Statements(Expressions):
                 if not isinstance(items, list):
                     raise Refusal("only a list has append", "Start one, as in `states = []`.")
                 items.append(self.value(item, scope))
+            case ast.Raise(exc=ast.Call(args=words)) if self.source is not self.model:
+                raise Refusal(*(self.value(word, scope) for word in words))
             case ast.Expr(value=tree):
                 self.value(tree, scope)
                 raise Refusal("this value is not used", "Give it a name, as in `Z = ...`.")
@@ -85,13 +95,13 @@ class Statements(Expressions):
     def _turns(self, tree: ast.expr, scope: Scope) -> list[Value]:
         value = self.value(tree, scope)
         with self.at(tree):
-            return library.items_of(self.context, value)
+            return items_of(self.context, value)
 
     def assign(self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None) -> None:
         """`origin` is what was typed for the value; a loop's variable has none."""
         with self.at(target):
             if isinstance(target, ast.Tuple | ast.List):
-                items = library.items_of(self.context, value)
+                items = items_of(self.context, value)
                 if len(items) != len(target.elts):
                     raise Refusal(
                         f"{len(target.elts)} names are given {len(items)} values",
@@ -120,8 +130,16 @@ class Statements(Expressions):
     def read(self, tree: ast.expr, scope: Scope) -> Value:
         if isinstance(tree, ast.ListComp | ast.GeneratorExp):
             items = self._comprehension(tree.elt, tree.generators, ChainMap({}, scope))
-            return items if isinstance(tree, ast.ListComp) else Generated(items)
+            return items if isinstance(tree, ast.ListComp) else self._generated(items, tree, scope)
         return super().read(tree, scope)
+
+    def _generated(self, items: list[Value], tree: ast.GeneratorExp, scope: Scope) -> Generated:
+        parts = list(ast.walk(tree))
+        self.context.spend(tokens=len(parts) // 8)
+        names = [part for part in parts if isinstance(part, ast.Name)]
+        own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        read = {name.id: scope.get(name.id) for name in names if name.id not in own}
+        return Generated(items, lambda: all(scope.get(name) is read[name] for name in read))
 
     def _comprehension(
         self, element: ast.expr, loops: list[ast.comprehension], scope: Scope
@@ -136,10 +154,11 @@ class Statements(Expressions):
                     items += self._comprehension(element, loops[1:], scope)
         return items
 
-    def defined(self, tree: ast.FunctionDef) -> Defined:
+    def defined(self, tree: ast.FunctionDef, outside: dict[str, Value]) -> Defined:
         spec = tree.args
         names = [arg.arg for arg in spec.posonlyargs + spec.args + spec.kwonlyargs]
-        if tree.decorator_list or spec.vararg or spec.kwarg or len(set(names)) < len(names):
+        is_decorated = tree.decorator_list and self.source is self.model
+        if is_decorated or spec.vararg or spec.kwarg or len(set(names)) < len(names):
             raise Refusal(
                 "a def takes plain, distinct arguments and no decorator",
                 "Write it as in `def swish(z, beta=1):`.",
@@ -152,13 +171,15 @@ class Statements(Expressions):
             kind = (
                 Parameter.POSITIONAL_OR_KEYWORD if position < len(trees) else Parameter.KEYWORD_ONLY
             )
-            value = self.value(default, self.names) if default else Parameter.empty
+            value = self.value(default, outside) if default else Parameter.empty
             parameters.append(Parameter(names[position], kind, default=value))
-        return Defined(tree, Signature(parameters))
+        return Defined(tree, Signature(parameters), self.source, outside)
 
     def call(
         self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
+        if isinstance(callee, Builtin) and callee.name in library_functions():
+            callee = self._from_library(callee.name)
         if not isinstance(callee, Defined):
             return super().call(tree, callee, args, keywords)
         name = callee.tree.name
@@ -167,14 +188,17 @@ class Statements(Expressions):
         if _is_general(callee.tree):
             return general_function(name)(*map(self.context.array, bound.arguments.values()))
         if callee in self._calls:
-            raise Refusal(
-                f"{name} calls itself",
-                f"Use a for loop. For a built-in function of that name, write np.{name}.",
-            )
+            remedy = "Use a for loop."
+            if name in function_names():
+                remedy += f" For the built-in function of that name, write np.{name}."
+            raise Refusal(f"{name} calls itself", remedy)
         self._calls.append(callee)
         try:
-            returned = self.run(callee.tree.body, ChainMap(dict(bound.arguments), self.names))
+            with self._reading(callee.source):
+                returned = self.run(callee.tree.body, ChainMap(dict(bound.arguments), callee.names))
         except ModelError as error:
+            if error.file != self.model.file:
+                raise Refusal(error.cause, error.remedy) from None
             if len(self._calls) > 1:
                 raise
             raise self.source.with_note(error, f"in {name}, called on line {tree.lineno}") from None
@@ -183,6 +207,21 @@ class Statements(Expressions):
         if returned is None:
             raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
         return returned.value
+
+    def _from_library(self, name: str) -> Defined:
+        if name not in self._library:
+            hidden = {key: Builtin(key) for key in library_functions() if key.startswith("_")}
+            with self._reading(library_source()):
+                self._library[name] = self.defined(library_functions()[name], hidden)
+        return self._library[name]
+
+    @contextmanager
+    def _reading(self, source: Source) -> Iterator[None]:
+        outer, self.source = self.source, source
+        try:
+            yield
+        finally:
+            self.source = outer
 
 
 def _is_general(tree: ast.FunctionDef) -> bool:

@@ -1,19 +1,23 @@
 """Subscripts: slices, new axes and integer indices, with NumPy's meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import sympy
 
+from symgrad.graph import elementwise as ew
+from symgrad.graph.functions import where
 from symgrad.graph.indexing import Gather, InRange, pick
-from symgrad.graph.leaves import Arange, Table, name_of, unnamed
+from symgrad.graph.leaves import Arange, Table, Variable, name_of, unnamed
 from symgrad.graph.movement import Reshape, Span, insert_axes, slice_axis, sliced, transpose, whole
-from symgrad.graph.node import Node, Size, broadcast_shapes, make, padded, show_shape
+from symgrad.graph.node import Node, Size, as_shape, broadcast_shapes, make, padded, show_shape
 from symgrad.language.context import Context
 from symgrad.language.values import Refusal, Value
 
 
 def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
+    items = list(_without_masks(context, x, items))
     # Integers count as index arrays here, as they do in NumPy.
     fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
     together = not fancy or fancy[-1] - fancy[0] == len(fancy) - 1
@@ -26,7 +30,7 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
             new_axes.append(position)
         elif isinstance(item, slice):
             spans.append(_span(context, item, x.shape[len(spans)]))
-        elif isinstance(item, bool) or context.exact(item) is None:
+        elif context.exact(item) is None:
             spans.append(whole(x.shape[len(spans)]))
             indices[position] = integers(context, item)
         else:
@@ -39,6 +43,48 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     if new_axes:
         context.spelled_out.add(result)
     return result
+
+
+def _without_masks(context: Context, x: Node, items: Sequence[Value]) -> Iterator[Value]:
+    """A mask that is typed out stands for the positions of its True entries."""
+    values = [context.array(v) if isinstance(v, list | tuple | bool) else v for v in items]
+    is_mask = [isinstance(v, Node) and context.kinds(v) == "bool" for v in values]
+    widths = [
+        v.ndim if mask else v is not None and v is not ...
+        for v, mask in zip(values, is_mask, strict=True)
+    ]
+    axis = 0
+    for value, mask, width in zip(values, is_mask, widths, strict=True):
+        if mask:
+            yield from _true_positions(context, value, x.shape[axis : axis + width])
+        else:
+            yield value
+        axis += max(x.ndim - sum(widths), 0) if value is ... else width
+
+
+def _true_positions(context: Context, mask: Node, sizes: Sequence[Size]) -> list[Node]:
+    table = unnamed(context.kinds.unmarked(mask)).op
+    if not isinstance(table, Table):
+        raise _mask_as_index()
+    cause = f"a mask of shape {show_shape(mask.shape)} does not fit axes of {show_shape(sizes)}"
+    if len(sizes) < mask.ndim:
+        raise Refusal(cause, "Give at most one index for each declared axis.")
+    for size, length in zip(sizes, mask.shape, strict=True):
+        for margin in (size - length, length - size):
+            context.require(margin, f"{context.text} needs {size} == {length}", cause)
+    if not any(table.values):
+        raise Refusal(f"{context.text} is empty", "No array may be empty.")
+    context.spend(tokens=len(table.values))
+    positions = np.nonzero(np.reshape(table.values, [int(length) for length in mask.shape]))
+    return [make(Table(tuple(p.tolist()), as_shape([len(p)]), "int")) for p in positions]
+
+
+def _mask_as_index() -> Refusal:
+    return Refusal(
+        "a mask as an index gives a shape that depends on the data",
+        "Keep the shape: sum(x[mask]) is sum(where(mask, x, 0)), and a mean then divides by "
+        "sum(mask).",
+    )
 
 
 def slice_along(context: Context, x: Node, axis: int, part: slice) -> Node:
@@ -120,14 +166,16 @@ def range_length(context: Context, start: Size, stop: Size, step: int) -> Size:
 
 def integers(context: Context, value: Value) -> Node:
     index = context.array(value)
-    if index.kind == "bool" or isinstance(value, bool):
-        raise Refusal(
-            "a mask as an index gives a shape that depends on the data",
-            "Keep the shape: write where(mask, x, 0).",
-        )
+    if context.kinds(index) == "bool":
+        raise _mask_as_index()
     if index.kind != "int":
-        name = name_of(index) or "y"
-        raise Refusal("an index must hold integers", f"Declare it as in `{name}: index[m]`.")
+        is_input = isinstance(index.op, Variable) and index.op.role == "input"
+        raise Refusal(
+            "an index must hold integers",
+            f"Declare it as in `{name_of(index)}: index[m]`."
+            if is_input
+            else "Make it of index data, arange and whole numbers, with + - * and where.",
+        )
     return index
 
 
@@ -151,10 +199,7 @@ def in_range(context: Context, index: Node, limit: Size) -> Node:
         if min(values) >= 0:
             return index
         if not limit.is_Integer:
-            raise Refusal(
-                "a list of indices cannot count from the end of a named size",
-                "Take those entries one by one, as in x[-1].",
-            )
+            return where(ew.less(index, 0), ew.add(index, limit), index)
         return make(replace(source.op, values=tuple(value % int(limit) for value in values)))
     named = index
     while name_of(named) is None and named.op.moves:

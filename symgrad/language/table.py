@@ -1,4 +1,4 @@
-"""The table of functions that a model can call, and how a call reaches a definition."""
+"""The primitives, which are defined in Python, and how a call reaches one."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -6,15 +6,17 @@ from functools import cache
 from typing import TypeVar
 
 from symgrad.graph.node import Node
+from symgrad.language.advice import suggestion
 from symgrad.language.context import Context
-from symgrad.language.values import Refusal, Value, describe, suggestion
+from symgrad.language.values import Refusal, Value, describe
 
 # A definition takes the Context, then the model's arguments. One annotated Node, int or bool
 # arrives as that; any other arrives as it was read.
 Definition = Callable[..., Value]
 D = TypeVar("D", bound=Definition)
 
-LIBRARY: dict[str, Definition] = {}
+PRIMITIVES: dict[str, Definition] = {}
+LIBRARY = PRIMITIVES
 _OTHER_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
 
 
@@ -22,7 +24,7 @@ def define(names: str) -> Callable[[D], D]:
     """Enters a definition in the table, under each of the space-separated `names`."""
 
     def enter(definition: D) -> D:
-        LIBRARY.update(dict.fromkeys(names.split(), definition))
+        PRIMITIVES.update(dict.fromkeys(names.split(), definition))
         return definition
 
     return enter
@@ -30,7 +32,7 @@ def define(names: str) -> Callable[[D], D]:
 
 @cache
 def _signature(name: str) -> inspect.Signature:
-    parameters = list(inspect.signature(LIBRARY[name]).parameters.values())
+    parameters = list(inspect.signature(PRIMITIVES[name]).parameters.values())
     return inspect.Signature(parameters[1:])
 
 
@@ -49,7 +51,7 @@ def call(
             if context.number(value) not in (0, 1):
                 raise Refusal(f"{key} must be True or False, not {describe(value)}")
             bound.arguments[key] = bool(context.number(value))
-    return LIBRARY[name](context, *bound.args, **bound.kwargs)
+    return PRIMITIVES[name](context, *bound.args, **bound.kwargs)
 
 
 def bind(
@@ -62,5 +64,7 @@ def bind(
         for keyword in keywords:
             if keyword not in signature.parameters:
                 meant = suggestion(_OTHER_SPELLINGS.get(keyword, keyword), signature.parameters)
+                if keyword in _OTHER_SPELLINGS and "ddof" in signature.parameters:
+                    meant += " PyTorch's default also needs ddof=1."
                 raise Refusal(f"{name} has no argument {keyword}", meant or remedy) from None
         raise Refusal(f"{name}: {error}", remedy) from None

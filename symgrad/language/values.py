@@ -1,13 +1,13 @@
 """What an expression can stand for while a model is read, beside arrays."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from inspect import Signature
 from typing import Any, NamedTuple, TypeAlias
 
 from symgrad.graph.node import Node, show_shape
+from symgrad.language.source import Source
 
 # A Node, a list or tuple of values, a slice, a string, a bool, None, ..., or a class below.
 Value: TypeAlias = Any
@@ -27,7 +27,7 @@ class Module:
 
 @dataclass(frozen=True)
 class Builtin:
-    """A name in the library. It is `bare` without a prefix, where Python has its own `max`."""
+    """A primitive or a library function. It is `bare` without a prefix: Python has a `max` too."""
 
     name: str
     bare: bool = False
@@ -35,10 +35,12 @@ class Builtin:
 
 @dataclass(frozen=True, eq=False)
 class Defined:
-    """A function that the model defines."""
+    """A def, with the text that it stands in and the names that it sees."""
 
     tree: ast.FunctionDef
     signature: Signature
+    source: Source
+    names: dict[str, Value]
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,34 @@ class SignAndLog(NamedTuple):
     logabsdet: Node
 
 
-class Generated(tuple):
-    """The items of a generator expression."""
+class Iterated(list):
+    """The items of `zip` and its like, which Python gives only once."""
+
+    _is_used = False
+
+    def use_up(self) -> None:
+        if self._is_used:
+            raise Refusal(
+                "this iterator is used a second time, when Python finds it empty",
+                "Keep its items in a list, as in `pairs = list(zip(a, b))`.",
+            )
+        self._is_used = True
+
+
+class Generated(Iterated):
+    """The items of a generator expression, which Python computes only when they are used."""
+
+    def __init__(self, items: Iterable[Value], is_current: Callable[[], bool]) -> None:
+        super().__init__(items)
+        self._is_current = is_current
+
+    def use_up(self) -> None:
+        super().use_up()
+        if not self._is_current():
+            raise Refusal(
+                "a name in this generator was assigned again before its use",
+                "Write it in square brackets, at the line where its values are meant.",
+            )
 
 
 def describe(value: Value) -> str:
@@ -82,11 +110,3 @@ def describe(value: Value) -> str:
         case None | bool():
             return str(value)
     return f"a {type(value).__name__.lower()}"
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A remedy naming the known word that is closest, if any is close."""
-    names = list(known)
-    close = [name for name in names if name.lower() == word.lower()]
-    close = close or get_close_matches(word[:80], names, n=1, cutoff=0.7)
-    return f"Did you mean {close[0]}?" if close else ""

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from language.test_expression_values import CASES, HEADER, OWN, SIZES, sample_values
 
-import symgrad.checking
+import symgrad.checking.reference
 from symgrad.checking.comparison.probe import Objective, Probe
 from symgrad.checking.points.point import Point
 from symgrad.checking.reference.arithmetic import ComplexStep, Precise
-from symgrad.checking.reference.interpreter import operation_name, run
+from symgrad.checking.reference.interpreter import run
+from symgrad.checking.reference.names import library, operation_name
 from symgrad.graph.leaves import name_of
-from symgrad.language.library import LIBRARY
+from symgrad.language.namespace import function_names
 from symgrad.language.reader import read
 from symgrad.targets.evaluate import evaluate
 
@@ -40,6 +41,12 @@ v = v + 1
 out: output = pi * v / rows + sum(x**2 for x in states)
 J: loss = sum(out, keepdims=True)
 J += third
+total = 0.0
+total += s
+count = m**2
+count = count * s
+flag = rows > 1
+flag = flag * s
 """
 
 
@@ -60,7 +67,8 @@ def assert_like_the_graph(network, nodes):
 
 
 def test_every_function_of_the_language_is_known():
-    assert {name for name in LIBRARY if not operation_name(name)} == {"randn", "rand"}
+    primitives = set(function_names()) - set(library())
+    assert {name for name in primitives if not operation_name(name)} == {"randn", "rand"}
 
 
 @pytest.mark.parametrize("expression", [*CASES, *OWN])
@@ -88,10 +96,13 @@ def test_a_long_sum_needs_no_recursion():
 
 
 def test_it_shares_nothing_with_the_passes_and_runs_no_text():
-    folder = Path(symgrad.checking.__file__).parent
-    for file in ("reference", "operations", "elementary", "arithmetic"):
-        nodes = list(ast.walk(ast.parse((folder / f"{file}.py").read_text())))
+    files = list(Path(symgrad.checking.reference.__file__).parent.glob("*.py"))
+    assert len(files) > 4
+    passes = ("sympy", "symgrad.calculus", "symgrad.optimize", "symgrad.targets")
+    for file in files:
+        nodes = list(ast.walk(ast.parse(file.read_text())))
         imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         imported |= {x.name for node in nodes if isinstance(node, ast.Import) for x in node.names}
-        assert not [x for x in imported if x.startswith(("sympy", "symgrad.calc", "symgrad.code"))]
+        assert not [x for x in imported if x.startswith(passes)]
+        assert {x for x in imported if "language" in x} <= {"symgrad.language.library"}
         assert not {"eval", "exec"} & {node.id for node in nodes if isinstance(node, ast.Name)}

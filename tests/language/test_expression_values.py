@@ -12,7 +12,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Pick
 from symgrad.graph.traverse import topological
 from symgrad.language.reader import read
-from symgrad.language.table import LIBRARY
+from symgrad.language.namespace import function_names
 from symgrad.targets.evaluate import evaluate
 
 SIZES = {"m": 5, "n": 4, "k": 3, "h": 2}
@@ -109,7 +109,22 @@ X[range(m), y]; np.prod(r); np.prod(T.shape[1:]); np.prod([X, X + 1], 0, keepdim
 np.pad(u, 1); np.pad(X, (k, 0)); np.pad(X, ((0, 0), (1, 2)), mode="constant"); (C.T @ C).item()
 np.take_along_axis(X, y[:, None], axis=1); np.take_along_axis(X, t.T, 1)
 np.stack([a * j for j, a in enumerate(r) if j != 1])
-np.array([a * b for a, b in zip(r, reversed([1, 2, 3]))])
+np.array([a * b for a, b in zip(r, reversed([1, 2, 3]))]); np.array(list(r) + [s])
+np.zeros(tuple([m, 2])); np.arcsinh(v); np.arccosh(1 + v); np.arctanh(v); math.asinh(s)
+math.acosh(1 + s); math.atanh(s); special.erfc(v); special.ndtr(v); special.log_ndtr(v)
+special.digamma(v); math.log(s, 3); math.prod(X[:2]); math.prod(X.shape); np.size(X, -1)
+r[[True, False, True]]; X[:, :3][..., np.array([False, True, True])]; r[[j > 0 for j in range(3)]]
+X[:2, :2][[[True, False], [True, True]]]; X[[0, -1, -2]]; s * (0 or 0.5); s * (2 and 3)
+s * (None or 2); s * ([] or 3); s * (not []); s * ("a" == "b"); s * ("a" in ("a", None))
+s * ((1, 2) == (1, 3)); s * (X.shape[:1] == u.shape); np.linalg.trace(S); np.linalg.diagonal(S)
+scipy.linalg.cholesky(K + 4 * np.eye(n)); scipy.linalg.cholesky(K + 4 * np.eye(n), lower=True)
+np.linalg.cholesky(S + 4 * np.eye(n), upper=True); sum((x for x in (X, 2 * X)), 1)
+sum([X, X], start=1); sum([X, X], v); sum([s, s], 1); sum(x for x in []); np.diff(y == 2)
+np.diff(np.tril(X > 0.4)); np.diff((X > 0.3) * (X < 0.7)); np.diff((X > 0.5).astype(int))
+np.roll(v, 5); np.roll(X, (1, -9), (0, 1)); np.roll(X, m, 1); np.roll(X, (1, 2))
+np.full_like(v > 0.5, 2); np.full_like(y, 2.0); np.zeros(n, int); np.logical_and(v, 2)
+np.linalg.norm(X - 0.5, 1); np.linalg.norm(T, np.inf, (2, 0), True); np.prod([2, 3], keepdims=True)
+np.exp(np.diag(np.full(n, -np.inf))); W[np.array([1.0, 2.0], int)]; (np.arange(m) * 1e6) * 10**14 * 10**14
 """
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 # What NumPy lacks, beside its definition there.
@@ -162,7 +177,7 @@ def test_value_and_shape_are_numpys(written, meant):
 
 def test_every_function_has_a_case():
     used = set(re.findall(r"\w+", " ".join([*CASES, *OWN])))
-    assert set(LIBRARY) - used == {"randn", "rand"}
+    assert set(function_names()) - used == {"randn", "rand"}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from symgrad.language import limits
 from symgrad.language.reader import read
-from symgrad.language.table import LIBRARY
+from symgrad.language.namespace import function_names
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 
@@ -17,7 +17,7 @@ def test_the_example_reads():
 def test_the_listed_functions_exist():
     rows = MANUAL[MANUAL.index("| Exponentials") : MANUAL.index("| Subscripts")]
     lists = re.findall(r"`(\w+(?: \w+)+)`", rows)
-    assert lists and set(" ".join(lists).split()) <= set(LIBRARY)
+    assert lists and set(" ".join(lists).split()) <= set(function_names())
 
 
 def test_the_limits_are_stated():

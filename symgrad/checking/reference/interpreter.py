@@ -1,11 +1,12 @@
 """Interprets a model's syntax tree, as plainly as possible.
 
-It shares nothing with SymPy, the graph or the passes, so that it cannot share their faults. The
-reader has already refused whatever is not part of the language.
+It shares nothing with SymPy, the graph or the passes, so that it cannot share their faults. Of the
+reader it takes only the library's text, which it interprets like a model's. The reader has already
+refused whatever is not part of the language.
 """
 
 import ast
-from collections import ChainMap, defaultdict, deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from symgrad.checking.points.point import Arrays
+from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
-from symgrad.checking.reference.operations import SYNONYMS, Generated, Operations, SignAndLog
+from symgrad.checking.reference.names import Builtin, Module, operation_name
+from symgrad.checking.reference.operations import Generated, Operations, SignAndLog
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Step
 from symgrad.graph.network import Network
@@ -33,7 +36,6 @@ _OPERATORS: dict[type, str] = {
     ast.BitAnd: "logical_and",
     ast.BitOr: "logical_or",
     ast.Invert: "logical_not",
-    ast.Not: "logical_not",
     ast.USub: "negative",
     ast.UAdd: "positive",
     ast.Gt: "greater",
@@ -50,21 +52,13 @@ _ATTRIBUTES: dict[str, Callable] = {
     "size": np.size,
     "ndim": np.ndim,
 }
-# All modules share one flat namespace.
-_MODULE = object()
-_MODULE_NAMES = ("np", "numpy", "math", "scipy", "special", "linalg")
-
-
-@dataclass(frozen=True)
-class _Builtin:
-    name: str
-    is_bare: bool = False
 
 
 @dataclass(frozen=True)
 class _Defined:
     tree: ast.FunctionDef
     defaults: Mapping[str, Any]
+    outside: Scope
 
 
 def run(
@@ -79,25 +73,17 @@ def run(
     return _Interpreter(network, arithmetic, leaky, shifts).steps(sizes, values)
 
 
-def operation_name(name: str) -> str | None:
-    """The method of `Operations` that stands for a function of the language."""
-    name = SYNONYMS.get(name, name)
-    return name if hasattr(Operations, name) else None
-
-
 class _Interpreter:
     def __init__(
         self, network: Network, arithmetic: Arithmetic, leaky: bool, shifts: Arrays
     ) -> None:
         self.network, self.arithmetic, self.shifts = network, arithmetic, shifts
         self.operations = Operations(arithmetic, leaky)
-        self.names: dict[str, Any] = {}
+        # The model's own names come before those of `from module import *`.
+        self.names: ChainMap[str, Any] = ChainMap({}, {})
         self.found: dict[str, Array] = {}
-        # For each name as written, the steps that its coming assignments make.
-        self.coming: dict[str, deque[str]] = defaultdict(deque)
-        for step in network.steps:
-            if isinstance(step.op, Step) and (step.shape or step.kind != "int"):
-                self.coming[step.op.written].append(step.op.name)
+        # For each name as written, the step that each of its coming assignments makes, if any.
+        self.coming = {name: deque(steps) for name, steps in network.assignments.items()}
 
     def steps(self, sizes: Mapping[str, int], values: Arrays) -> dict[str, Array]:
         self.declared = {name: self._shifted(name, value) for name, value in values.items()}
@@ -127,7 +113,7 @@ class _Interpreter:
             case ast.AnnAssign(ast.Name(name), annotation):
                 for part in ast.walk(annotation):
                     if isinstance(part, ast.Name) and part.id in self.sizes:
-                        scope.setdefault(part.id, self.sizes[part.id])
+                        self.names.maps[0].setdefault(part.id, self.sizes[part.id])
                 scope[name] = self.declared[name] if name in self.declared else self.sizes[name]
             case ast.Assign(targets, tree):
                 value = self._value(tree, scope)
@@ -148,12 +134,19 @@ class _Interpreter:
             case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])):
                 self._value(owner, scope).append(self._value(item, scope))
             case ast.FunctionDef():
-                scope[statement.name] = self._defined(statement)
+                scope[statement.name] = self._defined(statement, self.names)
             case ast.Import(aliases):
-                scope.update({x.asname or x.name.partition(".")[0]: _MODULE for x in aliases})
-            case ast.ImportFrom(names=aliases):
-                named = (alias for alias in aliases if alias.name != "*")
-                scope.update({x.asname or x.name: self._builtin(x.name) for x in named})
+                for alias in aliases:
+                    module = alias.name if alias.asname else alias.name.partition(".")[0]
+                    scope[alias.asname or module] = Module(module)
+            case ast.ImportFrom(str(module), [ast.alias("*")]):
+                for name in names.star_import(Module(module)):
+                    self.names.maps[1][name] = names.member(Module(module), name)
+                    if isinstance(scope[name], Builtin | Module):
+                        scope[name] = self.names.maps[1][name]
+            case ast.ImportFrom(str(module), aliases):
+                for alias in aliases:
+                    scope[alias.asname or alias.name] = self._attribute(Module(module), alias.name)
             case ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()):
                 pass
             case _:
@@ -166,22 +159,19 @@ class _Interpreter:
                 self._assign(part, item, scope, is_step)
             return
         assert isinstance(target, ast.Name)
-        coming = self.coming[target.id]
-        if is_step and scope is self.names and coming and _makes_step(value):
-            name = coming.popleft()
-            self.found[name] = value = self._shifted(name, value)
+        if is_step and scope is self.names and (name := self.coming[target.id].popleft()):
+            self.found[name] = value = self._shifted(name, self.operations.array(value))
         scope[target.id] = value
 
-    def _defined(self, tree: ast.FunctionDef) -> _Defined:
+    def _defined(self, tree: ast.FunctionDef, outside: Scope) -> _Defined:
         spec = tree.args
         positional = (spec.posonlyargs + spec.args)[::-1]
         pairs = [
             *zip(positional, spec.defaults[::-1], strict=False),
             *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
         ]
-        return _Defined(
-            tree, {x.arg: self._value(value, self.names) for x, value in pairs if value}
-        )
+        defaults = {x.arg: self._value(value, outside) for x, value in pairs if value}
+        return _Defined(tree, defaults, outside)
 
     def _value(self, tree: ast.expr, scope: Scope) -> Any:
         match tree:
@@ -189,7 +179,7 @@ class _Interpreter:
                 is_real = type(value) is float or (type(value) is int and value >= 2**53)
                 return self.arithmetic.constant(value) if is_real else value  # type: ignore[arg-type]
             case ast.Name(name):
-                return scope[name] if name in scope else self._builtin(name, is_bare=True)
+                return scope[name] if name in scope else self._builtin(name)
             case ast.Tuple(items):
                 return tuple(self._items(items, scope))
             case ast.List(items):
@@ -198,17 +188,27 @@ class _Interpreter:
                 return slice(*(end and self._value(end, scope) for end in (lower, upper, step)))
             case ast.BinOp():
                 return self._chain(tree, scope)
+            case ast.UnaryOp(ast.Not(), operand):
+                return not self._holds(operand, scope)
             case ast.UnaryOp(operator, operand):
                 return self._operate(operator, self._value(operand, scope))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as operator]):
                 return (self._value(left, scope) is None) == isinstance(operator, ast.Is)
             case ast.Compare(left, operators, rest):
                 sides = self._items([left, *rest], scope)
+                if isinstance(operators[0], ast.In | ast.NotIn):
+                    is_found = any(self._is_same(sides[0], item) for item in sides[1])
+                    return is_found == isinstance(operators[0], ast.In)
+                if _are_compared_whole(sides):
+                    return self._is_same(*sides) == isinstance(operators[0], ast.Eq)
                 links = map(self._operate, operators, sides, sides[1:])
                 return np.all(np.broadcast_arrays(*links), axis=0)
             case ast.BoolOp(operator, parts):
-                combine = all if isinstance(operator, ast.And) else any
-                return combine(self._holds(part, scope) for part in parts)
+                for part in parts[:-1]:
+                    operand = self._value(part, scope)
+                    if self._is_true(operand) == isinstance(operator, ast.Or):
+                        return operand
+                return self._value(parts[-1], scope)
             case ast.IfExp(test, body, otherwise):
                 return self._value(body if self._holds(test, scope) else otherwise, scope)
             case ast.Attribute(owner, name):
@@ -223,7 +223,20 @@ class _Interpreter:
         raise _unknown(ast.unparse(tree))
 
     def _holds(self, tree: ast.expr, scope: Scope) -> bool:
-        return bool(self.operations.to_bool(self._value(tree, scope)))
+        return self._is_true(self._value(tree, scope))
+
+    def _is_true(self, value: Any) -> bool:
+        if isinstance(value, Generated):
+            return True
+        return bool(self.operations.to_bool(value) if _is_numeric(value) else value)
+
+    def _is_same(self, left: Any, right: Any) -> bool:
+        if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+            fits = len(left) == len(right) and isinstance(left, tuple) == isinstance(right, tuple)
+            return fits and all(map(self._is_same, left, right))
+        if _is_numeric(left) and _is_numeric(right):
+            return bool(np.all(self.operations.equal(left, right)))
+        return not _is_numeric(left) and not _is_numeric(right) and left == right
 
     def _items(self, trees: Sequence[ast.expr], scope: Scope) -> list:
         items: list = []
@@ -245,10 +258,10 @@ class _Interpreter:
         return value
 
     def _operate(self, operator: ast.AST, *operands: Any) -> Any:
-        first, last = operands[0], operands[-1]
-        if isinstance(operator, ast.Add) and type(first) is type(last) in (list, tuple):
-            return first + last
-        return getattr(self.operations, _OPERATORS[type(operator)])(*operands)
+        if isinstance(operator, ast.Add) and all(isinstance(x, list | tuple) for x in operands):
+            joined = [*operands[0], *operands[1]]
+            return tuple(joined) if isinstance(operands[0], tuple) else joined
+        return self.operations.call(_OPERATORS[type(operator)], list(operands), {})
 
     def _comprehension(
         self, element: ast.expr, loops: Sequence[ast.comprehension], scope: Scope
@@ -262,9 +275,10 @@ class _Interpreter:
                 items += self._comprehension(element, loops[1:], scope)
         return items
 
-    def _builtin(self, name: str, is_bare: bool = False) -> Any:
-        if name in _MODULE_NAMES:
-            return _MODULE
+    def _builtin(self, name: str) -> Any:
+        return self._constant_or(name, names.MODULES.get(name) or Builtin(name, is_bare=True))
+
+    def _constant_or(self, name: str, otherwise: Any) -> Any:
         constants: dict[str, Callable[[], Any]] = {
             "pi": self.arithmetic.pi,
             "π": self.arithmetic.pi,
@@ -272,33 +286,39 @@ class _Interpreter:
             "inf": lambda: self.operations.to_float("inf"),
             "newaxis": lambda: None,
         }
-        return constants[name]() if name in constants else _Builtin(name, is_bare)
+        return constants[name]() if name in constants else otherwise
 
     def _attribute(self, owner: Any, name: str) -> Any:
-        if owner is _MODULE:
-            return self._builtin(name)
+        if isinstance(owner, Module):
+            return self._constant_or(name, names.member(owner, name))
         if isinstance(owner, SignAndLog):
             return getattr(owner, name)
         array = self.operations.array(owner)
         if name == "dtype":
-            return _Builtin({"b": "bool", "i": "int"}.get(array.dtype.kind, "float"))
+            return Builtin({"b": "bool", "i": "int"}.get(array.dtype.kind, "float"))
         return _ATTRIBUTES[name](array)
 
     def _call(self, tree: ast.Call, scope: Scope) -> Any:
         args = []
         if isinstance(tree.func, ast.Attribute):
-            callee, owner = _Builtin(tree.func.attr), self._value(tree.func.value, scope)
-            args = [] if owner is _MODULE else [owner]
+            owner, name = self._value(tree.func.value, scope), tree.func.attr
+            if isinstance(owner, Module):
+                callee = self._attribute(owner, name)
+            else:
+                is_list_copy = isinstance(owner, list) and name == "copy"
+                callee, args = Builtin("list" if is_list_copy else name), [owner]
         else:
             callee = self._value(tree.func, scope)
         args += self._items(tree.args, scope)
         named = {str(keyword.arg): self._value(keyword.value, scope) for keyword in tree.keywords}
+        if isinstance(callee, Builtin) and callee.name in names.library():
+            callee = self._defined(names.library()[callee.name], {})
         if isinstance(callee, _Defined):
             spec = callee.tree.args
             given = {
                 x.arg: value for x, value in zip(spec.posonlyargs + spec.args, args, strict=False)
             }
-            local = ChainMap({**callee.defaults, **given, **named}, self.names)
+            local = ChainMap({**callee.defaults, **given, **named}, callee.outside)
             returned = self._run(callee.tree.body, local)
             if not returned:
                 raise SymgradError(
@@ -307,10 +327,10 @@ class _Interpreter:
             return returned[0]
         return self._apply(callee, args, named)
 
-    def _apply(self, callee: _Builtin, args: list, named: dict[str, Any]) -> Any:
+    def _apply(self, callee: Builtin, args: list, named: dict[str, Any]) -> Any:
         def plain(value: Any) -> Any:
             """A function given to a function is a type, as in `astype(float)`."""
-            return value.name if isinstance(value, _Builtin) else value
+            return value.name if isinstance(value, Builtin) else value
 
         name = operation_name(callee.name)
         if name is None:
@@ -318,18 +338,17 @@ class _Interpreter:
         operands = [named.pop(key) for key in ("x1", "x2") if key in named]
         args = [*map(plain, args), *operands]
         named = {key: plain(value) for key, value in named.items()}
-        if callee.is_bare and callee.name in ("sum", "max", "min"):
+        if callee.is_bare and callee.name in ("sum", "max", "min", "bool"):
             return self.operations.bare(name, args, named)
-        return getattr(self.operations, name)(*args, **named)
+        return self.operations.call(name, args, named)
 
 
-def _makes_step(value: Any) -> bool:
-    """Arrays and numbers do, except a lone whole number, which is a size or a position."""
-    if value is None or value is _MODULE:
-        return False
-    if isinstance(value, list | tuple | str | _Builtin | _Defined):
-        return False
-    return bool(np.ndim(value)) or np.asarray(value).dtype.kind != "i"
+def _is_numeric(value: Any) -> bool:
+    return not isinstance(value, list | tuple | str | None | Module | Builtin | _Defined)
+
+
+def _are_compared_whole(sides: Sequence[Any]) -> bool:
+    return any(isinstance(side, str) for side in sides) or not any(map(_is_numeric, sides))
 
 
 def _unknown(text: str) -> SymgradError:

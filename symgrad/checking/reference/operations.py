@@ -9,31 +9,12 @@ import numpy as np
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.checking.reference.elementary import Elementary, is_whole
 
-SYNONYMS = {
-    "absolute": "abs",
-    "acos": "arccos",
-    "amax": "max",
-    "amin": "min",
-    "asarray": "array",
-    "asin": "arcsin",
-    "astype": "array",
-    "atan": "arctan",
-    "atan2": "arctan2",
-    "bool": "to_bool",
-    "concat": "concatenate",
-    "copy": "array",
-    "expit": "sigmoid",
-    "fabs": "abs",
-    "flatten": "ravel",
-    "float": "to_float",
-    "float32": "float64",
-    "identity": "eye",
-    "int": "to_int",
-    "lgamma": "gammaln",
-    "log_expit": "log_sigmoid",
-    "loggamma": "gammaln",
-    "pow": "power",
-    "true_divide": "divide",
+# These only choose among entries, so conditions give conditions. A slice picks those operands.
+_CHOOSING = {
+    **dict.fromkeys(["abs", "max", "min", "tril", "triu", "diag", "pad"], slice(1)),
+    **dict.fromkeys(["multiply", "maximum", "minimum", "outer"], slice(2)),
+    **dict.fromkeys(["concatenate", "stack", "hstack", "vstack", "column_stack"], slice(1)),
+    "where": slice(1, 3),
 }
 
 
@@ -43,6 +24,31 @@ class SignAndLog(NamedTuple):
 
 
 class Operations(Elementary):
+    def call(self, name: str, args: list, named: dict[str, Any]) -> Any:
+        chosen = self._chosen_from(name, args, named)
+        if not (args[chosen] and all(map(_is_condition, args[chosen]))):
+            return getattr(self, name)(*args, **named)
+        args[chosen] = map(_counted, args[chosen])
+        return self._arithmetic.floats(getattr(self, name)(*args, **named)) > 0.5
+
+    def _chosen_from(self, name: str, args: list, named: dict[str, Any]) -> slice:
+        """A product that sums over nothing chooses too."""
+        if name == "einsum":
+            letters, arrow, kept = (part.replace(".", "") for part in args[0].partition("->"))
+            indices = [letter for letter in letters if letter.isalpha()]
+            sums = set(indices) - set(kept) if arrow else len(set(indices)) < len(indices)
+            return slice(0) if sums else slice(1, None)
+        if name == "tensordot":
+            axes = self._whole([*args[2:], named.get("axes", 2)][0])
+            return slice(2 if axes in (0, ((), ())) else 0)
+        if name == "dot":
+            return slice(0 if all(np.ndim(x) for x in args) else 2)
+        return _CHOOSING.get(name, slice(0))
+
+    def _array(self, x: Any) -> Array:
+        is_mask = isinstance(x, list | tuple) and _is_condition(x)
+        return np.array(x) if is_mask else super()._array(x)
+
     def _moved(self, x: Array, *args: Any, how: Callable, **named: Any) -> Array:
         """A NumPy function of an array and of whole numbers."""
         named = {key: self._whole(value) for key, value in named.items()}
@@ -57,7 +63,7 @@ class Operations(Elementary):
         )
 
     def _filled(self, shape: Any, dtype: Any = None, *, value: int) -> Array:
-        return self.full(shape, value, dtype)
+        return self.full(shape, value, dtype or "float")
 
     def _like(self, x: Array, dtype: Any = None, *, value: int) -> Array:
         return self.full_like(x, value, dtype)
@@ -83,7 +89,6 @@ class Operations(Elementary):
     column_stack = partialmethod(_joined, how=np.column_stack)
     matmul = partialmethod(_product, how=np.matmul)
     dot = partialmethod(_product, how=np.dot)
-    inner = partialmethod(_product, how=np.inner)
     outer = partialmethod(_product, how=np.outer)
     tensordot = partialmethod(_product, how=np.tensordot)
     zeros = partialmethod(_filled, value=0)
@@ -96,6 +101,10 @@ class Operations(Elementary):
         x = self._array(x)
         if dtype is None or (dtype == "int" and x.dtype.kind == "i"):
             return x
+        if dtype == "int" and x.dtype == bool and self._leak is None:
+            return x.astype(int)
+        if dtype == "int" and x.dtype != bool:
+            return np.asarray(self._whole(x))
         return self.to_bool(x) if dtype == "bool" else self._real(x)
 
     def to_float(self, x: Any) -> Array:
@@ -113,18 +122,32 @@ class Operations(Elementary):
     def to_int(self, x: Array) -> int:
         return int(self._arithmetic.floats(x) + 1e-9)
 
+    def to_list(self, items: Any = ()) -> list:
+        return list(items)
+
+    def to_tuple(self, items: Any = ()) -> tuple:
+        return tuple(items)
+
+    def fabs(self, x: Array) -> Array:
+        return self.abs(self._real(x))
+
+    def positive(self, x: Array) -> Array:
+        return self.add(0, x) if _is_condition(x) else x
+
     def full(self, shape: Any, fill_value: Array, dtype: Any = None) -> Array:
-        return self.array(np.broadcast_to(self._real(fill_value), self._whole(shape)), dtype)
+        return self.array(np.broadcast_to(self._array(fill_value), self._whole(shape)), dtype)
 
     def full_like(self, x: Array, fill_value: Array, dtype: Any = None) -> Array:
-        return self.full(self.shape(x), fill_value, dtype)
+        own = "bool" if _is_condition(x) else "float"
+        return self.full(self.shape(x), fill_value, dtype or own)
 
     def eye(self, n: Any, dtype: Any = None) -> Array:
-        return self.array(self._real(np.eye(self._whole(n), dtype=int)), dtype)
+        return self.array(np.eye(self._whole(n), dtype=int), dtype or "float")
 
     def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
         ends = (0, start) if stop is None else (start, stop)
-        return self.array(np.arange(*self._whole((*ends, step))), dtype)
+        kind = "int" if all(map(is_whole, (*ends, step))) else "float"
+        return self.array(np.arange(*self._whole((*ends, step))), dtype or kind)
 
     def linspace(self, start: Array, stop: Array, num: Any) -> Array:
         shares = self.divide(self.arange(num), self.subtract(num, 1))
@@ -137,7 +160,7 @@ class Operations(Elementary):
         return len(x)
 
     def range(self, start: Any, stop: Any = None, step: Any = 1) -> list:
-        return self.arange(start, stop, step).tolist()
+        return self.arange(start, stop, step, "int").tolist()
 
     def enumerate(self, items: Any, start: Any = 0) -> list:
         return list(enumerate(items, self._whole(start)))
@@ -150,7 +173,8 @@ class Operations(Elementary):
 
     def subscript(self, owner: Any, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        places = [self._whole(self._array(x) if isinstance(x, list | tuple) else x) for x in parts]
+        arrays = [self._array(x) if isinstance(x, list | tuple) else x for x in parts]
+        places = [x if _is_condition(x) else self._whole(x) for x in arrays]
         if (
             isinstance(owner, list | tuple)
             and isinstance(places[0], int | slice)
@@ -186,12 +210,6 @@ class Operations(Elementary):
 
     def diag(self, x: Array) -> Array:
         return self._kept(np.eye(len(x), dtype=bool), x) if self.ndim(x) == 1 else self.diagonal(x)
-
-    def trace(self, x: Array, **axes: Any) -> Array:
-        return self.sum(self.diagonal(x, **axes), -1)
-
-    def vdot(self, a: Array, b: Array) -> Array:
-        return self.dot(self.ravel(a), self.ravel(b))
 
     def einsum(self, subscripts: str, *operands: Array, optimize: Any = None) -> Array:
         product = np.einsum(subscripts, *map(self._real, operands), optimize=("greedy", 10**8))
@@ -235,6 +253,10 @@ class Operations(Elementary):
     def norm(self, x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
         if ord is None or isinstance(ord, str):
             return self.sqrt(self.sum(self.square(x), axis, keepdims))
+        axes = tuple(range(self.ndim(x))) if axis is None else self._whole(axis)
+        if np.size(axes) == 2:
+            summed = axes[0] if self._is_finite(ord) else axes[1]
+            return self.max(self.sum(self.abs(x), summed, True), axes, keepdims)
         if not self._is_finite(ord):
             return self.max(self.abs(x), axis, keepdims)
         total = self.sum(self.power(self.abs(x), ord), axis, keepdims)
@@ -255,6 +277,8 @@ class Operations(Elementary):
         return self._arithmetic.rounded(self._moved(self._real(x), axis, how=np.cumsum))
 
     def diff(self, x: Array, n: Any = 1, axis: Any = -1) -> Array:
+        if is_whole(self._array(x)):
+            return self._moved(x, n, axis, how=np.diff)
         return self._arithmetic.rounded(self._moved(self._real(x), n, axis, how=np.diff))
 
     def solve(self, a: Array, b: Array) -> Array:
@@ -264,9 +288,6 @@ class Operations(Elementary):
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         rows = np.concatenate([np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)], -1)
         return self._eliminated(rows)[0][..., a.shape[-1] :]
-
-    def solve_triangular(self, a: Array, b: Array, lower: bool = False) -> Array:
-        return self.solve(self.tril(a) if lower else self.triu(a), b)
 
     def inv(self, x: Array) -> Array:
         return self.solve(x, self.eye(self.shape(x)[-1]))
@@ -292,32 +313,58 @@ class Operations(Elementary):
 
     def _eliminated(self, rows: Array) -> tuple[Array, Array]:
         """Gauss-Jordan elimination with partial pivoting: the reduced rows, and the pivots."""
-        rows, count = rows.copy(), rows.shape[-2]
-        pivots = np.empty(rows.shape[:-1], rows.dtype)
-        for place in np.ndindex(rows.shape[:-2]):
-            matrix = rows[place]
-            for k in range(count):
-                best = k + np.argmax(np.abs(self._arithmetic.floats(matrix[k:, k])))
-                matrix[[k, best]] = matrix[[best, k]]
-                pivots[(*place, k)] = matrix[k, k]
-                row = self.divide(matrix[k, k:], matrix[k, k])
-                matrix[:, k:] = self.subtract(matrix[:, k:], matrix[:, k, None] * row)
-                matrix[k, k:] = row
-        return rows, pivots
+        count = rows.shape[-2]
+        order, pivots = np.arange(count), []
+        for k in range(count):
+            best = k + np.argmax(np.abs(self._arithmetic.floats(rows[..., k:, k])), -1)[..., None]
+            exchanged = np.where(order == k, best, np.where(order == best, k, order))
+            rows = np.take_along_axis(rows, exchanged[..., None], -2)
+            pivots.append(rows[..., k, k, None].copy())
+            row = self.divide(rows[..., k, None, k:], rows[..., k, None, k, None])
+            rows[..., k:] = self.subtract(rows[..., k:], rows[..., k, None] * row)
+            rows[..., k, None, k:] = row
+        return rows, np.concatenate(pivots, -1)
 
     def bare(self, name: str, args: list, named: dict[str, Any]) -> Array:
-        """`sum`, `max` and `min` without `np.`, which may be Python's."""
-        pairwise = {"sum": self.add, "max": self.maximum, "min": self.minimum}[name]
-        if not named and len(args) == 1 and isinstance(args[0], Generated):
-            return reduce(pairwise, args[0])
-        compared = name != "sum" and len(args) > 1 and not isinstance(args[1], tuple | None)
-        if compared and not named:
-            return reduce(pairwise, args)
-        return getattr(self, name)(*args, **named)
+        """`sum`, `max`, `min` and `bool` without `np.`, which may be Python's."""
+        if name == "to_bool":
+            (x,) = (*args, *named.values())
+            if isinstance(x, list | tuple):
+                return bool(x)
+            return self.to_bool(self.item(x) if np.size(x) == 1 else x)
+        if name == "sum":
+            return self._bare_sum(args, named)
+        compared = len(args) > 1 and not isinstance(args[1], tuple | None)
+        if named or not (compared or (len(args) == 1 and isinstance(args[0], Generated))):
+            return self.call(name, args, named)
+        pairwise = {"max": "maximum", "min": "minimum"}[name]
+        return reduce(lambda a, b: self.call(pairwise, [a, b], {}), args if compared else args[0])
+
+    def _bare_sum(self, args: list, named: dict[str, Any]) -> Array:
+        """After a list, whatever could not be an axis is Python's `start`."""
+        if not args or set(named) - {"start"}:
+            return self.sum(*args, **named)
+        items, start = args[0], [*args[1:], named.get("start", 0)][0]
+        is_pythons = bool(named) or isinstance(items, Generated)
+        if isinstance(items, list | tuple) and not isinstance(start, tuple | None):
+            is_pythons |= len(args) > 1 or not items or all(np.ndim(x) == 0 for x in items)
+        return reduce(self.add, items, start) if is_pythons else self.sum(*args)
 
 
 class Generated(list):
     """The items of a generator expression."""
+
+
+def _is_condition(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return bool(x) and all(map(_is_condition, x))
+    return isinstance(x, bool) or getattr(x, "dtype", None) == np.bool_
+
+
+def _counted(condition: Any) -> Any:
+    if isinstance(condition, list | tuple):
+        return [_counted(item) for item in condition]
+    return np.asarray(condition, int)
 
 
 def _with(function: Callable, second: Array) -> Callable:

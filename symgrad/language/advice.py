@@ -1,0 +1,136 @@
+"""What to say of a name that a model cannot use.
+
+Advice that is followed must give the model that was meant. So only a slip of the fingers is
+corrected, and never a name that some array library really has.
+"""
+
+import builtins
+import math
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from symgrad.language.source import replacement_for
+from symgrad.language.values import Refusal
+
+_WRITE_IT = "Write it with def, from the other functions."
+# What gives the same numbers as a function that the language lacks.
+_INSTEAD = {
+    "ln": "Write log: it is the natural logarithm.",
+    "average": "Write mean(x), or sum(w * x) / sum(w) for a vector with weights w.",
+    "normal": "Write a start value as `loc + scale * randn`.",
+    "uniform": "Write a start value as `low + (high - low) * rand`.",
+    "xlogy": "Write xlogy(x, y) as where(x == 0, 0, x * log(y)).",
+    "cho_solve": "Write solve(K, y), where K is the matrix itself and not its factor.",
+    "argmax": "It has no gradient: make the scores an output, and take the argmax of predict's.",
+    "gamma": "For x > 0, the gamma function is exp(gammaln(x)).",
+    "swish": "Write silu.",
+    "Σ": "Write sum(x).",
+    "print": "A model is not run: read its steps in the cache that forward returns.",
+}
+_KINDS_OF_DATA = ("input", "index", "param")
+_OTHER_PACKAGES = ("torch", "F", "nn", "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "stats", "pd")
+# The names of SciPy, PyTorch and JAX that look like a slip for one of ours, and are not.
+_LOOKALIKES = frozenset(
+    """
+    """.split()  # noqa: SIM905
+)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A remedy naming the one known word of which `word` is a misspelling, if there is one."""
+    names = list(dict.fromkeys(known))
+    close = [name for name in names if _folded(name) == _folded(word)]
+    close = close or [name for name in names if _is_slip(_folded(word), _folded(name))]
+    return f"Did you mean {close[0]}?" if len(close) == 1 else ""
+
+
+def unavailable(shown: str, functions: Iterable[str]) -> Refusal:
+    """For a missing function that is reached by a dot, as `np.median` is."""
+    name = shown.replace(" ", ".").rpartition(".")[2]
+    return Refusal(f"{shown} is not available", _for_function(name, functions))
+
+
+def undefined_function(name: str, functions: Iterable[str]) -> Refusal:
+    return Refusal(f"{name} is not defined", _for_function(name, functions))
+
+
+def undefined_value(name: str, values: Iterable[str]) -> Refusal:
+    remedy = (
+        f"Data and parameters are declared before their use: `{name}: input[m]`, `{name}: param`."
+    )
+    if name in _KINDS_OF_DATA:
+        remedy = f"Declare with a colon, as in `X: {name}[m]`."
+    elif name == "e":
+        remedy = f"Euler's number is np.e. {remedy}"
+    elif _is_function_elsewhere(name):
+        remedy = f"If it is the function: {_for_function(name, ())} {remedy}"
+    else:
+        remedy = f"{suggestion(name, values)} {remedy}".strip()
+    return Refusal(f"{name} is not defined", replacement_for(name) or remedy)
+
+
+def undefined_owner(name: str, attribute: str, values: Iterable[str]) -> Refusal:
+    """For `name.attribute`, where `name` may be an array or some package."""
+    if name not in _OTHER_PACKAGES and hasattr(np.ndarray, attribute):
+        return undefined_value(name, values)
+    return Refusal(
+        f"{name}.{attribute} is not available",
+        "A model has functions of NumPy, math, scipy.special and scipy.linalg, with their "
+        "meaning and defaults. Write any other with def.",
+    )
+
+
+def not_a_function(name: str, described: str, functions: Collection[str]) -> Refusal:
+    remedy = "A product needs its sign, as in 3 * (a + b)."
+    if name in functions:
+        remedy = f"The model's own {name} hides the function: write np.{name}, or rename it."
+    elif name.isidentifier():
+        remedy = f"If a product is meant, write {name} * (...). A function needs another name."
+    return Refusal(f"{name} is {described}, not a function", remedy)
+
+
+def _for_function(name: str, functions: Iterable[str]) -> str:
+    if remedy := replacement_for(name) or _INSTEAD.get(name):
+        return remedy
+    if name in _KINDS_OF_DATA:
+        return f"Declare with a colon, as in `X: {name}[m]`."
+    return _WRITE_IT if _is_real(name) else suggestion(name, functions) or _WRITE_IT
+
+
+def _is_real(name: str) -> bool:
+    owners = (np, np.linalg, np.random, np.ndarray, math, builtins)
+    return name in _LOOKALIKES or any(name in dir(owner) for owner in owners)
+
+
+def _is_function_elsewhere(name: str) -> bool:
+    return name != "gamma" and any(isinstance(vars(x).get(name), _FUNCTIONS) for x in (np, math))
+
+
+_FUNCTIONS = (np.ufunc, type(np.sum), type(math.exp))
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("_", "")
+
+
+def _is_slip(word: str, name: str) -> bool:
+    """Two letters exchanged, one doubled, or one wrong inside a long name.
+
+    A letter more or less at either end makes another function: erfc, selu, arctanh.
+    """
+    start = next((i for i, (a, b) in enumerate(zip(word, name, strict=False)) if a != b), None)
+    start = min(len(word), len(name)) if start is None else start
+    end = 0
+    while end < min(len(word), len(name)) - start and word[-1 - end] == name[-1 - end]:
+        end += 1
+    typed, meant = word[start : len(word) - end], name[start : len(name) - end]
+    if not (typed + meant).isalpha() or len(name) < 3:
+        return False
+    if len(typed) == 2 and typed == meant[::-1]:
+        return True
+    if len(typed) > 1 or len(meant) > 1:
+        return False
+    is_doubled = not meant and typed == name[start - 1 : start]
+    is_plural = typed + meant == "s" and not end
+    return is_doubled or (len(name) > 4 and (is_plural or (start > 0 and end > 0)))
