@@ -68,14 +68,22 @@ class FixedCode:
         """Every name that an excerpt can define or import."""
         return frozenset([*self._by_name, *self._imports])
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """Each definition by its name."""
+        return {name: item.source for item in self._definitions for name in item.names}
+
     def excerpt(self, code: str, also: Iterable[str] = ()) -> Excerpt:
         """What `code` uses and does not define, directly or not, and the names in `also`."""
-        needed = {*global_names(code), *also}
+        module = symtable.symtable(code, "<code>", "exec")
+        defined = frozenset(_bound_in(module))
+        needed = {*_read_in(module), *also} - defined
         pending = list(needed)
         while pending:
             if definition := self._by_name.get(pending.pop()):
-                pending += definition.uses - needed
-                needed |= definition.uses
+                fresh = definition.uses - needed - defined
+                pending += fresh
+                needed |= fresh
         return Excerpt(
             tuple(item for item in self._definitions if needed.intersection(item.names)),
             tuple(line for name, line in self._imports.items() if name in needed),
@@ -110,15 +118,7 @@ def fixed_code(*packages: str) -> FixedCode:
 def global_names(code: str) -> frozenset[str]:
     """The names that `code` reads from its module, builtins too, and does not itself define."""
     module = symtable.symtable(code, "<code>", "exec")
-    read: set[str] = set()
-    scopes = [module]
-    for scope in scopes:
-        scopes += scope.get_children()
-        symbols = scope.get_symbols()
-        read.update(
-            item.get_name() for item in symbols if item.is_global() and item.is_referenced()
-        )
-    return frozenset(read.difference(_bound_in(module)))
+    return frozenset(_read_in(module).difference(_bound_in(module)))
 
 
 def import_groups(lines: Iterable[str]) -> list[list[str]]:
@@ -145,6 +145,17 @@ def import_groups(lines: Iterable[str]) -> list[list[str]]:
 
     groups = [[line for line in merged if is_standard(line) == first] for first in (True, False)]
     return [group for group in groups if group]
+
+
+def _read_in(module: symtable.SymbolTable) -> set[str]:
+    read: set[str] = set()
+    scopes = [module]
+    for scope in scopes:
+        scopes += scope.get_children()
+        read.update(
+            x.get_name() for x in scope.get_symbols() if x.is_global() and x.is_referenced()
+        )
+    return read
 
 
 def _bound_in(module: symtable.SymbolTable) -> list[str]:

@@ -3,7 +3,6 @@
 import ast
 import io
 import json
-import re
 import textwrap
 import tokenize
 import unicodedata
@@ -24,7 +23,6 @@ _BREAKS = (
     {"*", "/", "//", "@"},
     {"**"},
 )
-_ANNOTATED = re.compile(r"\w+: |\*$")
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 
@@ -46,6 +44,15 @@ def tupled(items: Iterable[str]) -> str:
 def keyed(items: Iterable[tuple[str, str]]) -> str:
     """A dict from strings to expressions."""
     return "{" + ", ".join(f"{quoted(key)}: {value}" for key, value in items) + "}"
+
+
+def names_in(code: str) -> set[str]:
+    """The identifiers in some lines of code, apart from attributes."""
+    lines = (f"{line.strip()}\n" for line in code.split("\n"))
+    tokens = [token.string for token in tokenize.generate_tokens(lambda: next(lines, ""))]
+    return {
+        text for before, text in pairwise(["", *tokens]) if text.isidentifier() and before != "."
+    }
 
 
 def docstring_lines(text: str, indent: str = "") -> list[str]:
@@ -144,7 +151,7 @@ def _filled(indent: str, pieces: list[tuple[str, str]], tail: str) -> list[str]:
     is_open = False
     for number, (code, comma) in enumerate(pieces, 1):
         end = comma + (tail if number == len(pieces) else "")
-        is_short = bool(comma) and len(code) < WIDTH // 2 and not _ANNOTATED.match(code)
+        is_short = bool(comma) and len(code) < WIDTH // 2
         if is_open and is_short and _fits(f"{lines[-1]} {code}{end}"):
             lines[-1] += f" {code}{end}"
         else:

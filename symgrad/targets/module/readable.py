@@ -46,7 +46,7 @@ class Listing:
 
     def __init__(self, derivation: Derivation, identifiers: Identifiers) -> None:
         self.identifiers = identifiers
-        steps = [step.shipped for step in derivation.forward]
+        steps = [step.computed for step in derivation.forward]
         roots = [*steps, *derivation.outputs, *filter(None, [derivation.loss])]
         results = list(derivation.gradients.values())
         backward = [*(step.gradient for step in derivation.backward), *results]
