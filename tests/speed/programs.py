@@ -10,6 +10,7 @@ from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
 from symgrad.language.reader import read
 from symgrad.targets.evaluate import evaluate
+from symgrad.targets.fixed_code import fixed_code
 from symgrad.targets.helpers import helpers_for
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.numpy.target import print_programs
@@ -31,8 +32,9 @@ def programs_of(text, options=(), wrt=()):
 def loaded(program):
     """The namespace of the printed program."""
     printed, scope = print_programs([program]), {"np": np, "special": scipy.special, "Any": Any}
-    head = ["from __future__ import annotations", *printed.imports, *helpers_for(printed.source)]
-    exec("\n".join([*head, printed.source]), scope)
+    fixed = fixed_code(*printed.runtime).excerpt(printed.source, printed.settings)
+    head = ["from __future__ import annotations", *fixed.imports, *helpers_for(printed.source)]
+    exec("\n".join([*head, printed.source, fixed.source]), scope)
     scope["THREADS"] = 2
     return scope
 

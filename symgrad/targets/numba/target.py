@@ -39,7 +39,7 @@ def print_programs(programs: Sequence[Program]) -> Printed:
     kernels = wrap_source("\n\n".join(drivers))
     runtime = runtime_for(kernels)
     source = render("numba/target.py.j2", numpy=printed.source, runtime=runtime, kernels=kernels)
-    return Printed(source, (*printed.imports, *imports_for(runtime)))
+    return replace(printed, source=source, imports=tuple(imports_for(runtime)))
 
 
 def _is_data(node: Node) -> bool:

@@ -1,24 +1,30 @@
 """The statements of one function's body."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import add, function_of, is_static, mul
+from symgrad.graph.indexing import ScatterAdd
 from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node, Size, SizeSpeller
+from symgrad.graph.node import LostAxis, Node, Size, SizeSpeller, show_shape
+from symgrad.graph.reduction import Sum
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.naming import Namer
 from symgrad.targets.numpy.calls import AUGMENTED, Calls, takes_out
 from symgrad.targets.numpy.memory import Memory
-from symgrad.targets.numpy.memory_order import Group, groups
+from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
+from symgrad.targets.numpy.workspace import Workspace
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import spell, spell_size, tidy
+from symgrad.targets.wrapping import tupled
 
 TYPES = {"float": "dtype", "int": "np.intp", "bool": "np.bool_"}
+_LONGEST_LINE = 80
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Context:
     @cached_property
     def orders(self) -> dict[Node, str]:
         """Code for each array's memory order."""
-        orders = {}
+        orders = dict.fromkeys(pair_arrays(topological(self.plan.results), self.plan.axis), '"F"')
         for group in self.groups:
             chosen = self.leaders.get(group.inputs[0]) if group.inputs else None
             for node in group.nodes:
@@ -60,19 +66,32 @@ class Context:
                     orders[node] = chosen or ('"C"' if self.plan.axis[node] else '"F"')
         return orders
 
+    @cached_property
+    def empty(self) -> str:
+        """The variable that stands in for np.empty."""
+        return self.namer.fresh("empty")
+
+    @cached_property
+    def part_names(self) -> list[str]:
+        """For the arguments of a lambda."""
+        return [self.namer.fresh(name) for name in ("part", "other")]
+
     def size(self, size: Size) -> str:
         return spell_size(size, self.program.rename)
 
     def conversions(self, used: Sequence[Node]) -> list[str]:
         """Inputs that hold the examples come in the user's type and layout."""
-        lines = []
-        for node in dict.fromkeys(used):
+        codes = {}
+        for node in used:
             is_data = isinstance(node.op, Variable) and node.op.role != "seed"
             if is_data and self.plan.examples in node.shape:
                 name, order = self.namer(node), self.orders.get(node)
                 option = f", order={order}" if order else ""
-                lines.append(f"{name} = np.asarray({name}, {TYPES[node.kind]}{option})")
-        return lines
+                codes[name] = f"np.asarray({name}, {TYPES[node.kind]}{option})"
+        together = f"{', '.join(codes)} = {', '.join(codes.values())}"
+        if codes and len(together) < _LONGEST_LINE:
+            return [together]
+        return [f"{name} = {code}" for name, code in codes.items()]
 
 
 class Body:
@@ -81,13 +100,19 @@ class Body:
         context: Context,
         memory: Memory,
         size: SizeSpeller,
+        large: Collection[Node],
         sweep: Stage | None = None,
         known: Mapping[Node, str] | None = None,
     ) -> None:
-        """For a `sweep`, `known` are the names that the enclosing function has chosen."""
+        """`large` arrays may lie in a workspace.
+
+        For a `sweep`, `known` are the names that the enclosing function has chosen.
+        """
         self.context, self.memory, self.known = context, memory, known or {}
+        self.large, self.sweep = large, sweep
         self.stores = sweep.stores if sweep else ()
-        self.calls = Calls(context.plan.axis, context.orders, size, is_blocked=bool(sweep))
+        self.calls = Calls(context.plan.axis, context.orders, size)
+        self.workspace = Workspace(memory, large, context.orders)
         # A value that is only a stage on the way to another, in one array, goes by that one's name.
         self._goal: dict[Node, Node] = {}
         for node in reversed(memory.nodes):
@@ -106,27 +131,45 @@ class Body:
 
     def lines(self, ready: Mapping[Node, list[str]]) -> list[str]:
         """`ready` holds the statements of nodes that are computed elsewhere."""
-        memory, bulk = self.memory, self.context.plan.axis
+        memory, in_workspace = self.memory, self.workspace.replaced
+
+        def is_own(node: Node) -> bool:
+            """Whether it is a large array that NumPy allocates."""
+            return node in self.large and memory.allocates(node) and node not in in_workspace
+
         lines: list[str] = []
         dead: list[str] = []
         for index, node in enumerate(memory.nodes):
             if node in ready:
                 lines += ready[node]
             elif node not in memory.inlined:
-                if node in bulk and memory.allocates(node) and node not in self.stores:
+                if is_own(node) and node not in self.stores:
                     # The new array then gets memory that is still in the cache.
-                    names = textwrap.wrap(
-                        ", ".join(dict.fromkeys(dead)), 80, break_long_words=False
-                    )
-                    lines += [f"del {line.rstrip(',')}" for line in names]
+                    names = ", ".join(dict.fromkeys(dead))
+                    rows = textwrap.wrap(names, _LONGEST_LINE, break_long_words=False)
+                    lines += [f"del {row.rstrip(',')}" for row in rows]
                     dead = []
                 lines.append(self._statement(node))
             for group in memory.releases.get(index, []):
-                dead += [self.name(x) for x in group if x in bulk and memory.allocates(group[0])]
+                dead += map(self.name, group) if is_own(group[0]) else []
         return lines
 
     def _code(self, node: Node, out: str = "") -> str:
-        return self.calls.code(node, [self.operand(arg) for arg in node.args], out)
+        operands = [self.operand(arg) for arg in node.args]
+        axes = {} if self.sweep or out else _summed_examples(node, self.context.plan)
+        if not axes:
+            return self.calls.code(node, operands, out)
+        parts = {index: self.context.part_names[number] for number, index in enumerate(axes)}
+        total = self.calls.code(node, [parts.get(i, code) for i, code in enumerate(operands)])
+        arrays, along = tupled(operands[i] for i in axes), tupled(map(str, axes.values()))
+        return f"_in_runs(lambda {', '.join(parts.values())}: {total}, {arrays}, {along}, dtype)"
+
+    def _place(self, node: Node) -> str:
+        """The part of the workspace that `node` is written into."""
+        if previous := self.workspace.replaced[node]:
+            return self.name(previous)
+        shape = show_shape(node.shape, self.calls.size)
+        return f"{self.context.empty}({shape}, dtype{self.calls.order_option(node)})"
 
     def _statement(self, node: Node) -> str:
         name, host, function = self.name(node), self.memory.host.get(node), function_of(node)
@@ -134,6 +177,8 @@ class Body:
             if takes_out(node):
                 return tidy(self._code(node, name))
             return f"{name}[...] = {tidy(self._code(node))}"
+        if node in self.workspace.replaced:
+            return f"{name} = {tidy(self._code(node, self._place(node)))}"
         if host is None:
             return f"{name} = {tidy(self._code(node))}"
         if self.name(host) != name:
@@ -142,3 +187,16 @@ class Body:
             other = node.args[host is node.args[0]]
             return f"{name} {AUGMENTED[function]} {tidy(self.operand(other))}"
         return tidy(self._code(node, name))
+
+
+def _summed_examples(node: Node, plan: Schedule) -> dict[int, int]:
+    """If it adds up one example after another, the examples' axis in each operand, by position."""
+    # NumPy adds up a whole array in pairs, which is accurate.
+    is_serial = isinstance(node.op, Sum | Contract | ScatterAdd) and bool(node.shape)
+    if not is_serial or node.kind != "float" or plan.examples in node.shape or len(node.args) > 2:
+        return {}
+    if any(arg.shape.count(plan.examples) != 1 for arg in node.args):
+        return {}
+    axes = {index: arg.shape.index(plan.examples) for index, arg in enumerate(node.args)}
+    is_summed = all(node.op.result_axis(node, *place) is LostAxis.SUMMED for place in axes.items())
+    return axes if is_summed else {}

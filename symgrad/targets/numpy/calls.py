@@ -10,7 +10,6 @@ from symgrad.graph.indexing import Gather, OneHot, Pick, ScatterAdd
 from symgrad.graph.movement import Broadcast, Concatenate, transposed_code
 from symgrad.graph.node import Node, SizeSpeller, show_axes, show_shape
 from symgrad.graph.reduction import Max, Min, Sum
-from symgrad.targets.numpy.memory_order import is_wide
 
 AUGMENTED = {ew.add: "+=", ew.sub: "-=", ew.mul: "*=", ew.div: "/="}
 _METHODS = {Sum: "sum", Max: "max", Min: "min"}
@@ -23,7 +22,24 @@ def is_ufunc(node: Node) -> bool:
 
 
 def takes_out(node: Node) -> bool:
-    return is_ufunc(node) or isinstance(node.op, Concatenate)
+    """Whether its call can write into an array that exists already."""
+    return is_ufunc(node) or _is_matmul(node) or _is_take(node) or isinstance(node.op, Concatenate)
+
+
+def _is_matmul(node: Node) -> bool:
+    op = node.op
+    is_product = isinstance(op, Contract) and op.as_matmul() is not None
+    return is_product and bool(node.shape) and not _is_stacked(node)
+
+
+def _is_stacked(node: Node) -> bool:
+    """Whether it multiplies a stack by one matrix, which `@` would do in many small products."""
+    op = node.op
+    return isinstance(op, Contract) and not op.shared and max(len(op.left), len(op.right)) > 2
+
+
+def _is_take(node: Node) -> bool:
+    return isinstance(node.op, Gather) and len(node.args) == 2 and bool(node.args[1].shape)
 
 
 @dataclass(frozen=True)
@@ -32,7 +48,6 @@ class Calls:
     # Code for the memory order of each array that should have one.
     orders: Mapping[Node, str]
     size: SizeSpeller
-    is_blocked: bool
 
     def code(self, node: Node, args: Sequence[str], out: str = "") -> str:
         """`args` come in parentheses. `out` is only for a node that `takes_out`."""
@@ -40,13 +55,13 @@ class Calls:
         if is_ufunc(node):
             special = self._ufunc(node, args, out)
         elif isinstance(op, Contract):
-            special = self._contraction(node, op, args)
+            special = self._contraction(node, op, args, out)
         elif isinstance(op, Sum | Max | Min):
             special = self._reduction(node, op, args[0])
         elif isinstance(op, Concatenate) and out:
             special = f"np.concatenate([{', '.join(args)}], axis={op.axis}, out={out})"
         else:
-            special = self._indexing(node, args)
+            special = self._indexing(node, args, out)
         return special or op.code(node, args, self.size)
 
     def order_option(self, node: Node) -> str:
@@ -58,7 +73,7 @@ class Calls:
         assert function is not None
         # A result takes its order from an operand of its own shape.
         follows = any(x in self.orders and not isinstance(x.op, Broadcast) for x in node.args)
-        options = f", out={out}" if out else "" if follows else self.order_option(node)
+        options = f", out={out}" * bool(out) + self.order_option(node) * (not follows)
         is_number = list(map(ew.is_static, node.args))
         if function in (fn.maximum, fn.minimum) and any(is_number) and node.kind == "float":
             # Against a number, clip is vectorized and maximum is not.
@@ -70,37 +85,32 @@ class Calls:
         return f"{function.ufunc}({', '.join(args)}{options})" if options else ""
 
     def _reduction(self, node: Node, op: Sum | Max | Min, array: str) -> str:
-        source = node.args[0]
-        options = [f"axis={show_axes(op.axes)}"] * (len(op.axes) < source.ndim)
+        options = [f"axis={show_axes(op.axes)}"] * (len(op.axes) < node.args[0].ndim)
         options += ["keepdims=True"] * op.keepdims
-        is_matrix_sum = isinstance(op, Sum) and (source.ndim, len(op.axes)) == (2, 1)
-        # BLAS adds up terms in a row, which is accurate enough for a block of examples only.
-        is_short = self.is_blocked or node in self.axis
-        if is_matrix_sum and is_short and is_wide(source) and source in self.axis:
-            return f"_sum({', '.join([array, *options])})"
         return f"{array}.{_METHODS[type(op)]}({', '.join(options)})"
 
-    def _contraction(self, node: Node, op: Contract, args: Sequence[str]) -> str:
-        is_bulk = any(arg in self.axis for arg in node.args)
+    def _contraction(self, node: Node, op: Contract, args: Sequence[str], out: str) -> str:
         if not node.shape:
             right = transposed_code(args[1], [op.right.index(label) for label in op.left])
-            return f"{'_inner' if is_bulk else 'np.vdot'}({args[0]}, {right})"
-        if not is_bulk:
+            has_examples = any(arg in self.axis for arg in node.args)
+            return f"{'_inner' if has_examples else 'np.vdot'}({args[0]}, {right})"
+        if not (matmul := op.as_matmul()):
             return ""
-        if op.left == op.right and (len(op.left), len(op.summed)) == (2, 1):
-            return f"_inner_along({args[0]}, {args[1]}, axis={op.left.index(op.summed[0])})"
-        if (matmul := op.as_matmul()) and not op.shared:
-            swap, first, second = matmul
-            a, b = transposed_code(args[swap], first), transposed_code(args[not swap], second)
-            return f"_matmul({a}, {b}{self.order_option(node)})"
-        return ""
+        swap, first, second = matmul
+        a, b = transposed_code(args[swap], first), transposed_code(args[not swap], second)
+        if _is_stacked(node):
+            return f"np.tensordot({a}, {b}, 1)"
+        option = f", out={out}" if out else self.order_option(node)
+        return f"np.matmul({a}, {b}{option})" if option else ""
 
-    def _indexing(self, node: Node, args: Sequence[str]) -> str:
+    def _indexing(self, node: Node, args: Sequence[str], out: str) -> str:
         op = node.op
         has_one_index = len(args) == 2 and bool(node.args[1].shape)
         if isinstance(op, Gather) and has_one_index:
-            return f"{args[0]}.take({args[1]}, axis={op.axis})"
-        if isinstance(op, ScatterAdd) and has_one_index and not op.axis:
+            # The indices have been checked, and the default mode would work on a copy of `out`.
+            options = f', out={out}, mode="wrap"' if out else ""
+            return f"{args[0]}.take({args[1]}, axis={op.axis}{options})"
+        if isinstance(op, ScatterAdd) and has_one_index and not op.axis and node.ndim > 1:
             return f"_scatter_rows({args[0]}, {args[1]}, {show_shape(op.sizes, self.size)})"
         if isinstance(op, Pick) and node.ndim == 1:
             return f"_pick_rows({args[0]}{'.T' * op.axis}, {args[1]})"

@@ -11,6 +11,7 @@ from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.numpy.block_loop import as_tuple, indented, sweep_lines
 from symgrad.targets.numpy.body import TYPES, Body, Context
 from symgrad.targets.numpy.memory import Memory, sums_first
+from symgrad.targets.numpy.workspace import largest
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import tidy
 
@@ -31,22 +32,24 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
         else:
             operands |= {node: node.args for node in sums_first(stage.nodes, plan.axis)}
     named = {*context.named, *swept, *(node for stage in sweeps.values() for node in stage.reads)}
-    body = Body(
-        context, Memory(list(operands), operands, plan.results, named, given=swept), context.size
-    )
+    memory = Memory(list(operands), operands, plan.results, named, given=swept)
+    body = Body(context, memory, context.size, () if sweeps else largest(operands))
 
-    arguments = [f"{program.rename(name_of(node) or '')}: Array" for node in program.variables]
-    arguments += [f"{program.rename(size)}: int" for size in program.sizes] + ["dtype: Any"]
+    names = [*(name_of(node) or "" for node in program.variables), *program.sizes]
+    arguments = [*map(program.rename, names), "dtype"]
     if sweeps:
         runner = context.namer.fresh("each_block")
-        arguments.append(f"{runner}: Any = _sweep")
+        arguments.append(f"{runner}=None")
         swept |= {node: sweep_lines(body, stage, runner) for node, stage in sweeps.items()}
     whole = [arg for node in operands if node not in swept for arg in node.args]
     lines = [f"{name} = _order({context.namer(node)})" for node, name in context.leaders.items()]
+    if body.workspace.replaced:
+        size = context.size(body.workspace.entries(body.large))
+        lines.append(f"{context.empty} = _pooled_empty({size}, dtype)")
     lines += context.conversions([*whole, *plan.results]) + body.lines(swept)
     returned = map(transposed_code, _owned(body, plan.results), transposes)
     lines.append(f"return {as_tuple(list(map(tidy, returned)))}")
-    head = f"def {program.name}({', '.join(arguments)}) -> tuple[Array, ...]:"
+    head = f"def {program.name}({', '.join(arguments)}):"
     return [head, *indented(lines if lines[0] else lines[1:])]
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from symgrad.graph.elementwise import cast, function_of, is_static
 from symgrad.graph.indexing import Gather
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, Shape
 from symgrad.targets.numpy.calls import is_ufunc
 
 # The most operations that one statement holds.
-LONGEST_EXPRESSION = 4
+LONGEST_EXPRESSION = 5
 
 
 def is_view(node: Node) -> bool:
@@ -34,10 +34,12 @@ class Memory:
         named: Collection[Node],
         placed: Collection[Node] = (),
         given: Collection[Node] = (),
+        small: Collection[Node] = (),
     ) -> None:
         """`kept` outlive the body, and `named` need a statement.
 
         `placed` are written into arrays that exist already; `given` are computed elsewhere.
+        `small` ones are written as plain expressions, and never in place.
         """
         self.nodes, self.operands = nodes, operands
         self.position = {node: index for index, node in enumerate(nodes)}
@@ -51,7 +53,7 @@ class Memory:
                 self.readers.get(arg, []).append(node)
         self._lasting = {self.base.get(node, node) for node in kept}
         # The operand that a node overwrites.
-        self.host = self._hosts({*placed, *given})
+        self.host = self._hosts({*placed, *given, *small})
         self.inlined = self._inlined({*kept, *named})
 
     def _last_reads(self, position: Mapping[Node, int]) -> dict[Node, int]:
@@ -62,7 +64,7 @@ class Memory:
                     last[self.base[arg]] = max(position[node], last.get(self.base[arg], 0))
         return last
 
-    def _hosts(self, placed: Collection[Node]) -> dict[Node, Node]:
+    def _hosts(self, excluded: Collection[Node]) -> dict[Node, Node]:
         last = self._last_reads(self.position)
         writable: set[Node] = set()
         hosts: dict[Node, Node] = {}
@@ -72,7 +74,7 @@ class Memory:
                     writable.add(node)
             elif isinstance(node.op, Transpose | Reshape) and node.args[0] in writable:
                 writable.add(node)
-            if is_ufunc(node) and node not in placed:
+            if is_ufunc(node) and node not in excluded:
                 for arg in node.args:
                     fits = (arg.shape, arg.kind) == (node.shape, node.kind)
                     if fits and arg in writable and last[self.base[arg]] == self.position[node]:
@@ -129,10 +131,10 @@ class Memory:
     def allocates(self, node: Node) -> bool:
         return self.base[node] is node and node not in self.host
 
-    def peak(self, counted: Collection[Node]) -> Counter[tuple]:
+    def peak(self, counted: Collection[Node]) -> Counter[Shape]:
         """For each shape, the most arrays among `counted` that are alive at once."""
-        alive: Counter[tuple] = Counter()
-        peak: Counter[tuple] = Counter()
+        alive: Counter[Shape] = Counter()
+        peak: Counter[Shape] = Counter()
         for index, node in enumerate(self.nodes):
             if node in counted and self.allocates(node):
                 peak[node.shape] = max(peak[node.shape], alive[node.shape] + 1)

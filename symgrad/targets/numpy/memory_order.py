@@ -10,7 +10,7 @@ from symgrad.graph.leaves import Variable
 from symgrad.graph.movement import Broadcast, Concatenate, Reshape, Slice, Transpose
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import AlongAxes
-from symgrad.optimize.linear import long_axes
+from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.targets.numpy.lowering import Gram
 
 # Their results are laid out like their operands, or as the printer asks.
@@ -73,8 +73,19 @@ def _is_rigid(node: Node) -> bool:
     """Whether it yields C order, or is slow on anything else."""
     op = node.op
     if isinstance(op, Reshape):
-        return long_axes(node.shape) != long_axes(node.args[0].shape)
+        return not only_adds_unit_axes(node)
     if isinstance(op, Contract):
         is_entrywise = set(op.left) <= set(op.right) or set(op.right) <= set(op.left)
         return not is_entrywise or op.as_matmul() is not None
     return not isinstance(op, (*_FOLLOWERS, Variable))
+
+
+def pair_arrays(nodes: Sequence[Node], axis: Mapping[Node, int]) -> list[Node]:
+    """The arrays over all pairs of points, if some have the points' few coordinates last."""
+    pairs = [
+        node
+        for node in nodes
+        if node.ndim > 1 and node.shape[0] == node.shape[1] != 1 and node not in axis
+        if isinstance(node.op, Apply | AlongAxes | Reshape)
+    ]
+    return pairs if any(len(long_axes(node.shape)) > 2 for node in pairs) else []

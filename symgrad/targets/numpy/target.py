@@ -5,24 +5,17 @@ from dataclasses import replace
 
 from symgrad.graph.movement import Transpose
 from symgrad.optimize.schedule import schedule
+from symgrad.targets.fixed_code import global_names
 from symgrad.targets.numpy.function import function_lines
 from symgrad.targets.numpy.lowering import BLOCKED_PASSES, PASSES
-from symgrad.targets.plumbing import definitions, used_by, words_in
 from symgrad.targets.program import Printed, Program
 from symgrad.targets.wrapping import wrap_source
 
-_TEMPLATES = [
-    f"numpy/{name}.py.j2" for name in ("sweep", "threads", "products", "functions", "indexing")
-]
-_MODULES = ("_thread", "itertools", "os", "queue")
-
 
 def print_programs(programs: Sequence[Program]) -> Printed:
-    functions = ["\n".join(_lines(program)) for program in programs]
-    helpers = used_by("\n".join(["BLOCK_BYTES", *functions]), definitions(_TEMPLATES))
-    source = wrap_source("\n\n\n".join([*helpers.values(), *functions]) + "\n")
-    words = words_in("\n".join(helpers.values()))
-    return Printed(source, tuple(f"import {name}" for name in _MODULES if name in words))
+    source = wrap_source("\n\n\n".join("\n".join(_lines(program)) for program in programs) + "\n")
+    settings = ("BLOCK_BYTES", "THREADS") if "_sweep" in global_names(source) else ("BLOCK_BYTES",)
+    return Printed(source, runtime=("numpy",), settings=settings)
 
 
 def _lines(program: Program) -> list[str]:

@@ -1,0 +1,1 @@
+"""What the tuned NumPy functions call."""

@@ -1,0 +1,52 @@
+"""Operations that NumPy's plain spelling makes slow."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symgrad.runtime.arrays import Array
+
+
+def _keep(condition: Array, values: Array) -> Array:
+    """np.where(condition, values, 0), as a product, which has no branch to mispredict."""
+    if condition.size > 1024:
+        product = values * condition
+        product += 0  # No negative zeros.
+        # 0 times an infinity is NaN, which the maximum would show.
+        if not np.isnan(product.max()):
+            return product
+    return np.where(condition, values, 0)
+
+
+def _inner(a: Array, b: Array) -> Array:
+    """The sum of a * b. Short runs keep rounding errors small, and wake no threads in BLAS."""
+    if a.ndim > 1 and a.flags.f_contiguous:
+        a, b = a.T, b.T
+    if a.size <= 4096:
+        return np.vdot(a, b)
+    a, b, end = a.ravel(), b.ravel(), a.size // 256 * 256
+    runs = np.vecdot(a[:end].reshape(-1, 256), b[:end].reshape(-1, 256))
+    return runs.sum() + np.vdot(a[end:], b[end:])
+
+
+def _gram(rows: Array, weights: Array) -> Array:
+    """rows.T @ diag(weights) @ rows, exactly symmetric. If it is wide, in half the work."""
+    if rows.shape[1] >= 64 and weights.min() >= 0:
+        rows = rows * np.sqrt(weights)[:, None]
+        return rows.T @ rows
+    half = (rows.T * (weights / 2)) @ rows
+    return half + half.T
+
+
+def _pick_rows(values: Array, rows: Array) -> Array:
+    """From each column of `values`, the entry in its row."""
+    return values.take(rows * len(rows) + np.arange(len(rows)))
+
+
+def _scatter_rows(values: Array, rows: Array, shape: tuple[int, ...]) -> Array:
+    """Zeros, plus `values` at `rows`. np.add.at is fast on flat arrays only."""
+    result = np.zeros(shape, values.dtype)
+    width = result.size // len(result)
+    places = np.add.outer(rows * width, np.arange(width))
+    np.add.at(result.reshape(-1), places.ravel(), values.ravel())
+    return result
