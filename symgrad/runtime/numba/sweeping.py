@@ -1,0 +1,105 @@
+"""The loop over the examples, and its split among threads."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from symgrad.runtime.numba.control import _return_if, _when
+from symgrad.runtime.numba.memory import _read, _write
+from symgrad.runtime.numba.runs import _Run, _runs
+from symgrad.runtime.numba.threads import _MOST_THREADS, _Round
+from symgrad.runtime.numba.trace import _trace
+from symgrad.runtime.numba.values import (
+    _double,
+    _integer,
+    _llvm,
+    _Operand,
+    _Running,
+    _Value,
+    _vmaximum,
+    _vminimum,
+    _where,
+)
+
+# What a kernel returns. A positive number asks for that many bytes of scratch memory.
+_DONE, _DECLINED = 0, -1
+# The operations on lanes that make a thread worth its while: some three microseconds.
+_LEAST_SHARE = 6000
+# The tiles whose terms may be summed in float32.
+_MOST_RECENT = 32
+
+
+def _scaled_limit(limit: int) -> _Value:
+    """A limit that falls with a small BLOCK_BYTES, so that small arrays can take every route."""
+    return _vmaximum(limit * _vminimum(_trace.block_bytes, 1 << 20) >> 20, 1)
+
+
+def _begin(examples: _Operand = 1, work: _Operand = 0, insists: bool = False) -> None:
+    """Ends the declarations, and splits the examples into parts. `work` is per example.
+
+    Each part runs the kernel on its own thread and scratch memory. Unless it `insists`, the kernel
+    declines sizes at which NumPy does better.
+    """
+    examples, work, frame = _integer(examples), _integer(work), _trace.frame
+    tiles, needed = (examples + _trace.lanes - 1) // _trace.lanes, _trace.free - _trace.origin
+    if not insists:
+        _return_if(_is_unfit(examples, work, tiles) & (_trace.block_bytes != 1), _DECLINED)
+    # The parts' sums must be added up, so large sums call for few parts.
+    balance = _llvm("sqrt", _double(32 * tiles * work) / (_trace.sums_bytes + 1))
+    shares = tiles * work // _scaled_limit(_LEAST_SHARE), _integer(balance + 0.5)
+    registers = (examples + _trace.width - 1) // _trace.width
+    limits = *shares, (registers + 1) // 2, _read(frame.threads), _integer(_MOST_THREADS)
+    _trace.examples, _trace.parts = examples, _vmaximum(functools.reduce(_vminimum, limits), 1)
+    # A page apart, so that no processor prefetches another's memory.
+    _trace.spacing = _where(_trace.parts > 1, (needed + 8191) & -4096, needed)
+    with _when(_trace.part == 0):
+        wanted = _trace.origin - frame.address + _trace.parts * _trace.spacing + 64
+        _return_if(wanted > _read(frame.scratch_bytes), wanted)
+        _write(frame.spacing, _trace.spacing)
+    _trace.round = _Round(_trace.parts, 0)
+
+
+def _is_unfit(examples: _Value, work: _Value, tiles: _Value) -> _Value:
+    cache = _trace.processor.far_cache_bytes
+    leaves_cache = _trace.tiles_bytes > _scaled_limit(max(cache, 1 << 20))
+    wastes_lanes = (4 * examples <= _trace.width) & (work > 4 * _LEAST_SHARE)
+    # Large embeddings of which few rows are used.
+    is_sparse = _trace.sums_bytes > _vmaximum(32 * tiles * work, cache)
+    return leaves_cache | wastes_lanes | is_sparse
+
+
+def _share(length: _Operand, parts: _Value | None = None) -> tuple[_Value, _Value]:
+    """The stop and the start of this part's share of a loop, cut at whole registers."""
+    parts = _trace.sharers if parts is None else parts
+    units = (length + _trace.width - 1) // _trace.width
+    start, stop = (units * (_trace.part + i) // parts * _trace.width for i in (0, 1))
+    return _vminimum(stop, length), _vminimum(start, length)
+
+
+def _tiles(spacing: _Operand = 0) -> Iterator[_Run]:
+    """The loop over this part's examples, which is round 0. Only the first part goes on from it.
+
+    If the sums are large, that part starts the others again for the rest of the kernel, in round 1.
+    Where an input's examples lie `spacing` bytes apart and that is far, fewer make a tile, which
+    then stay in cache.
+    """
+    step = _where(_integer(spacing) > 8192, min(_trace.lanes, 8), _trace.lanes)
+    with _when(_trace.round_number == 0):
+        for total in _trace.sums:
+            total.open()
+        (stop, start), recent = _share(_trace.examples, _trace.parts), _Running(_integer(0))
+        for run in _runs(stop, start, step):
+            yield run
+            recent.update((recent + 1) % _MOST_RECENT)
+            with _when((recent == 0) & ~run.is_last, likely=False):
+                for total in _trace.sums:
+                    total.set_aside()
+        for total in _trace.sums:
+            total.settle()
+        _return_if(_trace.part != 0, _DONE)
+    _trace.round.end()
+    for total in _trace.sums:
+        total.close()
+    _trace.sharers = _where(_trace.sums_bytes > _scaled_limit(1 << 15), _trace.parts, 1)
+    _trace.round = _Round(_trace.sharers, 1)

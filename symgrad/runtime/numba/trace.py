@@ -1,0 +1,83 @@
+"""The state of the kernel that is being traced."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from symgrad.runtime.numba.backend import _Backend, _compiler_lock, _ir
+from symgrad.runtime.numba.machine import _Processor
+
+
+class _Trace:
+    """A kernel's Python runs once, on values that emit instructions. This is what they share.
+
+    Numba's compiler lock guards it. What is typed `Any` is known only when the kernel runs.
+    """
+
+    backend: _Backend
+    processor: _Processor
+    # Where instructions go, and where the function's stack is laid out.
+    builder: Any
+    entry: Any
+    # The functions that are loaded, by their names and operands.
+    symbols: dict[tuple[object, ...], str]
+    # The working type, for NumPy and for LLVM.
+    dtype: np.dtype
+    real: Any
+    # The numbers in a register, and in a tile: one for each of the examples in hand.
+    width: int
+    lanes: int
+    register_bytes: int
+    tile_bytes: int
+    # The call's arguments, and which thread's part of the work this is, in which round.
+    frame: Any
+    part: Any
+    round_number: Any
+    # How the examples are split, and the parts that share the work after them.
+    examples: Any
+    parts: Any
+    sharers: Any
+    round: Any
+    # The positions that the lanes stand for.
+    run: Any
+    # This part's scratch memory: its start, its unused rest, and the distance to the next part's.
+    origin: Any
+    free: Any
+    spacing: Any
+    # The sums over the examples, and the memory that they and the tiles take.
+    sums: list[Any]
+    sums_bytes: Any
+    tiles_bytes: Any
+    block_bytes: Any
+
+
+_trace = _Trace()
+
+
+@contextlib.contextmanager
+def _tracing(dtype: Any) -> Iterator[None]:
+    with _compiler_lock:
+        backend = _trace.backend = _Backend()
+        processor = _trace.processor = _Processor(backend.triple, backend.features)
+        _trace.builder = _trace.entry = None
+        _trace.symbols, _trace.dtype = {}, np.dtype(dtype)
+        _trace.real = _element(_trace.dtype)
+        _trace.register_bytes = processor.register_bytes
+        _trace.width = processor.register_bytes // _trace.dtype.itemsize
+        # Four registers of examples give the processor four independent chains of work.
+        _trace.lanes, _trace.tile_bytes = 4 * _trace.width, 4 * processor.register_bytes
+        try:
+            yield
+        finally:
+            vars(_trace).clear()
+
+
+def _element(dtype: np.dtype) -> Any:
+    """LLVM's type for an array's entries."""
+    if dtype.kind == "f":
+        return _ir.DoubleType() if dtype.itemsize == 8 else _ir.FloatType()
+    return _ir.IntType(8 * dtype.itemsize)
