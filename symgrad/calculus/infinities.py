@@ -40,14 +40,27 @@ class Infinities:
     def __init__(self, network: Network) -> None:
         self.bounds = usual_bounds(network)
         written = topological(network.steps)
-        self._open = _log_weights(written) | _interval_ends(written, self.bounds)
+        self._log_terms = _log_terms(written)
+        self._open = {*filter(_is_data, self._log_terms), *_interval_ends(written, self.bounds)}
         self._known: dict[Node, bool] = {}
+        self._masked: set[Node] = set()
 
     def __call__(self, root: Node) -> bool:
         for node in topological([root], stop=self._known.__contains__):
             if node not in self._known:
-                self._known[node] = self.starts_at(node) or self._is_passed_on(node)
+                self._learn(node)
         return self._known[root]
+
+    def is_masked(self, node: Node) -> bool:
+        """Whether it may hold an infinity that is a mask or a bound, and not just a pole."""
+        return self(node) and node in self._masked
+
+    def _learn(self, node: Node) -> None:
+        starts = self.starts_at(node)
+        self._known[node] = starts or self._is_passed_on(node)
+        is_mask = starts and (not node.args or node in self._log_terms)
+        if self._known[node] and (is_mask or not self._masked.isdisjoint(node.args)):
+            self._masked.add(node)
 
     def starts_at(self, node: Node) -> bool:
         """A typed infinity, an open variable, or a pole that data or a clip may reach."""
@@ -152,19 +165,17 @@ def is_sum_of_variables(root: Node) -> bool:
     return all(_terms_of(node) or not node.args or not node.shape for node in parts)
 
 
-def _log_weights(order: Sequence[Node]) -> set[Node]:
-    """The data that is added to the operand of a softmax or of an exponential."""
+def _log_terms(order: Sequence[Node]) -> set[Node]:
+    """The terms of the operand of a softmax, and the data that is added in an exponent."""
     terms: set[Node] = set()
-    found: set[Node] = set()
     for node in reversed(order):
         if is_log_domain(node):
             terms.update(node.args)
         elif ew.function_of(node) is fn.exp and ew.function_of(unnamed(node.args[0])) is ew.add:
-            found.update(filter(_is_data, map(_unmoved, unnamed(node.args[0]).args)))
+            terms.update(filter(_is_data, map(_unmoved, unnamed(node.args[0]).args)))
         elif node in terms:
             terms.update(_terms_of(node))
-            found.update([node] if _is_data(node) else [])
-    return found
+    return terms
 
 
 def _terms_of(node: Node) -> Sequence[Node]:

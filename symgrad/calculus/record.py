@@ -27,10 +27,6 @@ class ForwardStep:
     computed: Node
     rewrites: tuple[Rewrite, ...] = ()
 
-    @property
-    def shipped(self) -> Node:
-        return self.computed
-
 
 @dataclass(frozen=True)
 class BackwardStep:
@@ -86,10 +82,6 @@ class ChainStep:
     scale: sympy.Expr
     # The same quantity in the code, or None where the code has no need of it.
     computed: BackwardStep | None
-
-    @property
-    def shipped(self) -> BackwardStep | None:
-        return self.computed
 
 
 @dataclass(frozen=True)

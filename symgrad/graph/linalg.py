@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from symgrad.graph.contraction import matmul
-from symgrad.graph.elementwise import add, as_array, div, greater_equal, mul, neg, sub
+from symgrad.graph.elementwise import add, as_array, equal, greater, greater_equal, mul, neg
 from symgrad.graph.functions import where
-from symgrad.graph.leaves import Arange, Eye
+from symgrad.graph.leaves import Arange, name_of
 from symgrad.graph.movement import broadcast, drop_axes, insert_axes, matrix_transpose
 from symgrad.graph.node import (
     LostAxis,
@@ -20,11 +20,13 @@ from symgrad.graph.node import (
     make,
     show_shape,
 )
+from symgrad.graph.traverse import topological
 
 
 @dataclass(frozen=True)
 class OnMatrices(Op):
     spelling: ClassVar[str]
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         shape = args[0].shape
@@ -40,10 +42,20 @@ class OnMatrices(Op):
 
 
 @dataclass(frozen=True)
-class Solve(OnMatrices):
+class NeedsRegular(OnMatrices):
+    """Its error names a singular operand 0, by `label` where the graph has lost its names."""
+
+    label: str = ""
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return super().code(node, [*args, f'"{self.label or described(node.args[0])}"'], size)
+
+
+@dataclass(frozen=True)
+class Solve(NeedsRegular):
     """Both operands are matrices, with the same leading axes."""
 
-    spelling = "np.linalg.solve"
+    spelling = "solve"
 
     def shape(self, args: Sequence[Node]) -> Shape:
         if super().shape(args)[:-1] != args[1].shape[:-1]:
@@ -66,8 +78,8 @@ class Solve(OnMatrices):
 
 
 @dataclass(frozen=True)
-class Inverse(OnMatrices):
-    spelling = "np.linalg.inv"
+class Inverse(NeedsRegular):
+    spelling = "inv"
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         flipped = matrix_transpose(node)
@@ -93,19 +105,28 @@ class LogDet(OnMatrices):
 
 
 @dataclass(frozen=True)
-class Cholesky(OnMatrices):
+class Cholesky(NeedsRegular):
     """Like NumPy's, it reads the lower triangle alone, so the upper one gets no gradient."""
 
-    spelling = "np.linalg.cholesky"
+    spelling = "cholesky"
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
-        def lower_half(x: Node) -> Node:
-            return sub(tril(x), div(mul(x, make(Eye(node.shape[-1]))), 2))
-
+        rows, columns = _positions(node)
+        # 1 below the diagonal, 1/2 on it and 0 above.
+        lower_half = where(equal(rows, columns), 0.5, greater(rows, columns))
         upper = matrix_transpose(node)
-        inner = lower_half(matmul(upper, gradient))
+        inner = mul(lower_half, matmul(upper, gradient))
         both = solve(upper, matrix_transpose(solve(upper, add(inner, matrix_transpose(inner)))))
-        return lower_half(both)
+        return mul(lower_half, both)
+
+
+def described(matrix: Node) -> str:
+    """Its name, or else the names of the arrays that it is made from."""
+    parts = topological([matrix], stop=lambda node: name_of(node) is not None)
+    names = list(dict.fromkeys(name for node in parts if (name := name_of(node))))
+    if all(name_of(node) or node.op.moves for node in parts) and len(names) == 1:
+        return names[0]
+    return f"the matrix made from {', '.join(names[:4])}" if names else "a typed matrix"
 
 
 def solve(a: Node, b: Node) -> Node:
@@ -117,6 +138,10 @@ def solve(a: Node, b: Node) -> Node:
 
 
 def tril(x: Node, offset: int = 0) -> Node:
+    return where(greater_equal(*_positions(x, offset)), x, 0)
+
+
+def _positions(x: Node, offset: int = 0) -> tuple[Node, Node]:
+    """The row of each entry, plus `offset`, and its column."""
     rows, columns = (make(Arange(size)) for size in x.shape[-2:])
-    rows = insert_axes(add(rows, offset) if offset else rows, [1])
-    return where(greater_equal(rows, columns), x, 0)
+    return insert_axes(add(rows, offset) if offset else rows, [1]), columns

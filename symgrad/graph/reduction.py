@@ -44,6 +44,7 @@ class Reduce(AlongAxes):
     keepdims: bool = False
 
     accepts_unstretched = True
+    reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
         kept = [
@@ -139,6 +140,7 @@ class LogSumExp(Reduce):
 @dataclass(frozen=True)
 class LogSoftmax(AlongAxes):
     spelling = "log_softmax"
+    reads_positions = False
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         weights = softmax(node.args[0], self.axes)
@@ -151,6 +153,7 @@ class LogSoftmax(AlongAxes):
 @dataclass(frozen=True)
 class Softmax(AlongAxes):
     spelling = "softmax"
+    reads_positions = False
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         return mul(node, sub(gradient, total(mul(gradient, node), self.axes, keepdims=True)))
@@ -165,13 +168,11 @@ class Cumsum(AlongAxes):
 
     reverse: bool = False
 
-    spelling = "np.cumsum"
+    spelling = "cumsum"
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        if not self.reverse:
-            return super().code(node, args, size)
-        axis = self.axes[0]
-        return f"np.flip(np.cumsum(np.flip({args[0]}, {axis}), axis={axis}), {axis})"
+        options = f"axis={self.axes[0]}{', reverse=True' * self.reverse}"
+        return f"{self.spelling}({args[0]}, {options})"
 
     def is_linear_in(self, index: int) -> bool:
         return True

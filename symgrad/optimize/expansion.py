@@ -8,6 +8,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.elementwise import (
     add,
+    cast,
     div,
     function_of,
     greater_equal,
@@ -19,6 +20,7 @@ from symgrad.graph.elementwise import (
     sub,
 )
 from symgrad.graph.leaves import Step
+from symgrad.graph.linalg import NeedsRegular, described
 from symgrad.graph.movement import reshape
 from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Mean, Softmax, reduced, total
@@ -28,13 +30,20 @@ from symgrad.optimize.graph import Graph
 
 def drop_steps(graph: Graph) -> Graph:
     names = {node: node.op.name for node in graph.order if isinstance(node.op, Step)}
-    return replace(graph, names=names).rewritten(
-        lambda node: node.args[0] if isinstance(node.op, Step) else None
-    )
+
+    def unnamed(node: Node, args: list[Node]) -> Node | None:
+        if isinstance(node.op, NeedsRegular):
+            return make(replace(node.op, label=described(node.args[0])), *args)
+        return args[0] if isinstance(node.op, Step) else None
+
+    return replace(graph, names=names).rebuilt(unnamed)
 
 
 def merge_softplus_pairs(graph: Graph) -> Graph:
-    """w·softplus(-z) + (c - w)·softplus(z) is c·relu(z) - w·z + c·log1p(exp(-|z|))."""
+    """w·softplus(-z) + (c - w)·softplus(z) is (c·[z ≥ 0] - w)·z + c·log1p(exp(-|z|)).
+
+    The bracket is one of the two weights as typed, so nothing cancels that did not before.
+    """
     return graph.rewritten(_merged_pair)
 
 
@@ -53,7 +62,10 @@ def _merged_pair(node: Node) -> Node | None:
     whole = _constant_sum(weight, rest) or _constant_sum(rest, weight)
     if whole is None:
         return None
-    merged = add(sub(mul(whole, fn.relu(z)), mul(weight, z)), mul(whole, stable.softplus_tail(z)))
+    merged = add(
+        mul(sub(mul(whole, cast(greater_equal(z, 0))), weight), z),
+        mul(whole, stable.softplus_tail(z)),
+    )
     return merged if signs[0] > 0 else neg(merged)
 
 

@@ -35,8 +35,6 @@ from symgrad.optimize.pending_factors import Scaled
 MOVABLE = (1e-8, 1e8)
 # Long chains of factors are applied from time to time, for the same reason.
 MOST_FACTORS = 6
-# Nothing hinges on the last bit of their arguments.
-SMOOTH = (fn.exp, fn.tanh, fn.sin, fn.cos, fn.erf)
 
 
 def pull_factors(graph: Graph, unmarked: sympy.Expr = sympy.S.One) -> Graph:
@@ -166,7 +164,7 @@ def _tolerant(graph: Graph) -> set[Node]:
 
     def accepts(reader: Node) -> bool:
         function = function_of(reader)
-        if function in SMOOTH or isinstance(reader.op, Sum | Contract):
+        if (function and function.is_smooth) or isinstance(reader.op, Sum | Contract):
             return True
         if function is sub and reader.args[0] is reader.args[1]:
             return True

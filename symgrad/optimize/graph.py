@@ -35,10 +35,6 @@ class Graph:
         """The arrays that grow with the examples, or all in a model without any."""
         return frozenset(filter(self.is_large, self.order))
 
-    @property
-    def bulk(self) -> frozenset[Node]:
-        return self.large
-
     def is_large(self, node: Node) -> bool:
         return any(self.examples is None or size.has(self.examples) for size in node.shape)
 

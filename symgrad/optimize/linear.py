@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from symgrad.graph.contraction import Contract, aligned, contract
 from symgrad.graph.elementwise import as_array, cast, function_of
-from symgrad.graph.indexing import InRange, OneHot, ScatterAdd
+from symgrad.graph.indexing import InRange, OneHot
 from symgrad.graph.movement import (
-    Pad,
     Transpose,
     broadcast,
     drop_axes,
@@ -16,17 +15,16 @@ from symgrad.graph.movement import (
     with_rank,
 )
 from symgrad.graph.node import Axes, Node, Shape, count, make, padded
-from symgrad.graph.reduction import Cumsum, Sum, total
-from symgrad.graph.unit_axes import long_sizes, only_adds_unit_axes
+from symgrad.graph.reduction import Sum, total
+from symgrad.graph.unit_axes import only_adds_unit_axes
 from symgrad.optimize.pending_factors import Scaled
 
 
 def is_linear(node: Node) -> bool:
-    """In operand 0."""
-    return node.op.moves or isinstance(node.op, Sum | Cumsum | Pad | ScatterAdd)
-
-
-long_axes = long_sizes
+    """Whether it is a structural operation of one array of floats, and linear in that."""
+    op = node.op
+    takes_one = all(arg.kind != "float" for arg in node.args[1:])
+    return function_of(node) is None and op.is_linear_in(0) and takes_one
 
 
 def moved(node: Node, form: Scaled, others: Sequence[Node]) -> Scaled:

@@ -125,7 +125,8 @@ class ZeroRules:
             return self._finite_logarithm(weight, term, is_alone)
         is_masked = isinstance(inner.op, LogSoftmax) and is_sum_of_variables(inner.args[0])
         is_masked = is_masked and term.shape == weight.shape
-        return guards.safe_term(term, weight) if is_masked or self._infinities(term) else None
+        is_masked = is_masked or self._infinities.is_masked(term)
+        return guards.safe_term(term, weight) if is_masked else None
 
     def _own_logarithm(self, weight: Node, term: Node) -> Node | None:
         """log(Y / A) beside Y: a factor of the weight stands in the logarithm too."""
