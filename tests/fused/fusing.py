@@ -18,7 +18,7 @@ def decline(*arguments):
 @cache
 def fused(text, **options):
     """The module, unable to fall back on NumPy."""
-    net = symgrad.parse(text).compile(target="numba", **options)
+    net = symgrad.parse(text).compile(target="numba", check=False, **options)
     net.originals = {name: x for name, x in vars(net).items() if name.endswith("_numpy")}
     assert "_value_and_grad_numpy" in net.originals
     vars(net).update(dict.fromkeys(net.originals, decline))

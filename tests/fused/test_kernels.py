@@ -7,7 +7,7 @@ from fusing import Declined, assert_agrees, draw, fused
 
 import symgrad
 from symgrad.graph.elementwise import Function
-from symgrad.language.table import LIBRARY
+from symgrad.language.table import PRIMITIVES
 
 COLUMNS = """
     X: input[n, m]
@@ -183,11 +183,11 @@ def test_float32_sums_stay_accurate_over_millions():
 
 def test_a_function_with_no_form_on_lanes_runs_as_numpy(monkeypatch):
     cube_root = Function("cbrt", sympy.cbrt, "np.cbrt")
-    monkeypatch.setitem(LIBRARY, "cbrt", lambda context, x: cube_root(x))
+    monkeypatch.setitem(PRIMITIVES, "cbrt", lambda context, x: cube_root(x))
     text = "x: input[m]\na: param\nJ: loss = mean(cbrt(x * a**2))"
     model = symgrad.parse(text)
-    assert "_kernel" not in model.source("numba")
-    assert_agrees(model.compile(target="numba"), *draw(text))
+    assert "np.cbrt(" in model.source("numba").partition("def _value_and_grad(")[2]
+    assert_agrees(fused(text), *draw(text))
 
 
 def test_names_of_the_runtime_are_free_for_models():
@@ -222,18 +222,11 @@ def test_a_symmetric_product_is_computed_once_and_mirrored():
     np.testing.assert_allclose(fused(text, extras="hessian").hessian(params, X), truth, 1e-12)
 
 
-@pytest.mark.parametrize(
-    "sizes", [{"h": 400, "k": 400}, {"n": 300, "h": 300, "m": 2}, {"h": 20_000, "k": 1, "n": 1}]
-)
+@pytest.mark.parametrize("sizes", [{"h": 400, "k": 400}, {"h": 20_000, "k": 1, "n": 1}])
 def test_sizes_that_suit_blas_go_to_numpy(sizes):
     params, inputs = draw(COLUMNS, **{"m": 64} | sizes)
     with pytest.raises(Declined):
         fused(COLUMNS).value_and_grad(params, **inputs)
-
-
-def test_a_very_deep_network_is_left_to_numpy():
-    assert "_grad_kernel" in symgrad.mlp([3] * 12, activation="tanh").source("numba")
-    assert "_grad_kernel" not in symgrad.mlp([3] * 130, activation="tanh").source("numba")
 
 
 def test_an_input_that_pairs_the_examples_may_change_its_type():

@@ -1,137 +1,167 @@
-"""Divides a schedule between kernels and the NumPy statements around them."""
+"""Puts jobs in order: kernels, and the NumPy statements between them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import is_static
-from symgrad.graph.node import Node, count
-from symgrad.graph.traverse import topological
-from symgrad.optimize.schedule import Schedule, Stage
-from symgrad.targets.numba.fusibility import (
-    VIEWS,
-    fuses_once,
-    fuses_per_example,
-    is_inlined,
-    is_plain_view,
-    without_ones,
-)
+from symgrad.graph.node import Node, Size
+from symgrad.targets.numba.jobs import EPILOGUE, NUMPY, SLOTS_PER_ROUND, SWEEP, Axis, Job, Jobs
 
-# An inlined value is spelled out at each use, so its spelling must stay small.
-MOST_INLINED = 60
-# NumPy is as fast as a kernel on fewer arrays than this.
-LEAST_CHAIN = 3
-# Compiling takes about a second for each 100 nodes.
-MOST_NODES = 700
+# Each sweep computes again what it needs of the earlier ones, so that memory stays flat. That is
+# enough for a batch norm inside a network. With more sweeps, they hand their values on.
+MOST_SWEEPS = 5
+# Between NumPy's statements, less work than this is not worth a call: see `_weight`.
+_LEAST_WEIGHT = 12
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """One native call: values that the examples share, a sweep, and what follows from its sums."""
+    """One native call: values that all positions share, a sweep, and what follows from it."""
 
-    prologue: tuple[Node, ...]
-    sweep: Stage
-    epilogue: tuple[Node, ...]
-    # The nodes that have no statement of their own.
-    inlined: frozenset[Node]
-    # What it hands back: results, and the values that later phases read.
-    exports: tuple[Node, ...] = ()
+    prologue: tuple[Job, ...] = ()
+    sweep: tuple[Job, ...] = ()
+    epilogue: tuple[Job, ...] = ()
+    # What it hands back: results, and the values that are read whole later.
+    exports: tuple[Job, ...] = ()
 
     @property
-    def nodes(self) -> tuple[Node, ...]:
-        return (*self.prologue, *self.sweep.nodes, *self.epilogue)
+    def jobs(self) -> tuple[Job, ...]:
+        return (*self.prologue, *self.sweep, *self.epilogue)
+
+    @property
+    def length(self) -> Size | None:
+        """Of the axis that it sweeps."""
+        return self.sweep[0].lanes.length if self.sweep and self.sweep[0].lanes else None
 
 
-Phase = Kernel | tuple[Node, ...]
+# A job on its own is a NumPy statement.
+Phase = Kernel | Job
 
 
-def phases(plan: Schedule) -> list[Phase] | None:
-    """Kernels and runs of NumPy nodes, in order. None if all is best left to NumPy."""
-    swept = [node for stage in plan.stages if stage.blocked for node in stage.nodes]
-    if not all(map(fuses_per_example, swept)) or not (swept or _is_chain(plan)):
-        return None
-    if sum(len(stage.nodes) for stage in plan.stages) > MOST_NODES:
-        return None
-    if any(node.kind != "float" for node in plan.results):
-        return None
-    order = topological(plan.results)
-    copied = {*plan.results, *_irregular_operands(swept)}
-    # One number per example is a variable, whatever its kind.
-    copied |= {
-        x
-        for x in swept
-        if without_ones(x.shape) == (plan.examples,) and not isinstance(x.op, VIEWS)
-    }
-    inlined = frozenset(x for x in order if is_inlined(x) and x not in copied)
-    if max(_spelled_sizes(order, inlined).values()) > MOST_INLINED:
-        return None
-    if not swept:
-        return _with_exports([Kernel((), Stage(()), plan.stages[0].nodes, inlined)], plan)
+@dataclass(frozen=True)
+class Plan:
+    phases: tuple[Phase, ...]
+    results: tuple[Node, ...]
+    axis: Axis
+    has_pairs: bool
 
-    found: list[Phase] = []
-    pending: tuple[Node, ...] = ()
-    for stage in plan.stages:
-        if stage.blocked:
-            outside = _with_operands(pending, (x for x in pending if not fuses_once(x)))
-            found.append(tuple(x for x in pending if x in outside))
-            found.append(Kernel(tuple(x for x in pending if x not in outside), stage, (), inlined))
-        pending = () if stage.blocked else stage.nodes
-    late: set[Node] = set()
-    for node in pending:
-        if not fuses_once(node) or any(arg in late for arg in node.args):
-            late.add(node)
-    assert isinstance(last := found.pop(), Kernel)
-    found.append(replace(last, epilogue=tuple(x for x in pending if x not in late)))
-    found.append(tuple(x for x in pending if x in late))
-    return _with_exports([phase for phase in found if phase], plan)
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [phase for phase in self.phases if isinstance(phase, Kernel)]
+
+    @property
+    def by_numpy(self) -> list[Job]:
+        return [phase for phase in self.phases if isinstance(phase, Job)]
+
+    @property
+    def whole(self) -> list[Node]:
+        """The arrays that it builds along the swept axis, other than results."""
+        jobs = [*self.by_numpy]
+        for kernel in self.kernels:
+            jobs += [x for x in kernel.jobs if x.array.lanes is None or x in kernel.exports]
+        nodes = dict.fromkeys(job.node for job in jobs if self.axis.places(job.node.shape))
+        return [node for node in nodes if node not in self.results]
 
 
-def _is_chain(plan: Schedule) -> bool:
-    """Whether a program without sweeps is all element-wise work and sums, and enough of them."""
-    nodes = [node for stage in plan.stages for node in stage.nodes]
-    arrays = [node for node in nodes if not is_inlined(node) and not count(node.shape).is_number]
-    return all(map(fuses_once, nodes)) and len(arrays) >= LEAST_CHAIN
+def plan(results: Sequence[Node], axis: Axis, given: Set[Node] | None = None) -> Plan:
+    """For a part of a program, `given` are the values that exist already, as variables do."""
+    choices = [Jobs(results, given or set(), axis)]
+    if choices[0].has_pairs:
+        choices.append(Jobs(results, given or set(), axis, pair_axis=0))
+    plans = [_Timetable(jobs, results).plan(is_part=given is not None) for jobs in choices]
+    return min(plans, key=lambda x: (sum(map(axis.holds_pairs, x.whole)), len(x.kernels)))
 
 
-def _irregular_operands(nodes: Iterable[Node]) -> list[Node]:
-    """The views that must be copied before a product's routine can walk them."""
-    found = []
-    for node in nodes:
-        for operand in node.args if isinstance(node.op, Contract) else ():
-            while is_plain_view(operand):
-                operand = operand.args[0]
-            if not is_static(operand):
-                found.append(operand)
-    return found
+class _Timetable:
+    """Everything runs as late as it can, so that an early sweep does only what later ones need."""
+
+    def __init__(self, jobs: Jobs, results: Sequence[Node]) -> None:
+        self.jobs, self.results = jobs, tuple(results)
+        wanted = [jobs.makers[node] for node in results if node in jobs.makers]
+        last = max((job.earliest for job in wanted), default=0)
+        self.end = -(-last // SLOTS_PER_ROUND) * SLOTS_PER_ROUND
+        due = dict.fromkeys(wanted, self.end)
+        # The jobs whose values must outlive their sweep.
+        self.kept = set(wanted)
+        self.slots: dict[Job, int] = {}
+        for job in reversed(jobs.ordered):
+            if job not in due:
+                continue
+            slot = self.slots[job] = job.last_slot(due[job])
+            makers = [jobs.makers[node] for node in job.wholes if node in jobs.makers]
+            self.kept.update(makers)
+            needs = [*((x, slot) for x in job.tiles), *((x, slot - bool(x.lanes)) for x in makers)]
+            for needed, latest in needs:
+                due[needed] = min(due.get(needed, latest), latest)
+        sweeps = {slot for slot in self.slots.values() if slot % SLOTS_PER_ROUND == SWEEP}
+        # Once anything is built along the whole axis, memory is no longer flat anyway.
+        is_flat = not any(jobs.axis.places(x.node.shape) for x in self.kept - set(wanted))
+        self.hands_on = len(sweeps) > MOST_SWEEPS or not is_flat
+
+    def plan(self, is_part: bool) -> Plan:
+        by_slot: dict[int, list[Job]] = {slot: [] for slot in range(self.end + SLOTS_PER_ROUND)}
+        for job in reversed(self.slots):
+            by_slot[self.slots[job]].append(job)
+        phases: list[Phase] = []
+        # Later sweeps go first, since they say what the earlier ones must keep.
+        for start in range(self.end, -1, -SLOTS_PER_ROUND):
+            prologue, epilogue = by_slot[start + 1], by_slot[start + EPILOGUE]
+            sweeps = list(self._sweeps(by_slot[start + SWEEP]))
+            if sweeps:
+                kernels = [Kernel(sweep=sweep) for sweep in sweeps]
+                kernels[0] = replace(kernels[0], prologue=tuple(prologue))
+                kernels[-1] = replace(kernels[-1], epilogue=tuple(epilogue))
+            else:
+                kernels = [Kernel(epilogue=(*prologue, *epilogue))]
+            phases[:0] = [*by_slot[start + NUMPY], *(x for x in kernels if x.jobs)]
+        if is_part or len(phases) > 1:
+            phases = [part for phase in phases for part in self._unless_slight(phase)]
+        return Plan(self._with_exports(phases), self.results, self.jobs.axis, self.jobs.has_pairs)
+
+    def _sweeps(self, jobs: list[Job]) -> Iterator[tuple[Job, ...]]:
+        """One for each length, with the jobs of earlier sweeps that it does again."""
+        for length in dict.fromkeys(job.lanes.length for job in jobs if job.lanes):
+            pending = [job for job in jobs if job.lanes and job.lanes.length == length]
+            body = set(pending)
+            for job in pending:
+                for tile in job.tiles:
+                    if tile not in body and not self._is_handed_on(tile, self.slots[jobs[0]]):
+                        body.add(tile)
+                        pending.append(tile)
+            yield tuple(job for job in self.jobs.ordered if job in body)
+
+    def _is_handed_on(self, tile: Job, slot: int) -> bool:
+        maker = self.jobs.makers.get(tile.node)
+        if maker is None or self.slots.get(maker, slot) >= slot:
+            return False
+        if self.hands_on and not self.jobs.axis.holds_pairs(tile.node):
+            self.kept.add(maker)
+        return maker in self.kept
+
+    def _unless_slight(self, phase: Phase) -> list[Phase]:
+        if isinstance(phase, Job) or phase.sweep or _weight(phase) >= _LEAST_WEIGHT:
+            return [phase]
+        return [self.jobs.by_numpy(job.node, reason="") for job in phase.jobs]
+
+    def _with_exports(self, phases: list[Phase]) -> tuple[Phase, ...]:
+        needed = set(self.results)
+        done: list[Phase] = []
+        for phase in reversed(phases):
+            if isinstance(phase, Job):
+                needed.update(phase.wholes)
+                done.append(phase)
+                continue
+            # An epilogue finds the sweep's tiles in the caller's memory too.
+            exports = [
+                job
+                for job in phase.jobs
+                if job in self.kept and (job.node in needed or job.array.lanes is not None)
+            ]
+            done.append(replace(phase, exports=tuple(exports)))
+            statements = (statement for job in phase.jobs for statement in job.statements)
+            needed.update(x.array.node for statement in statements for x in statement.reads)
+        return tuple(reversed(done))
 
 
-def _spelled_sizes(order: list[Node], inlined: frozenset[Node]) -> Mapping[Node, int]:
-    sizes: dict[Node, int] = {}
-    for node in order:
-        is_spelled = node in inlined and not is_static(node)
-        sizes[node] = 1 + is_spelled * sum(sizes[arg] for arg in node.args)
-    return sizes
-
-
-def _with_operands(nodes: tuple[Node, ...], chosen: Iterable[Node]) -> set[Node]:
-    closed = set(chosen)
-    for node in reversed(nodes):
-        if node in closed:
-            closed.update(node.args)
-    return closed
-
-
-def _with_exports(found: list[Phase], plan: Schedule) -> list[Phase]:
-    """A later phase spells a kernel's inlined nodes again, so it reads what lies under them."""
-    needed = dict.fromkeys(plan.results)
-    for position, phase in reversed(list(enumerate(found))):
-        nodes = phase.nodes if isinstance(phase, Kernel) else phase
-        if isinstance(phase, Kernel):
-            for node in reversed(nodes):
-                if node in needed and node in phase.inlined:
-                    needed |= dict.fromkeys(node.args)
-            kept = {*phase.prologue, *phase.sweep.sums, *phase.sweep.stores, *phase.epilogue}
-            exports = (x for x in nodes if x in needed and x in kept and x not in phase.inlined)
-            found[position] = replace(phase, exports=tuple(exports))
-        needed |= dict.fromkeys(arg for node in nodes for arg in node.args)
-    return found
+def _weight(kernel: Kernel) -> int:
+    """NumPy takes about four times as long for a small array as for a scalar."""
+    return sum(4 if job.node.shape else 1 for job in kernel.jobs)

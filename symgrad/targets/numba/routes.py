@@ -1,47 +1,166 @@
-"""The sizes at which NumPy and BLAS are faster than a program's kernels."""
+"""The routes that a program can take, and the sizes that choose among them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy
 
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
-from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node, SizeSpeller, count
-from symgrad.optimize.schedule import Schedule
-from symgrad.targets.numba.fusibility import is_inlined, without_ones
+from symgrad.graph.indexing import Diagonal
+from symgrad.graph.leaves import Eye, Variable
+from symgrad.graph.network import Network
+from symgrad.graph.node import Node, Size, count, make
+from symgrad.graph.reduction import Extreme, total
+from symgrad.optimize.graph import Graph
+from symgrad.optimize.schedule import Stage, schedule
+from symgrad.targets.numba.arrangement import work_of
+from symgrad.targets.numba.jobs import Axis
+from symgrad.targets.numba.lowering.context import without_ones
+from symgrad.targets.numba.lowering.rules import objection
+from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 
-# Rows shorter than this leave most lanes idle, which tells once there are many of them.
-_SHORT_ROW, _MANY_ROWS = 32, 100
-# The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
-_PRODUCTS_PER_ENTRY = 25
+# Up to this many positions leave so many lanes idle that another axis does better.
+MOST_FEW = 2
 # A sum of outer products with more entries than this leaves the cache between tiles. One with an
 # input for a factor is visited less often.
 _MOST_ENTRIES, _MOST_WITH_INPUT = 2**17, 2**19
+# The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
+_PRODUCTS_PER_ENTRY = 25
 
 
-def reasons_for_numpy(plan: Schedule, size: SizeSpeller) -> list[str]:
-    """Conditions on the sizes, as code."""
-    sweeps = [stage for stage in plan.stages if stage.blocked]
-    nodes = [node for stage in sweeps or plan.stages for node in stage.nodes]
-    nodes = [node for node in dict.fromkeys(nodes) if not is_inlined(node)]
-    if not sweeps:
-        shapes = dict.fromkeys(without_ones(x.shape) for node in nodes for x in (node, *node.args))
-        return [
-            f"({size(shape[-1])} < {_SHORT_ROW} and {size(count(shape[:-1]))} > {_MANY_ROWS})"
-            for shape in shapes
-            if len(shape) > 1
+@dataclass(frozen=True)
+class Part:
+    """A plan that runs once or, if it has a `stage`, on each block of examples."""
+
+    plan: Plan
+    stage: Stage | None = None
+    # For a stage: the examples' axis in each array that it reads or fills.
+    axes: tuple[tuple[Node, int], ...] = ()
+
+
+class Routes:
+    """`parts` are the usual route. Where the swept axis is very short, `few` may take over."""
+
+    def __init__(self, graph: Graph, network: Network) -> None:
+        self.axis = Axis(graph.examples or _busiest_size(graph, network))
+        self.graph = _in_strips(graph, self.axis)
+        self._whole = plan(self.graph.results, self.axis)
+        self.parts = self._in_blocks() or [Part(self._whole)]
+
+    @property
+    def has_kernels(self) -> bool:
+        return any(part.plan.kernels for part in self.parts)
+
+    @property
+    def is_blocked(self) -> bool:
+        return any(part.stage for part in self.parts)
+
+    @cached_property
+    def work(self) -> Size:
+        """Of the sweeps, at each position."""
+        jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
+        return work_of(statement for job in jobs for statement in job.statements)
+
+    @cached_property
+    def few(self) -> Plan | None:
+        """Only a model that can be large at each position needs it."""
+        if self.is_blocked or self._whole.has_pairs or not self.work.free_symbols:
+            return None
+        if self.graph.examples is not None and not self._matrix_products():
+            return None
+        found = plan(self.graph.results, replace(self.axis, is_short=True))
+        return found if found.kernels else None
+
+    def limits(self) -> list[tuple[Size, Size]]:
+        """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
+        if self._whole.has_pairs:
+            return []
+        products = self._matrix_products()
+        limits = [
+            (
+                count(node.shape),
+                sympy.Integer(_MOST_WITH_INPUT if _has_input(node) else _MOST_ENTRIES),
+            )
+            for node in dict.fromkeys(products)
+            if not self.axis.places(node.shape)
         ]
-    products = {node: node.op for node in nodes if isinstance(node.op, Contract)}
-    limits = [
-        (count(node.shape), _MOST_WITH_INPUT if _has_input(node) else _MOST_ENTRIES)
-        for node in products
-        if node not in plan.axis and len(without_ones(node.shape)) > 1
-    ]
-    if len(sweeps) > 2 and products:
-        repeated = sympy.Add(*(count([*op.sizes(x.args).values()]) for x, op in products.items()))
-        spare = _PRODUCTS_PER_ENTRY * sympy.Add(*(count(x.shape) for x in nodes if x in plan.axis))
-        limits.append((repeated.subs(plan.examples, 1), spare.subs(plan.examples, 1)))
-    conditions = ((sympy.sympify(a), sympy.sympify(b)) for a, b in dict.fromkeys(limits))
-    return [f"{size(a)} > {size(b)}" for a, b in conditions if (a > b) is not sympy.false]
+        if len(products) - len(set(products)) > 1:
+            # Sweeps that compute products again must save as much on element-wise steps.
+            swept = dict.fromkeys(x.node for kernel in self._whole.kernels for x in kernel.sweep)
+            repeated = sympy.Add(*map(_terms, products))
+            spare = sympy.Add(*(count(x.shape) for x in swept if self.axis.places(x.shape)))
+            one = {self.axis.size: 1}
+            limits.append((repeated.subs(one), _PRODUCTS_PER_ENTRY * spare.subs(one)))
+        return [(a, b) for a, b in dict.fromkeys(limits) if (a > b) is not sympy.false]
+
+    def _matrix_products(self) -> list[Node]:
+        """Each as often as a sweep computes it."""
+        jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
+        return [job.node for job in jobs if any(len(x.volume) > 1 for x in job.statements)]
+
+    def _in_blocks(self) -> list[Part] | None:
+        """What passes between kernels and NumPy is held for a block of examples at a time."""
+        if not self._whole.whole or self.graph.examples is None:
+            return None
+        stages = schedule(self.graph, MOST_SWEEPS)
+        if stages.obstacle:
+            return None
+        parts: list[Part] = []
+        needed = set(stages.results)
+        for stage in reversed(stages.stages):
+            if stage.blocked:
+                found = plan(stage.sums + stage.stores, self.axis, set(stage.reads))
+                arrays = (x for x in stage.reads + stage.stores if x in stages.axis)
+                parts.append(Part(found, stage, tuple((x, stages.axis[x]) for x in arrays)))
+            else:
+                results = [node for node in stage.nodes if node in needed]
+                parts.append(Part(plan(results, Axis(), set(stage.reads))))
+            needed.update(stage.reads)
+        return parts[::-1] if all(part.axes for part in parts if part.stage) else None
 
 
 def _has_input(product: Node) -> bool:
     return any(isinstance(arg.op, Variable) for arg in product.args)
+
+
+def _terms(node: Node) -> Size:
+    sizes = node.op.sizes(node.args).values() if isinstance(node.op, Contract) else node.shape
+    return count(list(sizes))
+
+
+def _busiest_size(graph: Graph, network: Network) -> sympy.Symbol | None:
+    """Without examples, the size along which most of the work on matrices lies.
+
+    Work on vectors alone needs no sweep: their own axis fills the lanes.
+    """
+    work: dict[sympy.Symbol, int] = {}
+    for node in graph.order:
+        shapes = [without_ones(x.shape) for x in (node, *node.args)]
+        if node.args and not objection(node) and any(len(shape) > 1 for shape in shapes):
+            sizes = (
+                x for shape in shapes for size in shape for x in sorted(size.free_symbols, key=str)
+            )
+            for size in dict.fromkeys(sizes):
+                work[size] = work.get(size, 0) + network.nominal(_terms(node))
+    return max(work, key=work.__getitem__, default=None)
+
+
+def _in_strips(graph: Graph, axis: Axis) -> Graph:
+    """Respells what would need computed pairs whole, so that a sweep can do it strip by strip."""
+
+    def respelled(node: Node) -> Node | None:
+        if not isinstance(node.op, Diagonal | Extreme):
+            return None
+        (pairs,), places = node.args, axis.places(node.args[0].shape)
+        if len(places) != 2 or not pairs.args or objection(pairs) or pairs.kind != "float":
+            return None
+        if isinstance(node.op, Diagonal):
+            on_diagonal = ew.greater(make(Eye(pairs.shape[-1])), 0)
+            return total(fn.where(on_diagonal, pairs, 0), [pairs.ndim - 1])
+        if set(places) <= set(node.op.axes):
+            return make(node.op, make(type(node.op)((places[0],), keepdims=True), pairs))
+        return None
+
+    return graph.rewritten(respelled)

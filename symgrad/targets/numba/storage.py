@@ -1,88 +1,143 @@
 """Decides where a kernel keeps each value: in an expression, in a variable or in an array."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from symgrad.graph.node import Node, Shape
-from symgrad.targets.numba.entries import Access
-from symgrad.targets.numba.nests import Nest, is_pointwise
-from symgrad.targets.numba.statements import Statement
+from symgrad.targets.numba.loops import Access, Array, Counter, Expression, Nest, Statement
 
+Body = list[Nest | Statement]
+Path = tuple[Nest, ...]
 # The most statements that one line may take in.
 _MOST_PER_LINE = 6
 
 
-@dataclass(frozen=True)
-class Storage:
-    # The statements that are spelled inside the one that reads them.
-    merged: Mapping[Node, Statement]
-    # The nodes that need an array. Those in one list take turns in the same memory.
-    arrays: Sequence[Sequence[Node]]
-
-
-def storage(
-    nests: Sequence[Nest],
-    reads: Mapping[Statement, Sequence[Access]],
-    shapes: Mapping[Node, Shape],
-    named: Set[Node],
-    tiles: Set[Node],
-) -> Storage:
-    """`shapes` leave out the examples and the axes of length 1. Only `tiles` share memory."""
-    placed = [(nest, statement) for nest in nests for statement in nest.statements]
-    writers = {x.node: (nest, x) for nest, x in placed if x.mode != "export"}
-    uses = Counter(access.node for _, x in placed for access in reads[x])
-    distant = {
-        access.node
-        for nest, statement in placed
-        for access in reads[statement]
-        if writers[access.node][0] is not nest or not is_pointwise(access, writers[access.node][1])
-    }
-    merged: dict[Node, Statement] = {}
-    lengths: dict[Node, int] = {}
-    # What each line reads, through the statements merged into it.
-    line_reads: dict[Statement, list[Access]] = {}
-    for _, statement in placed:
-        line_reads[statement], length = [], 1
-        for access in reads[statement]:
-            node, writer = access.node, writers[access.node][1]
-            is_wanted = node not in named or statement.mode == "export"
-            is_single = uses[node] == 1 and node not in distant
-            if is_wanted and is_single and length + lengths[node] <= _MOST_PER_LINE:
-                merged[node], length = writer, length + lengths[node]
-                line_reads[statement] += line_reads.pop(writer)
-            else:
-                line_reads[statement].append(access)
-        lengths[statement.node] = length
-
-    lines = [(nest, statement) for nest, statement in placed if statement in line_reads]
-    last_reads: dict[Node, tuple[Nest, int, list[Access]]] = {}
-    for number, (nest, statement) in enumerate(lines):
-        for access in line_reads[statement]:
-            where, _, earlier = last_reads.get(access.node, (None, 0, []))
-            last_reads[access.node] = nest, number, [*(earlier if where is nest else []), access]
-
-    def is_free(old: Node, number: int) -> bool:
-        nest, statement = lines[number]
-        where, last, accesses = last_reads[old]
-        if where is not nest:
-            return last < number
-        axes = [x for x in statement.target if x != "0"]
-        in_place = all([x for x in access.index if x != "0"] == axes for access in accesses)
-        return last <= number and statement.mode == "set" and in_place
-
-    arrays: list[list[Node]] = []
-    housed: set[Node] = set()
-    for number, (_, statement) in enumerate(lines):
-        node = statement.node
-        is_local = statement.mode == "set" and node not in distant
-        if node in housed or statement.mode == "export" or is_local or not shapes[node]:
-            continue
-        housed.add(node)
-        fitting = (x for x in reversed(arrays) if x[-1] in tiles and shapes[x[-1]] == shapes[node])
-        free = next((x for x in fitting if node in tiles and is_free(x[-1], number)), None)
-        if free is None:
-            arrays.append([node])
+def placed(body: Sequence[Nest | Statement], path: Path = ()) -> Iterator[tuple[Path, Statement]]:
+    """Each statement in order, with the loops around it."""
+    for item in body:
+        if isinstance(item, Nest):
+            yield from placed(item.body, (*path, item))
         else:
-            free.append(node)
-    return Storage(merged, arrays)
+            yield path, item
+
+
+def merge_single_uses(sections: Sequence[Body], named: Set[Node]) -> None:
+    """Spells a value inside the statement beside it that alone reads it, unless it has a name."""
+    statements = [statement for body in sections for _, statement in placed(body)]
+    uses = Tally(access.array for statement in statements for access in statement.reads)
+    writes = Tally(statement.target.array for statement in statements)
+    single = {array for array, times in uses.items() if times == writes[array] == 1}
+    bodies = list(sections)
+    for body in bodies:
+        bodies += [item.body for item in body if isinstance(item, Nest)]
+        body[:] = _merged(body, single, named)
+
+
+def _merged(body: Body, single: Set[Array], named: Set[Node]) -> Body:
+    lines: dict[Nest | Statement, None] = {}
+    # Statements that a later one may take in, and how many each holds already.
+    offered: dict[Array, tuple[Statement, int]] = {}
+    for item in body:
+        if isinstance(item, Statement):
+            values, length = {}, 1
+            for array in (access.array for access in item.reads if access.array in offered):
+                writer, held = offered[array]
+                is_wanted = array.node not in named or item.target.array.is_argument
+                if is_wanted and length + held <= _MOST_PER_LINE:
+                    values[array], length = writer.value, length + held
+                    del lines[writer]
+            item = _with_values(item, values) if values else item
+            if item.mode == "set" and item.target.array in single:
+                offered[item.target.array] = item, length
+        lines[item] = None
+    return list(lines)
+
+
+def _with_values(statement: Statement, values: dict[Array, Expression]) -> Statement:
+    return statement.mapped(lambda x: values.get(x.array, x) if isinstance(x, Access) else x)
+
+
+@dataclass(frozen=True)
+class Home:
+    """A value lives for one turn of the loops around all its uses, so it lacks their axes."""
+
+    # How many such loops there are, and the axes that are left, outermost first.
+    depth: int
+    axes: tuple[int, ...]
+    shape: Shape
+
+
+class Storage:
+    """`homes` covers the arrays that the kernel writes. `shared` lists those that need memory:
+    the ones in one list take turns in it."""
+
+    def __init__(
+        self, body: Body, sums: Set[Array], memory_order: Callable[[Array], list[int]]
+    ) -> None:
+        self._lines = list(placed(body))
+        self._writes = Tally(statement.target.array for _, statement in self._lines)
+        self._spans: dict[Nest, tuple[int, int]] = {}
+        self._uses: dict[Array, list[tuple[int, Access]]] = {}
+        for number, (path, statement) in enumerate(self._lines):
+            for nest in path:
+                self._spans[nest] = self._spans.get(nest, (number, number))[0], number
+            for access in statement.reads:
+                if access.array in self._uses:
+                    self._uses[access.array].append((number, access))
+            if not statement.target.array.is_argument:
+                self._uses.setdefault(statement.target.array, []).append((number, statement.target))
+        self.homes = {x: self._home(x, memory_order(x), x in sums) for x in self._uses}
+        self.shared = [[x] for x, home in self.homes.items() if home.axes and x not in sums]
+
+    def share_tiles(self, tiles: Set[Array]) -> None:
+        """Lets each of these take the memory of one that is no longer needed."""
+        turns: list[list[Array]] = []
+        for (array,) in self.shared:
+            fitting = (x for x in reversed(turns) if array in tiles and x[-1] in tiles)
+            if free := next((x for x in fitting if self._can_follow(x[-1], array)), None):
+                free.append(array)
+            else:
+                turns.append([array])
+        self.shared = turns
+
+    def _home(self, array: Array, axes: list[int], is_sum: bool) -> Home:
+        paths = [self._lines[number][0] for number, _ in self._uses[array]]
+        index, around = self._uses[array][0][1].index, []
+        for depth, nests in enumerate(zip(*paths, strict=False)):
+            if is_sum or len(set(nests)) > 1 or Counter(depth) not in index:
+                break
+            around.append(nests[0])
+        if len(around) < len(axes):
+            # Outside a sweep only a variable can hold lanes.
+            depth = next((i for i, x in enumerate(around) if x.range.in_lanes), len(around))
+            around = around[:depth]
+        dropped = [index.index(Counter(depth)) for depth in range(len(around))]
+        left = tuple(axis for axis in axes if axis not in dropped)
+        return Home(len(around), left, tuple(array.node.shape[axis] for axis in left))
+
+    def _span(self, array: Array, number: int) -> tuple[int, int]:
+        """The lines of the loop, in the array's home, that holds this line."""
+        path, depth = self._lines[number][0], self.homes[array].depth
+        return self._spans[path[depth]] if depth < len(path) else (number, number)
+
+    def _can_follow(self, old: Array, new: Array) -> bool:
+        if self.homes[old].shape != self.homes[new].shape:
+            return False
+        number, target = self._uses[new][0]
+        start = self._span(new, number)[0]
+        if self._span(old, self._uses[old][-1][0])[1] < start:
+            return True
+        # Or in place: each entry is read for the last time in the turn that overwrites it.
+        path, writer = self._lines[number]
+        is_plain = writer.mode == "set" and self._writes[new] == 1
+        if not is_plain or self.homes[old].depth != self.homes[new].depth:
+            return False
+        places = [target.index[axis] for axis in self.homes[new].axes]
+        return all(
+            line <= number
+            and self._lines[line][0] == path
+            and [access.index[axis] for axis in self.homes[old].axes] == places
+            for line, access in self._uses[old]
+            if line >= start
+        )

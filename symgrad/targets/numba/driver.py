@@ -1,0 +1,201 @@
+"""The function that runs a program: it calls the kernels, with NumPy's statements between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import sympy
+
+from symgrad.graph.node import Node, Size, count, show_shape
+from symgrad.targets.numba.jobs import Job
+from symgrad.targets.numba.kernel import Kernels, is_data
+from symgrad.targets.numba.naming import Names
+from symgrad.targets.numba.phases import Kernel, Plan
+from symgrad.targets.numba.routes import MOST_FEW, Part, Routes
+from symgrad.targets.program import Program
+from symgrad.targets.spelling import spell, spell_size
+from symgrad.targets.wrapping import INDENT, listed, tupled
+
+_TYPES = {"float": "dtype", "int": "np.intp"}
+
+
+@dataclass
+class _Scope:
+    """What a run of statements has at hand."""
+
+    # The code for each value. The scalars that kernels gave are `boxed` in arrays of one entry.
+    codes: dict[Node, str]
+    boxed: set[Node] = field(default_factory=set)
+    # The values in memory of their own, which can be returned as they are.
+    fresh: set[Node] = field(default_factory=set)
+    # Inside the function for one block: the identifier of its length.
+    block_length: str = ""
+
+
+class Driver:
+    """It hands over to the function `fallback` when a kernel declines."""
+
+    def __init__(self, program: Program, routes: Routes, fallback: str) -> None:
+        self.program, self.routes = program, routes
+        self.names = Names(program, routes.graph)
+        self.kernels = Kernels(program.name, self.names, routes.graph)
+        arrays = map(self.names, program.variables)
+        self.parameters = [*arrays, *map(program.rename, program.sizes), "dtype"]
+        # What else the NumPy route takes: symgrad.chunked passes its own loop over the examples.
+        self.options = self.names.unique("each_block")
+        self._retreat = f"return {fallback}({', '.join(self.parameters)}, *{self.options})"
+
+    def lines(self) -> Iterator[str]:
+        routes, retreat = self.routes, self._retreat
+        if routes.few:
+            yield f"if {self._is_few()} and not {self.options}:"
+            yield from _indented(self._route([Part(routes.few)], retreat))
+        yield f"if {' or '.join([self.options, *self._limits()])}:"
+        yield INDENT + retreat
+        if routes.is_blocked:
+            yield "try:"
+            yield from _indented(self._route(routes.parts, "raise _DeclinedError"))
+            yield from ("except _DeclinedError:", INDENT + retreat)
+        else:
+            yield from self._route(routes.parts, retreat)
+
+    def listed_calls(self) -> list[str] | None:
+        """Lines that only prepare the kernels' calls, for a caller that repeats them natively.
+
+        None unless kernels do all the work that depends on the arguments.
+        """
+        (part, *others), routes = self.routes.parts, self.routes
+        exports = {job.node for kernel in part.plan.kernels for job in kernel.exports}
+        if others or part.stage or any(job.wholes for job in part.plan.by_numpy):
+            return None
+        if not exports.issuperset(part.plan.results):
+            return None
+        reasons = [f"({self._is_few()})", *self._limits()] if routes.few else self._limits()
+        lines = [f"if {' or '.join(reasons)}:", f"{INDENT}return None"] if reasons else []
+        scope, calls = self._start(), []
+        lines += self._conversions(part.plan, scope)
+        for phase in part.plan.phases:
+            if isinstance(phase, Job):
+                lines.append(self._by_numpy(phase.node, scope))
+            else:
+                lines += self._allocations(phase, scope)
+                calls.append(f"({self._arguments(phase, part.plan, scope)})")
+        results = [self.names(x) + "[0, ...]" * (x in scope.boxed) for x in part.plan.results]
+        return [*lines, f"return [{', '.join(calls)}], {tupled(results)}"]
+
+    def _start(self) -> _Scope:
+        return _Scope({node: self.names(node) for node in self.program.variables})
+
+    def _size(self, size: Size, scope: _Scope | None = None) -> str:
+        length, swept = scope.block_length if scope else "", str(self.routes.axis.size)
+        rename = self.program.rename
+        return spell_size(size, lambda name: length if length and name == swept else rename(name))
+
+    def _is_few(self) -> str:
+        positions, work = self._size(self.routes.axis.size), self._size(self.routes.work)
+        return f"{positions} <= {MOST_FEW} and {work} > BLOCK_BYTES // 512"
+
+    def _limits(self) -> list[str]:
+        return [f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.limits()]
+
+    def _route(self, parts: Sequence[Part], retreat: str) -> Iterator[str]:
+        scope = self._start()
+        for part in parts:
+            if part.stage:
+                yield from self._blocks(part, scope, retreat)
+            else:
+                yield from self._phases(part.plan, scope, retreat)
+        results = [self._result(node, scope) for node in self.routes.graph.results]
+        yield f"return {listed(results) if len(results) > 1 else tupled(results)}"
+
+    def _phases(self, plan: Plan, scope: _Scope, retreat: str) -> Iterator[str]:
+        yield from self._conversions(plan, scope)
+        for phase in plan.phases:
+            if isinstance(phase, Job):
+                yield self._by_numpy(phase.node, scope)
+            else:
+                yield from self._allocations(phase, scope)
+                yield f"if not _run({self._arguments(phase, plan, scope)}):"
+                yield INDENT + retreat
+
+    def _blocks(self, part: Part, outer: _Scope, retreat: str) -> Iterator[str]:
+        """An inner function for one block of examples, and the call that runs it on all."""
+        assert part.stage is not None
+        names, sums, stores = self.names, part.stage.sums, part.stage.stores
+        length, block = names.unique("length"), names.unique("block", part.stage)
+        scope = replace(outer, codes=dict(outer.codes), boxed=set(outer.boxed), block_length=length)
+        slices = {node: names.unique(f"{names(node)}_out") for node in stores}
+        parameters = [*(slices.get(node, names(node)) for node, _ in part.axes), length, "_"]
+        yield ""
+        yield f"def {block}({': Any, '.join(parameters)}: Any) -> tuple[Any, ...]:"
+        yield from _indented(self._phases(part.plan, scope, retreat))
+        yield from (f"{INDENT}{slices[node]}[...] = {scope.codes[node]}" for node in stores)
+        yield f"{INDENT}return {tupled(self._result(node, scope) for node in sums)}"
+        yield ""
+        for node in stores:
+            kind = _TYPES.get(node.kind, "bool")
+            yield f"{names(node)} = np.empty({show_shape(node.shape, self._size)}, {kind})"
+        arrays = (count(node.shape) for node in (*part.plan.whole, *stores))
+        held = sympy.Add(1, *arrays).subs(self.routes.axis.size, 1)
+        arguments = [
+            block,
+            tupled(names(node) for node, _ in part.axes),
+            tupled(str(axis) for _, axis in part.axes),
+            "dtype",
+            f"held={self._size(held)}",
+            "weights=0",
+        ]
+        call = f"_sweep({', '.join(arguments)})"
+        yield f"{listed(map(names, sums))} = {call}" if sums else call
+        outer.codes |= {node: names(node) for node in sums + stores}
+        outer.fresh.update(sums + stores)
+
+    def _conversions(self, plan: Plan, scope: _Scope) -> Iterator[str]:
+        """Data comes in the user's type. A sweep converts what lies in its lanes by itself."""
+        jobs = plan.by_numpy
+        if plan.has_pairs:
+            jobs += [job for kernel in plan.kernels for job in kernel.sweep if _has_routine(job)]
+        for node in dict.fromkeys(node for job in jobs for node in job.wholes):
+            if is_data(node) and self.program.network.examples in node.shape:
+                yield f"{self.names(node)} = np.asarray({self.names(node)}, {_TYPES[node.kind]})"
+
+    def _spelled(self, node: Node, scope: _Scope) -> str:
+        return spell(node, scope.codes, self.program.rename, lambda x: self._size(x, scope))
+
+    def _by_numpy(self, node: Node, scope: _Scope) -> str:
+        line = f"{self.names(node)} = {self._spelled(node, scope)}"
+        scope.codes[node] = self.names(node)
+        # Anything else may share memory with an operand.
+        if not node.op.is_view and not node.op.moves and node.shape:
+            scope.fresh.add(node)
+        return line
+
+    def _allocations(self, kernel: Kernel, scope: _Scope) -> Iterator[str]:
+        for node in (job.node for job in kernel.exports):
+            name = self.names(node)
+            shape = show_shape(node.shape, lambda x: self._size(x, scope)) if node.shape else 1
+            yield f"{name} = np.empty({shape}, dtype)"
+            scope.codes[node] = name if node.shape else f"{name}[0]"
+            scope.fresh.add(node)
+            if not node.shape:
+                scope.boxed.add(node)
+
+    def _arguments(self, kernel: Kernel, plan: Plan, scope: _Scope) -> str:
+        source = self.kernels.source(kernel, plan, scope.boxed, lambda x: self._size(x, scope))
+        return ", ".join([source.name, "dtype", *source.arguments])
+
+    def _result(self, node: Node, scope: _Scope) -> str:
+        code = scope.codes.get(node) or self._spelled(node, scope)
+        is_fresh = node in scope.fresh
+        scope.fresh.discard(node)
+        if is_fresh:
+            return code
+        kind = _TYPES.get(node.kind, "np.bool_")
+        return f"np.array({code}, {kind})" if node.shape else f"{kind}({code})"
+
+
+def _has_routine(job: Job) -> bool:
+    return any(statement.volume for statement in job.statements)
+
+
+def _indented(lines: Iterator[str]) -> Iterator[str]:
+    return (line and INDENT + line for line in lines)

@@ -1,0 +1,203 @@
+"""Decides how each node is computed: by NumPy, once in a kernel, or in a sweep along some axis.
+
+A sweep runs along an axis whose length depends on one chosen size, a tile of positions at a time.
+That is the examples' size if the model has one. An array with two such axes holds *pairs*: a sweep
+sees a strip of it at a time, and it is built whole only if something asks for that.
+
+Time is counted in slots, four to a round: NumPy, then a kernel's prologue, sweep and epilogue.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+
+import sympy
+
+from symgrad.graph.contraction import Contract
+from symgrad.graph.leaves import Variable
+from symgrad.graph.node import LostAxis, Node, Shape, count
+from symgrad.graph.traverse import topological
+from symgrad.targets.numba.loops import SWEPT, Array, Statement
+from symgrad.targets.numba.lowering.context import Lanes, Lowering, without_ones
+from symgrad.targets.numba.lowering.rules import NO_RULE, RULES, inlined_nodes, objection
+
+NUMPY, PROLOGUE, SWEEP, EPILOGUE = range(4)
+SLOTS_PER_ROUND = 4
+FOR_BLAS = "BLAS is faster"
+# A product of matrices with no more terms than this takes less time than a call to NumPy.
+_MOST_LITERAL_TERMS = 4096
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The size that decides what the lanes run along."""
+
+    size: sympy.Symbol | None = None
+    # It is too short to fill the lanes, so there is no sweep and they run along other axes.
+    is_short: bool = False
+
+    def places(self, shape: Shape) -> list[int]:
+        return [axis for axis, length in enumerate(shape) if self.size in length.free_symbols]
+
+    def holds_pairs(self, node: Node) -> bool:
+        return len(self.places(node.shape)) > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One way to compute a node."""
+
+    node: Node
+    # The parts of a round in which it can run, and the first slot at which its operands exist.
+    parts: tuple[int, ...]
+    earliest: int
+    lanes: Lanes | None = None
+    statements: tuple[Statement, ...] = ()
+    # What it reads: the tiles of jobs in the same sweep, and whole arrays.
+    tiles: tuple[Job, ...] = ()
+    wholes: tuple[Node, ...] = ()
+    # Why NumPy does it.
+    reason: str = ""
+
+    @property
+    def array(self) -> Array:
+        return self.statements[0].target.array
+
+    def first_slot(self, start: int) -> int:
+        slots = range(start, start + SLOTS_PER_ROUND)
+        return next(slot for slot in slots if slot % SLOTS_PER_ROUND in self.parts)
+
+    def last_slot(self, due: int) -> int:
+        slots = range(due, due - SLOTS_PER_ROUND, -1)
+        return next(slot for slot in slots if slot % SLOTS_PER_ROUND in self.parts)
+
+
+class Jobs:
+    """`makers` has the job that gives each stored node, and `ordered` all jobs, operands first.
+
+    `pair_axis` says which axis of pairs lies in the lanes, where nothing else decides: 0 or -1.
+    """
+
+    def __init__(
+        self, results: Sequence[Node], given: Set[Node], axis: Axis, pair_axis: int = -1
+    ) -> None:
+        self.axis, self._pair_axis = axis, pair_axis
+        order = topological(results, stop=given.__contains__)
+        self.given = {x for x in order if x in given or isinstance(x.op, Variable)}
+        self.inlined = inlined_nodes(order, self.given)
+        self.has_pairs = any(map(axis.holds_pairs, order))
+        self.makers: dict[Node, Job] = {}
+        self.ordered: list[Job] = []
+        self._by_tile: dict[Array, Job] = {}
+        self._lowering = Lowering(RULES, self.inlined, self.given, self._by_tile.keys())
+        for node in order:
+            is_stored = node not in self.inlined or node in results
+            if is_stored and node not in self.given and not node.static:
+                self._add(node)
+            elif node in self.inlined and self._is_one_label(node):
+                self._offer([self._job(node, next(self._choices(node)))])
+
+    def by_numpy(self, node: Node, reason: str) -> Job:
+        """NumPy spells inlined operands as kernels do, so it reads what lies under them."""
+        below = topological(node.args, stop=lambda x: x not in self.inlined)
+        wholes = tuple(x for x in below if x not in self.inlined and not x.static)
+        return self._timed(Job(node, (NUMPY,), 0, wholes=wholes, reason=reason))
+
+    def _add(self, node: Node) -> None:
+        if reason := self._reason_for_numpy(node):
+            found = [self.by_numpy(node, reason)]
+        else:
+            found = sorted((self._job(node, x) for x in self._choices(node)), key=self._drawbacks)
+            if not found or not self._is_worth_sweeping(found[0]):
+                found = [self._job(node, None)]
+        self.makers[node] = found[0]
+        self._offer(found if self.axis.holds_pairs(node) else found[:1])
+
+    def _offer(self, jobs: list[Job]) -> None:
+        self.ordered += jobs
+        self._by_tile |= {job.array: job for job in jobs if job.lanes and not job.lanes.is_summed}
+
+    def _is_one_label(self, node: Node) -> bool:
+        """One integer or truth value for each position, which a sweep keeps in a variable."""
+        is_swept = not self.axis.is_short and bool(self.axis.places(node.shape))
+        is_computed = node.kind != "float" and not RULES[type(node.op)].is_free
+        return is_swept and is_computed and len(without_ones(node.shape)) == 1
+
+    def _reason_for_numpy(self, node: Node) -> str:
+        if node.kind != "float":
+            return NO_RULE
+        if not isinstance(node.op, Contract):
+            return objection(node)
+        sizes = tuple(node.op.sizes(node.args).values())
+        swept, terms = len(self.axis.places(sizes)), count(sizes)
+        is_small = terms.is_number and terms <= _MOST_LITERAL_TERMS
+        return "" if swept in (1, 2) or is_small or node.op.is_matrix_vector(node) else FOR_BLAS
+
+    def _choices(self, node: Node) -> Iterator[Lanes]:
+        """The axes along which a sweep can compute the node."""
+        if self.axis.is_short:
+            return
+        has_entries = RULES[type(node.op)].entry is not None
+        ends = {
+            (position, axis): node.op.result_axis(node, position, axis)
+            for position, arg in enumerate(() if has_entries else node.args)
+            for axis in self.axis.places(arg.shape)
+        }
+        for axis in self.axis.places(node.shape):
+            if has_entries or axis in ends.values():
+                yield Lanes(axis, node.shape[axis])
+        for (position, axis), end in ends.items():
+            if position == 0 and end is LostAxis.SUMMED:
+                yield Lanes(axis, node.args[0].shape[axis], is_summed=True)
+
+    def _job(self, node: Node, lanes: Lanes | None) -> Job:
+        statements = replace(self._lowering, lanes=lanes).statements(node)
+        arrays = dict.fromkeys(access.array for x in statements for access in x.reads)
+        tiles = tuple(self._by_tile[array] for array in arrays if array in self._by_tile)
+        wholes = tuple(dict.fromkeys(array.node for array in arrays if array not in self._by_tile))
+        if lanes:
+            parts: tuple[int, ...] = (SWEEP,)
+        else:
+            # Each thread runs the prologue, which must therefore be small beside the sweep.
+            sizes = tuple(loop.length for x in statements for loop in x.loops)
+            is_long = self.axis.places(sizes + node.shape) and not self.axis.is_short
+            is_small = not is_long or (self.has_pairs and not self.axis.holds_pairs(node))
+            parts = (PROLOGUE, EPILOGUE) if is_small else (EPILOGUE,)
+        return self._timed(Job(node, parts, 0, lanes, statements, tiles, wholes))
+
+    def _timed(self, job: Job) -> Job:
+        ready = [*(tile.earliest for tile in job.tiles), *map(self._whole_at, job.wholes)]
+        return replace(job, earliest=job.first_slot(max(ready, default=0)))
+
+    def _whole_at(self, node: Node) -> int:
+        maker = self.makers.get(node)
+        return maker.earliest + bool(maker.lanes) if maker else 0
+
+    def _drawbacks(self, job: Job) -> tuple[int, int, int, bool]:
+        """Building pairs whole is worst; then computing them again, the other way round."""
+        assert job.lanes is not None
+        built = sum(x in self.makers and self.axis.holds_pairs(x) for x in job.wholes)
+        turned = sum(self.makers.get(tile.node, tile) is not tile for tile in job.tiles)
+        shape = (job.node.args[0] if job.lanes.is_summed else job.node).shape
+        is_preferred = job.lanes.axis == self.axis.places(shape)[self._pair_axis]
+        return built, turned, job.earliest, not is_preferred
+
+    def _is_worth_sweeping(self, job: Job) -> bool:
+        """Light work on arrays that exist whole anyway is not worth a sweep of its own."""
+        if any(self._needs_sweep(x) for x in job.statements):
+            return True
+        made = [
+            self.makers[x] for x in job.wholes if x in self.makers and self.axis.places(x.shape)
+        ]
+        late = [x for x in made if not x.reason and (not x.lanes or x.lanes.is_summed)]
+        if not job.tiles:
+            return not late and not self.has_pairs
+        current = max(tile.earliest for tile in job.tiles)
+        return all(self._whole_at(x.node) <= current for x in late)
+
+    def _needs_sweep(self, statement: Statement) -> bool:
+        """Pairs, and what the runtime has routines for: products and scattered sums."""
+        sizes = tuple(loop.length for loop in statement.loops)
+        scatters = any(x != SWEPT and x.mentions(SWEPT) for x in statement.target.index)
+        return bool(self.axis.places(sizes) or statement.volume or scatters)

@@ -1,0 +1,1 @@
+"""Turns nodes into statements of the loop form, by one table of rules."""

@@ -1,0 +1,86 @@
+"""The table of rules. An operation that is not in it runs as NumPy, between kernels."""
+
+from collections.abc import Iterable, Set
+from functools import partial
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.contraction import Contract
+from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
+from symgrad.graph.leaves import Arange, Eye
+from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from symgrad.graph.node import Node, Op
+from symgrad.graph.reduction import Cumsum, Max, Min, Sum
+from symgrad.targets.numba.lowering import entries, filling, products
+from symgrad.targets.numba.lowering.context import Rule, is_plain_view
+from symgrad.targets.numba.vector_forms import is_operator, routine_for
+
+NO_RULE = "no kernel form"
+# An inlined value is spelled out at each use, so its spelling must stay small.
+_MOST_INLINED = 60
+_ON_INTEGERS = (ew.cast, fn.where, fn.maximum, fn.minimum)
+
+
+def _objection_to_function(node: Node) -> str:
+    function = ew.function_of(node)
+    assert function is not None
+    if is_operator(function) or function in _ON_INTEGERS:
+        return ""
+    return "" if node.kind == "float" and routine_for(function) else NO_RULE
+
+
+RULES: dict[type[Op], Rule] = {
+    ew.Apply: Rule(entries.applied, objection=_objection_to_function),
+    Transpose: Rule(entries.transposed, is_free=True),
+    Reshape: Rule(entries.reshaped, is_free=True),
+    Broadcast: Rule(entries.broadcast, is_free=True),
+    Slice: Rule(entries.sliced, is_free=True),
+    Diagonal: Rule(entries.diagonal, is_free=True),
+    Arange: Rule(entries.position, is_free=True),
+    Eye: Rule(entries.identity, is_free=True),
+    InRange: Rule(entries.in_range),
+    OneHot: Rule(entries.one_hot),
+    Gather: Rule(entries.gathered, filling.gathered),
+    ScatterAdd: Rule(statements=filling.scattered),
+    Pick: Rule(statements=filling.picked),
+    Pad: Rule(statements=filling.padded),
+    Concatenate: Rule(statements=filling.concatenated),
+    Sum: Rule(statements=partial(filling.reduced, "sum")),
+    Max: Rule(statements=partial(filling.reduced, "max")),
+    Min: Rule(statements=partial(filling.reduced, "min")),
+    Cumsum: Rule(statements=filling.accumulated),
+    Contract: Rule(statements=products.contracted),
+}
+
+
+def objection(node: Node) -> str:
+    """Why no kernel can compute the node, or ""."""
+    rule = RULES.get(type(node.op))
+    return NO_RULE if rule is None else rule.objection(node)
+
+
+def inlined_nodes(order: Iterable[Node], given: Set[Node]) -> set[Node]:
+    """Views, integers and truth values are spelled where they are read, and never stored."""
+    nodes = [x for x in order if x not in given and not x.static]
+    copied = _irregular_factors(nodes)
+    spelled: dict[Node, int] = {}
+    for node in nodes:
+        if objection(node) or not RULES[type(node.op)].entry or node in copied:
+            continue
+        is_typed_number = ew.function_of(node) is ew.cast and node.args[0].static
+        if RULES[type(node.op)].is_free or node.kind != "float" or is_typed_number:
+            length = 1 + sum(spelled.get(arg, 1) for arg in node.args)
+            if length <= _MOST_INLINED:
+                spelled[node] = length
+    return set(spelled)
+
+
+def _irregular_factors(nodes: Iterable[Node]) -> set[Node]:
+    """What must be copied, if it is a view, before a product's routine can walk it."""
+    found = set()
+    for node in nodes:
+        for factor in node.args if isinstance(node.op, Contract) else ():
+            while is_plain_view(factor):
+                factor = factor.args[0]
+            found.add(factor)
+    return found

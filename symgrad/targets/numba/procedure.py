@@ -1,0 +1,202 @@
+"""Turns an arranged kernel into lines: declarations, loops and assignments to named places."""
+
+from collections.abc import Iterator, Sequence, Set
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph.node import Node
+from symgrad.targets.numba.arrangement import Arrangement, work_of
+from symgrad.targets.numba.loops import (
+    SWEPT,
+    ZERO,
+    Access,
+    Array,
+    Assign,
+    Call,
+    Counter,
+    Expression,
+    Line,
+    Loop,
+    Name,
+    Nest,
+    Statement,
+    Subscript,
+    affine,
+    call,
+)
+from symgrad.targets.numba.naming import Names
+from symgrad.targets.numba.storage import placed
+
+_STARTS = {"sum": ZERO, "cumsum": ZERO, "max": Name("-np.inf"), "min": Name("np.inf")}
+_ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
+_EXTREMES = {"max": fn.maximum, "min": fn.minimum}
+
+
+class Procedure:
+    """`lines` are the kernel's body, and `operands` the arrays that it reads from its caller.
+
+    A scalar that a kernel hands back lies in an array of one entry: those nodes are `boxed`.
+    """
+
+    def __init__(self, kernel: Arrangement, names: Names, boxed: Set[Node], insists: bool) -> None:
+        self.kernel, self.names, self.boxed = kernel, names, boxed
+        self.homes = kernel.storage.homes
+        statements = [x for _, x in placed(kernel.prologue + kernel.sweep + kernel.epilogue)]
+        outputs = {x.target.array.node for x in statements if x.target.array.is_argument}
+        reads = (access.array for statement in statements for access in statement.reads)
+        read = dict.fromkeys(array.node for array in reads if array not in self.homes)
+        self.operands = [node for node in read if node not in outputs]
+        self._locals = self._local_names({*read, *outputs})
+        self.lines: list[Line] = [*self._declarations(), *self._body(insists)]
+
+    def _local_names(self, arguments: Set[Node]) -> dict[Array, str]:
+        """The kernel's own copy of a value has the value's name, unless that is taken."""
+        found: dict[Array, str] = {}
+        taken = set(arguments)
+        for array in self.homes:
+            name = self.names(array.node)
+            if array.node in taken:
+                name = self.names.unique(
+                    f"{name}_{'value' if array.lanes is None else 'tile'}", array
+                )
+            found[array] = name
+            taken.add(array.node)
+        return found
+
+    def _declarations(self) -> Iterator[Assign]:
+        kernel = self.kernel
+        for array, *heirs in [*kernel.storage.shared, *([array] for array in kernel.sums)]:
+            name, shape = Name(self._locals[array]), map(affine, self.homes[array].shape)
+            yield Assign(name, call(self._array_type(array), *shape))
+            yield from (Assign(Name(self._locals[heir]), name) for heir in heirs)
+
+    def _array_type(self, array: Array) -> str:
+        if array.lanes is not None:
+            return "_Stream" if array in self.kernel.streams else "_Tile"
+        return self.kernel.sum_type(array) if array in self.kernel.sums else "_scratch"
+
+    def _body(self, insists: bool) -> Iterator[Line]:
+        kernel = self.kernel
+        if kernel.length is None:
+            yield call("_begin")
+            yield from self._lines(kernel.epilogue)
+            return
+        sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
+        yield call("_begin", **sizes, **({"insists": Name("True")} if insists else {}))
+        yield from self._lines(kernel.prologue)
+        spacing = []
+        if source := kernel.sole_input():
+            strides = f"{self.names(source.array.node)}.strides"
+            spacing.append(Subscript(strides, (affine(source.index.index(SWEPT)),)))
+        yield Loop(SWEPT, call("_tiles", *spacing), tuple(self._lines(kernel.sweep)))
+        for item in kernel.epilogue:
+            yield from self._lines([item], is_shared=self._can_share(item))
+
+    def _can_share(self, item: Nest | Statement) -> bool:
+        """Whether threads can divide the outer loop, since the nest keeps nothing for later."""
+        for path, statement in placed([item]):
+            home = self.homes.get(statement.target.array)
+            if len(path) < 2 or path[0].range.in_lanes or (home and not home.depth):
+                return False
+        return True
+
+    def _lines(
+        self, body: Sequence[Nest | Statement], depth: int = 0, is_shared: bool = False
+    ) -> Iterator[Line]:
+        for item in body:
+            statements = list(item.statements()) if isinstance(item, Nest) else [item]
+            for statement in statements:
+                yield from self._opening(statement, depth)
+            if isinstance(item, Statement):
+                yield from self._step(item)
+                continue
+            length: Expression = affine(item.range.length)
+            bounds = call("*_share", length) if is_shared else length
+            turns = call("_runs" if item.range.in_lanes else "_range", bounds)
+            yield Loop(Counter(depth), turns, tuple(self._lines(item.body, depth + 1)))
+            for statement in statements:
+                if statement.mode != "cumsum" and self._running_depth(statement) == depth:
+                    yield from self._closing(statement)
+
+    def _is_reduction(self, statement: Statement) -> bool:
+        """Whether it combines values in the kernel's own memory, which must be prepared."""
+        return statement.mode in _STARTS and statement.target.array not in self.kernel.sums
+
+    def _running_depth(self, statement: Statement) -> int | None:
+        """If the loops from some depth inwards give one entry, it can stay in registers."""
+        if not self._is_reduction(statement):
+            return None
+        if statement.mode == "cumsum":
+            return len(statement.loops) - 1
+        target, home = statement.target, self.homes[statement.target.array]
+        depth = home.depth + len(home.axes)
+        loops = {
+            Counter(i): x.length for i, x in enumerate(statement.loops) if home.depth <= i < depth
+        }
+        places = {target.index[axis]: target.array.node.shape[axis] for axis in home.axes}
+        return depth if places == loops else None
+
+    def _opening(self, statement: Statement, depth: int) -> Iterator[Line]:
+        if not self._is_reduction(statement):
+            return
+        array, start = statement.target.array, _STARTS[statement.mode]
+        running = self._running_depth(statement)
+        if running is None and depth == self.homes[array].depth:
+            yield call(f"{self._locals[array]}.fill", start)
+        elif running == depth < len(statement.loops):
+            if array.lanes is None and not self._keeps_lanes(statement):
+                start = call("_double", start)
+            elif array.lanes is None and not self.kernel.axis.is_short:
+                start = call("_double", call("_lanes", start))
+            yield Assign(self._so_far(statement), call("_Running", start))
+
+    def _step(self, statement: Statement) -> Iterator[Line]:
+        mode, value = statement.mode, self._resolved(statement.value)
+        if mode == "routine":
+            assert isinstance(value, Call)
+            yield value
+            return
+        running = self._running_depth(statement)
+        if mode == "set" or running == len(statement.loops):
+            yield Assign(self._resolved(statement.target), value)
+            return
+        if any(loop.in_lanes for loop in statement.loops) and not self._keeps_lanes(statement):
+            value = call(_ACROSS_LANES[mode], value)
+        total = self._resolved(statement.target) if running is None else self._so_far(statement)
+        if mode not in _EXTREMES:
+            yield Assign(total, value, adds=True)
+        elif isinstance(total, Name):
+            yield call(f"{total.identifier}.update", call(_EXTREMES[mode], total, value))
+        else:
+            yield Assign(total, call(_EXTREMES[mode], total, value))
+        if mode == "cumsum":
+            yield from self._closing(statement)
+
+    def _closing(self, statement: Statement) -> Iterator[Line]:
+        total, place = self._so_far(statement), self._resolved(statement.target)
+        if total != place:
+            is_swept = statement.target.array.lanes is not None
+            yield Assign(place, total if is_swept else call(ew.cast, total))
+
+    def _keeps_lanes(self, statement: Statement) -> bool:
+        loops = enumerate(statement.loops)
+        return any(x.in_lanes and statement.target.mentions(Counter(depth)) for depth, x in loops)
+
+    def _so_far(self, statement: Statement) -> Name:
+        array = statement.target.array
+        name = self._locals[array]
+        is_variable = array.lanes is not None and not self.homes[array].axes
+        return Name(name if is_variable else self.names.unique(f"{name}_so_far"))
+
+    def _resolved(self, expression: Expression) -> Expression:
+        return expression.mapped(lambda x: self._place(x) if isinstance(x, Access) else x)
+
+    def _place(self, access: Access) -> Expression:
+        array, node = access.array, access.array.node
+        if array not in self.homes:
+            index = (ZERO,) if node in self.boxed else access.index
+            return Subscript(self.names(node), index) if index else Name(self.names(node))
+        name, axes = self._locals[array], self.homes[array].axes
+        if axes or array in self.kernel.sums:
+            return Subscript(name, tuple(access.index[axis] for axis in axes))
+        return Name(name)

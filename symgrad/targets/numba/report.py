@@ -1,0 +1,42 @@
+"""Says what the Numba target leaves to NumPy, and why."""
+
+from collections.abc import Sequence
+
+from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import function_of
+from symgrad.graph.node import Node
+from symgrad.targets.numba.jobs import Job
+from symgrad.targets.numba.routes import Routes
+from symgrad.targets.program import Program
+
+
+def left_to_numpy(programs: Sequence[Program]) -> str:
+    """One line, such as "Left to NumPy: solve and logdet (no kernel form).", or "" if nothing is.
+
+    Which route a call takes at its own sizes is not known yet, and not reported.
+    """
+    found: dict[str, dict[str, None]] = {}
+    for program in programs:
+        routes = Routes(program.optimized, program.network)
+        for job in (job for part in routes.parts for job in part.plan.by_numpy):
+            if _is_worth_telling(job):
+                found.setdefault(job.reason, {})[_described(job.node)] = None
+    clauses = [f"{_enumerated(list(things))} ({reason})" for reason, things in found.items()]
+    return f"Left to NumPy: {'; '.join(clauses)}." if clauses else ""
+
+
+def _is_worth_telling(job: Job) -> bool:
+    """Not a typed-out array, nor a step or two that are too slight for a kernel."""
+    return bool(job.reason and job.node.args)
+
+
+def _described(node: Node) -> str:
+    if isinstance(node.op, Contract):
+        return "large matrix products outside the sweeps"
+    function = function_of(node)
+    name = function.name if function else type(node.op).__name__.lower()
+    return name if node.kind == "float" else f"{name} giving {node.kind}s"
+
+
+def _enumerated(things: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(things[:-1]), things[-1]]))
