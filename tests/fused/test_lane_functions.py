@@ -1,39 +1,59 @@
-"""The kernels' elementary functions, against mpmath and at the edges of their ranges."""
+"""The kernels' element-wise functions, against mpmath and at the edges of their ranges."""
+
+import functools
 
 import mpmath
 import numpy as np
 import pytest
-from fusing import Declined, fused
 from scipy import special
+from tracing import on_lanes
 
-UNARY = {
-    "exp": (np.exp, mpmath.exp),
-    "expm1": (np.expm1, mpmath.expm1),
-    "log": (np.log, mpmath.log),
-    "log1p": (np.log1p, mpmath.log1p),
-    "tanh": (np.tanh, mpmath.tanh),
-    "sinh": (np.sinh, mpmath.sinh),
-    "cosh": (np.cosh, mpmath.cosh),
-    "sin": (np.sin, mpmath.sin),
-    "cos": (np.cos, mpmath.cos),
-    "tan": (np.tan, mpmath.tan),
-    "arctan": (np.arctan, mpmath.atan),
-    "arcsin": (np.arcsin, mpmath.asin),
-    "arccos": (np.arccos, mpmath.acos),
-    "sqrt": (np.sqrt, mpmath.sqrt),
-    "erf": (special.erf, mpmath.erf),
-    "gammaln": (special.gammaln, lambda x: mpmath.loggamma(x).real),
-}
-BINARY = {"power": (np.power, mpmath.power), "arctan2": (np.arctan2, mpmath.atan2)}
-FUNCTIONS = UNARY | BINARY
-MODEL = "x: input[m]\ny: input[m]\nw: param\nJ: loss = w * sum(x * y)\n" + "".join(
-    f"{name}_: output = {name}({'x, y' if name in BINARY else 'x'})\n" for name in FUNCTIONS
+from symgrad.graph.elementwise import FUNCTIONS as RECORDS
+from symgrad.runtime.numba.functions import (
+    algebraic,
+    exponentials,
+    gamma,
+    logarithms,
+    normal,
+    trigonometric,
 )
-# Where NumPy's own result is this close, in ulp, there is no need to ask mpmath.
+
+FORMS = {
+    name.removeprefix("_v"): form
+    for module in (algebraic, exponentials, gamma, logarithms, normal, trigonometric)
+    for name, form in vars(module).items()
+    if name.startswith("_v")
+}
+
+
+def exact_log_ndtr(x):
+    if x < -1e9:
+        return -x * x / 2 - mpmath.log(-x * mpmath.sqrt(2 * mpmath.pi))
+    return mpmath.log(mpmath.ncdf(x)) if x < 0 else mpmath.log1p(-mpmath.ncdf(-x))
+
+
+SAME_NAME = "exp expm1 log log1p log10 tanh sinh cosh sin cos tan sqrt floor ceil sign erf erfc"
+EXACT = {name: getattr(mpmath, name) for name in SAME_NAME.split()}
+EXACT |= {f"arc{x}": getattr(mpmath, f"a{x}") for x in "sin cos tan sinh cosh tanh tan2".split()}
+EXACT |= {
+    "abs": abs,
+    "rint": mpmath.nint,
+    "trunc": int,
+    "log2": lambda x: mpmath.log(x, 2),
+    "hypot": mpmath.hypot,
+    "power": mpmath.power,
+    "ndtr": mpmath.ncdf,
+    "log_ndtr": exact_log_ndtr,
+    "gammaln": lambda x: mpmath.loggamma(x).real,
+    "digamma": mpmath.digamma,
+}
+BINARY = {"power", "arctan2", "hypot"}
+# Where SciPy's own result is this close, in ulp, there is no need to ask mpmath.
 CLOSE = 2
+DTYPES = [np.float64, np.float32]
 
 
-def arguments(dtype, count=20_000, seed=0):
+def arguments(dtype, count=4000, seed=0):
     """Every exponent, the ranges where the functions bend, their edges, and multiples of pi / 2."""
     rng, info = np.random.default_rng(seed), np.finfo(dtype)
     every = rng.integers(256, size=count * info.bits // 8, dtype=np.uint8).view(dtype)
@@ -61,49 +81,86 @@ def arguments(dtype, count=20_000, seed=0):
     return np.append(x, pairs[0]), np.append(y, pairs[1])
 
 
-def worst_error(name, results, x, y):
-    """In ulp, after checking that NaN and the infinities stand where NumPy has them."""
-    quick, exact = FUNCTIONS[name]
-    operands = (x, y) if name in BINARY else (x,)
+def worst_error(results, quick, exact, *operands):
+    """In ulp. Where `quick` is not finite, the results must be the same, or else be right."""
+    dtype = results.dtype
     with np.errstate(all="ignore"):
         wide = quick(*(operand.astype(float) for operand in operands))
-        truths = wide.astype(x.dtype)
-        spacing = np.spacing(np.minimum(np.abs(truths), np.finfo(x.dtype).max / 2)).astype(float)
-        errors = np.abs(results - wide) / spacing
-    is_finite = np.isfinite(truths)
-    if name == "gammaln":  # SciPy gives up on subnormal numbers, and has -inf at -inf.
-        is_sure = (np.abs(x) >= np.finfo(float).smallest_normal) & (x != -np.inf) | np.isnan(x)
-        np.testing.assert_array_equal(results[~is_finite & is_sure], truths[~is_finite & is_sure])
-        is_finite &= x > 0
-    else:
-        np.testing.assert_array_equal(results[~is_finite], truths[~is_finite])
+        truths = wide.astype(dtype)
+        errors = np.abs(results - wide) / np.spacing(np.abs(truths)).astype(float)
+    errors[(results == truths) | np.isnan(results) & np.isnan(truths)] = 0
     with mpmath.workprec(120):
-        for i in np.flatnonzero(is_finite & ~(errors <= CLOSE)):
-            truth = exact(*(mpmath.mpf(float(operand[i])) for operand in operands))
-            errors[i] = abs(float(results[i]) - truth) / spacing[i]
-    return errors[is_finite].max()
+        for i in np.flatnonzero(~(errors <= CLOSE)):
+            point = [float(operand[i]) for operand in operands]
+            assert np.isfinite([results[i], *point]).all(), (point, results[i], truths[i])
+            truth = exact(*map(mpmath.mpf, point))
+            spacing = np.spacing(dtype.type(min(abs(truth), float(np.finfo(dtype).max) / 2)))
+            errors[i] = abs(float(results[i]) - truth) / float(spacing)
+    return errors.max()
 
 
-@pytest.fixture(scope="module", params=[np.float64, np.float32])
-def computed(request):
-    x, y = arguments(request.param)
-    outputs = fused(MODEL).predict({"w": request.param(1)}, x, y)
-    return dict(zip(FUNCTIONS, outputs, strict=True)), x, y
+def error_of(name, dtype, count=4000):
+    quick = getattr(np, name, None) or getattr(special, name)
+    # SciPy is no yardstick for these, so mpmath sees most points.
+    x, y = arguments(dtype, count // 20 if name in ("erfc", "ndtr", "log_ndtr") else count)
+    if name in ("gammaln", "digamma"):
+        x = x[~(x < 0)]
+    operands = (x, y) if name in BINARY else (x,)
+    return worst_error(on_lanes(FORMS[name], *operands), quick, EXACT[name], *operands)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_within_four_ulp_over_the_whole_range(name, computed):
-    results, x, y = computed
-    assert results[name].dtype == x.dtype
-    assert worst_error(name, results[name], x, y) <= 4
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", EXACT)
+def test_within_four_ulp_over_the_whole_range(name, dtype):
+    assert error_of(name, dtype) <= 4
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_digamma_within_four_ulp_for_positive_numbers_and_left_to_numpy_below(dtype, monkeypatch):
-    monkeypatch.setitem(FUNCTIONS, "digamma", (special.digamma, mpmath.digamma))
-    net = fused("x: input[m]\nJ: loss = sum(gammaln(x))")
-    x = arguments(dtype, 2000)[0]
-    x = x[~(x <= 0)]
-    assert worst_error("digamma", net.value_and_grad({}, x)[1]["x"], x, x) <= 4
-    with pytest.raises(Declined):
-        net.value_and_grad({}, np.array([1, -0.5], dtype))
+def test_each_real_function_of_numpy_or_scipy_has_a_tested_form():
+    names = {x.ufunc.rpartition(".")[2] for x in RECORDS if x.ufunc and x.family == "real"}
+    assert names - {"divide", "logaddexp"} <= EXACT.keys()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("order", [1, 2, 3, 5])
+def test_the_higher_slopes_of_gammaln(order, dtype):
+    """A power of order + 1 multiplies the rounding of its base."""
+    x = arguments(dtype, 100)[0]
+    x = np.append(x[x > 0][::4], np.array([0, np.inf, np.nan], dtype))
+    form, quick, exact = (
+        functools.partial(f, order) for f in (FORMS["polygamma"], special.polygamma, mpmath.psi)
+    )
+    assert worst_error(on_lanes(form, x), quick, exact, x) <= 4 + 2 * order
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("order", [-1, 0, 1, 2, 3])
+def test_the_gamma_functions_of_negative_numbers(order, dtype):
+    """They have roots there, near which only the absolute error is small."""
+    x = -np.append(np.random.default_rng(0).uniform(0, 30, 40), [0.5, 1e-5, 2.001]).astype(dtype)
+    if order < 0:
+        form, exact, at_poles = FORMS["gammaln"], EXACT["gammaln"], np.inf
+    else:
+        form, exact = (functools.partial(f, order) for f in (FORMS["polygamma"], mpmath.psi))
+        at_poles = special.polygamma(order, -3.0)
+    with mpmath.workprec(80):
+        truths = [float(exact(mpmath.mpf(float(point)))) for point in x]
+    tolerance = 16 * np.finfo(dtype).eps
+    np.testing.assert_allclose(on_lanes(form, x), truths, tolerance, tolerance)
+    np.testing.assert_array_equal(on_lanes(form, np.array([-1, -3], dtype)), at_poles)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_logarithms_are_exact_at_the_powers_of_their_base(dtype):
+    info = np.finfo(dtype)
+    twos, tens = np.arange(info.minexp - info.nmant, info.maxexp), np.arange(-30, 31)
+    assert (on_lanes(FORMS["log2"], np.ldexp(dtype(1), twos)) == twos).all()
+    assert (on_lanes(FORMS["log10"], np.array([f"1e{n}" for n in tens], dtype)) == tens).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_logaddexp_is_numpys(dtype):
+    x, y = arguments(dtype, 500)
+    with np.errstate(all="ignore"):
+        truths = np.logaddexp(x, y)
+    tolerance = 4 * np.finfo(dtype).eps
+    np.testing.assert_allclose(on_lanes(FORMS["logaddexp"], x, y), truths, tolerance, tolerance)

@@ -29,6 +29,7 @@ from symgrad.runtime.numba.sweeping import _DECLINED, _DONE
 from symgrad.runtime.numba.threads import _MOST_THREADS
 from symgrad.runtime.numba.trace import _trace, _tracing
 from symgrad.runtime.numba.values import _INTEGER, _integer, _Value, _where
+from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
 # How many threads share the examples. Results repeat exactly as long as it stays the same.
 KERNEL_THREADS = _usable_threads()

@@ -1,19 +1,18 @@
-"""Trigonometric functions of whole lanes."""
+"""Trigonometric functions and their inverses."""
 
 from __future__ import annotations
 
 import math
 
-from symgrad.runtime.numba.elementary import (
+from symgrad.runtime.numba.functions.algebraic import _vabs, _vsqrt
+from symgrad.runtime.numba.functions.approximation import (
     _bits,
     _elementary,
-    _from_bits,
     _mended,
     _rounder,
     _series,
-    _vabs,
-    _vsqrt,
 )
+from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
     _convert,
@@ -26,45 +25,52 @@ from symgrad.runtime.numba.values import (
 )
 
 
+def _is_far(angle: _Value) -> _Value:
+    return _vabs(angle) > (1e6 if angle.element == _DOUBLE else 1e5)
+
+
 def _reduced(x: _Value, period: float, phase: float) -> tuple[_Value, _Value]:
-    """r and n with x = r + (n - phase) * period * pi, for |x| up to a million. It takes float64."""
-    r = _double(x)
-    rounded = _fma(r, 1 / (period * math.pi), phase) + _rounder(r)
-    turns = rounded - _rounder(r) - phase
-    # Pi in parts of 33 bits, whose multiples are exact.
-    pi = 3.1415926534682512, 1.2154201012607932e-10, 4.044532497422333e-21, 1.69568553207378e-31
-    for part in pi if x.element == _DOUBLE else (pi[0], pi[1] + pi[2]):
-        r = _fma(turns, -period * part, r)
-    return r, _bits(rounded)
+    """r, and whether n is odd, in x = r + (n - phase) * period * pi. x must not be far."""
+    # Pi in parts whose multiples are exact: of 33 bits, or of 24 where products are not rounded.
+    pi = [3.1415926534682512, 1.2154201012607932e-10, 4.044532497422333e-21, 1.69568553207378e-31]
+    if x.element != _DOUBLE and _trace.processor.has_fma:
+        pi = [3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637e-15]
+    else:
+        x = _double(x)
+    rounded = _fma(x, 1 / (period * math.pi), phase) + _rounder(x)
+    turns = rounded - _rounder(x) - phase
+    for part in pi:
+        x = _fma(turns, -period * part, x)
+    return _real(x), _bits(rounded) & 1 == 1
 
 
 def _small_sine(r: _Value) -> _Value:
     taylor = [-1 / math.factorial(2 * n + 3) for n in range(20)]
-    return _fma(r * (r * r), _series(-(r * r), taylor, (-2.47, 0), (5, 8)), r)
+    return _fma(r * (r * r), _series(-(r * r), taylor, (-2.5, 0), (5, 8)), r)
 
 
 def _sine(x: _Value, phase: float) -> _Value:
-    r, n = _reduced(x, 1, phase)
-    return _small_sine(_real(_from_bits(_bits(r) ^ (n << 63), r)))
+    r, is_odd = _reduced(x, 1, phase)
+    return _small_sine(_where(is_odd, -r, r))
 
 
 @_elementary
 def _vsin(x: _Value) -> _Value:
-    return _mended(_sine(x, 0), _vabs(x) > 1e6, "sin", x)
+    return _mended(_sine(x, 0), _is_far(x), "sin", x)
 
 
 @_elementary
 def _vcos(x: _Value) -> _Value:
-    return _mended(_sine(x, 0.5), _vabs(x) > 1e6, "cos", x)
+    return _mended(_sine(x, 0.5), _is_far(x), "cos", x)
 
 
 @_elementary
 def _vtan(x: _Value) -> _Value:
-    r, n = _reduced(x, 0.5, 0)
-    r, is_odd, taylor = _real(r), n & 1 == 1, [1 / math.factorial(2 * n + 2) for n in range(20)]
+    r, is_odd = _reduced(x, 0.5, 0)
+    taylor = [1 / math.factorial(2 * n + 2) for n in range(20)]
     sine, cosine = _small_sine(r), _fma(-(r * r), _series(-(r * r), taylor, (-0.62, 0), (4, 7)), 1)
     ratio = _where(is_odd, -cosine, sine) / _where(is_odd, sine, cosine)
-    return _mended(ratio, _vabs(x) > 1e6, "tan", x)
+    return _mended(ratio, _is_far(x), "tan", x)
 
 
 @_elementary
