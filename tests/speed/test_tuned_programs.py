@@ -130,6 +130,11 @@ def test_float32_sums_stay_accurate_where_the_examples_are_coupled():
     np.testing.assert_allclose([*db, *dW.ravel()], [2e5] * 2 + [2e4] * 4, rtol=1e-3)
 
 
+def test_runs_of_coupled_examples_have_their_own_length():
+    text = "X: input[m, T, n]\nW: param[n, h]\nJ: loss = sum(tanh(cumsum(X @ W, 0)))"
+    assert_agrees(programs_of(text)[0])
+
+
 def test_a_block_reuses_the_arrays_that_it_is_done_with():
     bumps = " + ".join(f"exp(-((y - {i}) ** 2))" for i in range(1, 9))
     (program,) = programs_of(f"{CURVE}J: loss = sum((a * x + b - ({bumps})) ** 2)")

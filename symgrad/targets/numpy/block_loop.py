@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import sympy
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.node import Node, Size, count, show_shape
+from symgrad.graph.node import Node, count, show_shape
 from symgrad.optimize.schedule import Stage
 from symgrad.targets.numpy.body import TYPES, Body, Context
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
-from symgrad.targets.spelling import spell_size
 from symgrad.targets.wrapping import INDENT, listed, tupled
 
 
@@ -36,14 +35,7 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
     operands = {node: node.args for node in nodes}
     memory = Memory(nodes, operands, made, context.named, placed=stage.stores, small=small)
     block, length = context.namer.fresh("block"), context.namer.fresh("length")
-
-    def size(value: Size) -> str:
-        rename = context.program.rename
-        return spell_size(
-            value, lambda name: length if name == str(plan.examples) else rename(name)
-        )
-
-    body = Body(context, memory, size, large, stage, names)
+    body = Body(context, memory, context.size_in_part(length), large, stage, names)
     sums = as_tuple([names[node] for node in stage.sums])
     lines = [
         "",

@@ -2,8 +2,8 @@
 
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import add, function_of, is_static, mul
@@ -78,6 +78,11 @@ class Context:
 
     def size(self, size: Size) -> str:
         return spell_size(size, self.program.rename)
+
+    def size_in_part(self, length: str) -> SizeSpeller:
+        """Spells sizes for some of the examples, whose number is the code `length`."""
+        examples, rename = str(self.plan.examples), self.program.rename
+        return partial(spell_size, rename=lambda name: length if name == examples else rename(name))
 
     def conversions(self, used: Sequence[Node]) -> list[str]:
         """Inputs that hold the examples come in the user's type and layout."""
@@ -156,13 +161,13 @@ class Body:
 
     def _code(self, node: Node, out: str = "") -> str:
         operands = [self.operand(arg) for arg in node.args]
-        axes = {} if self.sweep or out else _summed_examples(node, self.context.plan)
+        axes = [] if self.sweep or out else _summed_examples(node, self.context.plan)
         if not axes:
             return self.calls.code(node, operands, out)
-        parts = {index: self.context.part_names[number] for number, index in enumerate(axes)}
-        total = self.calls.code(node, [parts.get(i, code) for i, code in enumerate(operands)])
-        arrays, along = tupled(operands[i] for i in axes), tupled(map(str, axes.values()))
-        return f"_in_runs(lambda {', '.join(parts.values())}: {total}, {arrays}, {along}, dtype)"
+        parts = self.context.part_names[: len(axes)]
+        calls = replace(self.calls, size=self.context.size_in_part(f"{parts[0]}.shape[{axes[0]}]"))
+        total = f"lambda {', '.join(parts)}: {calls.code(node, parts)}"
+        return f"_in_runs({total}, {tupled(operands)}, {tupled(map(str, axes))}, dtype)"
 
     def _place(self, node: Node) -> str:
         """The part of the workspace that `node` is written into."""
@@ -189,14 +194,18 @@ class Body:
         return tidy(self._code(node, name))
 
 
-def _summed_examples(node: Node, plan: Schedule) -> dict[int, int]:
-    """If it adds up one example after another, the examples' axis in each operand, by position."""
+def _summed_examples(node: Node, plan: Schedule) -> list[int]:
+    """If it adds up one example after another, the examples' axis in each operand."""
     # NumPy adds up a whole array in pairs, which is accurate.
     is_serial = isinstance(node.op, Sum | Contract | ScatterAdd) and bool(node.shape)
-    if not is_serial or node.kind != "float" or plan.examples in node.shape or len(node.args) > 2:
-        return {}
-    if any(arg.shape.count(plan.examples) != 1 for arg in node.args):
-        return {}
-    axes = {index: arg.shape.index(plan.examples) for index, arg in enumerate(node.args)}
-    is_summed = all(node.op.result_axis(node, *place) is LostAxis.SUMMED for place in axes.items())
-    return axes if is_summed else {}
+    if not is_serial or node.kind != "float" or len(node.args) > 2:
+        return []
+
+    def with_examples(x: Node) -> list[Size]:
+        return [size for size in x.shape if plan.examples in size.free_symbols]
+
+    if with_examples(node) or any(with_examples(arg) != [plan.examples] for arg in node.args):
+        return []
+    axes = [arg.shape.index(plan.examples) for arg in node.args]
+    arrivals = {node.op.result_axis(node, index, axis) for index, axis in enumerate(axes)}
+    return axes if arrivals == {LostAxis.SUMMED} else []
