@@ -87,7 +87,10 @@ class Storage:
                     self._uses[access.array].append((number, access))
             if not statement.target.array.is_argument:
                 self._uses.setdefault(statement.target.array, []).append((number, statement.target))
-        self.homes = {x: self._home(x, memory_order(x), x in sums) for x in self._uses}
+        self.homes = {
+            x: self._home(x, list(x.axes) if x in sums else memory_order(x), x in sums)
+            for x in self._uses
+        }
         self.shared = [[x] for x, home in self.homes.items() if home.axes and x not in sums]
 
     def share_tiles(self, tiles: Set[Array]) -> None:
