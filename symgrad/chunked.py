@@ -11,11 +11,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgrad.errors import SymgradError
+from symgrad.runtime.module.arguments import _reading
 
 try:
     import cloudpickle
@@ -51,30 +52,49 @@ def objective(
     return fun, net.flatten(params).astype(np.float64)
 
 
+class Hook(NamedTuple):
+    """What a module's `chunk_hook()` returns. Only a module that sums over blocks has one."""
+
+    # Each argument's declared shape: the parameters first, and then in the functions' order.
+    axes: Mapping[str, tuple[int | str, ...]]
+    # The size that counts the examples.
+    examples: str
+    # The names of the gradients.
+    gradients: Sequence[str]
+    # Takes the arguments of `value_and_grad`. Gives a dict of the checked arrays and the sizes,
+    # with the float type as `dtype`, and `as_passed`, which reshapes gradients for the caller.
+    check: Callable[..., Any]
+    # Takes that dict's values, the float type and a stand-in for `sweep`. Gives the loss and then
+    # the gradients.
+    evaluate: Callable[..., Sequence[Any]]
+    # `sweep(block, arrays, axes, dtype, **costs)` adds up what `block` gives on the examples.
+    sweep: Callable[..., Sequence[Any]]
+
+
 class _Chunks:
     """A module's inputs, cut at the same examples."""
 
     def __init__(
         self, net: ModuleType, params: Arrays, inputs: Sequence[Any], named: Mapping[str, Any]
     ) -> None:
-        _check_separable(net)
-        self.net = net
+        self.net, self.hook = net, _hook_of(net)
+        declared, examples = self.hook.axes, self.hook.examples
         bound = inspect.signature(net.value_and_grad).bind(params, *inputs, **named)
         bound.apply_defaults()
         self.arguments = list(bound.arguments.values())[1:]
-        # The array inputs come in declared order. Those without the examples stay whole.
-        shaped = [name for name, axes in net._AXES.items() if axes and name not in net._PARAMS]
-        places = [i for i, x in enumerate(self.arguments) if len(np.shape(x))]
-        if len(places) != len(shaped):
-            raise ValueError(f"{', '.join(shaped)} must be arrays, and the other inputs scalars")
-        names = [name for name in shaped if net._EXAMPLES in net._AXES[name]]
-        self.places = [places[shaped.index(name)] for name in names]
+        net.flatten(params)  # says what is wrong with them, if anything
+        data = list(declared)[len(params) :]
+        # The inputs without the examples stay whole.
+        self.names = [name for name in data if examples in declared[name]]
+        self.places = [data.index(name) for name in self.names]
         arrays = [_as_dask(self.arguments[place]) for place in self.places]
-        axes = [_examples_axis(net, name, x) for name, x in zip(names, arrays, strict=True)]
+        arrays = [_as_declared(x, declared[x], a) for x, a in zip(self.names, arrays, strict=True)]
+        axes = [declared[name].index(examples) for name in self.names]
         self.count = arrays[0].shape[axes[0]]
-        for name, array, axis in zip(names, arrays, axes, strict=True):
+        for name, array, axis in zip(self.names, arrays, axes, strict=True):
             if array.shape[axis] != self.count or not self.count:
-                found = f"{names[0]} has {self.count} examples, and {name} has {array.shape[axis]}"
+                first = f"{self.names[0]} has {self.count} examples"
+                found = f"{first}, and {name} has {array.shape[axis]}"
                 raise ValueError(found if self.count else f"{name} is empty")
         for place in self.places:
             self.arguments[place] = None
@@ -85,19 +105,21 @@ class _Chunks:
             x.rechunk(tuple(cuts if i == axis else -1 for i in range(x.ndim))).to_delayed().ravel()
             for x, axis in zip(arrays, axes, strict=True)
         ]
-        self.names, self.chunks = names, list(zip(*pieces, strict=True))
+        self.chunks = list(zip(*pieces, strict=True))
         # One example shows the sizes and the types.
-        first = (
+        heads = (
             x[(slice(None),) * axis + (slice(1),)] for x, axis in zip(arrays, axes, strict=True)
         )
-        self.sample = da.compute(*first)
+        self.sample = da.compute(*heads)
 
     def value_and_grad(self, params: Arrays) -> tuple[Any, Arrays]:
-        check = partial(_checked, self.net._arguments, params, self.arguments, self.places)
+        check = partial(_checked, self.hook.check, params, self.arguments, self.places)
         with np.errstate(all="ignore"):
             given = check(self.sample)
-            given[self.net._EXAMPLES] = self.count
-            return self.net._gradient(given, partial(self._sweep, check, given))
+            given[self.hook.examples] = self.count
+            sweep = partial(self._sweep, check, given)
+            loss, *grads = self.hook.evaluate(*given.values(), given.dtype, sweep)
+        return loss, given.as_passed(dict(zip(self.hook.gradients, grads, strict=True)))
 
     def _sweep(
         self,
@@ -116,23 +138,23 @@ class _Chunks:
                 "chunks; generate it without --wrt"
             )
         names = [by_identity[id(array)] for array in arrays]
-        sweep = partial(self.net._sweep, block, axes=axes, dtype=dtype, **costs)
+        sweep = partial(self.hook.sweep, block, axes=axes, dtype=dtype, **costs)
         work = delayed(_pickled_with(self.net, (check, sweep, names)))
         sums = [delayed(_chunk_sums)(work, *chunk) for chunk in self.chunks]
         while len(sums) > 1:
             sums = [delayed(_added)(*sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
-        return [total.astype(dtype) for total in sums[0].compute()]
+        return [np.array(total, dtype)[()] for total in sums[0].compute()]
 
 
-def _check_separable(net: ModuleType) -> None:
+def _hook_of(net: ModuleType) -> Hook:
     if not hasattr(net, "objective"):
         raise ValueError("only a module with parameters and a loss can be summed over chunks")
-    # The sweep is the NumPy route's one optional argument.
-    if not getattr(net, "_value_and_grad_numpy", net._value_and_grad).__defaults__:
+    if not hasattr(net, "chunk_hook"):
         raise ValueError(
-            "this module does not sum over blocks of examples: its loss needs all of them at once "
-            "(as batch norm does), or it has no examples' axis"
+            "this module has no chunk_hook: its loss needs all the examples at once (as batch norm "
+            "does), or it has no examples' axis, or an earlier symgrad generated it"
         )
+    return Hook(*net.chunk_hook())
 
 
 def _as_dask(value: Any) -> Any:
@@ -142,13 +164,13 @@ def _as_dask(value: Any) -> Any:
     return array
 
 
-def _examples_axis(net: ModuleType, name: str, array: Any) -> int:
-    """Axes declared as 1 may be left out."""
-    declared = net._AXES[name]
-    for axes in (declared, [axis for axis in declared if axis != 1]):
-        if len(axes) == array.ndim:
-            return axes.index(net._EXAMPLES)
-    raise ValueError(f"{name} has shape {array.shape}, but {declared} is expected".replace("'", ""))
+def _as_declared(name: str, declared: tuple[int | str, ...], array: Any) -> Any:
+    """The array with its axes of length 1 where the model declares them."""
+    shape = _reading(array.shape, declared)
+    if len(shape) != len(declared):
+        expected = str(declared).replace("'", "")
+        raise ValueError(f"{name} has shape {array.shape}, but {expected} is expected")
+    return array.reshape(shape)
 
 
 def _pickled_with(net: ModuleType, work: object) -> bytes:
@@ -166,7 +188,7 @@ def _pickled_with(net: ModuleType, work: object) -> bytes:
 
 def _checked(
     entry: Callable, params: Arrays, arguments: list[Any], places: list[int], chunk: Sequence[Any]
-) -> Arrays:
+) -> Any:
     arrays = dict(zip(places, chunk, strict=True))
     return entry(params, *(arrays.get(place, value) for place, value in enumerate(arguments)))
 
@@ -175,7 +197,7 @@ def _chunk_sums(work: bytes, *chunk: Any) -> list[Any]:
     check, sweep, names = pickle.loads(work)
     with np.errstate(all="ignore"):
         given = check(chunk)
-        return [np.float64(total) for total in sweep([given[name] for name in names])]
+        return [np.asarray(total, np.float64) for total in sweep([given[name] for name in names])]
 
 
 def _added(*sums: list[Any]) -> list[Any]:

@@ -54,14 +54,13 @@ class FixedCode:
         self._imports: dict[str, str] = {}
         self._by_name: dict[str, Definition] = {}
         by_file: dict[Path, list[Definition]] = {}
-        order: TopologicalSorter[Path] = TopologicalSorter()
+        imported: dict[Path, list[Path]] = {}
         pending = list(paths)
         for path in pending:
             if path not in by_file:
-                by_file[path], imported = self._read(path)
-                order.add(path, *imported)
-                pending += imported
-        self._definitions = [item for path in order.static_order() for item in by_file[path]]
+                by_file[path], imported[path] = self._read(path)
+                pending += imported[path]
+        self._definitions = [item for path in _imported_first(imported) for item in by_file[path]]
 
     @property
     def names(self) -> frozenset[str]:
@@ -145,6 +144,17 @@ def import_groups(lines: Iterable[str]) -> list[list[str]]:
 
     groups = [[line for line in merged if is_standard(line) == first] for first in (True, False)]
     return [group for group in groups if group]
+
+
+def _imported_first(imported: dict[Path, list[Path]]) -> Iterator[Path]:
+    """Each file after those that it imports, and otherwise by its path: packages stay together."""
+    order = TopologicalSorter(imported)
+    order.prepare()
+    ready: list[Path] = []
+    while order.is_active():
+        ready = sorted([*ready, *order.get_ready()])
+        yield ready[0]
+        order.done(ready.pop(0))
 
 
 def _read_in(module: symtable.SymbolTable) -> set[str]:

@@ -1,30 +1,28 @@
 """The identifiers that a generated module gives to the model's names."""
 
+import builtins
 import keyword
 import re
 from collections.abc import Collection, Container
 
 from symgrad.calculus.record import Derivation
 from symgrad.graph.leaves import name_of
+from symgrad.targets.fixed_code import fixed_code
 from symgrad.targets.helpers import helper_sources
-from symgrad.targets.plumbing import plumbing_sources
 
-_BUILTINS = """
-    abs all any bool dict divmod enumerate float frozenset getattr hasattr int isinstance iter len
-    list map max min next range reversed round set slice sorted str sum super tuple type zip
-    AttributeError LookupError TypeError ValueError
-"""
-_OWN = """
-    np special math numba njit prange os queue threading functools itertools Any Array Arrays
-    BLOCK_BYTES THREADS params cache grads given dtype rng dout is_ready flatten
-    direction batches sweep
-    _arguments _output_arguments _param_arguments _gradient _moved _Objective
-    _AXES _PARAMS _INDICES _EXAMPLES _CAN_BATCH
-"""
-_FUNCTIONS = """
-    value_and_grad predict hvp hessian hessian_diag jacobian
-    per_example_grads per_example_grad_norms
-"""
+# The variables that the module's own functions have beside the model's.
+_VARIABLES = ("params", "cache", "grads", "given", "dtype", "rng", "dout")
+# Python's own, without those that `site` or an interactive shell adds.
+_BUILTINS = [
+    x for x, item in vars(builtins).items() if getattr(item, "__module__", "") == "builtins"
+]
+
+
+def reserved_names() -> set[str]:
+    """What the model's part of a module may use. Its private names begin with an underscore."""
+    tuned = fixed_code("numpy").sources
+    spelled = [*fixed_code("helpers").names, *helper_sources(), "special"]
+    return {*keyword.kwlist, *_BUILTINS, *_VARIABLES, *spelled, *tuned}
 
 
 class Identifiers:
@@ -38,14 +36,7 @@ class Identifiers:
             *(step.gradient for step in derivation.backward),
         ]
         names = dict.fromkeys([*network.sizes, *filter(None, map(name_of, nodes))])
-        self.taken = {
-            *keyword.kwlist,
-            *_BUILTINS.split(),
-            *_OWN.split(),
-            *(prefix + name for name in _FUNCTIONS.split() for prefix in ("_", "_run_")),
-            *helper_sources(),
-            *plumbing_sources(),
-        }
+        self.taken = reserved_names()
         self._given = {
             name: name for name in names if _identifier(name) == name and name not in self.taken
         }

@@ -17,11 +17,11 @@ class Program:
     """A private function `name(*variables, *sizes, dtype)` that returns its results as a tuple.
 
     Its caller has checked the arguments and silenced floating-point warnings. Every array comes in
-    its declared shape, in any layout. Params, consts and seeds have the working type `dtype`
-    (`np.float32` or `np.float64`); indices are `np.intp`. Inputs that hold the examples' axis keep
-    the type that the user passed, and so do large indices on it, so that a block of them can be
-    converted at a time. No argument may be modified. Each result is fresh memory of its node's
-    shape, a scalar one a NumPy scalar.
+    its declared shape, in any layout; a scalar is a NumPy scalar or has no axes. Params, consts and
+    seeds have the working type `dtype` (`np.float32` or `np.float64`); indices are `np.intp`.
+    Inputs that hold the examples' axis keep the type that the user passed, and so do large indices
+    on it, so that a block of them can be converted at a time. No argument may be modified. Each
+    result is fresh memory of its node's shape, a scalar one a NumPy scalar.
     """
 
     name: str
@@ -33,6 +33,8 @@ class Program:
     reserved: frozenset[str]
     # The sizes that it is passed: those that its caller can know.
     sizes: tuple[str, ...]
+    # The variables that it is passed, needed or not. By default, just those that it needs.
+    passed: tuple[Node, ...] = ()
 
     @cached_property
     def optimized(self) -> Graph:
@@ -40,7 +42,8 @@ class Program:
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
-        """Those that the results need: declared ones in declared order, then seeds."""
+        if self.passed:
+            return self.passed
         used = [node for node in topological(self.results) if isinstance(node.op, Variable)]
         declared = [item.node for item in self.network.declarations]
         return tuple(node for node in dict.fromkeys(declared + used) if node in used)
@@ -59,3 +62,5 @@ class Printed:
     runtime: tuple[str, ...] = ()
     # Their public names, which the module holds whether or not the text uses them.
     settings: tuple[str, ...] = ()
+    # The class of the runtime that `train` and `objective` work on: `_Objective`, or a subclass.
+    objective: str = "_Objective"

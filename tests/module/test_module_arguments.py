@@ -100,9 +100,9 @@ def test_axes_declared_as_1_may_be_left_out(net, params, route):
         (X.T, Y, r"X has shape \(3, 2\).*\(n_x, m\) = \(2, m\).*axis 0 of w.*transposed"),
         (X, Y[:, :2], r"Y has shape \(1, 2\).*\(1, 3\).*m = 3 from axis 1 of X"),
         (X, Y[:, :1], "Y has shape"),
-        (X, Y.T, "Y has shape.*transposed"),
+        (X, Y.T[:2], "Y has shape"),
         (X, 1.0, "Y has shape"),
-        (X[None], Y, "X has shape"),
+        (X[0], Y, "X has shape"),
         (X[:, :0], Y[:, :0], "X is empty.*m cannot be 0"),
         (X + 0j, Y, "X must hold real numbers"),
         (X.astype(str), Y, "X must hold real numbers"),
@@ -146,7 +146,7 @@ def test_nan_in_the_data_is_nan_in_the_loss(net, params, route):
 
 
 def test_backward_wants_the_cache(net, params):
-    with pytest.raises(ValueError, match="cache must be the second result"):
+    with pytest.raises(ValueError, match="cache must be a dict of arrays, not tuple"):
         net.backward(params, net.forward(params, X, Y))
 
 
@@ -325,5 +325,5 @@ def test_flatten_and_unflatten(net, params):
     assert not np.shares_memory(net.unflatten(vector, net.init_params(2, dtype="f4"))["w"], vector)
     with pytest.raises(ValueError, match=r"vector has shape \(2,\)"):
         net.unflatten(vector[:2], params)
-    with pytest.raises(ValueError, match=r"grads\['w'\] has shape \(1, 2\)"):
-        net.update(params, {"w": params["w"].T, "b": 0}, 0.1)
+    with pytest.raises(ValueError, match=r"grads\['w'\] has shape \(3,\)"):
+        net.update(params, {"w": np.ones(3), "b": 0}, 0.1)

@@ -120,7 +120,7 @@ def test_every_chunk_is_checked(net):
         ((X[0], Y), r"X has shape \(100,\)"),
         ((X[:2], Y), "n = "),
         ((X[:, :0], Y[:, :0]), "X is empty"),
-        ((X, 1.0), "must be arrays"),
+        ((X, 1.0), r"Y has shape \(\)"),
         ((da.from_array(X)[:, da.from_array(Y[0] > 0)], Y), "compute_chunk_sizes"),
     ],
 )
@@ -131,7 +131,7 @@ def test_inputs_that_do_not_fit(net, inputs, cause):
 
 @pytest.mark.parametrize(
     ("loss", "wrt", "cause"),
-    [("max(z - y)", (), "all of them at once"), ("mean((z - y) ** 2)", ("X",), "--wrt")],
+    [("max(z - y)", (), "all the examples at once"), ("mean((z - y) ** 2)", ("X",), "--wrt")],
 )
 def test_what_cannot_be_summed_is_refused(loss, wrt, cause):
     net = symgrad.parse(f"{ROWS}J: loss = {loss}").compile(wrt=wrt)

@@ -1,76 +1,101 @@
-"""Assembles a generated module: the readable passes, the public functions and their plumbing."""
+"""Assembles a generated module: the model's part, and after it the fixed code that this uses."""
 
 import ast
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.errors import ModelError, SymgradError
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.network import Network
 from symgrad.graph.traverse import topological
-from symgrad.targets.fixed_code import fixed_code, import_groups
+from symgrad.targets.fixed_code import Excerpt, fixed_code, global_names, import_groups
 from symgrad.targets.helpers import helpers_for
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.functions import Functions
 from symgrad.targets.module.readable import Listing
-from symgrad.targets.plumbing import joined, plumbing_sources, used_by, words_in
-from symgrad.targets.program import Printed
-from symgrad.targets.wrapping import docstring_lines, wrap_source
+from symgrad.targets.program import Printed, Program
+from symgrad.targets.wrapping import docstring_lines, quoted, wrap_source
 from symgrad.templating import render
 
 TARGETS = {"numpy": "symgrad.targets.numpy.target", "numba": "symgrad.targets.numba.target"}
-_IMPORTS = {
-    "functools": "import functools",
-    "itertools": "import itertools",
-    "Callable": "from collections.abc import Callable",
-    "Iterator": "from collections.abc import Iterator",
-    "Mapping": "from collections.abc import Mapping",
-    "Any": "from typing import Any",
-    "TypeAlias": "from typing import TypeAlias",
-    "np": "import numpy as np",
-    "special": "from scipy import special",
-}
+_ALWAYS = ("update", "flatten", "unflatten")
 
 
 def module_source(
     derivation: Derivation, target: str = "numpy", extras: Sequence[Extra] = ()
 ) -> str:
     """The text of the standalone module."""
-    network = derivation.network
     if target not in TARGETS:
         raise SymgradError(f"there is no target {target!r}; choose {' or '.join(TARGETS)}")
-    module = Functions(derivation, Listing(derivation, Identifiers(derivation)), extras)
-    context = module.context()
-    public = wrap_source(render("module/public.py.j2", **context))
-    private = wrap_source(render("module/private.py.j2", **context))
-    printed: Printed = importlib.import_module(TARGETS[target]).print_programs(module.programs())
-    plumbing = used_by(public + private, plumbing_sources())
-    # A decorator must be defined before the functions that it decorates.
-    early = [plumbing.pop("_by_name")] if "_by_name" in plumbing else []
-    helpers = [
-        wrap_source(text) for text in helpers_for("\n".join([public, private, printed.source]))
-    ]
-    fixed = fixed_code(*printed.runtime).excerpt(printed.source, printed.settings)
-    sections = {
-        "early": early,
-        "public": public.strip(),
-        "helpers": [text.strip() for text in helpers],
-        "tuned": printed.source.strip(),
-        "private": private.strip(),
-        "plumbing": "\n\n\n".join([joined(plumbing.values()), fixed.source]).strip(),
-    }
-    body = render("module/body.py.j2", **sections)
-    words = words_in(body)
-    imports = [line for word, line in _IMPORTS.items() if word in words]
-    return render(
-        "module/module.py.j2",
+    listing = Listing(derivation, Identifiers(derivation))
+    body, imports = _whole(Functions(derivation, listing, extras), target)
+    network = derivation.network
+    header = render(
+        "module/header.py.j2",
         doc=docstring_lines(network.doc or f"The model {network.name}."),
         equations=docstring_lines(_equations(network), "    "),
-        has_ambiguous_names=bool(words & {"l", "I", "O"}),
-        imports=import_groups([*imports, *printed.imports, *fixed.imports]),
-        body=body,
+        is_minimal=False,
+        has_ambiguous_names=bool(listing.identifiers.taken & {"l", "I", "O"}),
+        imports=import_groups(imports),
     )
+    return header + body
+
+
+def module_programs(derivation: Derivation, extras: Sequence[Extra] = ()) -> list[Program]:
+    """What the module's target is asked to print."""
+    return Functions(derivation, Listing(derivation, Identifiers(derivation)), extras).programs()
+
+
+def _whole(functions: Functions, target: str) -> tuple[str, list[str]]:
+    """The module after its imports, and these."""
+    context = functions.context()
+    printed: Printed = importlib.import_module(TARGETS[target]).print_programs(functions.programs())
+    context["objective"] = printed.objective
+    context["is_chunkable"] = functions.is_trainable and _sums_over_blocks(printed.source)
+    public = wrap_source(render("module/public.py.j2", **context)).strip()
+    private = wrap_source(render("module/private.py.j2", **context)).strip()
+    library = fixed_code("module", *printed.runtime)
+    # A decorator alone must be defined before the model's functions.
+    decorator = library.sources["_by_name"] if "_by_name" in global_names(public) else ""
+    own = "\n".join([decorator, public, printed.source, private])
+    helpers = [wrap_source(text).strip() for text in helpers_for(own)]
+    code = "\n".join([own, *helpers])
+    fixed = library.excerpt(code, [*_ALWAYS, *printed.settings])
+    body = render(
+        "module/module.py.j2",
+        exports=_exports([public, private], fixed),
+        decorator=decorator,
+        public=public,
+        tuned=printed.source.strip(),
+        private=private,
+        helpers=helpers,
+        fixed=fixed.source,
+    )
+    return body, [*printed.imports, *fixed.imports, *_scipy_import(code)]
+
+
+def _sums_over_blocks(tuned: str) -> bool:
+    """Whether the gradient's NumPy route has a `_sweep`, which its last argument can replace."""
+    return any(
+        isinstance(node, ast.Name) and node.id == "_sweep"
+        for item in ast.parse(tuned).body
+        if isinstance(item, ast.FunctionDef) and item.name.startswith("_value_and_grad")
+        for node in ast.walk(item)
+    )
+
+
+def _exports(parts: Iterable[str], fixed: Excerpt) -> str:
+    statements = [item for text in parts for item in ast.parse(text).body]
+    names = [item.name for item in statements if isinstance(item, ast.FunctionDef)]
+    names += [name for item in fixed.definitions for name in item.names]
+    public = [name for name in names if not name.startswith(("_", "Array"))]
+    public.sort(key=lambda name: (not name.isupper(), name))
+    return wrap_source(f"__all__ = [{', '.join(map(quoted, public))}]")
+
+
+def _scipy_import(code: str) -> list[str]:
+    return ["from scipy import special"] if "special" in global_names(code) else []
 
 
 def refuse_general_functions(network: Network, file: str) -> None:

@@ -10,14 +10,13 @@ from symgrad.graph.leaves import Step, Variable, as_node, name_of, unnamed
 from symgrad.graph.movement import Slice, broadcast, full, reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
-from symgrad.graph.reduction import Cumsum, Max, Mean, Sum, reduced
+from symgrad.graph.reduction import Max, Reduce, Sum, reduced
 from symgrad.graph.separation import separate
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.sizes import sizes_in
-from symgrad.targets.plumbing import words_in
 from symgrad.targets.spelling import spell, spell_size, tidy
-from symgrad.targets.wrapping import keyed, quoted
+from symgrad.targets.wrapping import keyed, names_in, quoted
 
 _OPPOSITE = {
     ew.less: ew.greater_equal,
@@ -49,6 +48,13 @@ class Assertion:
     # Whether a step of training, or the choice of a batch, can break it.
     is_fragile: bool
 
+    @property
+    def limits(self) -> list[Limit]:
+        """Its conditions, if all they do is keep one whole variable between numbers."""
+        limits = [_limit(condition, set(self.variables)) for condition in self.conditions]
+        plain = [x for x in limits if x and (x.subject,) == self.variables and _is_number(x.value)]
+        return plain if len(plain) == len(limits) else []
+
 
 def assertions(network: Network) -> list[Assertion]:
     grouped: dict[str, list[Node]] = {}
@@ -69,41 +75,43 @@ def assertions(network: Network) -> list[Assertion]:
     return result
 
 
+def given(name: str) -> str:
+    """The code for a checked argument or size."""
+    return f"given[{quoted(name)}]"
+
+
 def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
     """Statements that raise unless the assertion holds of `given`."""
-    names = {node: rename(_name(node)) for node in assertion.variables}
+    text, subject = quoted(assertion.text), assertion.variables[0]
+    if assertion.limits:
+        tests = " or ".join(map(_crossed, assertion.limits))
+        return [f"if {tests}:", f"    raise _broken({text}, given, {quoted(_name(subject))})"]
     eps = rename("<eps>")
-    broken = " | ".join(f"({_broken(part, names, rename, eps)})" for part in assertion.conditions)
-    sizes = [size for size in sizes_in(assertion.conditions) if rename(size) in words_in(broken)]
+    broken = broken_code(assertion, rename, eps)
+    sizes = [size for size in sizes_in(assertion.conditions) if rename(size) in names_in(broken)]
     keys = [*map(_name, assertion.variables), *sorted(sizes)]
     arguments = ", ".join([*map(rename, keys), eps, "dtype"])
     axes = keyed((key, str(assertion.axes.get(key))) for key in keys)
-    careful = (
-        f"_require(given, {quoted(assertion.text)}, {axes}, lambda {arguments}: {tidy(broken)})"
-    )
-    quick = _quick_test(assertion)
-    return [f"if {tidy(f'not {quick}')}:", f"    {careful}"] if quick else [careful]
+    check = f"_require(given, {text}, {axes}, lambda {arguments}: {broken})"
+    axis = _simplex_axis(assertion.conditions[0], subject)
+    if axis is None or len(assertion.conditions) > 1:
+        return [check]
+    return [f"if not _sums_to_one({given(_name(subject))}, axis={axis}):", f"    {check}"]
 
 
-def _quick_test(assertion: Assertion) -> str:
-    """For the commonest asserts, a cheap test that proves them wherever it is true."""
-    if len(assertion.variables) != 1:
-        return ""
-    (subject,) = assertion.variables
-    array, tests = f"given[{quoted(_name(subject))}]", []
-    for condition in assertion.conditions:
-        if (axis := _simplex_axis(condition, subject)) is not None:
-            tests.append(f"_sums_to_one({array}, axis={axis})")
-            continue
-        limit = _limit(condition, {subject})
-        if limit is None or limit.subject is not subject or not _is_number(limit.value):
-            return ""
-        sign = ("<" if limit.is_upper else ">") + ("" if limit.is_strict else "=")
-        extreme = f"{'_highest' if limit.is_upper else '_lowest'}({array})"
-        tests.append(f"{extreme if subject.shape else array} {sign} {spell(limit.value, {})}")
-    if sorted(tests) == [f"_highest({array}) <= 1", f"_lowest({array}) >= 0"]:
-        return f"_is_fraction({array})"
-    return f"({' and '.join(tests)})"
+def broken_code(assertion: Assertion, rename: Identifiers, eps: str) -> str:
+    """An array that is true where the assertion fails. `eps` is the relative rounding."""
+    names = {node: rename(_name(node)) for node in assertion.variables}
+    return tidy(" | ".join(f"({_broken(x, names, rename, eps)})" for x in assertion.conditions))
+
+
+def _crossed(limit: Limit) -> str:
+    """A test on the subject's extreme, which needs no memory however large the subject."""
+    extreme = given(_name(limit.subject))
+    if limit.subject.shape:
+        extreme = f"np.{'fmax' if limit.is_upper else 'fmin'}.reduce({extreme}, None)"
+    sign = (">" if limit.is_upper else "<") + "=" * limit.is_strict
+    return f"{extreme} {sign} {spell(limit.value, {})}"
 
 
 def _simplex_axis(condition: Node, matrix: Node) -> int | None:
@@ -201,29 +209,33 @@ def _is_exact(node: Node) -> bool:
 
 def _magnitude(root: Node) -> Node:
     """The scale of the rounding in `root`: its terms without their signs."""
-
-    def is_opaque(node: Node) -> bool:
-        is_linear = isinstance(node.op, Sum | Mean | Cumsum | Contract) or node.op.is_view
-        return not (is_linear or ew.function_of(node) in (ew.add, ew.sub)) or ew.is_static(node)
-
     scales: dict[Node, Node] = {}
-    for node in topological([root], stop=is_opaque):
-        if is_opaque(node):
+    for node in topological([root], stop=lambda node: not _only_adds(node)):
+        if not _only_adds(node):
             is_plain = _is_number(node) and ew.static_value(node) >= 0  # type: ignore[operator]
             scales[node] = node if is_plain else absolute(node)
-            continue
-        args = [scales[arg] for arg in node.args]
-        if not ew.function_of(node):
-            args = [broadcast(scales[arg], arg.shape) for arg in node.args]
-        scales[node] = ew.add(*args) if ew.function_of(node) else make(node.op, *args)
-        if isinstance(node.op, Sum | Mean):
+        elif ew.function_of(node):
+            scales[node] = ew.add(*(scales[arg] for arg in node.args))
+        else:
+            args = [broadcast(scales[x], x.shape) if x.kind != "int" else x for x in node.args]
+            scales[node] = make(node.op, *args)
+        if isinstance(node.op, Reduce) and _only_adds(node):
             terms = count([node.args[0].shape[axis] for axis in node.op.axes])
             scales[node] = ew.mul(sqrt(terms), scales[node])
         elif isinstance(node.op, Contract):
             # Factorizations are accurate relative to a matrix's largest entries, not to each.
-            terms = count([node.op.sizes(args)[label] for label in node.op.summed])
+            terms = count([node.op.sizes(node.args)[label] for label in node.op.summed])
             scales[node] = ew.mul(ew.add(sqrt(terms), 1), reduced(Max, scales[node]))
     return scales[root]
+
+
+def _only_adds(node: Node) -> bool:
+    """Whether it is linear, apart from element-wise products, in which nothing cancels."""
+    if ew.is_static(node) or node.kind != "float" or not node.args:
+        return False
+    floats = [index for index, arg in enumerate(node.args) if arg.kind != "int"]
+    is_linear = not ew.function_of(node) and all(map(node.op.is_linear_in, floats))
+    return is_linear or node.op.is_additive()
 
 
 def _limit(condition: Node, subjects: set[Node]) -> Limit | None:

@@ -1,16 +1,16 @@
 """The checks on a generated function's arguments, and the signature that goes with them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from symgrad.graph.network import Declaration, Network
-from symgrad.graph.node import Node, Shape, Size, show_shape
+from symgrad.graph.network import Declaration, Network, Requirement
+from symgrad.graph.node import Node, Shape
 from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
 from symgrad.targets.identifiers import Identifiers
-from symgrad.targets.module.asserts import Assertion, check_lines
+from symgrad.targets.module.asserts import Assertion, check_lines, given
 from symgrad.targets.module.sizes import plan_sizes, sizes_in
 from symgrad.targets.spelling import spell_size
 from symgrad.targets.wrapping import keyed, listed, quoted, tupled
@@ -30,7 +30,10 @@ class Signature:
 
 
 class Entry:
-    """A function that checks the parameters, the consts and the inputs that `roots` need."""
+    """The way in for the parameters, the consts and the inputs that `roots` need.
+
+    It yields `given`: those arrays in the order of `items`, and then `sizes.known`.
+    """
 
     def __init__(
         self,
@@ -50,6 +53,18 @@ class Entry:
         self.assertions = [item for item in assertions if at_hand.issuperset(item.variables)]
         conditions = [condition for item in self.assertions for condition in item.conditions]
         self.sizes = plan_sizes(network, self.items, sizes_in([*roots, *conditions]))
+        self.requirements = [
+            item
+            for item in dict.fromkeys(network.requirements)
+            if set(_sizes_of(item)) <= set(self.sizes.known)
+        ]
+        self.checks = [
+            *self.size_lines(),
+            *requirement_lines(self.requirements),
+            *assertion_lines(self.assertions, rename),
+        ]
+        # Without checks of its own, it needs no function.
+        self.is_inline = not self.checks
 
     @property
     def arguments(self) -> list[str]:
@@ -64,106 +79,66 @@ class Entry:
         return Signature(
             "".join(f", {names[item.name]}: Array" for item in self.inputs),
             "".join(f", {keyword}" for keyword in keywords),
-            self.call(names.values()),
+            self.call(names),
             keyed(aliases) if aliases else "",
         )
 
-    def call(self, arguments: Iterable[str]) -> str:
-        return f"{self.name}({', '.join(['params', *arguments])})"
+    def call(self, values: Mapping[str, str]) -> str:
+        """`values` has the code for each of `arguments`."""
+        if self.is_inline:
+            return checked_call(self.inputs + self.consts, values)
+        return f"{self.name}({', '.join(['params', *map(values.__getitem__, self.arguments)])})"
 
     @property
     def definition(self) -> dict[str, object]:
-        """What the template of the checking function needs."""
-        rename = self.rename
-        arrays = [item for item in self.items if item.shape]
-        # The argument whose type is the working type.
-        floats = self.params or [item for item in arrays if item.role == "input"]
-        leader = max(floats, key=lambda item: bool(item.shape), default=None)
-        dtype = "_FLOAT64"
-        if leader:
-            name = rename(leader.name)
-            dtype = f"{name}.dtype" if leader.shape else f'getattr({name}, "dtype", _FLOAT64)'
-        lengths = {size: rename(str(size)) for size in self.sizes.measured}
-        tests = [f"len(params) == {len(self.params)}", "dtype in _FLOATS"]
-        if arrays:
-            tests.append(" is ".join([*(f"type({rename(x.name)})" for x in arrays), "np.ndarray"]))
-        for item in self.items:
-            tests += self._tests(item, item is leader, lengths)
-        values = [(item.name, self._value(item)) for item in self.items]
-        values += [(str(size), identifier) for size, identifier in lengths.items()]
+        names = {name: self.rename(name) for name in self.arguments}
+        call = checked_call(self.inputs + self.consts, names)
+        lines = [f"given = {call}", *self.checks, "return given"]
         return {
             "name": self.name,
-            "arguments": list(map(rename, self.arguments)),
-            "params": [(rename(item.name), quoted(item.name)) for item in self.params],
-            "dtype": dtype,
-            "lengths": [
-                (lengths[size], f"{rename(name)}.shape[{axis}]")
-                for size, (name, axis) in self.sizes.measured.items()
-            ],
-            "tests": " and ".join([*tests, *(f"{length} > 0" for length in lengths.values())]),
-            "values": keyed(values),
-            "data": keyed((x.name, rename(x.name)) for x in self.inputs + self.consts),
-            "checks": self._size_lines() + self.assertion_lines(self.assertions),
+            "arguments": list(names.values()),
+            "lines": lines if self.checks else [f"return {call}"],
         }
 
-    def _tests(self, item: Declaration, is_leader: bool, lengths: dict[Size, str]) -> list[str]:
-        """Comparisons which show that an argument needs no conversion."""
-        name = self.rename(item.name)
-        if not item.shape and item.role == "index":
-            return [f"type({name}) is int"]
-        if not item.shape and item.role != "param":
-            return [f"isinstance({name}, (float, int))"]
-        if not item.shape:
-            return [f"_is_scalar({name}, dtype)"]
-        shape = show_shape(item.shape, lambda size: lengths.get(size) or str(size))
-        tests = [f"{name}.shape == {shape}"]
-        if item.role == "index":
-            tests.append(f"{name}.dtype == _INTP")
-        elif self.params and self.network.examples in item.shape:
-            tests.append(f"{name}.dtype in _REALS")
-        elif not is_leader:
-            tests.append(f"{name}.dtype == dtype")
-        return tests
-
-    def _value(self, item: Declaration) -> str:
-        name = self.rename(item.name)
-        if item.shape:
-            return name
-        return f"np.intp({name})" if item.role == "index" else f"dtype.type({name})"
-
-    def _size_lines(self) -> list[str]:
+    def size_lines(self) -> list[str]:
+        """Statements that add the sizes which no axis shows by itself."""
         plan = self.sizes
-        lines = [
-            f"given[{quoted(name)}] = _size({quoted(name)}, {self.rename(name)})"
-            for name in plan.keywords
-        ]
+        lines = [f"{given(x)} = _count({quoted(x)}, {self.rename(x)})" for x in plan.keywords]
         for name, formula in plan.solved.items():
-            lines.append(f"given[{quoted(name)}] = max({spell_size(formula, given)}, 1)")
+            lines.append(f"{given(name)} = max({spell_size(formula, given)}, 1)")
         for length in plan.measured:
             if not length.is_Symbol:
                 sizes = tupled(quoted(name) for name in sorted(map(str, length.free_symbols)))
                 value = spell_size(length, given)
                 lines.append(f"_expect_length(given, {quoted(str(length))}, {value}, {sizes})")
-        return lines + self.requirement_lines()
-
-    def requirement_lines(self) -> list[str]:
-        lines = []
-        for requirement in dict.fromkeys(self.network.requirements):
-            sizes = sorted(map(str, requirement.margin.free_symbols))
-            if set(sizes) <= set(self.sizes.known):
-                lines += [
-                    f"if {spell_size(requirement.margin, given)} < 0:",
-                    f"    _refuse_sizes(given, {quoted(requirement.text)}, "
-                    f"{tupled(map(quoted, sizes))})",
-                ]
         return lines
 
-    def assertion_lines(self, assertions: Iterable[Assertion]) -> list[str]:
-        return [line for item in assertions for line in check_lines(item, self.rename)]
+
+def checked_call(data: Iterable[Declaration], values: Mapping[str, str]) -> str:
+    def value(item: Declaration) -> str:
+        code = values[item.name]
+        return f"_integers({quoted(item.name)}, {code})" if item.role == "index" else code
+
+    return f"_checked(params, {keyed((item.name, value(item)) for item in data)})"
 
 
-def given(name: str) -> str:
-    return f"given[{quoted(name)}]"
+def requirement_lines(requirements: Iterable[Requirement]) -> list[str]:
+    lines = []
+    for item in requirements:
+        sizes = tupled(map(quoted, _sizes_of(item)))
+        lines += [
+            f"if {spell_size(item.margin, given)} < 0:",
+            f"    raise _unsuited(given, {quoted(item.text)}, {sizes})",
+        ]
+    return lines
+
+
+def _sizes_of(requirement: Requirement) -> list[str]:
+    return sorted(map(str, requirement.margin.free_symbols))
+
+
+def assertion_lines(assertions: Iterable[Assertion], rename: Identifiers) -> list[str]:
+    return [line for item in assertions for line in check_lines(item, rename)]
 
 
 def declared_axes(shape: Shape) -> str:
@@ -171,10 +146,15 @@ def declared_axes(shape: Shape) -> str:
     return tupled(str(size) if size.is_number else quoted(str(size)) for size in shape)
 
 
-def const_argument(item: Declaration, identifier: str) -> str:
+def const_default(item: Declaration) -> str:
     assert item.start is not None
-    default = float(np.asarray(evaluate([item.start], {}, {})[item.start]))
-    return f"{identifier}: float = {repr(default).replace('inf', 'np.inf')}"
+    return repr(float(np.asarray(evaluate([item.start], {}, {})[item.start]))).replace(
+        "inf", "np.inf"
+    )
+
+
+def const_argument(item: Declaration, identifier: str) -> str:
+    return f"{identifier}: float = {const_default(item)}"
 
 
 def size_argument(network: Network, name: str, identifier: str) -> str:

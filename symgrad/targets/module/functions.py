@@ -1,21 +1,27 @@
 """The functions of a generated module: what the templates say of each, and the programs behind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.leaves import name_of
-from symgrad.graph.node import Node, show_shape
+from symgrad.graph.network import Declaration
+from symgrad.graph.node import Node
 from symgrad.targets.identifiers import unused
 from symgrad.targets.module.asserts import assertions, limit_line, param_limits
-from symgrad.targets.module.bodies import backward_body, forward_body, init_params
-from symgrad.targets.module.entry import Entry, declared_axes, given, unpacking
+from symgrad.targets.module.batching import batch_refusal
+from symgrad.targets.module.bodies import Passes, backward_body, forward_body, taken, upstream
+from symgrad.targets.module.entry import Entry, assertion_lines, declared_axes, requirement_lines
 from symgrad.targets.module.readable import Listing
-from symgrad.targets.plumbing import words_in
+from symgrad.targets.module.starts import init_params
 from symgrad.targets.program import Program
-from symgrad.targets.spelling import spell_size
-from symgrad.targets.wrapping import keyed, listed, quoted, tupled
+from symgrad.targets.wrapping import keyed, listed, names_in, quoted, tupled
 
-_TRAIN_OPTIONS = ("steps", "learning_rate", "optimizer", "betas", "batch_size", "seed", "callback")
+_TRAIN_OPTIONS = (
+    *("steps", "learning_rate", "optimizer", "betas", "weight_decay", "clip_norm"),
+    *("batch_size", "epochs", "seed", "callback", "progress", "resume"),
+)
+# The method of `objective`'s function that each extra brings.
+_CURVATURE = {"hvp": "hessp", "hessian": "hess"}
 
 
 class Functions:
@@ -26,25 +32,29 @@ class Functions:
         self.network = network = derivation.network
         self.rename = listing.identifiers
         self.assertions = assertions(network)
+        self.is_trainable = bool(derivation.loss and network.declared("param"))
         self.entries: list[Entry] = []
         self.whole = self._entry(
             "_arguments", [*(item.node for item in network.declarations), *network.steps]
         )
+        self.whole.is_inline = False
         self.values = [derivation.loss] if derivation.loss else list(derivation.outputs)
-        self.results: dict[str, tuple[Entry, list[Node]]] = {
-            "value_and_grad": (self.whole, [*self.values, *derivation.gradients.values()])
-        }
-        outputs = self.whole
+        # Each program's way in, its seeds and its results.
+        self._programs: dict[str, tuple[Entry, Sequence[Node], Sequence[Node]]] = {}
+        results = [*self.values, *derivation.gradients.values()]
+        self._programs["value_and_grad"] = (self.whole, derivation.seeds, results)
+        if derivation.loss:
+            self._programs["loss"] = (self.whole, (), self.values)
+        self.outputs = None
         if network.outputs:
-            outputs = self._entry("_output_arguments", [*network.outputs, *derivation.outputs])
-            self.results["predict"] = (outputs, list(derivation.outputs))
+            self.outputs = self._entry("_output_arguments", [*network.outputs, *derivation.outputs])
+            self._programs["predict"] = (self.outputs, (), derivation.outputs)
         for extra in extras:
-            entry = outputs if extra.name == "jacobian" else self.whole
-            self.results[extra.name] = (entry, list(extra.results.values()))
-        # Seeds get their identifiers before a target chooses its own.
-        for seed in (seed for extra in extras for seed in extra.seeds.values()):
-            self.rename(name_of(seed) or "")
-        self.is_trainable = bool(derivation.loss and network.declared("param"))
+            entry = self.outputs if extra.name == "jacobian" and self.outputs else self.whole
+            self._programs[extra.name] = (entry, [*extra.seeds.values()], [*extra.results.values()])
+            # Seeds get their identifiers before a target chooses its own.
+            for seed in extra.seeds.values():
+                self.rename(name_of(seed) or "")
 
     def _entry(self, name: str, roots: Sequence[Node]) -> Entry:
         """Functions that take the same arguments share their checks."""
@@ -56,19 +66,18 @@ class Functions:
         return entry
 
     def programs(self) -> list[Program]:
-        return [self._program(name) for name in self.results]
-
-    def _program(self, name: str) -> Program:
-        entry, results = self.results[name]
-        reserved = frozenset(self.rename.taken)
-        return Program(
-            f"_{name}", tuple(results), self.network, self.rename, reserved, entry.sizes.known
-        )
-
-    def _call(self, name: str, *more: str) -> str:
-        program = self._program(name)
-        keys = [*(name_of(node) or "" for node in program.variables), *program.sizes]
-        return f"{program.name}({', '.join([*map(given, keys), 'given.dtype', *more])})"
+        return [
+            Program(
+                f"_{name}",
+                tuple(results),
+                self.network,
+                self.rename,
+                frozenset(self.rename.taken),
+                entry.sizes.known,
+                (*seeds, *(item.node for item in entry.items)),
+            )
+            for name, (entry, seeds, results) in self._programs.items()
+        ]
 
     def context(self) -> dict[str, object]:
         return self._public() | self._training() | self._private()
@@ -78,84 +87,100 @@ class Functions:
         values = [names[node] for node in self.values]
         # Each gradient is unpacked into its step's name, if it has one to itself.
         gradients: dict[str, str] = {}
-        taken = {*values, *map(self.rename, self.whole.arguments)}
+        in_use = {*values, *map(self.rename, self.whole.arguments)}
         for key, node in derivation.gradients.items():
-            is_free = name_of(node) and names[node] not in taken
+            is_free = name_of(node) and names[node] not in in_use
             gradients[key] = names[node] if is_free else self.rename.fresh(f"d{key}")
-            taken.add(gradients[key])
-        outputs = self.results.get("predict", (None,))[0]
-        backward, cached = backward_body(derivation, self.listing, self.whole)
+            in_use.add(gradients[key])
+        passes = Passes(self.listing)
         return {
             "has_params": bool(network.declared("param")),
             "is_layer": derivation.loss is None,
-            "init": init_params(network, self.rename),
+            "is_scaled": any(step.scale != 1 for step in derivation.backward),
+            "init": init_params(network, self.rename, self.assertions),
             "signature": self.whole.signature(),
             "both": self.whole.signature([] if derivation.loss else ["dout"]),
-            "forward": forward_body(self.listing, self.whole, cached),
-            "backward": backward,
-            "seeds": keyed((name_of(x) or "", self._seed_shape(x)) for x in derivation.seeds),
+            "forward": forward_body(passes, self.whole),
+            "backward": backward_body(derivation, passes, self.whole),
+            "upstream": f", *{upstream(derivation)}" if derivation.seeds else "",
             "value": values[0] if len(values) == 1 else tupled(values),
             "results": listed([*values, *gradients.values()]),
             "gradients": keyed(gradients.items()),
-            "gradient_call": self._call("value_and_grad", "*sweep"),
-            "predict": outputs and outputs.signature(),
-            "predict_call": outputs and self._call("predict"),
+            "predict": self.outputs and self.outputs.signature(),
             "output_count": len(network.outputs),
             "extras": {extra.name: self._extra(extra) for extra in self.extras},
         }
 
-    def _seed_shape(self, seed: Node) -> str:
-        return show_shape(seed.shape, lambda size: spell_size(size, given))
-
     def _extra(self, extra: Extra) -> dict[str, object]:
-        entry = self.results[extra.name][0]
-        keys = tupled(map(quoted, extra.results))
-        call = self._call(extra.name)
+        entry = self._programs[extra.name][0]
         return {
             "signature": entry.signature(),
             "direction": unused("v", list(map(self.rename, entry.arguments))),
-            "seeds": keyed((key, quoted(name_of(x) or "")) for key, x in extra.seeds.items()),
-            "value": f"{call}[0]"
-            if "" in extra.results
-            else f"dict(zip({keys}, {call}, strict=True))",
-            "is_keyed": "" not in extra.results,
+            "seeds": self._keys(extra.seeds),
+            "names": "" if "" in extra.results else self._keys(extra.results),
         }
+
+    def _keys(self, names: Iterable[str]) -> str:
+        keys = tupled(map(quoted, names))
+        return "_PARAMS" if keys == _names(self.whole.params) else keys
 
     def _training(self) -> dict[str, object]:
         if not self.is_trainable:
-            return {"train": None}
-        limits = param_limits(self.network)
-        lines = [limit_line(limit, self.rename) for limit in limits]
-        bounds = None
-        if limits:
-            roots = [node for limit in limits for node in (limit.subject, limit.value)]
-            entry = Entry("_param_arguments", self.network, roots, (), self.rename)
-            self.entries.append(entry)
-            words = words_in("\n".join(lines))
-            used = [n for n in [*entry.arguments, *entry.sizes.known] if self.rename(n) in words]
-            bounds = {
-                "signature": entry.signature(),
-                "box": self.rename("<box>"),
-                "lines": unpacking(list(dict.fromkeys(used)), self.rename)
-                + ["dtype = given.dtype"] * ("dtype" in words)
-                + lines,
-            }
-        fragile = [item for item in self.whole.assertions if item.is_fragile]
+            return {"train": None, "curvature": [], "batch_checks": [], "step_checks": []}
+        whole, examples, refusal = self.whole, self.network.examples, batch_refusal(self.network)
+        # `train` repeats some of the checks, which therefore get functions of their own.
+        on_batches = [x for x in whole.requirements if not refusal and x.margin.has(examples)]
+        on_steps = [item for item in whole.assertions if item.is_fragile]
+        whole.checks = [
+            *whole.size_lines(),
+            *requirement_lines(item for item in whole.requirements if item not in on_batches),
+            *["_check_examples(given)"] * bool(on_batches),
+            *assertion_lines([x for x in whole.assertions if not x.is_fragile], self.rename),
+            *["_recheck(given)"] * bool(on_steps),
+        ]
+        arguments = {*map(self.rename, whole.arguments)}
         return {
-            "train": self.whole.signature(_TRAIN_OPTIONS),
-            "bounds": bounds,
-            "recheck": self.whole.requirement_lines() + self.whole.assertion_lines(fragile),
+            "train": {
+                "signature": whole.signature(_TRAIN_OPTIONS),
+                "locals": [unused(name, arguments) for name in ("fun", "rule", "batches")],
+                "refusal": refusal and quoted(refusal),
+                "has_examples": examples is not None,
+            },
+            "recheck": ", _Recheck(_recheck)" if on_steps else "",
+            "batch_checks": requirement_lines(on_batches),
+            "step_checks": assertion_lines(on_steps, self.rename),
+            "curvature": [_CURVATURE[x.name] for x in self.extras if x.name in _CURVATURE],
+            "bounds": self._bounds(),
+        }
+
+    def _bounds(self) -> dict[str, object] | None:
+        limits = param_limits(self.network)
+        if not limits:
+            return None
+        lines = [limit_line(limit, self.rename) for limit in limits]
+        roots = [node for limit in limits for node in (limit.subject, limit.value)]
+        entry = Entry("_param_arguments", self.network, roots, (), self.rename)
+        self.entries.append(entry)
+        return {
+            "signature": entry.signature(),
+            "box": self.rename("<box>"),
+            "lines": taken(names_in("\n".join(lines)), entry) + lines,
         }
 
     def _private(self) -> dict[str, object]:
-        network, examples = self.network, self.network.examples
-        lengths = {size for item in network.declarations for size in item.shape}
-        can_batch = examples and not any(s.has(examples) and s != examples for s in lengths)
+        network, whole = self.network, self.whole
+        arrays = [item for item in network.declared("input") if item.shape]
+        deciding = _names(arrays or network.declared("input", "const"))
         return {
-            "axes": [(quoted(x.name), declared_axes(x.shape)) for x in network.declarations],
-            "params": tupled(quoted(item.name) for item in network.declared("param")),
-            "indices": tupled(quoted(item.name) for item in network.declared("index")),
-            "examples": quoted(str(examples)) if examples else '""',
-            "can_batch": bool(can_batch),
-            "entries": [entry.definition for entry in self.entries],
+            "axes": keyed((item.name, declared_axes(item.shape)) for item in whole.items),
+            "params": _names(whole.params),
+            "indices": _names(network.declared("index")),
+            "deciding": "_PARAMS" if whole.params else deciding,
+            "examples": quoted(str(network.examples or "")),
+            "gradient_names": self._keys(self.derivation.gradients),
+            "entries": [entry.definition for entry in self.entries if not entry.is_inline],
         }
+
+
+def _names(items: Iterable[Declaration]) -> str:
+    return tupled(quoted(item.name) for item in items)

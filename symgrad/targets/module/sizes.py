@@ -19,7 +19,7 @@ class SizePlan:
     keywords: tuple[str, ...]
     # The sizes that follow from a length like `2*h`, which stands as a symbol of that name.
     solved: Mapping[str, sympy.Expr]
-    # All of these, in the model's order.
+    # All of these, in the order in which the module learns them.
     known: tuple[str, ...]
 
 
@@ -41,9 +41,8 @@ def plan_sizes(network: Network, arrays: Iterable[Declaration], needed: set[str]
             name = min(missing, key=lambda size: network.sizes[size] is None)
             keywords.append(name)
         known.add(name)
-    return SizePlan(
-        measured, tuple(keywords), solved, tuple(filter(known.__contains__, network.sizes))
-    )
+    shown = [length.name for length in measured if length.is_Symbol]
+    return SizePlan(measured, tuple(keywords), solved, (*shown, *keywords, *solved))
 
 
 def _solve(length: Size, known: set[str]) -> tuple[str, sympy.Expr] | None:

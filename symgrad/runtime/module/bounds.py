@@ -1,3 +1,17 @@
+"""The asserts on parameters as bounds for an optimizer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.runtime.arrays import Array
+from symgrad.runtime.module.arguments import _Given
+from symgrad.runtime.module.model import _PARAMS
+from symgrad.runtime.module.parameters import flatten
+
+
 class _Box:
     """The lowest and highest values of the parameters."""
 
@@ -15,7 +29,7 @@ class _Box:
         )
 
     def pairs(self) -> list[tuple[float, float]]:
-        return list(zip(_joined(self.low).tolist(), _joined(self.high).tolist(), strict=True))
+        return list(zip(flatten(self.low).tolist(), flatten(self.high).tolist(), strict=True))
 
     def _gap(self, value: Array, strict: bool) -> Array:
         """Optimizers evaluate on their bounds, so a strict one is moved inwards."""

@@ -1,3 +1,12 @@
+"""Arguments whose declared names the module needs for itself."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+
 def _by_name(identifiers: dict[str, str]) -> Callable[[Any], Any]:
     """Lets arguments go by their declared names where this module needs those for itself."""
 

@@ -1,0 +1,1 @@
+"""What the public functions share, whatever the model and the target."""

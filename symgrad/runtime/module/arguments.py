@@ -1,0 +1,198 @@
+"""The one way into a module: arguments are converted, and their shapes checked."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from symgrad.runtime.arrays import Array, Arrays
+from symgrad.runtime.module.model import _AXES, _DECIDING, _EXAMPLES, _INDICES, _PARAMS
+
+_PLANS: dict[Any, Any] = {}  # what `_plan` has worked out so far
+
+
+class _Given(dict[str, Any]):
+    """What the tuned functions take, in their order: checked arrays, and then the sizes."""
+
+    dtype: Any  # the type of the arithmetic
+    passed: Arrays  # the arrays that were converted, as they came
+
+    def call(self, tuned: Any, *seeds: Array) -> Any:
+        return tuned(*seeds, *self.values(), self.dtype)
+
+    def take(self, *names: str) -> list[Any]:
+        """Values, with all the data converted at once."""
+        types = {name: np.intp if name in _INDICES else self.dtype for name in _AXES}
+        return [self[x].astype(types[x], copy=False) if x in types else self[x] for x in names]
+
+    def replaced(self, values: Arrays) -> _Given:
+        given = _Given(self | values)
+        given.dtype, given.passed = self.dtype, self.passed
+        return given
+
+    def as_passed(self, results: Arrays) -> Arrays:
+        """Gives each result the shape in which its namesake was passed."""
+        for name, array in self.passed.items():
+            if name in results and array.shape != self[name].shape:
+                results[name] = results[name].reshape(array.shape)
+        return results
+
+
+def _checked(params: Arrays, data: Arrays) -> _Given:
+    given = _Given(_entries("params", params, _PARAMS), **data)
+    if len(params) > len(_PARAMS):
+        raise ValueError(f"params has the unknown key {(params.keys() - _PARAMS).pop()!r}")
+    signature = []
+    for name, value in given.items():
+        given[name] = array = _array(name, value)
+        signature.append((name, type(value), array.shape, array.dtype))
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(tuple(signature))
+    given.passed = {}
+    for name, shape, dtype in conversions:
+        given.passed[name] = given[name]
+        given[name] = np.asarray(given[name], dtype).reshape(shape)[()]
+    given.update(sizes)
+    return given
+
+
+def _plan(signature: tuple[Any, ...]) -> Any:
+    """The float type, the sizes and the conversions for arguments of these shapes and types."""
+    widths = [
+        dtype.itemsize
+        for name, kind, _, dtype in signature
+        if dtype.kind == "f" and kind not in (float, list, tuple) and name in _DECIDING
+    ]
+    working = np.float32 if max(widths, default=8) <= 4 else np.float64
+    sizes: dict[str, int] = {}
+    conversions = []
+    for name, _, passed, dtype in signature:
+        shape = _declared_shape(name, passed, _AXES[name], sizes)
+        # The examples are converted later, a block at a time.
+        waits = _EXAMPLES in _AXES[name] and dtype.isnative and dtype.char != "g"
+        wanted = dtype if waits or name in _INDICES else working
+        if shape != passed or wanted != dtype or not shape:
+            conversions.append((name, shape, wanted))
+    if len(_PLANS) > 1000:
+        _PLANS.clear()
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
+
+
+def _reading(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
+    """`shape` with its axes of length 1 where they are declared, if there is just one way."""
+    choices = itertools.combinations(shape, len(axes) - axes.count(1))
+    readings = {lengths for lengths in choices if math.prod(lengths) == math.prod(shape)}
+    if len(readings) != 1:
+        return shape
+    lengths = iter(readings.pop())
+    return tuple(1 if axis == 1 else next(lengths) for axis in axes)
+
+
+def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
+    """The first array to show a size sets it."""
+    shape = _reading(passed, axes)
+    found = {axis: n for axis, n in zip(axes, shape, strict=False) if isinstance(axis, str)} | sizes
+    if shape == tuple(found.get(axis, axis) for axis in axes):
+        if 0 in shape:
+            raise ValueError(f"{name} is empty: {axes[shape.index(0)]} cannot be 0")
+        sizes.update(found)
+        return shape
+    known = tuple(sizes.get(axis, axis) for axis in axes)
+    wanted = (f"{axes} = {known}" if known != axes else str(axes or "a scalar")).replace("'", "")
+    notes = [_origin(axis, sizes) for axis in sizes if axis in axes]
+    if len(passed) == len(axes) == 2 and (passed[0] == known[1] or passed[1] == known[0]):
+        notes.append(f"is {name} transposed?")
+    raise ValueError("; ".join([f"{name} has shape {passed}, but {wanted} is expected", *notes]))
+
+
+def _origin(size: str, sizes: Arrays) -> str:
+    places = [f" from axis {axes.index(size)} of {x}" for x, axes in _AXES.items() if size in axes]
+    return f"{size} = {sizes[size]}{places[0] if places else ''}"
+
+
+def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
+    if not hasattr(arrays, "keys"):
+        raise ValueError(f"{label} must be a dict of arrays, not {type(arrays).__name__}")
+    try:
+        return {name: arrays[name] for name in names}
+    except KeyError as error:
+        raise ValueError(f"{label} lacks {error}; expected are {list(names)}") from None
+
+
+def _array(name: str, value: Array) -> Array:
+    """An array of real numbers, without a copy where that is possible."""
+    array = value
+    if type(value) is not np.ndarray or value.dtype.hasobject:
+        if hasattr(value, "toarray"):
+            raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        if hasattr(value, "filled") and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked entries; fill them or leave them out")
+        try:
+            array = np.asarray(value)
+            # Tables with columns of several types arrive as objects.
+            if array.dtype.hasobject and not any(
+                isinstance(x, str | bytes | None) for x in array.flat
+            ):
+                array = array.astype(float)
+        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+            raise ValueError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype.name}")
+    return array
+
+
+def _fitted(name: str, value: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """`value` as an array of a known shape and type."""
+    array = _array(name, value)
+    if array.shape != shape:
+        array = array.reshape(_declared_shape(name, array.shape, shape, {}))
+    return array.astype(dtype, copy=False)
+
+
+def _integers(name: str, value: Array) -> Array:
+    """An index. A large one on the examples' axis is converted later, a block at a time."""
+    array = _array(name, value)
+    is_large = array.size > 2**20 and _EXAMPLES in _AXES[name]
+    if array.dtype == np.intp or (is_large and array.dtype.kind != "f" and array.dtype.isnative):
+        return array
+    integers = array.astype(np.intp)
+    if not np.can_cast(array.dtype, np.intp) and not np.array_equal(integers, array):
+        found = array[integers != array].flat[0]
+        raise ValueError(f"{name} is an index, so it must hold integers, but it holds {found}")
+    return integers
+
+
+def _upstream(given: _Given, dout: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """The gradient of each output."""
+    if len(shapes) == 1:
+        return [_fitted("dout", dout, shapes[0], given.dtype)[()]]
+    if not isinstance(dout, tuple | list) or len(dout) != len(shapes):
+        raise ValueError(f"dout must be a tuple of {len(shapes)} arrays, one for each output")
+    return [
+        _fitted(f"dout[{i}]", dout[i], shape, given.dtype)[()] for i, shape in enumerate(shapes)
+    ]
+
+
+def _like(given: _Given, label: str, arrays: Arrays, names: tuple[str, ...]) -> list[Array]:
+    """The named arrays, each in the shape and the type of its namesake in `given`."""
+    return [
+        _fitted(f"{label}[{name!r}]", array, given[name].shape, given.dtype)[()]
+        for name, array in _entries(label, arrays, names).items()
+    ]
+
+
+def _each_as_passed(given: _Given, results: Arrays) -> Arrays:
+    """Like `as_passed`, for results with the examples on a leading axis."""
+    return {
+        name: result.reshape(len(result), *given.passed.get(name, given[name]).shape)
+        for name, result in results.items()
+    }
+
+
+def _refuse_changes(cache: Arrays, settings: Arrays) -> None:
+    """`backward` may be given the consts again, but not other ones."""
+    for name, value in settings.items():
+        if value is not None and value != cache[name]:
+            raise ValueError(f"{name} is {value}, but forward ran with {name}={cache[name]}")

@@ -1,0 +1,97 @@
+"""The body of `init_params`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from symgrad.graph.elementwise import is_static
+from symgrad.graph.leaves import Random
+from symgrad.graph.movement import broadcast
+from symgrad.graph.network import Declaration, Network
+from symgrad.graph.node import Node
+from symgrad.graph.traverse import dependents, topological
+from symgrad.targets.identifiers import Identifiers
+from symgrad.targets.module.asserts import Assertion
+from symgrad.targets.module.entry import (
+    assertion_lines,
+    checked_call,
+    const_argument,
+    size_argument,
+)
+from symgrad.targets.module.sizes import sizes_in
+from symgrad.targets.spelling import spell
+from symgrad.targets.wrapping import keyed, quoted
+
+_OPTIONS = ("seed", "dtype")
+
+
+def init_params(
+    network: Network, rename: Identifiers, assertions: Sequence[Assertion] = ()
+) -> dict[str, object]:
+    """What the templates need. It checks the `assertions` that the start values may break."""
+    params = network.declared("param")
+    starts = {item: broadcast(item.start, item.shape) for item in params if item.start}
+    used = sizes_in([*(item.node for item in params), *starts.values()])
+    sizes = sorted(
+        filter(used.__contains__, network.sizes), key=lambda size: network.sizes[size] is not None
+    )
+    doubtful = [item for item in assertions if _may_break(item, network)]
+    order = topological(starts.values())
+    read = {*order, *(node for item in doubtful for node in item.variables)}
+    consts = [item for item in network.declared("const") if item.node in read]
+    arguments = {
+        name: rename.beside(_OPTIONS, name) for name in [*sizes, *(x.name for x in consts)]
+    }
+    local = arguments.__getitem__
+    names = {item.node: local(item.name) for item in consts}
+    draws = _shared_draws(order, starts, names, rename, local)
+
+    def value(item: Declaration) -> str:
+        code = names.get(starts[item]) or spell(starts[item], names, local)
+        is_typed = item.shape and item.start and is_static(item.start)
+        return code if is_typed else f"np.array({code}, dtype)"
+
+    aliases = [(n, quoted(local(n))) for n in arguments if local(n) != n and n not in _OPTIONS]
+    checks = [f"given = {checked_call(consts, arguments)}", *assertion_lines(doubtful, rename)]
+    return {
+        "sizes": "".join(f"{size_argument(network, size, local(size))}, " for size in sizes),
+        "consts": "".join(f", {const_argument(item, local(item.name))}" for item in consts),
+        "aliases": keyed(aliases) if aliases else "",
+        "checked": keyed((size, local(size)) for size in sizes),
+        "draws": draws,
+        "starts": [(quoted(item.name), value(item)) for item in params],
+        "checks": checks if doubtful else [],
+    }
+
+
+def _shared_draws(
+    order: Sequence[Node],
+    starts: dict[Declaration, Node],
+    names: dict[Node, str],
+    rename: Identifiers,
+    local: Callable[[str], str],
+) -> list[str]:
+    """Statements for the generator and for each random value used twice, which joins `names`."""
+    random = dependents(order, (node for node in order if isinstance(node.op, Random)))
+    uses = Counter([*starts.values(), *(arg for node in order for arg in node.args)])
+    owners = {node: item.name for item, node in reversed(starts.items())}
+    lines = ["rng = np.random.default_rng(seed)"] if random else []
+    for node in order:
+        if node in random and uses[node] > 1:
+            code = spell(node, names, local)
+            names[node] = rename.fresh(f"{owners[node]}_start" if node in owners else "noise")
+            lines.append(f"{names[node]} = {code}")
+    return lines
+
+
+def _may_break(assertion: Assertion, network: Network) -> bool:
+    """Whether start values that the compiler chose may break it. They keep to any plain range."""
+    params = network.declared("param")
+    at_hand = {item.node for item in (*params, *network.declared("const"))}
+    chosen = {item.node for item in params if not item.start_is_declared}
+    shown = {size.name for item in params for size in item.shape if size.is_Symbol}
+    return (
+        not assertion.limits
+        and at_hand.issuperset(assertion.variables)
+        and not chosen.isdisjoint(assertion.variables)
+        and sizes_in(assertion.conditions) <= shown
+    )
