@@ -9,10 +9,12 @@ from symgrad.graph.elementwise import (
     Function,
     as_array,
     cast,
+    equal,
     function_of,
     greater,
     mul,
     static_value,
+    sub,
 )
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import reshape, transpose
@@ -21,6 +23,7 @@ from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import Sum
 from symgrad.optimize.graph import Graph
 
+is_finite = Function("finite", None, "np.isfinite", family="comparison")
 keep = Function("keep", None, spelling="_keep({0}, {1})", family="select", arity=2)
 
 
@@ -57,7 +60,10 @@ def _without_branches(condition: Node, chosen: Node, other: Node) -> Node | None
         return fn.maximum(chosen, other)
     if chosen in (as_node(1), cast(1)) and _is_fraction(other):
         return fn.maximum(cast(condition), other)
-    is_mask = static_value(other) == 0 and condition.shape
+    if condition is equal(sub(chosen, chosen), 0):
+        return fn.where(is_finite(chosen), chosen, other)
+    # An equality nearly always comes out one way, and then the branch costs little.
+    is_mask = static_value(other) == 0 and condition.shape and function_of(condition) is not equal
     return keep(condition, as_array(chosen)) if is_mask else None
 
 
