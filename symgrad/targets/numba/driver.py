@@ -8,6 +8,7 @@ import sympy
 from symgrad.graph.node import Node, Size, count, show_shape
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.kernel import Kernels, is_data
+from symgrad.targets.numba.lowering.rules import STANDALONE
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.phases import Kernel, Plan
 from symgrad.targets.numba.routes import MOST_FEW, Part, Routes
@@ -75,7 +76,7 @@ class Driver:
         lines += self._conversions(part.plan, scope)
         for phase in part.plan.phases:
             if isinstance(phase, Job):
-                lines.append(self._by_numpy(phase.node, scope))
+                lines += self._by_numpy(phase.node, scope)
             else:
                 lines += self._allocations(phase, scope)
                 calls.append(f"({self._arguments(phase, part.plan, scope)})")
@@ -111,7 +112,7 @@ class Driver:
         yield from self._conversions(plan, scope)
         for phase in plan.phases:
             if isinstance(phase, Job):
-                yield self._by_numpy(phase.node, scope)
+                yield from self._by_numpy(phase.node, scope)
             else:
                 yield from self._allocations(phase, scope)
                 yield f"if not _run({self._arguments(phase, plan, scope)}):"
@@ -161,13 +162,19 @@ class Driver:
     def _spelled(self, node: Node, scope: _Scope) -> str:
         return spell(node, scope.codes, self.program.rename, lambda x: self._size(x, scope))
 
-    def _by_numpy(self, node: Node, scope: _Scope) -> str:
-        line = f"{self.names(node)} = {self._spelled(node, scope)}"
-        scope.codes[node] = self.names(node)
+    def _by_numpy(self, node: Node, scope: _Scope) -> Iterator[str]:
+        name = self.names(node)
+        line = f"{name} = {self._spelled(node, scope)}"
+        if routine := STANDALONE.get(type(node.op)):
+            operands = (scope.codes.get(arg) or self._spelled(arg, scope) for arg in node.args)
+            yield f"{name} = {routine}({', '.join(operands)})"
+            yield from (f"if {name} is None:", INDENT + line)
+        else:
+            yield line
+        scope.codes[node] = name
         # Anything else may share memory with an operand.
         if not node.op.is_view and not node.op.moves and node.shape:
             scope.fresh.add(node)
-        return line
 
     def _allocations(self, kernel: Kernel, scope: _Scope) -> Iterator[str]:
         for node in (job.node for job in kernel.exports):

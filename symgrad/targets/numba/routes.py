@@ -18,7 +18,7 @@ from symgrad.optimize.schedule import Stage, schedule
 from symgrad.targets.numba.arrangement import work_of
 from symgrad.targets.numba.jobs import Axis
 from symgrad.targets.numba.lowering.context import without_ones
-from symgrad.targets.numba.lowering.rules import objection
+from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 
 # Up to this many positions leave so many lanes idle that another axis does better.
@@ -51,7 +51,9 @@ class Routes:
 
     @property
     def has_kernels(self) -> bool:
-        return any(part.plan.kernels for part in self.parts)
+        jobs = (job for part in self.parts for job in part.plan.by_numpy)
+        has_own = any(type(job.node.op) in STANDALONE for job in jobs)
+        return has_own or any(part.plan.kernels for part in self.parts)
 
     @property
     def is_blocked(self) -> bool:

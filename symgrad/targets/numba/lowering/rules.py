@@ -8,6 +8,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Eye
+from symgrad.graph.linalg import Cholesky, Inverse, LogDet, Solve
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Op
 from symgrad.graph.reduction import Cumsum, Max, Min, Sum
@@ -16,6 +17,7 @@ from symgrad.targets.numba.lowering.context import Rule, is_plain_view
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
 NO_RULE = "no kernel form"
+LARGE_MATRICES = "only for large matrices, where LAPACK is faster"
 # An inlined value is spelled out at each use, so its spelling must stay small.
 _MOST_INLINED = 60
 _ON_INTEGERS = (ew.cast, fn.where, fn.maximum, fn.minimum)
@@ -51,10 +53,19 @@ RULES: dict[type[Op], Rule] = {
     Cumsum: Rule(statements=filling.accumulated),
     Contract: Rule(statements=products.contracted),
 }
+# Operations with kernels of their own in the runtime, which the driver tries before NumPy's code.
+STANDALONE: dict[type[Op], str] = {
+    Solve: "_try_solve",
+    Inverse: "_try_inverse",
+    LogDet: "_try_logdet",
+    Cholesky: "_try_cholesky",
+}
 
 
 def objection(node: Node) -> str:
     """Why no kernel can compute the node, or ""."""
+    if type(node.op) in STANDALONE:
+        return LARGE_MATRICES
     rule = RULES.get(type(node.op))
     return NO_RULE if rule is None else rule.objection(node)
 
