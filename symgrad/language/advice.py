@@ -31,9 +31,17 @@ _INSTEAD = {
 _KINDS_OF_DATA = ("input", "index", "param")
 _OTHER_PACKAGES = ("torch", "F", "nn", "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "stats", "pd")
 # The names of SciPy, PyTorch and JAX that look like a slip for one of ours, and are not.
-_LOOKALIKES = frozenset(
-    """
-    """.split()  # noqa: SIM905
+_LOOKALIKES = (
+    "Array",
+    "Flatten",
+    "Identity",
+    "RReLU",
+    "Ref",
+    "Size",
+    "dgamma",
+    "exp1",
+    "ref",
+    "rrelu",
 )
 
 
@@ -100,7 +108,8 @@ def _for_function(name: str, functions: Iterable[str]) -> str:
 
 def _is_real(name: str) -> bool:
     owners = (np, np.linalg, np.random, np.ndarray, math, builtins)
-    return name in _LOOKALIKES or any(name in dir(owner) for owner in owners)
+    is_jax_primitive = name.endswith("_p")
+    return is_jax_primitive or name in _LOOKALIKES or any(name in dir(owner) for owner in owners)
 
 
 def _is_function_elsewhere(name: str) -> bool:

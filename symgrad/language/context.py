@@ -153,6 +153,8 @@ class Context:
             if math.isinf(number) and all(map(math.isfinite, numbers)):
                 cause = "is infinite: it has a 0" if 0 in numbers else "is too large"
                 raise Refusal(f"this constant {cause}", _TOO_LARGE)
+            if 2**63 <= abs(number) < math.inf:  # as a Python int, NumPy would not take it
+                result = as_node(number)
             self._numbers[result] = number
         return result
 

@@ -19,7 +19,7 @@ from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
 from symgrad.language.kinds import HeldAs
 from symgrad.language.source import Source
-from symgrad.language.starts import Starts
+from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned, Statements
 from symgrad.language.values import Builtin, Module, Refusal, Value
 
@@ -247,7 +247,8 @@ class _Reader(Statements):
         self._check_whole(outputs + losses)
         renamed = self._renamed()
         steps = tuple(renamed[step] for step in self.steps)
-        start_of = Starts(self.context, steps, self.facts)
+        declarations = list(self.declarations.values())
+        starts = chosen_starts(self.context, declarations, steps, self.facts)
         return Network(
             name=name,
             doc=ast.get_docstring(self.source.tree) or "",
@@ -255,10 +256,7 @@ class _Reader(Statements):
             tree=self.source.tree,
             sizes=self.context.sizes,
             declarations=tuple(
-                replace(item, start=start_of(item.node))
-                if item.role == "param" and item.start is None
-                else item
-                for item in self.declarations.values()
+                replace(item, start=starts.get(item.node, item.start)) for item in declarations
             ),
             steps=steps,
             outputs=tuple(renamed[output] for output in outputs),

@@ -122,8 +122,7 @@ def norm(
         result = reduced(ops.Sum if order == 1 else ops.Max, fn.absolute(x), axes, keepdims)
         return in_working_type(context, result)
     powers = total(ew.power(fn.absolute(x), ord), axes, keepdims)
-    # Selecting gives it slope 0 at 0, like the other norms.
-    return fn.where(ew.equal(powers, 0), 0, ew.power(powers, ew.div(1, ord)))
+    return ew.power(powers, ew.div(1, ord))
 
 
 def _matrix_norm(context: Context, x: Node, ord: Value, axes: Axes, keepdims: bool) -> Node:

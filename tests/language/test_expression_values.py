@@ -11,8 +11,8 @@ import scipy.special
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Pick
 from symgrad.graph.traverse import topological
-from symgrad.language.reader import read
 from symgrad.language.namespace import function_names
+from symgrad.language.reader import read
 from symgrad.targets.evaluate import evaluate
 
 SIZES = {"m": 5, "n": 4, "k": 3, "h": 2}

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from symgrad.language import limits
-from symgrad.language.reader import read
 from symgrad.language.namespace import function_names
+from symgrad.language.reader import read
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 

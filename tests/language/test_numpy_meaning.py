@@ -4,22 +4,28 @@ SYMGRAD_EXAMPLES sets the number of rounds, each of which tries every spelling o
 """
 
 import ast
+import importlib
+import inspect
 import os
 from functools import cache
 from random import Random
 
 import numpy as np
 import pytest
-import scipy.special
 from random_expressions import HEADER, SIZES, Writer, as_numpy, sample_values, spellings
 from support import TARGET, both_routes, compiled
 
 import symgrad
-from symgrad.checking.reference.arithmetic import Arithmetic, Precise
+from symgrad.checking.reference.arithmetic import Arithmetic
 from symgrad.checking.reference.interpreter import run
 from symgrad.errors import ModelError
+from symgrad.graph.indexing import InRange
+from symgrad.graph.leaves import Variable
 from symgrad.graph.node import size_symbol
+from symgrad.graph.traverse import topological
+from symgrad.language.namespace import MODULES, star_import
 from symgrad.language.reader import read
+from symgrad.language.values import Module
 from symgrad.targets.evaluate import evaluate
 
 ROUNDS = int(os.environ.get("SYMGRAD_EXAMPLES", 1))
@@ -53,6 +59,8 @@ def by_reference(network, arithmetic):
 
 def assert_same(found, expected, text):
     found, expected = np.asarray(found, float), np.asarray(expected, float)
+    # The sign of a zero, and so of its reciprocal, is not promised.
+    found, expected = (np.where(x == -np.inf, np.inf, x) for x in (found, expected))
     np.testing.assert_allclose(found, expected, 1e-7, 1e-9, err_msg=text, strict=True)
 
 
@@ -95,3 +103,70 @@ def test_the_graph_and_the_reference_give_numpys_value(seed):
         except Exception as error:
             faults.append((text, "reference" in str(error), type(error).__name__))
     assert not faults, "\n".join(map(str, faults))
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_a_generated_module_gives_numpys_value(seed):
+    def is_plain(text, expected, network):
+        reads_floats = any(x.op.role == "input" for x in variables_in(network.outputs))
+        has_index = any(isinstance(x.op, InRange) for x in topological(network.outputs))
+        return reads_floats and not has_index and np.all(np.abs(np.asarray(expected, float)) < 1e4)
+
+    chosen = Random(seed).sample([x for x in trials(seed) if is_plain(*x)], 30)
+    net = compiled(
+        HEADER + "".join(f"out{i}: output = {text}\n" for i, (text, *_) in enumerate(chosen))
+    )
+    wanted = list(inspect.signature(net.predict).parameters)[1:]
+    tuned = net.predict({}, *(VALUES[name] for name in wanted))
+    for outputs in (tuned, net.forward({}, *VALUES.values())[0]):
+        for found, (text, expected, _) in zip(outputs, chosen, strict=True):
+            assert_same(found, expected, text)
+
+
+def variables_in(roots):
+    return [node for node in topological(roots) if isinstance(node.op, Variable)]
+
+
+M = np.array([[4.0, 2.0], [0.0, 5.0]])
+STEPS = np.arange(5000.0)
+CUBE = np.arange(27.0).reshape(3, 3, 3)
+# The statements that define `out`, the input x, and NumPy's value.
+KNOWN = [
+    ("t = arange(m) * 1000.0\nout = t * t * t + x", 0 * STEPS, (STEPS * 1000) ** 3),
+    ("t = arange(m) * float(m)\nout = t * t * t + x", 0 * STEPS, (STEPS * 5000) ** 3),
+    ("t = array([1e7, 2e7])\nout = t * t * t + x[0]", [0], [1e21, 8e21]),
+    ("out = x[[True, False, True]]", [10, 20, 30], [10, 30]),
+    ("out = np.linalg.trace(x)", CUBE, [12, 39, 66]),
+    ("from numpy.linalg import *\nfrom numpy import *\nout = trace(x)", CUBE, [36, 39, 42]),
+    ("from numpy import trace\nfrom numpy.linalg import *\nout = trace(x)", CUBE, [12, 39, 66]),
+    ("s = 0\nout = x * (s or 0.5)", [2], [1]),
+    ("from scipy.linalg import *\nout = cholesky(x)", M, [[2, 1], [0, 2]]),
+    ("from scipy import *\nout = linalg.cholesky(x.T, lower=True)", M, [[2, 0], [1, 2]]),
+    ("from math import *\nout = prod(x) * log(e, e**2)", M, [0, 5]),
+    ("hs = [x, 2 * x]\nout = sum((h for h in hs), 1)", [1, 2], [4, 7]),
+    ("hs = [x]\nhs += (x, x)\nout = stack(hs.copy() + [x])", [1], [[1]] * 4),
+    ("out = diff(x == 20) * x[1:]", [10, 20, 30], [20, 30]),
+    ("out = (log10(x) == 3) * x", [1000, 10], [1000, 0]),
+    ("out = special.loggamma(x)", [-0.5, 3], [np.nan, np.log(2)]),
+    ("out = roll(x, 5)", [1, 2, 3], [2, 3, 1]),
+    ("out = roll(x, -1)", [7], [7]),
+    ("out = x * int(0.29 * 100) + log(2.0**100)", [1], [28 + 100 * np.log(2)]),
+]
+
+
+@pytest.mark.parametrize(("text", "x", "expected"), KNOWN, ids=[case[0] for case in KNOWN])
+def test_a_module_of_a_slippery_expression_is_right_and_checked(text, x, expected):
+    sizes = {1: "m", 2: "2, 2", 3: "3, 3, 3"}[np.ndim(x)]
+    model = f"x: input[{sizes}]\nw: param\n{text}\nY: output = w * out\nJ: loss = sum(Y)"
+    net, x = compiled(model), np.asarray(x, float)
+    np.testing.assert_allclose(net.predict({"w": 1.0}, x), expected, rtol=1e-12)
+    for loss, grads in both_routes(net, {"w": 1.0}, x):
+        np.testing.assert_allclose([loss, grads["w"]], np.sum(expected), rtol=1e-12)
+    assert symgrad.parse(model).check(target=TARGET).outcome == "passed"
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_a_star_import_brings_in_what_the_real_module_has(module):
+    real = dir(importlib.import_module(module))
+    contested = {name for other in MODULES for name in star_import(Module(other))}
+    assert set(star_import(Module(module))) == contested & set(real)

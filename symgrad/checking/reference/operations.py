@@ -120,7 +120,8 @@ class Operations(Elementary):
         return self.not_equal(x, 0)
 
     def to_int(self, x: Array) -> int:
-        return int(self._arithmetic.floats(x) + 1e-9)
+        """`int(m / 3 * 3)` is m: the language computes with sizes exactly."""
+        return int(self._arithmetic.floats(x) * (1 + 1e-15))
 
     def to_list(self, items: Any = ()) -> list:
         return list(items)
@@ -220,7 +221,7 @@ class Operations(Elementary):
         return self._arithmetic.rounded(total)
 
     def prod(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-        (factors,) = self._common(x)
+        (factors,) = self._common(x if np.size(x) else [1])
         product = np.prod(factors, self._whole(axis), keepdims=bool(keepdims))
         return product if is_whole(product) else self._arithmetic.rounded(product)
 

@@ -1,0 +1,1 @@
+"""Start values for the parameters that declare none."""

@@ -1,0 +1,83 @@
+"""Advice never leads to a valid but different model."""
+
+import importlib.util
+import warnings
+
+import pytest
+
+from symgrad.errors import ModelError
+from symgrad.language.advice import undefined_function
+from symgrad.language.layered import layered_text
+from symgrad.language.namespace import function_names
+from symgrad.language.reader import read
+
+HEADER = "x: input[m]\nbeta1: param\nW_in: param\nweight: param\n"
+PACKAGES = """
+numpy numpy.linalg numpy.random numpy.fft numpy.ma math scipy.special scipy.linalg scipy.stats
+scipy.signal scipy.ndimage scipy.spatial.distance torch torch.nn torch.nn.functional torch.linalg
+torch.special jax jax.nn jax.lax jax.numpy jax.random jax.scipy.special
+"""
+# Other spellings of the same functions.
+SAME = """
+ELU GELU LeakyReLU LogSigmoid LogSoftmax ReLU SUM SiLU Sigmoid Softmax Softplus Tanh logsigmoid
+"""
+
+
+def remedy(expression):
+    with pytest.raises(ModelError) as caught:
+        read(f"{HEADER}J: loss = {expression}")
+    return caught.value.remedy
+
+
+def test_no_real_function_is_corrected_to_another():
+    ours, real = function_names(), set()
+    for package in PACKAGES.split():
+        # PyTorch and JAX come only with the benchmark.
+        if importlib.util.find_spec(package.partition(".")[0]):
+            with warnings.catch_warnings(action="ignore"):
+                real.update(dir(importlib.import_module(package)))
+    # A closing _ is PyTorch's sign for the same function in place.
+    names = [x for x in real - set(ours) if not x.startswith("_") and not x.endswith("_")]
+    assert len(names) > 1000
+    corrected = {name for name in names if "Did you mean" in undefined_function(name, ours).remedy}
+    assert corrected <= set(SAME.split())
+
+
+@pytest.mark.parametrize(
+    "call",
+    "erfcx expm median conv2d selu relu6 softmin argmin cummax norm.logpdf t.logpdf np.median "  # noqa: SIM905
+    "stats.norm.logpdf torch.var jnp.exp F.gelu x.median special.erfinv beta weigth".split(),
+)
+def test_something_called_is_never_a_variable_or_another_function(call):
+    advice = remedy(f"{call}(x)")
+    assert "def" in advice
+    assert not any(word in advice for word in ("Did you mean", "param", "input"))
+
+
+@pytest.mark.parametrize("name", ["beta2", "beta", "W_out", "sigma", "means", "W_on"])
+def test_a_variable_is_not_taken_for_its_sibling_or_a_function(name):
+    assert "Did you mean" not in remedy(f"2 * {name}")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    {
+        "sigmod(x)": "sigmoid",
+        "tahn(x)": "tanh",
+        "sofmax(x)": "softmax",
+        "ReLU(x)": "relu",
+        "np.log_sum_exp(x)": "logsumexp",
+        "x.meann()": "mean",
+        "sum(x, keepdim=True)": "keepdims",
+        "weigth": "weight",
+        "X.sum()": "x",
+    }.items(),
+)
+def test_a_slip_is_corrected(typed, meant):
+    assert f"Did you mean {meant}?" in remedy(typed)
+
+
+def test_another_activation_is_not_a_slip():
+    with pytest.raises(ModelError) as caught:
+        layered_text([3, 2, 1], "selu")
+    assert "Did you mean" not in caught.value.remedy
