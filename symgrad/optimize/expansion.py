@@ -36,7 +36,8 @@ def drop_steps(graph: Graph) -> Graph:
             return make(replace(node.op, label=described(node.args[0])), *args)
         return args[0] if isinstance(node.op, Step) else None
 
-    return replace(graph, names=names).rebuilt(unnamed)
+    steps = tuple(node for node in names if isinstance(node.op, Step) and not node.op.gradient_of)
+    return replace(graph, names=names, steps=steps).rebuilt(unnamed)
 
 
 def merge_softplus_pairs(graph: Graph) -> Graph:

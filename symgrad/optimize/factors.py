@@ -6,7 +6,6 @@ do not all have it, so `(x - 1e9) * 0.1` keeps its grouping.
 
 from collections import Counter
 from dataclasses import replace
-from functools import lru_cache
 
 import sympy
 
@@ -29,11 +28,10 @@ from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import Max, Sum
 from symgrad.optimize.graph import HINT, UNSCALED, Graph
 from symgrad.optimize.linear import contracted, is_linear, moved, summed
+from symgrad.optimize.magnitudes import Magnitudes, is_movable
 from symgrad.optimize.pending_factors import Scaled
 
-# A number outside this range may be there to prevent an overflow, so it stays where it is.
-MOVABLE = (1e-8, 1e8)
-# Long chains of factors are applied from time to time, for the same reason.
+# Long chains of factors are applied from time to time, so that they stay modest.
 MOST_FACTORS = 6
 
 
@@ -50,18 +48,19 @@ def pull_factors(graph: Graph, unmarked: sympy.Expr = sympy.S.One) -> Graph:
             if not name.startswith(HINT):
                 core_name = name if is_same else name.removesuffix(UNSCALED) + UNSCALED
                 names.setdefault(form.core, core_name)
-    return replace(graph, results=tuple(map(puller.value, graph.results)), names=names)
+    return replace(graph.replaced(puller.values), names=names)
 
 
 class _Puller:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.tolerant = graph, _tolerant(graph)
+        self.magnitudes = Magnitudes()
         self.forms: dict[Node, Scaled] = {}
         self.values: dict[Node, Node] = {}
 
     def visit(self, node: Node, is_whole: bool) -> Scaled:
         form = None if node.kind != "float" or is_static(node) else self._pulled(node)
-        form = form if form and _is_movable(form.number) else None
+        form = form if form and is_movable(form.number) else None
         if form is None or self._is_best_as_written(node):
             self.values[node] = make(node.op, *map(self.value, node.args))
         else:
@@ -92,8 +91,10 @@ class _Puller:
         if function in (add, sub):
             return self._sum_of_two(node)
         if isinstance(op, Sum):
-            return summed(node, op, forms[0])
+            return self._sum(node, op, forms[0])
         if isinstance(op, Contract):
+            if not self._can_multiply(node, *forms):
+                forms = [self.forms[arg] for arg in node.args]
             is_large = [arg in self.graph.large for arg in node.args]
             return contracted(
                 node, op, forms, is_large.index(False) if sum(is_large) == 1 else None
@@ -113,18 +114,37 @@ class _Puller:
             return Scaled(None, form.number, ((form.core, False), *form.factors))
         return form
 
+    def _sum(self, node: Node, op: Sum, form: Scaled) -> Scaled:
+        """Typed terms keep their factors: the sum of x may overflow where that of x / s does not."""
+        result = summed(node, op, form)
+        is_safe = not result.factors or not form.core or self.magnitudes.is_modest(form.core)
+        if is_safe or node not in self.graph.typed:
+            return result
+        return summed(node, op, Scaled(self.value(node.args[0])))
+
     def _product(self, node: Node) -> Scaled:
-        left, right = node.args
-        if left is right and self.forms[left].factors:
-            # (d / s)² may be in range where d² is not.
-            self.forms[left] = Scaled(self.value(left))
-        return self._operand(node, left) * self._operand(node, right)
+        left, right = (self._operand(node, arg) for arg in node.args)
+        if not self._can_multiply(node, left, right):
+            left, right = (self._operand(node, arg) for arg in node.args)
+        return left * right
 
     def _quotient(self, node: Node) -> Scaled | None:
         top, bottom = (self._operand(node, arg) for arg in node.args)
+        inverse = Scaled(div(1, self.value(node.args[1]))) if bottom.core else bottom.inverted()
+        if not self._can_multiply(node, top, inverse):
+            top, bottom = (self._operand(node, arg) for arg in node.args)
         if bottom.core is None:
             return top * bottom.inverted()
         return replace(top, core=div(top.core, self.value(node.args[1]))) if top.core else None
+
+    def _can_multiply(self, node: Node, left: Scaled, right: Scaled) -> bool:
+        """If not, the operands of `node` have their factors applied, here and from here on."""
+        if self.magnitudes.can_multiply(left, right, node in self.graph.typed):
+            return True
+        for arg in node.args:
+            if self.forms[arg].factors:
+                self.forms[arg] = Scaled(self.value(arg))
+        return False
 
     def _sum_of_two(self, node: Node) -> Scaled | None:
         """Only what both terms have in common stays outside."""
@@ -179,10 +199,3 @@ def _tolerant(graph: Graph) -> set[Node]:
 
 def _magnitude(number: sympy.Expr) -> sympy.Expr:
     return -number if number.could_extract_minus_sign() else number
-
-
-@lru_cache(maxsize=1024)
-def _is_movable(number: sympy.Expr) -> bool:
-    """Sizes count as a small number."""
-    size = abs(number.xreplace(dict.fromkeys(number.free_symbols, sympy.Integer(7))))
-    return bool(size.is_finite and MOVABLE[0] <= size <= MOVABLE[1])

@@ -21,6 +21,8 @@ class Graph:
     # The model's name for a node's value. Two nodes may share one.
     names: Mapping[Node, str]
     examples: sympy.Symbol | None
+    # The values of the model's own steps, as opposed to gradients.
+    steps: tuple[Node, ...] = ()
 
     @cached_property
     def order(self) -> list[Node]:
@@ -35,6 +37,11 @@ class Graph:
         """The arrays that grow with the examples, or all in a model without any."""
         return frozenset(filter(self.is_large, self.order))
 
+    @cached_property
+    def typed(self) -> frozenset[Node]:
+        """The nodes whose grouping is the author's."""
+        return frozenset(topological(self.steps))
+
     def is_large(self, node: Node) -> bool:
         return any(self.examples is None or size.has(self.examples) for size in node.shape)
 
@@ -48,7 +55,9 @@ class Graph:
         for node, name in self.names.items():
             if node in new and names.get(new[node], HINT).startswith(HINT):
                 names[new[node]] = name
-        return replace(self, results=tuple(new[node] for node in self.results), names=names)
+        results = tuple(new[node] for node in self.results)
+        steps = tuple(new[node] for node in self.steps if node in new)
+        return replace(self, results=results, names=names, steps=steps)
 
     def hinted(self, hints: Mapping[Node, str]) -> "Graph":
         return replace(self, names={x: HINT + hint for x, hint in hints.items()} | dict(self.names))

@@ -7,10 +7,13 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of, mul
 from symgrad.graph.node import Node, broadcast_shapes, make
 from symgrad.graph.reduction import Sum
+from symgrad.graph.unit_axes import long_axes
 from symgrad.optimize.graph import Graph
+from symgrad.optimize.magnitudes import Magnitudes
 
 # The positions in the graph's order of the arrays that are multiplied, sorted.
 Product = tuple[int, ...]
+Pair = tuple[Product, Product]
 
 # Longer products keep their grouping: the search is quadratic.
 LONGEST = 8
@@ -18,68 +21,96 @@ LONGEST = 8
 
 def share_products(graph: Graph) -> Graph:
     """Only products on their way into a sum are regrouped."""
-    movable = _on_the_way_to_sums(graph)
-    products: dict[Node, Product] = {}
-    recipes: dict[Product, tuple[Product, Product]] = {}
-    written: set[Product] = set()
-    for position, node in enumerate(graph.order):
-        products[node] = (position,)
-        if _is_product(node, graph):
-            left, right = (products[arg] for arg in node.args)
-            product = _joined(left, right)
-            if node in movable and len(product) <= LONGEST:
-                products[node] = product
-                written.add(product)
-            elif len(product) == 2:
-                recipes[product] = left, right
-    wanted = [
-        product
-        for node, product in products.items()
-        if len(product) > 1 and any(len(products[reader]) == 1 for reader in graph.readers[node])
-    ]
-    _plan(list(dict.fromkeys(wanted)), recipes, written, graph.order)
+    plan = _Plan(graph)
     new: dict[Node, Node] = {}
-
-    def built(product: Product) -> Node:
-        if len(product) == 1:
-            return new[graph.order[product[0]]]
-        return mul(*map(built, recipes[product]))
-
-    for node, product in products.items():
-        is_regrouped = len(product) > 1 and product in recipes
-        new[node] = (
-            built(product) if is_regrouped else make(node.op, *map(new.__getitem__, node.args))
-        )
+    for node, product in plan.products.items():
+        if len(product) > 1 and product in plan.recipes:
+            new[node] = _built(product, plan.recipes, {(i,): new[graph.order[i]] for i in product})
+        else:
+            new[node] = make(node.op, *(new[arg] for arg in node.args))
     return graph.replaced(new)
 
 
-def _plan(
-    wanted: list[Product],
-    recipes: dict[Product, tuple[Product, Product]],
-    written: set[Product],
-    order: list[Node],
-) -> None:
-    """Adds a recipe for each wanted product. In each round, every one joins its best two parts."""
-    pending: list[list[Product]] = [[(position,) for position in product] for product in wanted]
-    while pending := [parts for parts in pending if len(parts) > 1]:
-        demand = Counter(
+class _Plan:
+    """The product that each node stands for, and the two parts from which to make each product."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.order, self.magnitudes = graph.order, Magnitudes()
+        self.products: dict[Node, Product] = {}
+        self.recipes: dict[Product, Pair] = {}
+        # For each product that may be regrouped, its partial products as the graph has them.
+        self.written: dict[Product, list[Product]] = {}
+        self._read(graph)
+        wanted = [
             product
-            for parts in pending
-            for product in {_joined(*two) for two in combinations(parts, 2)}
-        )
+            for node, product in self.products.items()
+            if len(product) > 1 and any(len(self.products[x]) == 1 for x in graph.readers[node])
+        ]
+        pending: dict[Product, list[Product]] = {
+            product: [(position,) for position in product] for product in wanted
+        }
+        while pending := {product: parts for product, parts in pending.items() if len(parts) > 1}:
+            self._join_best_pairs(pending)
 
-        def merit(pair: tuple[Product, Product], demand: Counter[Product] = demand) -> tuple:
-            product = _joined(*pair)
-            shape = broadcast_shapes(*(order[position].shape for position in product))
-            rank = sum(size != 1 for size in shape)
-            return product in recipes, -rank, demand[product], product in written, product
+    def _read(self, graph: Graph) -> None:
+        movable = _on_the_way_to_sums(graph)
+        for position, node in enumerate(graph.order):
+            self.products[node] = (position,)
+            if not _is_product(node, graph):
+                continue
+            left, right = (self.products[arg] for arg in node.args)
+            product = _joined(left, right)
+            if node in movable and len(product) <= LONGEST:
+                self.products[node] = product
+                parts = (self.written.get(side, [side]) for side in (left, right))
+                self.written.setdefault(product, [product, *(x for side in parts for x in side)])
+            elif len(product) == 2:
+                self.recipes[product] = left, right
 
-        for parts in pending:
-            pair = max(combinations(parts, 2), key=merit)
-            recipes.setdefault(_joined(*pair), pair)
+    def _join_best_pairs(self, pending: dict[Product, list[Product]]) -> None:
+        """Each product joins two of its parts. One with no safe pair keeps its grouping."""
+        choices = {
+            product: [pair for pair in combinations(parts, 2) if self._is_safe(pair, product)]
+            for product, parts in pending.items()
+        }
+        demand = Counter(x for pairs in choices.values() for x in {_joined(*two) for two in pairs})
+
+        def merit(pair: Pair) -> tuple[bool, int, int, bool, Product]:
+            joined = _joined(*pair)
+            rank = len(long_axes(broadcast_shapes(*(self.order[i].shape for i in joined))))
+            return joined in self.recipes, -rank, demand[joined], joined in self.written, joined
+
+        for product, parts in pending.items():
+            if not choices[product]:
+                parts.clear()
+                continue
+            pair = max(choices[product], key=merit)
+            self.recipes.setdefault(_joined(*pair), pair)
             parts.remove(pair[0])
             parts.remove(pair[1])
             parts.append(_joined(*pair))
+
+    def _is_safe(self, pair: Pair, product: Product) -> bool:
+        """Whether the pair is a partial product that was there before, times modest factors.
+
+        (e·z)·z is 0 where a huge z has made e vanish, and e·(z·z) is NaN.
+        """
+        joined = Counter(_joined(*pair))
+        return any(
+            part <= joined and all(self.magnitudes.is_modest(self.order[i]) for i in joined - part)
+            for part in map(Counter, self.written[product])
+        )
+
+
+def _built(product: Product, recipes: dict[Product, Pair], nodes: dict[Product, Node]) -> Node:
+    """`nodes` holds the single factors."""
+    parts = [product]
+    for part in parts:
+        parts += recipes.get(part, ())
+    for part in reversed(parts):
+        if part not in nodes:
+            nodes[part] = mul(*(nodes[side] for side in recipes[part]))
+    return nodes[product]
 
 
 def _joined(left: Product, right: Product) -> Product:
