@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import sympy
 
+from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node, Size, count, show_shape
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.kernel import Kernels, is_data
@@ -39,8 +40,8 @@ class Driver:
         self.program, self.routes = program, routes
         self.names = Names(program, routes.graph)
         self.kernels = Kernels(program.name, self.names, routes.graph)
-        arrays = map(self.names, program.variables)
-        self.parameters = [*arrays, *map(program.rename, program.sizes), "dtype"]
+        self._variables = {node: program.rename(str(name_of(node))) for node in program.variables}
+        self.parameters = [*self._variables.values(), *map(program.rename, program.sizes), "dtype"]
         # What else the NumPy route takes: symgrad.chunked passes its own loop over the examples.
         self.options = self.names.unique("each_block")
         self._retreat = f"return {fallback}({', '.join(self.parameters)}, *{self.options})"
@@ -84,7 +85,7 @@ class Driver:
         return [*lines, f"return [{', '.join(calls)}], {tupled(results)}"]
 
     def _start(self) -> _Scope:
-        return _Scope({node: self.names(node) for node in self.program.variables})
+        return _Scope(dict(self._variables))
 
     def _size(self, size: Size, scope: _Scope | None = None) -> str:
         length, swept = scope.block_length if scope else "", str(self.routes.axis.size)

@@ -47,10 +47,12 @@ def _try_on_matrices(
     if stack:
         arrays = tuple(array.reshape(-1, *array.shape[-2:]) for array in arrays)
         result = np.empty((len(arrays[0]), *each))
-        fits, call = n <= _MOST_STACKED_ROWS, (for_stack, np.float64, *arrays, len(result))
+        is_done = n <= _MOST_STACKED_ROWS and _run(
+            for_stack, np.float64, *arrays, len(result), *sizes, result
+        )
     else:
         result = np.empty(each or 1)
-        fits, call = 32 * n * n <= BLOCK_BYTES, (for_one, np.float64, *arrays)
-    if not (fits and _run(*call, *sizes, result)):
+        is_done = 32 * n * n <= BLOCK_BYTES and _run(for_one, np.float64, *arrays, *sizes, result)
+    if not is_done:
         return None
     return result.reshape(stack + each).astype(arrays[0].dtype, copy=False)[()]

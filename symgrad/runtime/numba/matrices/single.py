@@ -6,7 +6,6 @@ from symgrad.runtime.numba.arrays import _Array, _fail_if, _scratch, _Tile
 from symgrad.runtime.numba.control import _range, _routine, _when
 from symgrad.runtime.numba.functions.algebraic import _vabs, _vsqrt
 from symgrad.runtime.numba.functions.logarithms import _vlog
-from symgrad.runtime.numba.launching import _Input
 from symgrad.runtime.numba.memory import _read, _write
 from symgrad.runtime.numba.moving import _load
 from symgrad.runtime.numba.runs import _runs
@@ -30,7 +29,7 @@ from symgrad.runtime.numba.values import (
 _LEAST_PIVOT = 1e-13
 
 
-def _solve_one(A: _Input, B: _Input, n: _Value, columns: _Value, X: _Array) -> None:
+def _solve_one(A: _Array, B: _Array, n: _Value, columns: _Value, X: _Array) -> None:
     """A triangular matrix needs no elimination."""
     matrix, tile = _Square(n), _Tile(n)
     _begin(examples=columns, work=n * n, insists=True)
@@ -56,7 +55,7 @@ def _solve_one(A: _Input, B: _Input, n: _Value, columns: _Value, X: _Array) -> N
             X[i, t] = tile[i]
 
 
-def _logdet_one(A: _Input, n: _Value, logdet: _Array) -> None:
+def _logdet_one(A: _Array, n: _Value, logdet: _Array) -> None:
     matrix = _Square(n)
     _begin()
     matrix.copy(A)
@@ -67,7 +66,7 @@ def _logdet_one(A: _Input, n: _Value, logdet: _Array) -> None:
         logdet[0] += _total(_vlog(_vabs(matrix.entries[i, i])))
 
 
-def _cholesky_one(A: _Input, n: _Value, L: _Array) -> None:
+def _cholesky_one(A: _Array, n: _Value, L: _Array) -> None:
     """Without swaps, elimination gives the factor's columns, each over its diagonal entry."""
     matrix, roots = _Square(n), _scratch(n)
     _begin()
@@ -164,9 +163,9 @@ def _substitute(tile: _Value, step: _Value, matrix: _Value, *operands: _Value) -
         for i, (total, row) in enumerate(zip(totals, weights, strict=True)):
             with _when(first + i < rows, likely=True):
                 with _when(first < depth):
-                    for k in range(i):
-                        weight = _read(row + (first + k) * right, _DOUBLE)
-                        total.update(_fma(-weight, totals[k], total))
+                    for j in range(i):
+                        weight = _read(row + (first + j) * right, _DOUBLE)
+                        total.update(_fma(-weight, totals[j], total))
                 with _when(divides):
                     total.update(total / _read(row + (first + i) * right, _DOUBLE))
                 _write(tile + (first + i) * step, total)

@@ -6,15 +6,14 @@ from symgrad.runtime.numba.arrays import _Array, _fail_if, _Tile
 from symgrad.runtime.numba.control import _range
 from symgrad.runtime.numba.functions.algebraic import _vabs, _vsqrt
 from symgrad.runtime.numba.functions.logarithms import _vlog
-from symgrad.runtime.numba.launching import _Input
 from symgrad.runtime.numba.matrices.single import _LEAST_PIVOT
 from symgrad.runtime.numba.moving import _load, _store
 from symgrad.runtime.numba.sweeping import _begin, _tiles
-from symgrad.runtime.numba.values import _any, _Running, _Value, _vmaximum, _where
+from symgrad.runtime.numba.values import _any, _integer, _Running, _Value, _vmaximum, _where
 
 
 def _solve_stack(
-    A: _Input, B: _Input, count: _Value, n: _Value, columns: _Value, X: _Array
+    A: _Array, B: _Array, count: _Value, n: _Value, columns: _Value, X: _Array
 ) -> None:
     left, right = _Tile(n, n), _Tile(n, columns)
     _begin(examples=count, work=n * n * (n + 2 * columns + 8), insists=True)
@@ -33,7 +32,7 @@ def _solve_stack(
             _store(X[t, i, :], right[i, :])
 
 
-def _logdet_stack(A: _Input, count: _Value, n: _Value, logdet: _Array) -> None:
+def _logdet_stack(A: _Array, count: _Value, n: _Value, logdet: _Array) -> None:
     matrix = _Tile(n, n)
     _begin(examples=count, work=n * (n * (n + 4) + 20), insists=True)
     for t in _tiles():
@@ -46,7 +45,7 @@ def _logdet_stack(A: _Input, count: _Value, n: _Value, logdet: _Array) -> None:
         logdet[t] = total
 
 
-def _cholesky_stack(A: _Input, count: _Value, n: _Value, L: _Array) -> None:
+def _cholesky_stack(A: _Array, count: _Value, n: _Value, L: _Array) -> None:
     factor = _Tile(n, n)
     _begin(examples=count, work=n * n * (n + 12), insists=True)
     for t in _tiles():
@@ -78,7 +77,7 @@ def _triangulate(matrix: _Array, *others: _Array) -> None:
         for j in _range(n):
             largest.update(_vmaximum(largest, _vabs(matrix[i, j])))
     for k in _range(n):
-        parts = [(matrix, k), *((other, 0) for other in others)]
+        parts = [(matrix, k), *((other, _integer(0)) for other in others)]
         for i in _range(n, k + 1):
             # Each lane swaps its own rows, so that the largest entry rises to be the pivot.
             is_larger = _vabs(matrix[i, k]) > _vabs(matrix[k, k])
