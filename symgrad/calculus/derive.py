@@ -27,7 +27,7 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
     )
     found, gradients = _backward(network, stable, targets, seeds)
     for name, target in targets.items():
-        if stable.shipped.get(target) in stable.bypassed:
+        if stable.computed.get(target) in stable.bypassed:
             # The stable loss skips this step, so its gradient needs a loss that does not.
             closed = stabilize(network, closed=target)
             more, own = _backward(network, closed, {name: target}, seeds, named_only=target)
@@ -42,8 +42,8 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
         network,
         stable.steps,
         tuple(backward.values()),
-        network.loss and stable.shipped[network.loss],
-        tuple(stable.shipped[output] for output in network.outputs),
+        network.loss and stable.computed[network.loss],
+        tuple(stable.computed[output] for output in network.outputs),
         seeds,
         gradients,
     )
@@ -86,13 +86,13 @@ def _backward(
     seeds: Sequence[Node],
     named_only: Node | None = None,
 ) -> tuple[list[Gradient], dict[str, Node]]:
-    computed = {name: stable.shipped.get(node, node) for name, node in targets.items()}
+    computed = {name: stable.computed.get(node, node) for name, node in targets.items()}
     starts = {
-        stable.shipped[root]: seed for root, seed in starting_gradients(network, seeds).items()
+        stable.computed[root]: seed for root, seed in starting_gradients(network, seeds).items()
     }
     steps = [step.computed for step in stable.steps]
     sweep = Sweep(network, starts, computed.values(), names=steps)
-    nameless = stable.bypassed if named_only is None else set(steps) - {stable.shipped[named_only]}
+    nameless = stable.bypassed if named_only is None else set(steps) - {stable.computed[named_only]}
     variables = [node for node in computed.values() if not node.args]
     found = list(Backprop(network, sweep).run(starts, steps, variables, nameless))
     by_target = {item.target: item for item in found}

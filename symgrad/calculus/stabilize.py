@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from symgrad.calculus.record import ForwardStep, Rewrite
 from symgrad.calculus.stability.exponents import Exponents
+from symgrad.calculus.stability.norms import with_norms
 from symgrad.calculus.stability.overflow import OverflowRules
 from symgrad.calculus.stability.zeros import ZeroRules
 from symgrad.calculus.workbench import Workbench, negated
 from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph import guards, stable
 from symgrad.graph.leaves import Constant, Step
 from symgrad.graph.movement import broadcast
 from symgrad.graph.network import Network
@@ -20,9 +23,9 @@ from symgrad.graph.traverse import topological
 @dataclass(frozen=True)
 class Stabilized:
     steps: tuple[ForwardStep, ...]
-    # The shipped Step for each written one.
-    shipped: Mapping[Node, Node]
-    # Shipped steps that a rewrite looked through: the loss no longer depends on them as written.
+    # The computed Step for each written one.
+    computed: Mapping[Node, Node]
+    # Computed steps that a rewrite looked through: the loss no longer depends on them as written.
     bypassed: frozenset[Node]
 
 
@@ -31,7 +34,7 @@ def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
     order = topological(network.steps)
     exponents = Exponents(Workbench(network.facts))
     overflow, zeros = OverflowRules(network, exponents), ZeroRules(network, exponents)
-    rules, facts_used = _rules(overflow, zeros), overflow.scaling.facts_used
+    rules, facts_used = _rules(overflow, zeros), overflow.weights.facts_used
     new: dict[Node, Node] = {}
     # The rewrites inside each node, as far back as the nearest names.
     inside: dict[Node, tuple[Rewrite, ...]] = {}
@@ -39,6 +42,9 @@ def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
         result = make(node.op, *(new[arg] for arg in node.args))
         found = [r for arg in node.args if not isinstance(arg.op, Step) for r in inside[arg]]
         facts_used.clear()
+        if isinstance(node.op, Step) and ew.function_of(result.args[0]) is stable.logistic:
+            # A sigmoid with a name is an activation, whose slope is the textbook's A(1 - A).
+            result = make(node.op, fn.sigmoid(*result.args[0].args))
         for rule, reason in rules.items():
             replacement = rule(result)
             if replacement is not None and replacement is not result:
@@ -53,9 +59,12 @@ def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
             exponents.closed = result
         zeros.observe(node, result)
         new[node], inside[node] = result, tuple(dict.fromkeys(found))
-    steps = tuple(ForwardStep(step, new[step], inside[step]) for step in network.steps)
-    shipped = {step: new[step] for step in network.steps}
-    return Stabilized(steps, shipped, frozenset(exponents.opened))
+    # Last, since the rules for zeros look into a length.
+    lengths = {new[node] for node in order if ew.function_of(node) is guards.length}
+    final = with_norms(new.values(), {x for x in lengths if ew.function_of(x) is guards.length})
+    computed = {step: final[new[step]] for step in network.steps}
+    steps = tuple(ForwardStep(step, computed[step], inside[step]) for step in network.steps)
+    return Stabilized(steps, computed, frozenset(final.get(x, x) for x in exponents.opened))
 
 
 def _rules(overflow: OverflowRules, zeros: ZeroRules) -> dict[Callable[[Node], Node | None], str]:

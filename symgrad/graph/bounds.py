@@ -17,6 +17,7 @@ class Bounds:
         self._asserted: dict[Node, Interval] = {}
         self._texts: dict[Node, list[str]] = {}
         self._known: dict[Node, Interval] = {}
+        self._facts: dict[Node, tuple[str, ...]] = {}
         for fact in facts:
             self._learn(fact)
         self._known.clear()
@@ -30,8 +31,11 @@ class Bounds:
 
     def facts_under(self, node: Node) -> tuple[str, ...]:
         """The asserts that narrow the range of `node` or of what it is computed from."""
-        texts = (text for part in topological([node]) for text in self._texts.get(part, []))
-        return tuple(dict.fromkeys(texts))
+        for part in topological([node], stop=self._facts.__contains__):
+            if part not in self._facts:
+                below = (text for arg in part.args for text in self._facts[arg])
+                self._facts[part] = tuple(dict.fromkeys([*below, *self._texts.get(part, [])]))
+        return self._facts[node]
 
     def _learn(self, fact: Fact) -> None:
         function = ew.function_of(fact.condition)

@@ -4,10 +4,31 @@ from math import inf
 
 import sympy
 
-from symgrad.graph.elementwise import add, define, equal, less, mul, neg, sub
-from symgrad.graph.functions import absolute, exp, expm1, log, log1p, minimum, softplus, where
+from symgrad.graph.elementwise import (
+    add,
+    define,
+    div,
+    equal,
+    greater,
+    less,
+    logical_and,
+    mul,
+    neg,
+    sub,
+)
+from symgrad.graph.functions import (
+    absolute,
+    exp,
+    expm1,
+    log,
+    log1p,
+    minimum,
+    sigmoid,
+    softplus,
+    where,
+)
 from symgrad.graph.interval import NONNEGATIVE, UNIT, Interval
-from symgrad.graph.symbolic import Greater, Softplus, Where
+from symgrad.graph.symbolic import Flat, Greater, Softplus, Where
 
 
 class LogSoftplus(sympy.Function):
@@ -22,6 +43,24 @@ class LogCloglog(sympy.Function):
         # Past 50 the slope is 0 already, and the curvature must not be 0 times an overflow.
         z = Where(Greater(self.args[0], 50), 50, self.args[0])
         return sympy.exp(z - sympy.exp(z) - self)
+
+
+class Logistic(sympy.Function):
+    """A sigmoid that was typed as a ratio. Its slope keeps the digits that 1 - σ(z) loses."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return self * Logistic(-self.args[0])
+
+
+class Magnitude(Flat):
+    pass
+
+
+class Unit(sympy.Function):
+    """w / Magnitude(w). Its slope is an exponential, to join those that take the magnitude up."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return WeightedExp(1, -sympy.log(Magnitude(self.args[0])))
 
 
 class WeightedExp(sympy.Function):
@@ -56,20 +95,51 @@ softplus_tail = define(
     has_finite_slope=True,
     textbook=lambda z: log(add(1, exp(neg(absolute(z))))),
 )
+logistic = define(
+    "logistic",
+    Logistic,
+    definition=lambda z: div(1, add(1, exp(neg(z)))),
+    bounds=UNIT,
+    has_finite_slope=True,
+    tail="decays",
+    in_exp=sigmoid.in_exp,
+    textbook=sigmoid,
+)
+# w·h·h. A tiny or huge w can bring back an exponential that alone would be out of range.
+times_square = define(
+    "times_square",
+    lambda w, h: w * h**2,
+    definition=lambda w, h: mul(mul(w, h), h),
+    arity=2,
+    has_finite_slope=True,
+)
 # minimum() disarms the exponent of a zero weight and lets a NaN through.
 weighted_exp = define(
     "weighted_exp",
     WeightedExp,
-    definition=lambda w, u: mul(w, exp(where(equal(w, 0), minimum(u, 0), u))),
+    definition=lambda w, u: times_square(w, exp(mul(where(equal(w, 0), minimum(u, 0), u), 0.5))),
     arity=2,
     bounds=lambda w, u: w * NONNEGATIVE,
     has_finite_slope=True,
     linear_in=(0,),
     textbook=lambda w, u: mul(w, exp(u)),
 )
-# The exponent of a term, for choosing a shift: a term without weight never counts as the largest.
-if_weighted = define(
-    "if_weighted", None, definition=lambda w, u: where(equal(w, 0), -inf, u), arity=2
+# |w| as a scale that cancels, and so has no slope. It is 1 where w cannot be divided by.
+magnitude = define(
+    "magnitude",
+    Magnitude,
+    definition=lambda w: where(equal(div(w, w), 1), absolute(w), 1),
+    bounds=Interval(0, nonzero=True),
+    has_finite_slope=True,
+    textbook=absolute,
+)
+unit = define(
+    "unit",
+    Unit,
+    definition=lambda w: div(w, magnitude(w)),
+    bounds=lambda w: w * NONNEGATIVE,
+    has_finite_slope=True,
+    textbook=lambda w: div(w, absolute(w)),
 )
 # A common shift of exponents. It cancels, so it has no slope; an infinite one would give NaN.
 shift = define(
@@ -77,4 +147,15 @@ shift = define(
     None,
     definition=lambda top: where(equal(sub(top, top), 0), top, 0),
     textbook=lambda top: top,
+)
+# The shift of one of `factors` exponentials that a matrix product multiplies. Shifting down loses
+# the smallest entries, so it is done only where the product might overflow.
+needed_shift = define(
+    "needed_shift",
+    None,
+    definition=lambda top, factors: where(
+        logical_and(greater(top, 0), less(exp(add(mul(factors, top), 8)), inf)), 0, shift(top)
+    ),
+    arity=2,
+    textbook=lambda top, factors: top,
 )

@@ -23,6 +23,7 @@ from symgrad.graph.leaves import Step
 from symgrad.graph.linalg import NeedsRegular, described
 from symgrad.graph.movement import reshape
 from symgrad.graph.node import Node, make
+from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Mean, Softmax, reduced, total
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import Graph
@@ -112,6 +113,8 @@ def _expand_softmaxes(graph: Graph) -> Graph:
         op = node.op
         if isinstance(op, Mean):
             return div(total(node.args[0], op.axes, op.keepdims), op.terms(node))
+        if isinstance(op, Norm):
+            return op.expanded(node)
         if not isinstance(op, Softmax | LogSoftmax | LogSumExp):
             return None
         top = reduced(Max, node.args[0], op.axes, keepdims=True)

@@ -2,6 +2,7 @@
 
 import sympy
 
+from symgrad.calculus.stability.scaled import ZERO
 from symgrad.calculus.workbench import Workbench, negated
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
@@ -11,7 +12,8 @@ from symgrad.graph.movement import Reshape, broadcast, moved_like
 from symgrad.graph.node import Axes, Node, Shape, make, padded
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, log_softmax, reduced, softmax
 
-ZERO = sympy.S.Zero
+# A larger constant stays inside an exponent: moved out of it, it would cost digits or range.
+_LARGEST_CONSTANT = 5
 
 
 class Exponents:
@@ -43,15 +45,21 @@ class Exponents:
         return node
 
     def log(self, weight: sympy.Expr) -> sympy.Expr:
-        if not self.bench.symbols(weight):
-            return sympy.log(weight)
-        return self.bench.symbol(fn.log(self.bench.lower(weight)))
+        node = self.bench.lower(weight)
+        if self.bench.symbols(weight) or not self.bench.bounds(node).positive:
+            return self.bench.symbol(fn.log(node if self.bench.symbols(weight) else ew.cast(node)))
+        if weight.is_Rational and 0 < abs(weight - 1) * 16 < 1:
+            return self.bench.symbol(fn.log1p(weight - 1))
+        return sympy.log(weight)
+
+    def log_ndtr(self, x: Node, sign: int) -> sympy.Expr:
+        return self.bench.symbol(fn.log_ndtr(x if sign > 0 else negated(x)))
 
     def add_exp(self, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr:
         """log(eᵃ + eᵇ)."""
         if a.is_number:
             a, b = b, a
-        if b != 0 and b.is_number and abs(b) < 50:
+        if b != 0 and b.is_number and abs(b) < _LARGEST_CONSTANT:
             return b + self.add_exp(a - b, ZERO)
         node = fn.softplus(self.lower(a)) if b == 0 else fn.logaddexp(self.lower(a), self.lower(b))
         symbol = self.bench.symbol(node)
@@ -103,7 +111,7 @@ class Exponents:
         """eᵘ, as a product of sigmoids and softmaxes where it is one."""
         constant, varying = exponent.as_independent(*self.bench.symbols(exponent), as_Add=True)
         factors = [self._bounded_factor(term) for term in sympy.Add.make_args(varying) if term != 0]
-        if None in factors or not constant.is_number or abs(constant) > 50:
+        if None in factors or not constant.is_number or abs(constant) > _LARGEST_CONSTANT:
             return self.bench.symbol(fn.exp(self.lower(exponent)))
         return sympy.exp(constant) * sympy.Mul(*factors)
 
@@ -115,9 +123,7 @@ class Exponents:
         while node.op.moves:
             moves.append(node)
             node = node.args[0]
-        if ew.function_of(node) is fn.log_ndtr:
-            result = fn.log_ndtr(negated(node.args[0]))
-        elif isinstance(node.op, LogSoftmax):
+        if isinstance(node.op, LogSoftmax):
             # Only one entry can exceed 0.6. For that one, the others are summed.
             largest = ew.greater(node, -0.5)
             others = reduced(
@@ -159,7 +165,7 @@ class Exponents:
         if not times.is_Integer or not symbol.is_Symbol:
             return None
         if times < 0 and symbol in self._pairs and self._pairs[symbol][1] == 0:
-            return self.bench.symbol(fn.sigmoid(self.lower(-self._pairs[symbol][0]))) ** -times
+            return self.bench.symbol(stable.logistic(self.lower(-self._pairs[symbol][0]))) ** -times
         node = self.bench.node(symbol)
         if times > 0 and isinstance(node.op, LogSoftmax):
             return self.bench.symbol(softmax(node.args[0], node.op.axes)) ** times

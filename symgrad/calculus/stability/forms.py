@@ -1,11 +1,14 @@
 """Writes any exponential node as weight·exp(exponent): one case for each way to build one."""
 
+from functools import reduce
+
 import sympy
 
-from symgrad.calculus.stability.exponents import ZERO
-from symgrad.calculus.stability.factoring import Factoring
+from symgrad.calculus.stability.fractions import Fraction, Fractions, Polynomial
 from symgrad.calculus.stability.growth import Growths
-from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
+from symgrad.calculus.stability.scaled import ZERO, Scaled
+from symgrad.calculus.stability.sums import Sums
+from symgrad.calculus.stability.weighted_exp import Scaling
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
@@ -23,8 +26,12 @@ class Forms:
 
     def __init__(self, scaling: Scaling, growths: Growths) -> None:
         self.scaling, self.growths = scaling, growths
-        self.bench, self.exponents = scaling.bench, scaling.exponents
+        self.bench, self.exponents, self.weights = scaling.bench, scaling.exponents, scaling.weights
+        self.sums, self.fractions = Sums(scaling), Fractions(self.exponents)
+        # The sums that were put over one denominator.
+        self.cancelled: set[Node] = set()
         self._known: dict[Node, Scaled] = {}
+        self._fractions: dict[Node, Fraction | None] = {}
 
     def __call__(self, root: Node) -> Scaled:
         stack = [root]
@@ -39,70 +46,91 @@ class Forms:
             ]:
                 stack += [node, *waiting]
             else:
+                self._fractions[node] = self._fraction_of(node)
                 self._known[node] = self._of(node)
         return self._known[root]
 
-    def factoring(self) -> Factoring:
-        return Factoring(self.scaling, self.growths, self)
+    def fraction(self, node: Node) -> Fraction:
+        """The node over one denominator, or else as a single term."""
+        form = self(node)
+        return self._fractions.get(node) or self.fractions.single(form)
+
+    def _fraction_of(self, node: Node) -> Fraction | None:
+        function, fractions = ew.function_of(node), self.fractions
+        if node in self.growths.originals:
+            return self._fractions.get(self.growths.originals[node])
+        if own := fractions.of_function(node):
+            return own
+        if not self.growths.sources(node):
+            return None
+        if isinstance(node.op, Step) or function is ew.cast:
+            return self._fractions.get(node.args[0])
+        if node.op.moves:
+            inner = self._fractions.get(node.args[0])
+            return inner and fractions.moved(inner, node)
+        if function is ew.power:
+            return fractions.power(self.fraction(node.args[0]), ew.static_value(node.args[1]))
+        if function is ew.neg:
+            return fractions.negated(self.fraction(node.args[0]))
+        if function not in (ew.add, ew.sub, ew.mul, ew.div):
+            return None
+        a, b = map(self.fraction, node.args)
+        if function in (ew.mul, ew.div):
+            return fractions.product(a, b) if function is ew.mul else fractions.quotient(a, b)
+        return fractions.sum(a, fractions.negated(b) if function is ew.sub else b)
 
     def _of(self, node: Node) -> Scaled:
-        op, scaling = node.op, self.scaling
+        op, scaling, function = node.op, self.scaling, ew.function_of(node)
         if node in self.growths.originals:
             return self(self.growths.originals[node])
         if isinstance(op, Softmax):
             return Scaled(ONE, self.bench.symbol(log_softmax(node.args[0], op.axes)))
-        if not self.growths.sources(node):
+        if function is ew.power:
+            return scaling.power(self(node.args[0]), self.exponents.of(node.args[1]))
+        if function is ew.mul and not self.growths.sources(node):
+            return scaling.product(*map(scaling.plain, node.args))
+        if function is not ew.div and not self.growths.sources(node):
             return self._of_source(node)
         if isinstance(op, Step):
             self.exponents.opened.add(node)
-        args = [
-            self(arg) for arg in (node.args[:1] if ew.function_of(node) is ew.power else node.args)
-        ]
-        is_sum = ew.function_of(node) in (ew.add, ew.sub)
-        if not is_sum and args == [scaling.plain(arg) for arg in node.args[: len(args)]]:
+        args = [self(arg) for arg in node.args]
+        is_arithmetic = function in (ew.add, ew.sub, ew.mul, ew.div)
+        if not is_arithmetic and args == [scaling.plain(arg) for arg in node.args]:
             return scaling.plain(node)
         if isinstance(op, Step):
             return args[0]
         if op.moves:
             return scaling.moved(args[0], node)
         if isinstance(op, Sum | Mean):
-            result = scaling.total(args[0], node.args[0].shape, op.axes, op.keepdims)
-            return (
-                Scaled(result.weight / op.terms(node), result.exponent)
-                if isinstance(op, Mean)
-                else result
-            )
+            result = self.sums.along(args[0], node.args[0].shape, op.axes, node.shape)
+            share = Scaled(1 / op.terms(node))
+            return scaling.product(result, share) if isinstance(op, Mean) else result
         if isinstance(op, Cumsum):
-            terms, top = scaling.shifted(args[0], node.shape, op.axes)
-            return Scaled(self.bench.symbol(make(op, terms)), self.bench.symbol(top))
+            return self.sums.running(args[0], node)
         if isinstance(op, Contract):
-            return scaling.contracted(node, args)
-        if isinstance(op, Concatenate) or ew.function_of(node) is fn.where:
-            return self._selected(node, args)
-        if isinstance(op, Extreme) or ew.function_of(node) in (fn.maximum, fn.minimum):
-            if any(scaling.sign(value.weight) != 1 for value in args):
+            return self.sums.contracted(node, args)
+        if isinstance(op, Concatenate):
+            return self._picked(node, args)
+        if function is fn.where:
+            return self._where(node.args[0], *args[1:])
+        if isinstance(op, Extreme) or function in (fn.maximum, fn.minimum):
+            if any(self.weights.sign(value.weight) != 1 for value in args):
                 return scaling.plain(node)
-            return self._selected(node, [scaling.folded(value) for value in args])
+            return self._picked(node, [self.weights.folded(value) for value in args])
         return self._of_arithmetic(node, args)
 
     def _of_source(self, node: Node) -> Scaled:
         """A function that brings an exponential into being."""
-        function, exponents, scaling = ew.function_of(node), self.exponents, self.scaling
-        z = exponents.of(node.args[0])
-        if function is fn.exp:
-            return Scaled(ONE, z)
-        if function in (fn.sigmoid, fn.silu):
-            return Scaled(ONE if function is fn.sigmoid else z, -exponents.add_exp(-z, ZERO))
+        function, exponents = ew.function_of(node), self.exponents
+        if function is fn.silu:
+            z = exponents.of(node.args[0])
+            return Scaled(self.bench.symbol(node.args[0]), -exponents.add_exp(-z, ZERO))
         if function is fn.softplus:
             return Scaled(ONE, self.bench.symbol(stable.log_softplus(node.args[0])))
-        if function is fn.expm1:
-            return scaling.sum([Scaled(ONE, z), Scaled(-ONE)])
-        if function in (fn.sinh, fn.cosh):
-            both = scaling.sum([Scaled(ONE, z), Scaled(ONE if function is fn.cosh else -ONE, -z)])
-            return Scaled(both.weight / 2, both.exponent)
-        if function is ew.power:
-            return scaling.power(scaling.plain(node.args[0]), exponents.of(node.args[1]))
-        return scaling.plain(node)
+        fraction = self._fractions[node]
+        if fraction is None or not self.growths(node).level:
+            return self.scaling.plain(node)
+        return self._of_fraction(fraction)
 
     def _of_arithmetic(self, node: Node, args: list[Scaled]) -> Scaled:
         function, scaling, first = ew.function_of(node), self.scaling, args[0]
@@ -111,38 +139,86 @@ class Forms:
         if function is ew.div:
             return scaling.product(first, scaling.power(args[1], -ONE))
         if function is ew.neg:
-            return Scaled(-first.weight, first.exponent)
+            return scaling.product(first, Scaled(-ONE))
         if function is fn.sqrt:
             return scaling.power(first, HALF)
-        if function is ew.power:
-            return scaling.power(first, self.exponents.of(node.args[1]))
         if function is fn.absolute:
+            first = self.weights.balanced(first)
             weight = self.bench.symbol(fn.absolute(self.bench.lower(first.weight)))
             return Scaled(abs(first.weight) if first.weight.is_number else weight, first.exponent)
-        if function is ew.cast:
-            return first
-        if self.growths.may_cancel(node) and (factored := self.factoring().factored(node)):
-            return factored
-        if all(value.exponent == 0 for value in args):
-            return scaling.plain(node)
-        second = Scaled(-args[1].weight, args[1].exponent) if function is ew.sub else args[1]
-        return scaling.sum([first, second])
+        return first if function is ew.cast else self._of_sum(node, *args)
 
-    def _selected(self, node: Node, args: list[Scaled]) -> Scaled:
+    def _of_sum(self, node: Node, first: Scaled, second: Scaled) -> Scaled:
+        fraction = self._fractions[node]
+        if fraction is None or not self._cancels(node, fraction):
+            return self._term_by_term(node, first, second)
+        self.cancelled.add(node)
+        exact = self._of_fraction(fraction)
+        if len(fraction.top) == 1 or fraction.is_exact_difference:
+            return exact
+        # Spread over several terms, a small slope is a difference of large ones. So they stand in
+        # only where the sum as typed has lost a digit, and no tanh or the like is near its 0.
+        is_typed = ew.greater(ew.mul(16, fn.absolute(node)), fn.absolute(node.args[0]))
+        for origin in fraction.origins:
+            is_typed = ew.logical_or(is_typed, ew.less(fn.absolute(origin), 0.5))
+        return self._where(is_typed, self._term_by_term(node, first, second), exact)
+
+    def _cancels(self, node: Node, fraction: Fraction) -> bool:
+        """Whether one denominator gains anything: terms of the two sides meet, or a tail shows."""
+        if not (fraction.top and fraction.is_accurate and self.growths.may_cancel(node)):
+            return False
+        sides = [self.fraction(arg) for arg in node.args]
+        if any(side.bottom for side in sides):
+            return True
+        return not dict(sides[0].top).keys().isdisjoint(dict(sides[1].top))
+
+    def _term_by_term(self, node: Node, first: Scaled, second: Scaled) -> Scaled:
+        if first.exponent == second.exponent == 0:
+            typed = [self.scaling.plain(arg) for arg in node.args]
+            if [first, second] == typed:
+                return self.scaling.plain(node)
+        if ew.function_of(node) is ew.sub:
+            second = self.scaling.product(second, Scaled(-ONE))
+        return self.sums.sum([first, second])
+
+    def _of_fraction(self, fraction: Fraction) -> Scaled:
+        def terms(polynomial: Polynomial) -> list[Scaled]:
+            return [Scaled(weight, exponent) for exponent, weight in polynomial]
+
+        parts = (part for part in fraction.bottom if part not in self.fractions.ones)
+        inverses = (self.scaling.power(self.sums.sum(terms(part)), -ONE) for part in parts)
+        factor = reduce(self._unabsorbed_product, inverses, Scaled())
+        return self.sums.sum(terms(fraction.top), factor)
+
+    @staticmethod
+    def _unabsorbed_product(a: Scaled, b: Scaled) -> Scaled:
+        return Scaled(a.weight * b.weight, a.exponent + b.exponent)
+
+    def _where(self, condition: Node, a: Scaled, b: Scaled) -> Scaled:
+        a, b = map(self.weights.balanced, (a, b))
+
+        def picked(first: sympy.Expr, second: sympy.Expr) -> sympy.Expr:
+            if first == second and first.is_number:
+                return first
+            sides = map(self.exponents.lower, (first, second))
+            return self.bench.symbol(fn.where(condition, *sides))
+
+        return Scaled(picked(a.weight, b.weight), picked(a.exponent, b.exponent))
+
+    def _picked(self, node: Node, args: list[Scaled]) -> Scaled:
         """An operation that picks among its operands' entries picks their weights and exponents."""
-        fixed = 1 if ew.function_of(node) is fn.where else 0
 
         def picked(parts: list[sympy.Expr]) -> sympy.Expr:
             if len(set(parts)) == 1 and parts[0].is_number:
                 return parts[0]
             nodes = [self.exponents.lower(part) for part in parts]
             if function := ew.function_of(node):
-                return self.bench.symbol(function(*node.args[:fixed], *nodes))
+                return self.bench.symbol(function(*nodes))
             stretched = (
                 ew.as_array(broadcast(part, arg.shape))
                 for part, arg in zip(nodes, node.args, strict=True)
             )
             return self.bench.symbol(make(node.op, *stretched))
 
-        values = args[fixed:]
+        values = [self.weights.balanced(value) for value in args]
         return Scaled(picked([v.weight for v in values]), picked([v.exponent for v in values]))

@@ -7,7 +7,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
-from symgrad.graph.leaves import Step
+from symgrad.graph.leaves import Step, unnamed
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import Cumsum, Extreme, Mean, Softmax, Sum
@@ -16,9 +16,10 @@ from symgrad.graph.traverse import topological
 
 class Level(IntEnum):
     PLAIN = 0
-    VANISHES = 1  # can round to 0, which matters to a logarithm alone: softplus(z), x + σ(z)
-    DECAYS = 2  # a bounded exponential: σ(z), softmax(z)
-    GROWS = 3  # an unbounded one: exp(z), cosh(z)
+    SPREADS = 1  # a product or power that may leave the range, which only log(it) undoes: x**n
+    VANISHES = 2  # can round to 0, which matters to a logarithm alone: softplus(z), x + σ(z)
+    DECAYS = 3  # a bounded exponential: σ(z), softmax(z)
+    GROWS = 4  # an unbounded one: exp(z), cosh(z)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Growth:
     compound: bool = False
     # It nears a constant exponentially, as tanh does, so a sum can turn it into an exponential.
     saturates: bool = False
-    # How many named sums lie on the longest way to it.
+    # How often a named sum was scaled and then summed again on the way to it.
     depth: int = 0
 
     def __bool__(self) -> bool:
@@ -38,19 +39,17 @@ class Growth:
 
 
 PLAIN = Growth()
-# Past this many named sums it is a recurrence, such as an ODE's steps, and no single formula.
+# Past this depth it is a recurrence, such as an ODE's steps, and no single formula.
 _DEEPEST = 4
-_OF_FUNCTION = {
-    fn.exp: Growth(Level.GROWS),
-    fn.expm1: Growth(Level.GROWS, compound=True),
-    fn.sinh: Growth(Level.GROWS, compound=True),
-    fn.cosh: Growth(Level.GROWS, compound=True),
-    fn.sigmoid: Growth(Level.DECAYS),
-    fn.silu: Growth(Level.VANISHES),
-    fn.softplus: Growth(Level.VANISHES),
-    fn.tanh: Growth(saturates=True),
-    fn.erf: Growth(saturates=True),
+# A product of more plain factors than the first spreads. Past the second it vanishes.
+_FEW_FACTORS, _MANY_FACTORS = 4, 16
+_OF_TAIL = {
+    "grows": Growth(Level.GROWS),
+    "decays": Growth(Level.DECAYS),
+    "vanishes": Growth(Level.VANISHES),
+    "saturates": Growth(saturates=True),
 }
+_FOR_LOGARITHMS = (Level.SPREADS, Level.VANISHES)
 _TRANSPARENT = (ew.mul, ew.div, ew.neg, ew.cast, fn.where)
 
 
@@ -62,13 +61,16 @@ class Growths:
         # What was typed, for each rewritten ratio or power: later rules see through to it.
         self.originals: dict[Node, Node] = {}
         self._known: dict[Node, Growth] = {}
+        # How many plain factors each product has.
+        self._factors: dict[Node, int] = {}
 
     def __call__(self, node: Node) -> Growth:
         for part in topological([node], stop=self._known.__contains__):
             if part not in self._known:
                 growth = self._of(part)
-                if growth:
-                    growth = self._with_depth(part, growth)
+                if growth.level <= Level.SPREADS and part in self.originals:
+                    growth = self._known[self.originals[part]]
+                growth = self._with_depth(part, growth or self._of_product(part))
                 # A rewritten power is one exponential, but of a sum: its reciprocal needs care.
                 rewritten = part in self.originals and growth.level is Level.GROWS
                 self._known[part] = replace(growth, compound=True) if rewritten else growth
@@ -77,6 +79,7 @@ class Growths:
     def note_original(self, rewritten: Node, original: Node) -> None:
         # A node that is known already may lie inside the original.
         if rewritten not in self._known:
+            self(original)
             self.originals.setdefault(rewritten, original)
 
     def close(self, node: Node) -> None:
@@ -87,7 +90,7 @@ class Growths:
         """The operands whose exponentials reach the value of `node`."""
         if node in self.originals:
             return (self.originals[node],)
-        if ew.function_of(node) in _OF_FUNCTION or isinstance(node.op, Softmax):
+        if _is_source(node):
             return ()
         args = node.args[:1] if ew.function_of(node) is ew.power else node.args
         return tuple(arg for arg in args if self(arg))
@@ -121,12 +124,40 @@ class Growths:
         return all(self(arg).level >= Level.DECAYS for arg in node.args)
 
     def _with_depth(self, node: Node, growth: Growth) -> Growth:
-        depth = max(
-            (self._known[arg].depth for arg in self.sources(node) if arg in self._known), default=0
-        )
-        if isinstance(node.op, Step) and ew.function_of(node.args[0]) in (ew.add, ew.sub):
-            depth += 2 if growth.mixed else 1
-        return replace(growth, depth=depth) if depth <= _DEEPEST else PLAIN
+        """A recurrence is plain from its fifth turn on. A total such as `p = p + term` is none."""
+        is_arithmetic = ew.function_of(node) in (ew.add, ew.sub, *_TRANSPARENT)
+        if _is_source(node) or not (growth or is_arithmetic or isinstance(node.op, Step)):
+            return growth
+        operands = self.sources(node) if node in self.originals else node.args
+        depth = max((self._known.get(arg, PLAIN).depth for arg in operands), default=0)
+        if isinstance(node.op, Step) and _is_sum(node.args[0]):
+            scaled = [self._known[arg].depth for arg in node.args[0].args if not _is_sum(arg)]
+            if growth and max(scaled, default=0) >= depth:
+                depth += 2 if growth.mixed else 1
+            if depth > _DEEPEST:
+                return Growth(depth=depth)
+        return replace(growth, depth=depth)
+
+    def _of_product(self, node: Node) -> Growth:
+        """Many plain factors leave the range as an exponential does."""
+        function = ew.function_of(node)
+        if node.kind != "float" or ew.is_static(node):
+            return PLAIN
+        counts = [0 if ew.is_static(arg) else self._factors.get(arg, 1) for arg in node.args]
+        if function is ew.power:
+            exponent = ew.static_value(node.args[1])
+            if exponent is None or not exponent.is_number:
+                return Growth(Level.SPREADS)
+            factors = counts[0] * int(min(abs(exponent), _MANY_FACTORS))
+        elif function in (ew.mul, ew.div):
+            factors = sum(counts)
+        elif node.op.moves or isinstance(node.op, Step) or function in (ew.neg, fn.absolute):
+            self._factors[node] = counts[0]
+            return PLAIN
+        else:
+            return PLAIN
+        self._factors[node] = max(factors, 1)
+        return Growth(Level.SPREADS) if factors > _FEW_FACTORS else PLAIN
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
@@ -137,8 +168,9 @@ class Growths:
             if huge:
                 return Growth(Level.GROWS)
             return _joined(args) if function in _TRANSPARENT else PLAIN
-        if function in _OF_FUNCTION:
-            growth = _OF_FUNCTION[function]
+        if function and function.tail != "plain":
+            is_sum = function.tail == "grows" and function is not fn.exp
+            growth = replace(_OF_TAIL[function.tail], compound=is_sum)
             is_capped = growth.level is Level.GROWS and self.bounds(node).bounded
             return replace(growth, level=Level.DECAYS) if is_capped else growth
         if isinstance(node.op, Softmax):
@@ -147,6 +179,8 @@ class Growths:
             return self._of_power(node, args[0])
         if not any(args):
             return PLAIN
+        if all(arg.level <= Level.SPREADS and not arg.saturates for arg in args):
+            return self._of_spread(node)
         if function in (ew.add, ew.sub):
             return self._of_sum(node, _joined(args))
         if function is ew.div and not args[0] and node.shape and not node.args[1].shape:
@@ -154,7 +188,7 @@ class Growths:
         if function is ew.div and args[1].level:
             return replace(
                 _joined(args),
-                level=Level.GROWS if args[1].level > 1 else max(a.level for a in args),
+                level=Level.GROWS if args[1].level >= Level.DECAYS else max(a.level for a in args),
             )
         if function in _TRANSPARENT or node.op.moves or isinstance(node.op, Step | Concatenate):
             return _joined(args)
@@ -162,7 +196,7 @@ class Growths:
             return replace(args[0], compound=True, saturates=False)
         if isinstance(node.op, Extreme) or function in (fn.maximum, fn.minimum):
             pure = all(
-                g.level > 1 and not g.mixed and self.bounds(a).nonnegative
+                g.level >= Level.DECAYS and not g.mixed and self.bounds(a).nonnegative
                 for g, a in zip(args, node.args, strict=True)
             )
             return replace(_joined(args), saturates=False) if pure else PLAIN
@@ -177,6 +211,17 @@ class Growths:
                 return Growth(Level.VANISHES, compound=True)
         return PLAIN
 
+    def _of_spread(self, node: Node) -> Growth:
+        """It passes through products alone, until it has so many factors that it vanishes."""
+        function = ew.function_of(node)
+        if function in (ew.mul, ew.div):
+            self._factors[node] = sum(self._factors.get(arg, 1) for arg in node.args)
+            return Growth(Level.VANISHES if self._factors[node] > _MANY_FACTORS else Level.SPREADS)
+        if node.op.moves or isinstance(node.op, Step) or function is ew.neg:
+            self._factors[node] = self._factors.get(node.args[0], 1)
+            return Growth(Level.SPREADS)
+        return PLAIN
+
     def _of_power(self, node: Node, base: Growth) -> Growth:
         function = ew.function_of(node)
         exponent = ew.static_value(node.args[1]) if function is ew.power else None
@@ -187,7 +232,7 @@ class Growths:
         if base.mixed and (function is fn.absolute or (exponent is not None and exponent.is_even)):
             return PLAIN
         if (
-            base.level > 1
+            base.level >= Level.DECAYS
             and function is ew.power
             and not self.bounds(node.args[1]).nonnegative
             and exponent is not None
@@ -211,11 +256,20 @@ class Growths:
         if joined.level is Level.GROWS:
             mixed = joined.mixed or not (one_signed or any(map(ew.is_static, node.args)))
             return Growth(Level.GROWS, mixed, compound=True)
-        if one_signed and not has_plain_array and joined.level is not Level.VANISHES:
+        if one_signed and not has_plain_array and joined.level not in _FOR_LOGARITHMS:
             return Growth(Level.DECAYS, compound=True)
         if ew.function_of(node) is ew.add and self._is_mixture(node):
             return Growth(Level.DECAYS, mixed=True, compound=True)
         return Growth(Level.VANISHES, not one_signed, True, joined.saturates)
+
+
+def _is_source(node: Node) -> bool:
+    function = ew.function_of(node)
+    return isinstance(node.op, Softmax) or (function is not None and function.tail != "plain")
+
+
+def _is_sum(node: Node) -> bool:
+    return ew.function_of(unnamed(node)) in (ew.add, ew.sub)
 
 
 def _joined(parts: list[Growth]) -> Growth:

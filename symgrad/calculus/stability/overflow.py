@@ -5,7 +5,9 @@ import sympy
 from symgrad.calculus.stability.exponents import Exponents
 from symgrad.calculus.stability.forms import Forms
 from symgrad.calculus.stability.growth import Growths, Level
-from symgrad.calculus.stability.weighted_exp import Scaled, Scaling
+from symgrad.calculus.stability.scaled import Scaled
+from symgrad.calculus.stability.weighted_exp import Scaling
+from symgrad.calculus.stability.weights import Weights
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
@@ -18,7 +20,8 @@ from symgrad.graph.reduction import Mean, Sum
 class OverflowRules:
     def __init__(self, network: Network, exponents: Exponents) -> None:
         self.exponents, self.bench = exponents, exponents.bench
-        self.scaling = Scaling(exponents)
+        self.weights = Weights(exponents)
+        self.scaling = Scaling(self.weights)
         settings = frozenset(
             item.node
             for item in network.declared("const")
@@ -29,22 +32,20 @@ class OverflowRules:
 
     def logarithm(self, node: Node) -> Node | None:
         function = ew.function_of(node)
-        if function not in (fn.log, fn.log1p):
+        if function is fn.log1p:
+            return self._log1p(node.args[0])
+        if function not in (fn.log, fn.log2, fn.log10):
             return None
-        argument = node.args[0] if function is fn.log else ew.add(1, node.args[0])
-        if not self.growths(argument).level:
-            return None
-        form = self.forms(argument)
-        # The weight alone may improve on a sum, as -expm1(u) does on 1 - exp(u).
-        factored = self.growths(argument).compound and form != self.scaling.plain(argument)
-        return self.scaling.log(form) if form.exponent != 0 or factored else None
+        result = self._log(node.args[0])
+        if result is None or function is fn.log:
+            return result
+        return ew.div(result, fn.log(2 if function is fn.log2 else 10))
 
     def ratio(self, node: Node) -> Node | None:
         """A ratio, product or power whose parts can overflow where it does not."""
         if node in self.growths.originals or not self._overflows_on_the_way(node):
             return None
-        if ew.function_of(node) is ew.div and (tanh := self.forms.factoring().as_tanh(node)):
-            self.forms(node)  # for the steps that it opens
+        if ew.function_of(node) is ew.div and (tanh := self._as_tanh(node)):
             return tanh
         if ew.function_of(node) is ew.div and (average := self._weighted_average(node)):
             return average
@@ -67,6 +68,42 @@ class OverflowRules:
                 if value.weight.is_number:
                     return ew.add(*(self.scaling.value(value), other)[:: -1 if position else 1])
         return None
+
+    def _log(self, argument: Node) -> Node | None:
+        if not self.growths(argument).level:
+            return None
+        form = self.weights.balanced(self.forms(argument))
+        # The weight alone may improve on a sum, as -expm1(u) does on 1 - exp(u).
+        cancelled = self.growths(argument).compound and form != self.scaling.plain(argument)
+        return self.scaling.log(self.forms(argument)) if form.exponent != 0 or cancelled else None
+
+    def _log1p(self, x: Node) -> Node | None:
+        """As log(1 + x), except that a small x keeps its digits."""
+        whole = ew.add(1, x)
+        result = self._log(whole)
+        if result is None:
+            return None
+        form, terms = self.forms(x), self.bench.symbols(self.exponents.of(result))
+        is_softplus = [ew.function_of(self.bench.node(term)) for term in terms] == [fn.softplus]
+        if is_softplus and form.weight.is_number and self.exponents.of(result).is_Add is False:
+            return result
+        if whole not in self.forms.cancelled and not form.weight.is_number:
+            return self.forms.sums.log1p(form)
+        return fn.where(ew.less(fn.absolute(x), 0.5), fn.log1p(x), result)
+
+    def _as_tanh(self, node: Node) -> Node | None:
+        """c·(eᵃ - eᵇ) / (eᵃ + eᵇ) is c·tanh((a - b) / 2)."""
+        fraction = self.forms.fraction(node)
+        if not fraction.is_exact_difference or len(fraction.bottom) != 1:
+            return None
+        (a, above), (b, opposite) = fraction.top
+        below = dict(fraction.bottom[0])
+        if below.keys() != {a, b} or above + opposite != 0 or below[a] != below[b]:
+            return None
+        scale, z = above / below[a], (a - b) / 2
+        if z.could_extract_minus_sign():
+            scale, z = -scale, -z
+        return self.bench.lower(scale * self.bench.symbol(fn.tanh(self.exponents.lower(z))))
 
     def _weighted_average(self, node: Node) -> Node | None:
         """Σ v·eᵘ / Σ eᵘ as Σ v·softmax(u): the division goes inside the sum."""

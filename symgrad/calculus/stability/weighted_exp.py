@@ -1,211 +1,148 @@
-"""Values as weight·exp(exponent), and their sums. Neither part overflows where the value does."""
+"""Products and powers of Scaled values, and the way back to a plain value or a logarithm."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import reduce
 
 import sympy
 
-from symgrad.calculus.stability.exponents import ZERO, Exponents
+from symgrad.calculus.stability.scaled import ZERO, Scaled, Term, terms_of
+from symgrad.calculus.stability.weights import Weights
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
-from symgrad.graph.contraction import Contract, aligned
-from symgrad.graph.movement import broadcast, drop_axes, moved_like
-from symgrad.graph.node import ONE, Axes, Node, Shape, make
-from symgrad.graph.reduction import Max, reduced, total
+from symgrad.graph.movement import broadcast, insert_axes, moved_like, reshape, with_rank
+from symgrad.graph.node import Node, Shape, broadcast_shapes
+from symgrad.graph.reduction import total
 
-
-@dataclass(frozen=True)
-class Scaled:
-    weight: sympy.Expr = ONE
-    exponent: sympy.Expr = ZERO
+# A longer weight or exponent becomes one node, so that no expression grows with the model.
+_MOST_SYMBOLS = 16
+# A higher power is not left to SymPy, whose numbers are exact.
+_HIGHEST_POWER = 4
 
 
 class Scaling:
-    """Arithmetic on Scaled values."""
-
-    def __init__(self, exponents: Exponents) -> None:
-        self.exponents, self.bench = exponents, exponents.bench
-        # The asserts that gave a weight its sign. The caller collects and clears them.
-        self.facts_used: list[str] = []
+    def __init__(self, weights: Weights) -> None:
+        self.weights, self.exponents, self.bench = weights, weights.exponents, weights.bench
 
     def plain(self, node: Node) -> Scaled:
         return Scaled(self.bench.symbol(ew.as_float(node)))
 
     def product(self, a: Scaled, b: Scaled) -> Scaled:
-        return Scaled(a.weight * b.weight, self.exponents.absorbed(a.exponent + b.exponent))
+        result = Scaled(a.weight * b.weight, self.exponents.absorbed(a.exponent + b.exponent))
+        if len(result.weight.free_symbols | result.exponent.free_symbols) > _MOST_SYMBOLS:
+            return self._compact(result)
+        a, b = (a, b) if a.terms else (b, a)
+        terms = [self._term_times(term, b) for term in a.terms]
+        return replace(result, terms=() if None in terms else tuple(filter(None, terms)))
 
     def power(self, base: Scaled, exponent: sympy.Expr) -> Scaled:
-        if not exponent.is_Integer and self.sign(base.weight) > 0:
-            base = self.folded(base)
-        if base.weight == 1 or (exponent.is_Integer and abs(exponent) <= 64 and base.weight != 0):
-            weight = base.weight**exponent
+        bench, weights = self.bench, self.weights
+        is_low = exponent.is_Integer and abs(exponent) <= _HIGHEST_POWER and base.weight != 0
+        if is_low or base.weight == 1:
+            return Scaled(base.weight ** (exponent if is_low else 1), base.exponent * exponent)
+        if exponent.is_Rational and 0 < exponent < 1 and weights.sign(base.weight) != 1:
+            base, as_symbol = weights.balanced(base), bench.symbol
         else:
-            weight = self.bench.symbol(
-                ew.power(ew.as_array(self.bench.lower(base.weight)), self.bench.lower(exponent))
-            )
-        return Scaled(weight, base.exponent * exponent)
-
-    def sign(self, weight: sympy.Expr) -> int:
-        """1 or -1 for a weight that is never 0; else 0."""
-        node = self.bench.lower(weight)
-        bounds = self.bench.bounds(node)
-        if not (bounds.positive or (-bounds).positive):
-            return 0
-        self.facts_used += self.bench.bounds.facts_under(node)
-        return 1 if bounds.positive else -1
-
-    def folded(self, value: Scaled, sign: int = 1) -> Scaled:
-        """A value of known sign, with its weight taken into the exponent."""
-        return Scaled(sympy.Integer(sign), value.exponent + self.exponents.log(sign * value.weight))
+            base, as_symbol = weights.normalized(base), weights.of_signs
+        if base.weight == 1:
+            return Scaled(base.weight, base.exponent * exponent)
+        weight = ew.power(ew.as_array(bench.lower(base.weight)), bench.lower(exponent))
+        return Scaled(as_symbol(weight), base.exponent * exponent)
 
     def moved(self, value: Scaled, move: Node) -> Scaled:
-        weight = self.bench.mapped(value.weight, lambda node: moved_like(move, node))
-        return Scaled(weight, self.exponents.moved(value.exponent, move))
+        """`value` after a transpose, a slice or the like."""
 
-    def sum(self, terms: Sequence[Scaled]) -> Scaled:
-        grouped: dict[sympy.Expr, sympy.Expr] = {}
-        for term in terms:
-            grouped[term.exponent] = grouped.get(term.exponent, ZERO) + term.weight
-        terms = [Scaled(weight, exponent) for exponent, weight in grouped.items() if weight != 0]
-        if len(terms) <= 1:
-            return terms[0] if terms else Scaled(ZERO)
-        signs = [self.sign(term.weight) for term in terms]
-        if not all(signs):
-            return self._weighted_sum(terms)
-        logs = [self.folded(term, sign).exponent for term, sign in zip(terms, signs, strict=True)]
-        sides = [[u for u, own in zip(logs, signs, strict=True) if own == sign] for sign in (1, -1)]
-        added, subtracted = (
-            reduce(self.exponents.add_exp, side) if side else None for side in sides
-        )
-        if added is None or subtracted is None:
-            return Scaled(sympy.Integer(signs[0]), subtracted if added is None else added)
-        return self._difference(added, subtracted)
+        def parts(own: Scaled | Term) -> tuple[sympy.Expr, sympy.Expr]:
+            weight = self.bench.mapped(own.weight, lambda node: moved_like(move, node))
+            return weight, self.exponents.moved(own.exponent, move)
 
-    def total(self, value: Scaled, shape: Shape, axes: Axes, keepdims: bool) -> Scaled:
-        """The sum along `axes` of a value that broadcasts to `shape`."""
-        if sign := self.sign(value.weight):
-            exponent = self.folded(value, sign).exponent
-            return Scaled(
-                sympy.Integer(sign), self.exponents.sum_exp(exponent, shape, axes, keepdims)
-            )
-        terms, top = self.shifted(value, shape, axes)
-        top = top if keepdims else drop_axes(top, axes)
-        return Scaled(self.bench.symbol(total(terms, axes, keepdims)), self.bench.symbol(top))
-
-    def shifted(
-        self, value: Scaled, shape: Shape, axes: Axes, by_weight: bool = False
-    ) -> tuple[Node, Node]:
-        """value / exp(top), and top: the largest exponent along `axes` that has any weight."""
-        weight, exponent = self.bench.lower(value.weight), self.exponents.lower(value.exponent)
-        height = exponent
-        if by_weight and not ew.is_static(weight):
-            # Weights shrink from product to product, as in a hidden Markov model.
-            height = ew.add(exponent, fn.log(ew.add(fn.absolute(weight), 1e-30)))
-        top = stable.shift(
-            reduced(Max, broadcast(self._if_weighted(weight, height), shape), axes, keepdims=True)
-        )
-        return broadcast(self._term(weight, ew.sub(exponent, top)), shape), top
-
-    def contracted(self, node: Node, values: Sequence[Scaled]) -> Scaled:
-        op = node.op
-        assert isinstance(op, Contract)
-        sizes, sides = (
-            op.sizes(node.args),
-            list(zip(values, node.args, (op.left, op.right), strict=True)),
-        )
-        labels = op.out + op.summed
-        if op.is_matrix_vector(node):
-            # All the terms take no more room than one operand, so each sum can have its own shift.
-            spread = []
-            for value, arg, own in sides:
-
-                def align(part: Node, arg: Node = arg, own: Axes = own) -> Node:
-                    return aligned(broadcast(part, arg.shape), own, labels) if part.shape else part
-
-                spread.append(
-                    Scaled(*(self.bench.mapped(e, align) for e in (value.weight, value.exponent)))
-                )
-            shape = tuple(sizes[label] for label in labels)
-            return self.total(
-                self.product(*spread), shape, tuple(range(node.ndim, len(labels))), False
-            )
-        operands, exponent = [], ZERO
-        for value, arg, own in sides:
-            if value.exponent != 0:
-                axes = tuple(own.index(label) for label in op.summed)
-                arg, top = self.shifted(value, arg.shape, axes, by_weight=True)
-                exponent += self.bench.symbol(aligned(top, own, op.out))
-            operands.append(arg)
-        return Scaled(self.bench.symbol(make(op, *operands)), exponent)
+        terms = () if any(term.axes for term in value.terms) else value.terms
+        return Scaled(*parts(value), tuple(Term(*parts(term)) for term in terms))
 
     def value(self, value: Scaled) -> Node:
         """The value itself."""
-        bench = self.bench
-        shifted = any(
-            ew.function_of(_unmoved(bench.node(s))) is stable.shift
-            for s in bench.symbols(value.exponent)
-        )
-        top, bottom = sympy.fraction(value.weight)
-        if shifted and not self.sign(top):
-            # A shift follows the terms that have weight, so one without may lie far above it.
-            term = stable.weighted_exp(bench.lower(top), self.exponents.lower(value.exponent))
-            return bench.lower(bench.symbol(term) / bottom)
-        return bench.lower(value.weight * self.exponents.exp(value.exponent))
+        if value.terms:
+            return reduce(ew.add, (self.term_over(term) for term in terms_of(value)))
+        value, bench = self.weights.balanced(value), self.bench
+        weight, exponential = bench.lower(value.weight), self.exponents.exp(value.exponent)
+        is_one_probability = exponential.is_Symbol and bench.bounds(bench.node(exponential)).bounded
+        if self.weights.is_moderate(weight) or value.exponent == 0 or is_one_probability:
+            return bench.lower(value.weight * exponential)
+        return stable.weighted_exp(weight, self.exponents.lower(value.exponent))
 
     def log(self, value: Scaled) -> Node:
+        value = self.weights.balanced(value.if_positive or value)
         result = self.exponents.log(value.weight) + value.exponent
         if all(term.could_extract_minus_sign() for term in sympy.Add.make_args(result)):
             return ew.neg(self.exponents.lower(-result))
         return self.exponents.lower(result)
 
-    def _weighted_sum(self, terms: Sequence[Scaled]) -> Scaled:
-        pairs = [
-            (self.bench.lower(term.weight), self.exponents.lower(term.exponent)) for term in terms
-        ]
-        top = stable.shift(
-            ew.as_array(reduce(fn.maximum, (self._if_weighted(*pair) for pair in pairs)))
-        )
-        parts = (self._term(weight, _minus(exponent, top)) for weight, exponent in pairs)
-        return Scaled(self.bench.symbol(reduce(ew.add, parts)), self.bench.symbol(top))
+    def lowered(self, term: Term) -> tuple[Node, Node]:
+        """The weight and the exponent as nodes."""
+        value = self.weights.balanced(Scaled(term.weight, term.exponent))
+        return self.bench.lower(value.weight), self.exponents.lower(value.exponent)
 
-    def _if_weighted(self, weight: Node, exponent: Node) -> Node:
-        if self.bench.bounds(weight).avoids_zero:
+    def height(self, term: Term) -> Node:
+        """About log |term|, before any sum along axes; and -inf for a weight of 0."""
+        weight, exponent = self.lowered(term)
+        if self.weights.is_moderate(weight):
             return exponent
-        return stable.if_weighted(weight, ew.as_array(exponent))
+        size = fn.log(ew.as_array(weight if self._is_nonnegative(weight) else fn.absolute(weight)))
+        return size if ew.static_value(exponent) == 0 else ew.add(exponent, size)
 
-    def _term(self, weight: Node, exponent: Node) -> Node:
-        if ew.static_value(weight) == 1:
-            return fn.exp(exponent)
-        if self.bench.bounds(weight).avoids_zero:
-            return ew.mul(weight, fn.exp(exponent))
-        return stable.weighted_exp(weight, exponent)
+    def term_over(self, term: Term, top: Node | None = None) -> Node:
+        """term / exp(top)."""
+        weight, exponent = self.lowered(term)
+        if top is not None:
+            top = _spread(top, term)
+            exponent = ew.neg(top) if ew.static_value(exponent) == 0 else ew.sub(exponent, top)
+        if ew.static_value(exponent) == 0:
+            result = weight
+        elif ew.static_value(weight) == 1:
+            result = fn.exp(exponent)
+        elif self.weights.is_moderate(weight):
+            result = ew.mul(weight, fn.exp(exponent))
+        else:
+            result = stable.weighted_exp(weight, exponent)
+        if not term.axes:
+            return result
+        keepdims = len(term.summed_shape) == len(term.shape)
+        return total(broadcast(result, term.shape), term.axes, keepdims)
 
-    def _difference(self, a: sympy.Expr, b: sympy.Expr) -> Scaled:
-        """eᵃ - eᵇ."""
-        exponents, bench = self.exponents, self.bench
-        for sign, larger, smaller in ((ONE, a, b), (-ONE, b, a)):
-            gap = exponents.absorbed(smaller - larger)
-            if (rest := exponents.complement(gap)) is not None:
-                return Scaled(sign, larger + rest)
-            if bench.bounds(exponents.lower(gap)).high <= 0:
-                self.facts_used += bench.bounds.facts_under(exponents.lower(gap))
-                if (rest := exponents.cloglog(gap)) is not None:
-                    return Scaled(sign, larger + rest)
-                return Scaled(-sign * bench.symbol(fn.expm1(exponents.lower(gap))), larger)
-        # Relative to eᵃ, so that a or b may be infinite, as at the ends of an ordinal scale.
-        gap_node = exponents.lower(exponents.absorbed(b - a))
-        top = stable.shift(ew.as_array(fn.maximum(gap_node, 0)))
-        weight = ew.sub(fn.expm1(ew.neg(top)), fn.expm1(ew.sub(gap_node, top)))
-        return Scaled(bench.symbol(weight), a + bench.symbol(top))
+    def shape(self, value: Scaled | Term) -> Shape:
+        if isinstance(value, Term) and value.axes:
+            return value.summed_shape
+        symbols = self.bench.symbols(value.weight) + self.bench.symbols(value.exponent)
+        return broadcast_shapes((), *(self.bench.node(symbol).shape for symbol in symbols))
+
+    def _term_times(self, term: Term, factor: Scaled) -> Term | None:
+        """None if the factor would stretch a sum along axes to a larger array."""
+        weight, exponent = factor.weight, factor.exponent
+        if term.axes:
+            if broadcast_shapes(self.shape(factor), term.summed_shape) != term.summed_shape:
+                return None
+            weight, exponent = (
+                self.bench.mapped(part, lambda node: _spread(node, term))
+                for part in (weight, exponent)
+            )
+        exponent = self.exponents.absorbed(term.exponent + exponent)
+        return replace(term, weight=term.weight * weight, exponent=exponent)
+
+    def _compact(self, value: Scaled) -> Scaled:
+        value = self.weights.normalized(value)
+        weight, exponent = self.bench.lower(value.weight), self.bench.lower(value.exponent)
+        symbol = ZERO if value.exponent == 0 else self.bench.symbol(exponent)
+        return Scaled(self.weights.of_signs(weight), symbol)
+
+    def _is_nonnegative(self, node: Node) -> bool:
+        """By its form alone: a parameter may have stepped outside an assert."""
+        return ew.is_static(node) and self.bench.bounds(node).nonnegative
 
 
-def _minus(a: Node, b: Node) -> Node:
-    return ew.neg(b) if ew.static_value(a) == 0 else ew.sub(a, b)
-
-
-def _unmoved(node: Node) -> Node:
-    while node.op.moves:
-        node = node.args[0]
-    return node
+def _spread(node: Node, term: Term) -> Node:
+    """`node`, which fits the term's sum, with axes put back so that it fits what is summed."""
+    if len(term.summed_shape) == len(term.shape) or not node.shape:
+        return node
+    rank = len(term.summed_shape)
+    node = reshape(node, node.shape[-rank:] if rank else ()) if node.ndim > rank else node
+    return insert_axes(with_rank(node, rank), term.axes)
