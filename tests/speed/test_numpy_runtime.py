@@ -159,3 +159,4 @@ def test_picking_and_scattering(order):
     values, rows = np.asarray(np.arange(12.0).reshape(4, 3), order=order), np.array([3, 0, 3, 1])
     assert _pick_rows(values, rows[:3]).tolist() == [9, 1, 11]
     assert _scatter_rows(values, rows, (5, 3))[:, 1].tolist() == [4, 10, 0, 8, 0]
+    assert _scatter_rows(values, rows % 2, (2, 3))[:, 1].tolist() == [4, 18]

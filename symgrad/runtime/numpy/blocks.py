@@ -29,7 +29,7 @@ def _sweep(block: Callable, arrays: Any, axes: Any, dtype: Any, held: int, weigh
     fitting = BLOCK_BYTES // (held * np.dtype(dtype).itemsize)
     # Short blocks make slow products, and each has its own sums. Long sums lose digits.
     shortest = max(min(256, 4 * fitting), min(weights // held, 1024 * fitting), 2)
-    blocks = -(-count // max(shortest, min(fitting, BLOCK_BYTES // 256)))
+    blocks = -(-count // max(shortest, min(fitting, BLOCK_BYTES // 128)))
 
     @np.errstate(all="ignore")
     def run(number: int) -> Sequence[Array]:

@@ -47,6 +47,9 @@ def _scatter_rows(values: Array, rows: Array, shape: tuple[int, ...]) -> Array:
     """Zeros, plus `values` at `rows`. np.add.at is fast on flat arrays only."""
     result = np.zeros(shape, values.dtype)
     width = result.size // len(result)
-    places = np.add.outer(rows * width, np.arange(width))
+    if rows.size < len(result):
+        places = np.add.outer(rows * width, np.arange(width))
+    else:
+        places = np.arange(result.size).reshape(-1, width).take(rows, axis=0)
     np.add.at(result.reshape(-1), places.ravel(), values.ravel())
     return result

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import add, function_of, is_static, mul
+from symgrad.graph.elementwise import add, cast, function_of, is_static, mul
 from symgrad.graph.indexing import ScatterAdd
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import LostAxis, Node, Size, SizeSpeller, show_shape
@@ -15,7 +15,7 @@ from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.naming import Namer
-from symgrad.targets.numpy.calls import AUGMENTED, Calls, takes_out
+from symgrad.targets.numpy.calls import AUGMENTED, Calls, is_ufunc, takes_out
 from symgrad.targets.numpy.memory import Memory
 from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
 from symgrad.targets.numpy.workspace import Workspace
@@ -159,8 +159,19 @@ class Body:
                 dead += map(self.name, group) if is_own(group[0]) else []
         return lines
 
+    def _operands(self, node: Node) -> list[str]:
+        """Beside an array of floats, NumPy converts a condition by itself."""
+        args = list(node.args)
+        if is_ufunc(node) and len(args) == 2:
+            for index, arg in enumerate(node.args):
+                other = args[1 - index]
+                is_mask = function_of(arg) is cast and arg.args[0].kind == "bool"
+                if is_mask and arg in self.memory.inlined and other.kind == "float" and other.shape:
+                    args[index] = arg.args[0]
+        return list(map(self.operand, args))
+
     def _code(self, node: Node, out: str = "") -> str:
-        operands = [self.operand(arg) for arg in node.args]
+        operands = self._operands(node)
         axes = [] if self.sweep or out else _summed_examples(node, self.context.plan)
         if not axes:
             return self.calls.code(node, operands, out)
@@ -189,8 +200,8 @@ class Body:
         if self.name(host) != name:
             return f"{name} = {tidy(self._code(node, self.name(host)))}"
         if function in AUGMENTED and (host is node.args[0] or function in (add, mul)):
-            other = node.args[host is node.args[0]]
-            return f"{name} {AUGMENTED[function]} {tidy(self.operand(other))}"
+            other = self._operands(node)[host is node.args[0]]
+            return f"{name} {AUGMENTED[function]} {tidy(other)}"
         return tidy(self._code(node, name))
 
 
