@@ -1,6 +1,7 @@
 """Algebra on gradients. A result is kept only when something really cancelled."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import prod
 
 import sympy
@@ -121,39 +122,55 @@ class Simplifier:
         size = leaves(expr)
         if not (is_sum or divides) or not 1 < size <= _MOST_LEAVES:
             return expr
-        opened = self._opened(expr, _DEEPEST_LOOK)
-        opened = self._with_one_sigmoid(opened)
-        repeats = leaves(opened) > len(opened.free_symbols)
-        if repeats and leaves(opened) <= 2 * _MOST_LEAVES and term_bound(opened) <= _MOST_TERMS:
-            top, bottom = sympy.fraction(sympy.cancel(opened))
-            candidate = sympy.factor_terms(top) / sympy.factor_terms(bottom)
-            # A common denominator can overflow where its parts do not.
-            if bottom.is_Add or sympy.factor_terms(bottom).has(sympy.Add):
-                candidate = opened
-            opened = min(candidate, opened, key=leaves)
-        return opened if leaves(opened) < size else expr
+        for opened in reversed(self._openings(expr)):
+            candidate = _over_one_denominator(self._with_one_sigmoid(opened))
+            if leaves(candidate) >= size:
+                break
+            if not self._has_new_power(candidate, expr):
+                return candidate
+        return expr
 
-    def _opened(self, expr: sympy.Expr, depth: int) -> sympy.Expr:
-        """`expr` seen through products and complements such as 1 - Y. Other sums stay closed."""
-        if not depth or leaves(expr) > _MOST_LEAVES:
-            return expr
-        inner = {s: self._definition(s) for s in self.bench.symbols(expr)}
-        inner = {s: value for s, value in inner.items() if value is not None and value != s}
-        return self._opened(expr.xreplace(inner), depth - 1) if inner else expr
+    def _has_new_power(self, candidate: sympy.Expr, expr: sympy.Expr) -> bool:
+        """(x / s)·x / s is in range where x² and s² are not, so they are no simpler."""
+        bench, known = self.bench, _powers(expr)
+
+        def is_safe(base: sympy.Expr, exponent: sympy.Expr) -> bool:
+            node = bench.lower(base)
+            return bench.bounds(node).bounded or bench.lower(base**exponent) in bench.forward
+
+        return not all(is_safe(*power) for power in _powers(candidate) if power not in known)
+
+    def _openings(self, expr: sympy.Expr) -> list[sympy.Expr]:
+        """`expr`, seen ever deeper through products and complements such as 1 - Y.
+
+        Other sums stay closed.
+        """
+        found = [expr]
+        while len(found) <= _DEEPEST_LOOK and leaves(found[-1]) <= _MOST_LEAVES:
+            inner = {s: self._definition(s) for s in self.bench.symbols(found[-1])}
+            inner = {s: value for s, value in inner.items() if value is not None and value != s}
+            if not inner:
+                break
+            found.append(found[-1].xreplace(inner))
+        return found
 
     def _definition(self, symbol: sympy.Symbol) -> sympy.Expr | None:
-        bench = self.bench
-        if bench.is_mask(symbol) or is_gradient(bench.node(symbol)):
-            return None
-        if symbol in self.definitions:
-            return self.definitions[symbol]
-        node = unnamed(bench.node(symbol))
-        if isinstance(node.op, Transpose | Reshape):
-            moved = bench.symbol(node.args[0])
-            inner = self._definition(moved) if moved.is_Symbol else None
-            if inner is None:
+        bench, moves = self.bench, []
+        while True:
+            if not symbol.is_Symbol or bench.is_mask(symbol) or is_gradient(bench.node(symbol)):
                 return None
-            return bench.mapped(inner, lambda part: moved_like(node, part))
+            node = unnamed(bench.node(symbol))
+            if symbol in self.definitions or not isinstance(node.op, Transpose | Reshape):
+                break
+            moves.append(node)
+            symbol = bench.symbol(node.args[0])
+        value = self.definitions[symbol] if symbol in self.definitions else self._arithmetic(node)
+        for move in reversed(moves) if value is not None else ():
+            value = bench.mapped(value, partial(moved_like, move))
+        return value
+
+    def _arithmetic(self, node: Node) -> sympy.Expr | None:
+        bench = self.bench
         function = ew.function_of(node)
         if function is None or function.formula is None:
             return None
@@ -178,6 +195,22 @@ class Simplifier:
             if -z in sigmoids and z.could_extract_minus_sign():
                 expr = expr.xreplace({symbol: 1 - sigmoids[-z]})
         return expr
+
+
+def _over_one_denominator(expr: sympy.Expr) -> sympy.Expr:
+    """With common factors cancelled, if that is shorter and quick to find."""
+    repeats = leaves(expr) > len(expr.free_symbols)
+    if not repeats or leaves(expr) > 2 * _MOST_LEAVES or term_bound(expr) > _MOST_TERMS:
+        return expr
+    top, bottom = map(sympy.factor_terms, sympy.fraction(sympy.cancel(expr)))
+    # A common denominator can overflow where its parts do not.
+    return expr if bottom.has(sympy.Add) else min(top / bottom, expr, key=leaves)
+
+
+def _powers(expr: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    """Each base, and the size of its exponent where that exceeds 1."""
+    powers = (part for part in sympy.preorder_traversal(expr) if part.is_Pow)
+    return [(x.base, abs(x.exp)) for x in powers if x.exp.is_Rational and abs(x.exp) > 1]
 
 
 def _behind_transposes(node: Node, axes: Axes) -> tuple[Node, Axes]:

@@ -241,14 +241,21 @@ class Workbench:
         if number < 0:
             numerator[0] = negated(numerator[0])
         result = reduce(ew.mul, numerator)
-        if denominator:
-            result = ew.div(result, reduce(ew.mul, denominator))
+        for divisor in self._divisors(denominator):
+            result = ew.div(result, divisor)
         for mask in sorted(masks, key=lambda s: (self.is_selector(s), s.name)):
             if self.is_selector(mask) or self.has_pole_within(result):
                 result = fn.where(self._nodes[mask], result, 0)
             else:
                 result = ew.mul(result, self._nodes[mask])
         return result
+
+    def _divisors(self, factors: list[Node]) -> list[Node]:
+        """One product, except that two factors of unknown size divide in turn: it may overflow."""
+        unknown = [x for x in factors if not (ew.is_static(x) or self.bounds(x).bounded)]
+        apart = unknown[1:] if self.guards else []
+        together = [x for x in factors if x not in apart]
+        return [reduce(ew.mul, together), *apart] if factors else []
 
     def _ordered(self, factors: list[sympy.Expr]) -> list[Node]:
         """Small before large, which saves work; then x·dz, dA·A·(1 - A) and (A - Y)·x."""
