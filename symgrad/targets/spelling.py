@@ -1,6 +1,7 @@
 """Spells nodes as NumPy expressions."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -22,9 +23,11 @@ from symgrad.graph.elementwise import (
 from symgrad.graph.leaves import Constant, Step, Variable
 from symgrad.graph.node import Node, SizeSpeller
 from symgrad.graph.traverse import topological
+from symgrad.targets.wrapping import quoted
 
 # These keep Python numbers what they are. None stands for a name.
 _OPERATORS = (add, sub, mul, div, neg, power, None)
+_STRING = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1""")
 
 
 class _NumberPrinter(StrPrinter):
@@ -81,7 +84,8 @@ def spell_size(size: sympy.Expr, rename: Callable[[str], str] = str) -> str:
 
 def tidy(code: str) -> str:
     """Drops needless parentheses."""
-    return ast.unparse(ast.parse(code, mode="eval")).replace("'", '"')
+    text = ast.unparse(ast.parse(code, mode="eval"))
+    return _STRING.sub(lambda found: quoted(ast.literal_eval(found[0])), text)
 
 
 def spell(

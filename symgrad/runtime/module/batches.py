@@ -24,16 +24,17 @@ class _Batches:
             memory.setdefault("rng", np.random.default_rng(seed))
             memory.update(order=np.arange(count, dtype=np.min_scalar_type(count)), start=count)
 
-    def next_rows(self) -> Array:
-        order, start = self.memory["order"], self.memory["start"]
-        if start >= self.starts.stop:
-            self.memory["rng"].shuffle(order)
-            start = 0
-        self.memory["start"] = start + self.size
-        return np.sort(order[start : start + self.size].astype(np.intp))
+    def next_batches(self, most: int) -> Array:
+        """The rows of the next `most` batches, or of as many as this epoch has left."""
+        if self.memory["start"] >= self.starts.stop:
+            self.memory["rng"].shuffle(self.memory["order"])
+            self.memory["start"] = 0
+        start = self.memory["start"]
+        self.memory["start"] = stop = min(start + most * self.size, self.starts.stop)
+        return self.memory["order"][start:stop]
 
     def next_of(self, given: _Given) -> _Given:
-        rows = self.next_rows()
+        rows = np.sort(self.next_batches(1).astype(np.intp))
         batch = given.replaced({_EXAMPLES: len(rows)})
         for name, axes in _AXES.items():
             for position, axis in enumerate(axes):

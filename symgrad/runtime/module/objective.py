@@ -65,7 +65,7 @@ class _Objective(threading.local):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
             if optimizer.clip_norm is not None:
-                slope *= min(1, optimizer.clip_norm / (np.linalg.norm(slope.astype(float)) + 1e-6))
+                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
             optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
             memory["step"] += 1
         return losses

@@ -44,6 +44,9 @@ class _Optimizer:
             weight = weight / (1 - second ** (step + 1))
         return rate, stride, weight, first, second, self.decay
 
+    def clipping(self, norm: Any) -> Any:
+        return np.minimum(self.clip_norm / (norm + 1e-6), 1)
+
     def move(self, x: Array, grad: Array, mean: Array, square: Array, numbers: Any) -> Any:
         """One step, in place."""
         rate, stride, weight, first, second, decay = numbers

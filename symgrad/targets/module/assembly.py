@@ -13,6 +13,7 @@ from symgrad.targets.fixed_code import Excerpt, fixed_code, global_names, import
 from symgrad.targets.helpers import helpers_for
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.functions import Functions
+from symgrad.targets.module.minimal import minimal_context, without_annotations
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.program import Printed, Program
 from symgrad.targets.wrapping import docstring_lines, quoted, wrap_source
@@ -23,19 +24,27 @@ _ALWAYS = ("update", "flatten", "unflatten")
 
 
 def module_source(
-    derivation: Derivation, target: str = "numpy", extras: Sequence[Extra] = ()
+    derivation: Derivation,
+    target: str = "numpy",
+    extras: Sequence[Extra] = (),
+    minimal: bool = False,
 ) -> str:
-    """The text of the standalone module."""
+    """The text of the standalone module. A `minimal` one is a handout, in plain NumPy."""
     if target not in TARGETS:
         raise SymgradError(f"there is no target {target!r}; choose {' or '.join(TARGETS)}")
+    if minimal and (extras or target != "numpy"):
+        raise SymgradError("a minimal module is plain NumPy, without extras or another target")
     listing = Listing(derivation, Identifiers(derivation))
-    body, imports = _whole(Functions(derivation, listing, extras), target)
+    if minimal:
+        body, imports = _minimal(minimal_context(derivation, listing))
+    else:
+        body, imports = _whole(Functions(derivation, listing, extras), target)
     network = derivation.network
     header = render(
         "module/header.py.j2",
         doc=docstring_lines(network.doc or f"The model {network.name}."),
-        equations=docstring_lines(_equations(network), "    "),
-        is_minimal=False,
+        equations=docstring_lines(_equations(network, minimal), "    "),
+        is_minimal=minimal,
         has_ambiguous_names=bool(listing.identifiers.taken & {"l", "I", "O"}),
         imports=import_groups(imports),
     )
@@ -73,6 +82,19 @@ def _whole(functions: Functions, target: str) -> tuple[str, list[str]]:
         fixed=fixed.source,
     )
     return body, [*printed.imports, *fixed.imports, *_scipy_import(code)]
+
+
+def _minimal(context: dict[str, object]) -> tuple[str, list[str]]:
+    own = render("module/minimal.py.j2", **context)
+    fixed = fixed_code("handout").sources
+    parts = [own, fixed["update"], *helpers_for(own), fixed["_checked"]]
+    parts = [without_annotations(text.strip()) for text in parts]
+    # Of a whole module's code it may need a function or two. One is a decorator, so they lead.
+    library = fixed_code("module")
+    names = sorted(global_names("\n".join(parts)) & library.sources.keys())
+    shared = [without_annotations(library.sources[name]) for name in names]
+    body = wrap_source("\n\n\n".join([*shared, *parts])) + "\n"
+    return "\n" * bool(shared) + body, [*library.excerpt(body).imports, *_scipy_import(body)]
 
 
 def _sums_over_blocks(tuned: str) -> bool:
@@ -115,11 +137,16 @@ def refuse_general_functions(network: Network, file: str) -> None:
         )
 
 
-def _equations(network: Network) -> str:
-    """The model's text without its docstring."""
-    lines = network.text.split("\n")
-    if network.doc:
-        docstring = network.tree.body[0]
-        if all(other.lineno > (docstring.end_lineno or 0) for other in network.tree.body[1:]):
-            del lines[docstring.lineno - 1 : docstring.end_lineno]
-    return "\n".join(lines).strip()
+def _equations(network: Network, steps_only: bool) -> str:
+    """The model's text without its docstring, and perhaps without declarations and asserts."""
+    declared = {*network.sizes, *(item.name for item in network.declarations)}
+    dropped: set[int] = set()
+    kept: set[int] = set()
+    for position, statement in enumerate(network.tree.body):
+        target = ast.unparse(statement.target) if isinstance(statement, ast.AnnAssign) else ""
+        is_heading = target in declared or isinstance(statement, ast.Assert)
+        is_dropped = (position == 0 and network.doc) or (steps_only and is_heading)
+        numbers = range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
+        (dropped if is_dropped else kept).update(numbers)
+    lines = enumerate(network.text.split("\n"), 1)
+    return "\n".join(line for n, line in lines if n in kept or n not in dropped).strip()

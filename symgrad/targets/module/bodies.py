@@ -9,7 +9,7 @@ from symgrad.targets.module.asserts import given
 from symgrad.targets.module.entry import Entry, unpacking
 from symgrad.targets.module.readable import Listing, Statement
 from symgrad.targets.spelling import spell_size
-from symgrad.targets.wrapping import WIDTH, keyed, listed, names_in, quoted, tupled
+from symgrad.targets.wrapping import INDENT, WIDTH, keyed, listed, names_in, quoted, tupled
 
 
 class Passes:
@@ -35,6 +35,12 @@ class Passes:
             if isinstance(item.node.op, Step) or item.identifier in self.backward_names
         }
 
+    def returning(self, cache: str) -> list[str]:
+        """The end of `forward`, given the code for its cache."""
+        line = f"return {self.value}, {cache}"
+        fits = len(INDENT + line) <= WIDTH
+        return [line] if fits else [f"cache = {cache}", f"return {self.value}, cache"]
+
     def _key(self, statement: Statement) -> str:
         """A step's name, unless that stands for some other value."""
         name = name_of(statement.node)
@@ -50,7 +56,7 @@ def forward_body(passes: Passes, entry: Entry) -> list[str]:
         "",
         *passes.forward,
         "",
-        f"return {passes.value}, cache | {keyed(passes.cached.items())}",
+        *passes.returning(f"cache | {keyed(passes.cached.items())}"),
     ]
 
 

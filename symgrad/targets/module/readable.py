@@ -59,7 +59,8 @@ class Listing:
             roots, wanted=set(topological(backward, computed.__contains__))
         )
         self.backward = self._statements(backward, wanted=set())
-        self.outputs = self._owned([derivation.loss] if derivation.loss else derivation.outputs, ())
+        self.predictions = self._owned(derivation.outputs, ())
+        self.outputs = self._owned([derivation.loss], ()) if derivation.loss else self.predictions
         owned = self._owned(results, forward)
         self.gradients = dict(zip(derivation.gradients, owned, strict=True))
 

@@ -75,8 +75,10 @@ def _shared_draws(
     uses = Counter([*starts.values(), *(arg for node in order for arg in node.args)])
     owners = {node: item.name for item, node in reversed(starts.items())}
     lines = ["rng = np.random.default_rng(seed)"] if random else []
+    shared = {node for node in random if uses[node] > 1}
     for node in order:
-        if node in random and uses[node] > 1:
+        # All the draws move up together, and so keep the order of the parameters.
+        if node in shared or (shared and isinstance(node.op, Random)):
             code = spell(node, names, local)
             names[node] = rename.fresh(f"{owners[node]}_start" if node in owners else "noise")
             lines.append(f"{names[node]} = {code}")

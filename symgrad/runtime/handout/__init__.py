@@ -1,0 +1,1 @@
+"""The fixed code of a minimal module, which prints it without the annotations."""

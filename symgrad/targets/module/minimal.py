@@ -1,0 +1,164 @@
+"""The handout: the equations as plain NumPy, and a few lines that check shapes."""
+
+import ast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeGuard
+
+from symgrad.calculus.record import Derivation
+from symgrad.graph.leaves import name_of
+from symgrad.graph.node import Size, show_shape
+from symgrad.targets.module.asserts import assertions, broken_code
+from symgrad.targets.module.bodies import Passes, commented, looked_up
+from symgrad.targets.module.entry import Entry, declared_axes
+from symgrad.targets.module.readable import Listing
+from symgrad.targets.module.starts import init_params
+from symgrad.targets.spelling import spell_size
+from symgrad.targets.wrapping import keyed, listed, names_in, quoted
+
+# The relative rounding that asserts allow: float32's, with a margin.
+_ROUNDING = "1e-06"
+
+
+def minimal_context(derivation: Derivation, listing: Listing) -> dict[str, object]:
+    """What the template needs."""
+    network, rename = derivation.network, listing.identifiers
+    facts, passes = assertions(network), Passes(listing)
+    whole = Entry("", network, [*network.named.values(), *network.steps], facts, rename)
+    cache = keyed([*((name, rename(name)) for name in whole.arguments), *passes.cached.items()])
+    forward = [*passes.forward, "", *passes.returning(cache)]
+    return {
+        "is_layer": derivation.loss is None,
+        "params": keyed((item.name, declared_axes(item.shape)) for item in whole.params),
+        "data": keyed((x.name, declared_axes(x.shape)) for x in whole.inputs + whole.consts),
+        "init": init_params(network, rename),
+        "signature": whole.signature(),
+        "forward": [*_opening(whole, forward), "", *forward],
+        "backward": _backward(derivation, passes, whole),
+        "predict": _predict(derivation, listing) if network.outputs else None,
+    }
+
+
+def _predict(derivation: Derivation, listing: Listing) -> dict[str, object]:
+    network = derivation.network
+    roots = [*network.outputs, *derivation.outputs]
+    entry = Entry("", network, roots, assertions(network), listing.identifiers)
+    result = ", ".join(listing.predictions)
+    values = {item.identifier: item.value for item in listing.forward}
+    needed = _needed(values, result)
+    lines = commented([item for item in listing.forward if item.identifier in needed])
+    lines.append(f"return {result}")
+    return {"signature": entry.signature(), "lines": [*_opening(entry, lines), *lines]}
+
+
+def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
+    """Statements that check the arguments, and define what `body` uses of them."""
+    rename = entry.rename
+    arrays = {item.name: rename(item.name) for item in entry.items}
+    checks = []
+    for length in entry.sizes.measured:
+        if not length.is_Symbol:
+            test = f"{_measure(entry, length, arrays)} != {spell_size(length, rename)}"
+            checks += _refusal(
+                test, f"the length of {entry.sizes.measured[length][0]} is no {length}"
+            )
+    for requirement in entry.requirements:
+        test = f"{spell_size(requirement.margin, rename)} < 0"
+        checks += _refusal(test, f"the sizes do not suit the model ({requirement.text})")
+    for assertion in entry.assertions:
+        test = f"np.any({broken_code(assertion, rename, _ROUNDING)})"
+        checks += _refusal(test, f"the model asserts {assertion.text}")
+    derived = _derived(entry, arrays, [*checks, *body])
+    used = names_in("\n".join([*derived, *checks, *body]))
+    # An index stays as it is, apart from its shape.
+    floats = {rename(item.name) for item in entry.items if item.role != "index"} & used
+    targets = listed(name if name in floats else "_" for name in arrays.values())
+    data = "".join(f", {item.name}={rename(item.name)}" for item in entry.inputs + entry.consts)
+    indices = [rename(item.name) for item in entry.inputs if item.role == "index"]
+    return [
+        f"{targets if len(arrays) > 1 else f'({targets})'} = _checked(params{data})",
+        *(f'{x} = np.asarray({x}).astype(np.intp, casting="same_kind")' for x in indices),
+        *derived,
+        *checks,
+    ]
+
+
+def _backward(derivation: Derivation, passes: Passes, entry: Entry) -> list[str]:
+    rename = entry.rename
+    body = [*passes.backward, "", f"return {passes.gradients}"]
+    seeds = []
+    for position, seed in enumerate(derivation.seeds):
+        passed = f"dout[{position}]" if len(derivation.seeds) > 1 else "dout"
+        shape = show_shape(seed.shape, lambda size: spell_size(size, rename))
+        seeds += _refusal(
+            f"np.shape({passed}) != {shape}", f"{passed} must have its output's shape"
+        )
+        if (identifier := rename(name_of(seed) or "")) in passes.backward_names:
+            seeds.append(f"{identifier} = np.asarray({passed}, dtype)")
+    arrays = {name: rename(name) for name in entry.arguments}
+    arrays |= {item.name: rename(item.name) for item in entry.params}
+    derived = _derived(entry, arrays, [*seeds, *body])
+    used = names_in("\n".join([*derived, *seeds, *body]))
+    params = [(item.name, rename(item.name)) for item in entry.params]
+    recalled = [*((name, rename(name)) for name in entry.arguments), *passes.recalled.items()]
+    return [
+        *looked_up("params", (pair for pair in params if pair[1] in used)),
+        *looked_up("cache", (pair for pair in recalled if pair[1] in used)),
+        *derived,
+        *seeds,
+        *[""] * bool(passes.backward),
+        *body,
+    ]
+
+
+def _derived(entry: Entry, arrays: Mapping[str, str], body: Iterable[str]) -> list[str]:
+    """Statements for the sizes and the float type, as far as `body` uses them."""
+    rename, plan = entry.rename, entry.sizes
+    lengths = {str(length): _measure(entry, length, arrays) for length in plan.measured}
+    values = {rename(name): lengths[name] for name in plan.known if name in lengths}
+    for name, formula in plan.solved.items():
+        values[rename(name)] = spell_size(
+            formula, lambda size: rename(size) if size in plan.known else lengths[size]
+        )
+    floats = [arrays[item.name] for item in entry.items if item.role != "index"]
+    values["dtype"] = f"np.result_type({floats[0]}, 1.0).type" if floats else "np.float64"
+    needed = _needed(values, "\n".join(body))
+    return [f"{name} = {value}" for name, value in values.items() if name in needed]
+
+
+def _measure(entry: Entry, length: Size, arrays: Mapping[str, str]) -> str:
+    name, axis = entry.sizes.measured[length]
+    return f"{arrays[name]}.shape[{axis}]"
+
+
+def _needed(values: Mapping[str, str], code: str) -> set[str]:
+    """The names that `code` uses, directly or through `values`, which are in order."""
+    needed = names_in(code)
+    for name, value in reversed(list(values.items())):
+        if name in needed:
+            needed |= names_in(value)
+    return needed
+
+
+def _refusal(test: str, message: str) -> list[str]:
+    return [f"if {test}:", f"    raise ValueError({quoted(message)})"]
+
+
+def without_annotations(source: str) -> str:
+    """Each function's header is left on one line. Annotated assignments must be so already."""
+    lines = source.split("\n")
+    for node in sorted(filter(_is_annotated, ast.walk(ast.parse(source))), key=lambda x: -x.lineno):
+        indent = " " * node.col_offset
+        if isinstance(node, ast.FunctionDef):
+            for argument in ast.walk(node.args):
+                if isinstance(argument, ast.arg):
+                    argument.annotation = None
+            header = f"{indent}def {node.name}({ast.unparse(node.args)}):"
+            lines[node.lineno - 1 : node.body[0].lineno - 1] = [header]
+        else:
+            value = lines[node.lineno - 1].partition(" = ")[2]
+            lines[node.lineno - 1] = f"{indent}{ast.unparse(node.target)} = {value}"
+    return "\n".join(lines)
+
+
+def _is_annotated(node: ast.AST) -> TypeGuard[ast.FunctionDef | ast.AnnAssign]:
+    return isinstance(node, ast.FunctionDef | ast.AnnAssign)
