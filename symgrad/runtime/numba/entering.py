@@ -82,11 +82,13 @@ def _unpack(item: _Value, way: _Value, place: _Value) -> _Value:
 
 
 def _enter(plan: _Value, operands: _Value, count: _Value) -> _Value:
-    """A builtin of (scratch, threads, block_bytes, dtype, arguments), which returns a status.
+    """A builtin of (scratch, threads, block_bytes, dtype, arguments, runs) that returns a status.
 
     `plan` is the `words` of a `_Variant`. The frame stays at the start of the scratch memory.
     """
-    scratch, threads, block_bytes, dtype, arguments = (_read(operands + 8 * i) for i in range(5))
+    scratch, threads, block_bytes, dtype, arguments, runs = (
+        _read(operands + 8 * i) for i in range(6)
+    )
     words, memory = _NumPyArray(plan).data, _NumPyArray(scratch)
     function, wanted_dtype, frame_bytes, length = (_read(words + 8 * i) for i in range(4))
 
@@ -111,9 +113,11 @@ def _enter(plan: _Value, operands: _Value, count: _Value) -> _Value:
         _convert(_python("PyFloat_AsDouble", block_bytes, result=_DOUBLE), _INTEGER),
     )
     _write(frame.failure, 0)
+    _write(frame.runs, _python("PyLong_AsLongLong", runs))
     _return_if(_python("PyErr_Occurred") != 0, 0)
     thread = _python("PyEval_SaveThread")
     status = frame.run(0)
+    _write(frame.runs, 1)
     _python("PyEval_RestoreThread", thread, result=_VOID)
     return _python("PyLong_FromLongLong", status)
 

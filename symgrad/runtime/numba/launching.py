@@ -104,7 +104,7 @@ _variants: dict[Callable[..., None], tuple[_Variant, ...]] = {}
 def _run(kernel: Callable[..., None], dtype: Any, *arguments: Any) -> bool:
     """Fills the results among the arguments, or returns False if NumPy should."""
     for variant in _variants.get(kernel, ()):
-        status = variant.enter(_workspace.scratch, KERNEL_THREADS, BLOCK_BYTES, dtype, arguments)
+        status = variant.enter(_workspace.scratch, KERNEL_THREADS, BLOCK_BYTES, dtype, arguments, 1)
         if status in (_DONE, _DECLINED):
             return status == _DONE
     is_done = _run_in(_workspace, kernel, dtype, arguments)
@@ -113,10 +113,15 @@ def _run(kernel: Callable[..., None], dtype: Any, *arguments: Any) -> bool:
     return is_done
 
 
-def _run_in(space: _Workspace, kernel: Callable[..., None], dtype: Any, arguments: tuple) -> bool:
-    """Compiles a variant if none fits, and enlarges the scratch memory until it is enough."""
+def _run_in(
+    space: _Workspace, kernel: Callable[..., None], dtype: Any, arguments: tuple, runs: bool = True
+) -> bool:
+    """Compiles a variant if none fits, and enlarges the scratch memory until it is enough.
+
+    Unless it `runs`, it only leaves the frame there, ready to be run.
+    """
     for variant in _variants.get(kernel, ()):
-        settings = KERNEL_THREADS, BLOCK_BYTES, dtype, arguments
+        settings = KERNEL_THREADS, BLOCK_BYTES, dtype, arguments, runs
         while (status := variant.enter(space.scratch, *settings)) > 0:
             space.scratch = np.zeros(status, np.uint8)
         if status != _MISMATCH:
@@ -126,4 +131,4 @@ def _run_in(space: _Workspace, kernel: Callable[..., None], dtype: Any, argument
     if _numba_setting("DISABLE_JIT") or not is_readable:
         return False
     _variants[kernel] = *_variants.get(kernel, ()), _Variant(kernel, dtype, arguments)
-    return _run_in(space, kernel, dtype, arguments)
+    return _run_in(space, kernel, dtype, arguments, runs)

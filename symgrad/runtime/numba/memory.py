@@ -87,7 +87,7 @@ def _decoded(x: _Value, dtype: np.dtype, element: Any) -> _Value:
 class _Frame:
     """The words that all the parts of a call share. The kernel's arguments follow them."""
 
-    BYTES = 48
+    BYTES = 56
 
     def __init__(self, address: _Value) -> None:
         self.address = address
@@ -96,6 +96,8 @@ class _Frame:
         )
         # Whether a lane has failed, and the bytes from one part's scratch memory to the next's.
         self.failure, self.spacing = address + 32, address + 40
+        # 0 while the kernel is only asked whether it takes these arguments.
+        self.runs = address + 48
 
     def run(self, part: _Operand) -> _Value:
         """Runs a part of the kernel, and returns its status."""

@@ -144,24 +144,26 @@ def _add_rows(table: _Array, tile: _Array) -> None:
 def _spread(addresses: _Value, *operands: _Value, adds: bool = False) -> None:
     """Writes each lane's entries from its own address on, or adds them in float64."""
     (tile, rows, stride, count), real, width = operands, _trace.real, _trace.width
-    side, table = min(4, width), _spilled(addresses)
+    table, whole, small = _spilled(addresses), rows & -width, min(4, width)
+
+    def move_squares(lane: _Value, row: _Value, side: int) -> None:
+        sources = [tile + _vminimum(row + i, rows - 1) * stride for i in range(side)]
+        vectors = [_read(x + lane * _bytes(real), real, width) for x in sources]
+        squares = _transposed([_where(_first(count - lane, width), x, 0) for x in vectors])
+        pieces = [_cut(x, side) for x in squares]
+        # Absent lanes have the last one's address, so that one comes after them.
+        for i in reversed(range(width)):
+            run, start = pieces[i % side][i // side], _read(table + (lane + i) * 8)
+            if adds:
+                run = _read(start + row * 8, _DOUBLE, side) + _double(run)
+            _write(start + row * _bytes(run.element), run)
+
     for lane in _range(count, step=width):
-        starts = [_read(table + (lane + i) * 8) for i in range(width)]
-        present = _first(count - lane, width)
-        for row in _range(rows, step=side):
-            # Past the last row, sums fall into the table's padding, and a copy steps back.
-            row = row if adds else _vminimum(row, rows - side)
-            sources = [tile + _vminimum(row + i, rows - 1) * stride for i in range(side)]
-            vectors = [_read(x + lane * _bytes(real), real, width) for x in sources]
-            squares = _transposed([_where(present, x, 0) for x in vectors])
-            runs = [
-                run for pair in zip(*(_cut(x, side) for x in squares), strict=True) for run in pair
-            ]
-            # Absent lanes have the last one's address, so it must be written after them.
-            for start, run in reversed(list(zip(starts, runs, strict=True))):
-                if adds:
-                    run = _read(start + row * 8, _DOUBLE, side) + _double(run)
-                _write(start + row * _bytes(run.element), run)
+        for row in _range(whole, step=width):
+            move_squares(lane, row, width)
+        # Past the last row, sums fall into the table's padding, and a copy steps back.
+        for row in _range(rows, whole, small):
+            move_squares(lane, row if adds else _vminimum(row, rows - small), small)
 
 
 @_routine

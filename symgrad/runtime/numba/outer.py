@@ -6,69 +6,54 @@ import itertools
 
 import numpy as np
 
-from symgrad.runtime.numba.arrays import _Array, _reserve
+from symgrad.runtime.numba.arrays import _Array
 from symgrad.runtime.numba.control import _either, _range, _routine, _when
 from symgrad.runtime.numba.memory import _on_stack, _read, _write
 from symgrad.runtime.numba.moving import _clear_absent, _depth, _fetch, _Stream
 from symgrad.runtime.numba.products import _multiply, _preview, _tile_pieces
 from symgrad.runtime.numba.shuffles import _cut, _totals
-from symgrad.runtime.numba.sums import _clear, _Total
+from symgrad.runtime.numba.sums import _Staged
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
     _BOOLEAN,
-    _DOUBLE,
-    _SINGLE,
     _bytes,
     _convert,
-    _double,
     _fma,
     _integer,
     _Operand,
     _Running,
     _Value,
-    _vector,
     _vminimum,
     _where,
 )
 
 
-class _Outer(_Total):
-    """A sum of outer products. Its last axis is padded to whole registers.
-
-    Recent terms are summed in the working type, which halves the memory that a tile and the other
-    threads touch. In float32, they move into a float64 sum every so many tiles.
-    """
+class _Outer(_Staged):
+    """A sum of outer products. Its last axis is padded to whole registers."""
 
     def __init__(self, *shape: _Operand) -> None:
         side = max(_trace.width, 4)
         padded = [*shape[:-1], (_integer(shape[-1]) + side - 1) & -side]
-        super().__init__(shape, *_reserve(padded, _trace.dtype.itemsize), _trace.dtype)
-        self.earlier = _reserve(padded, 8)[0] if _trace.dtype == np.float32 else None
+        super().__init__(shape, padded, _trace.dtype.itemsize)
         self.state = _OuterState()
 
     def open(self) -> None:
+        self.state.has_terms = _Running(_convert(False, _BOOLEAN))
         # The first product overwrites a whole matrix, so that needs no zeros.
-        self.state.has_terms = _Running(_convert(len(self.shape) > 2, _BOOLEAN))
-        self.has_earlier = _Running(_convert(False, _BOOLEAN))
-        with _when(self.state.has_terms):
-            _clear(self.address, self.end)
+        if len(self.shape) > 2:
+            self.start()
 
-    def make_whole(self) -> None:
+    def start(self) -> None:
         with _when(~self.state.has_terms):
-            _clear(self.address, self.end)
+            super().open()
             self.state.has_terms.update(True)
 
-    def set_aside(self) -> None:
-        if self.earlier is not None:
-            self.make_whole()
-            _move_terms(self.address, self.end, self.earlier, self.has_earlier, is_final=False)
-            self.has_earlier.update(True)
+    def set_aside(self, is_first: _Value) -> None:
+        self.start()
+        super().set_aside(is_first)
 
     def settle(self) -> None:
-        self.make_whole()
-        if self.earlier is not None:
-            with _when(self.has_earlier):
-                _move_terms(self.address, self.end, self.earlier, self.has_earlier, is_final=True)
+        self.start()
         if self.state.is_symmetric:
             for row in _range(self.shape[0]):
                 for column in _range(row):
@@ -82,16 +67,6 @@ class _OuterState:
     has_terms: _Running
     # Only the upper triangle is added up.
     is_symmetric = False
-
-
-@_routine
-def _move_terms(start: _Value, end: _Value, earlier: _Value, adds: _Value, is_final: bool) -> None:
-    """Adds float32 sums to float64 ones. They become zeros, or at last the whole sums."""
-    for offset in _range(end - start, step=64):
-        before = _where(adds, _read(earlier + 2 * offset, _DOUBLE, 16), 0)
-        total = before + _double(_read(start + offset, _SINGLE, 16))
-        _write(earlier + 2 * offset, total)
-        _write(start + offset, _convert(total if is_final else 0, _vector(_SINGLE, 16)))
 
 
 def _is_narrow(rows: _Value, columns: _Value) -> _Value:

@@ -47,9 +47,12 @@ def _folded(x: _Value, width: int, combine: _Binary = operator.add) -> _Value:
 
 
 def _totals(vectors: Sequence[_Value]) -> _Value:
-    """One vector, whose lane i is the sum of the lanes of vectors[i]."""
+    """One vector, whose lane i is the sum of the lanes of vectors[i].
+
+    With n vectors of more lanes, that holds for each n lanes on their own.
+    """
     width = vectors[0].width
-    for bit in (1 << power for power in range(width.bit_length() - 1)):
+    for bit in (1 << power for power in range(min(width, len(vectors)).bit_length() - 1)):
         kept = [width + i if i & bit else i for i in range(width)]
         crossed = [width + i - bit if i & bit else i + bit for i in range(width)]
         pairs = (vectors[i : i + 2] for i in range(0, len(vectors), 2))

@@ -11,10 +11,11 @@ import numpy as np
 from symgrad.runtime.numba.arrays import _add_at, _after, _Array, _reserve
 from symgrad.runtime.numba.control import _range, _routine
 from symgrad.runtime.numba.memory import _read, _write
-from symgrad.runtime.numba.shuffles import _folded, _lane
+from symgrad.runtime.numba.shuffles import _folded, _lane, _totals
 from symgrad.runtime.numba.trace import _element, _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
+    _SINGLE,
     _convert,
     _double,
     _integer,
@@ -61,11 +62,14 @@ class _Total(_Array):
         """Before the part's first tile."""
         _clear(self.address, self.end)
 
-    def set_aside(self) -> None:
+    def set_aside(self, is_first: _Value) -> None:
         """After every so many tiles."""
 
+    def take_back(self) -> None:
+        """After the part's last tile, if anything was set aside."""
+
     def settle(self) -> None:
-        """After the part's last tile."""
+        """Before the other parts read it."""
 
     def close(self) -> None:
         self.is_open = False
@@ -93,16 +97,47 @@ def _clear(start: _Value, end: _Value) -> None:
         _write(address, _convert(0, _vector(_DOUBLE, 8)))
 
 
-class _Sum(_Total):
-    """In float64: `total[i] += lanes`. Each entry is a vector, so no tile adds across its lanes."""
+class _Staged(_Total):
+    """A sum whose recent terms are in the working type, which saves conversions and memory traffic.
+
+    In float32 they move into a float64 sum every so many tiles, so that no digits are lost.
+    """
+
+    def __init__(self, shape: Sequence[Any], room: Sequence[Any], entry_bytes: int) -> None:
+        super().__init__(shape, *_reserve(room, entry_bytes), _trace.dtype)
+        if self.dtype == np.float32:
+            self.earlier, _ = _reserve([self.end - self.address], 2)
+
+    def set_aside(self, is_first: _Value) -> None:
+        if self.dtype == np.float32:
+            _move_terms(self.address, self.end, self.earlier, ~is_first, False)
+
+    def take_back(self) -> None:
+        if self.dtype == np.float32:
+            _move_terms(self.address, self.end, self.earlier, True, True)
+
+
+@_routine
+def _move_terms(
+    start: _Value, end: _Value, earlier: _Value, adds: _Value, is_final: _Value
+) -> None:
+    """Adds float32 sums to float64 ones. They become zeros, or at last the whole sums."""
+    for offset in _range(end - start, step=64):
+        before = _where(adds != 0, _read(earlier + 2 * offset, _DOUBLE, 16), 0)
+        total = before + _double(_read(start + offset, _SINGLE, 16))
+        _write(earlier + 2 * offset, total)
+        _write(start + offset, _real(_where(is_final != 0, total, 0)))
+
+
+class _Sum(_Staged):
+    """`total[i] += lanes`. Each entry is a register, so that no tile adds across its lanes."""
 
     def __init__(self, *shape: _Operand) -> None:
-        super().__init__(shape, *_reserve(shape, _trace.register_bytes), np.float64)
+        super().__init__(shape, shape, _trace.register_bytes)
 
     def __iadd__(self, term: _Operand) -> _Sum:
-        width = _trace.register_bytes // 8
         term = _folded(_where(_trace.run.present, _lanes(term), 0), _trace.width)
-        _write(self.address, _read(self.address, _DOUBLE, width) + _folded(_double(term), width))
+        _write(self.address, _read(self.address, _trace.real, _trace.width) + term)
         return self
 
     def settle(self) -> None:
@@ -110,14 +145,21 @@ class _Sum(_Total):
 
     def close(self) -> None:
         super().close()
-        self.strides = [stride // (_trace.register_bytes // 8) for stride in self.strides]
+        self.strides = [stride // _trace.width for stride in self.strides]
 
 
 @_routine
 def _add_across(totals: _Value, count: _Value) -> None:
-    for i in _range(count):
-        vector = _read(totals + i * _trace.register_bytes, _DOUBLE, _trace.register_bytes // 8)
-        _write(totals + i * 8, _folded(vector, 1))
+    """Replaces registers by their sums, one after the other."""
+    width, whole = _trace.width, count & -_trace.width
+
+    def register(number: _Value) -> _Value:
+        return _read(totals + number * _trace.register_bytes, _trace.real, width)
+
+    for i in _range(whole, step=width):
+        _write(totals + i * _trace.dtype.itemsize, _totals([register(i + j) for j in range(width)]))
+    for i in _range(count, whole):
+        _write(totals + i * _trace.dtype.itemsize, _folded(register(i), 1))
 
 
 class _Table(_Total):

@@ -57,6 +57,7 @@ def _begin(examples: _Operand = 1, work: _Operand = 0, insists: bool = False) ->
         wanted = _trace.origin - frame.address + _trace.parts * _trace.spacing + 64
         _return_if(wanted > _read(frame.scratch_bytes), wanted)
         _write(frame.spacing, _trace.spacing)
+        _return_if(_read(frame.runs) == 0, _DONE)
     _trace.round = _Round(_trace.parts, 0)
 
 
@@ -88,13 +89,16 @@ def _tiles(spacing: _Operand = 0) -> Iterator[_Run]:
     with _when(_trace.round_number == 0):
         for total in _trace.sums:
             total.open()
-        (stop, start), recent = _share(_trace.examples, _trace.parts), _Running(_integer(0))
+        (stop, start), done = _share(_trace.examples, _trace.parts), _Running(_integer(0))
         for run in _runs(stop, start, step):
             yield run
-            recent.update((recent + 1) % _MOST_RECENT)
-            with _when((recent == 0) & ~run.is_last, likely=False):
+            done += 1
+            with _when((done % _MOST_RECENT == 0) & ~run.is_last, likely=False):
                 for total in _trace.sums:
-                    total.set_aside()
+                    total.set_aside(is_first=done == _MOST_RECENT)
+        with _when(done > _MOST_RECENT):
+            for total in _trace.sums:
+                total.take_back()
         for total in _trace.sums:
             total.settle()
         _return_if(_trace.part != 0, _DONE)

@@ -43,7 +43,6 @@ def _comparison(symbol: str) -> _Binary:
 class _Value:
     """A size, an address, or lanes: one number for each example of the tile."""
 
-    __array_ufunc__ = None
     __add__ = __radd__ = _operator("fadd", "add")
     __mul__ = __rmul__ = _operator("fmul", "mul")
     __sub__ = _operator("fsub", "sub")
@@ -87,6 +86,19 @@ class _Value:
 
     def __invert__(self) -> _Value:
         return _Value(_trace.builder.not_(self.ir))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> _Value:
+        """The few of NumPy's functions that the optimizers' rules and its own numbers call."""
+        known: dict[np.ufunc, Callable[..., _Value]] = {
+            np.sqrt: functools.partial(_llvm, "sqrt"),
+            np.minimum: _vminimum,
+            np.maximum: _vmaximum,
+            np.add: operator.add,
+            np.subtract: operator.sub,
+            np.multiply: operator.mul,
+            np.divide: operator.truediv,
+        }
+        return known[ufunc](*_alike(*operands)) if ufunc in known else NotImplemented
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value is not known yet: use _where or _when in place of `if`")
