@@ -21,7 +21,7 @@ COUNT = 100_000
 
 @pytest.fixture
 def sweep(monkeypatch):
-    """Runs a block function over the numbers up to COUNT, in about 400 blocks."""
+    """Runs a block function over the numbers up to COUNT, in about 800 blocks."""
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**14)
 
     def over_numbers(block, threads, weights=1):
@@ -76,7 +76,7 @@ def test_an_error_in_a_thread_reaches_the_caller(sweep):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_results_repeat_exactly_for_any_threads_callers_and_a_fork():
     program = programs_of(builtin_text("two_layer"))[0]
-    scope, sizes = loaded(program), dict.fromkeys(program.sizes, 4) | {"m": 20_000}
+    scope, sizes = loaded(program), dict.fromkeys(program.sizes, 2) | {"m": 20_000}
     values = draw(program, sizes)
     scope["BLOCK_BYTES"] = 2**16
 
@@ -107,7 +107,7 @@ import net
 print(tracemalloc.get_traced_memory()[1] < 10e6)
 tracemalloc.stop()
 net.THREADS, net.BLOCK_BYTES = 3, 2**16
-arguments = net.init_params(n_x=2), np.ones((2, 20_000)), np.ones((1, 20_000))
+arguments = net.init_params(n_x=2, n_h=2), np.ones((2, 20_000)), np.ones((1, 20_000))
 loss, _ = net.value_and_grad(*arguments)
 print(state() == before)
 atexit.register(lambda: print(net.value_and_grad(*arguments)[0] == loss))

@@ -40,8 +40,8 @@ def _sweep(block: Callable, arrays: Any, axes: Any, dtype: Any, held: int, weigh
 
     if blocks == 1:
         return run(0)
-    # BLAS spreads all but the narrowest products over the cores by itself.
-    threads = min(THREADS, blocks // 2) if weights <= 16 else 1
+    # A thread must earn its start; and BLAS spreads all but the narrowest products by itself.
+    threads = min(THREADS, blocks // 8) if weights < 8 else 1
     if threads > 1:
         # RuntimeError means that no thread can start, so this one does the work.
         with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
