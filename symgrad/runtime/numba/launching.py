@@ -7,7 +7,7 @@ import inspect
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -34,7 +34,8 @@ from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 # How many threads share the examples. Results repeat exactly as long as it stays the same.
 KERNEL_THREADS = _usable_threads()
 # A kernel's annotations say how it reads its data: as the working type, or as integers.
-_Input = _Index = _Array
+_Input: TypeAlias = _Array
+_Index: TypeAlias = _Array
 
 
 def _passed_as(argument: Any, dtype: np.dtype) -> tuple[np.dtype, int]:

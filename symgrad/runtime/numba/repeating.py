@@ -19,7 +19,7 @@ class _Script:
         pairs = zip(self.spaces, calls, strict=True)
         # Otherwise a kernel has declined these types or sizes.
         self.is_bound = all(
-            _run_in(space, *call[:2], call[2:], runs=False) for space, call in pairs
+            _run_in(space, call[0], call[1], call[2:], runs=False) for space, call in pairs
         )
         self.frames = [space.scratch.ctypes.data for space in self.spaces]
 

@@ -109,9 +109,14 @@ def _reflection(order: int, x: _Value) -> _Value:
     )
     for _ in range(order):
         polynomial = polynomial.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
-    terms = (cotangent**n * c if n else c for n, c in enumerate(polynomial.coef.tolist()) if c)
+    # Every other coefficient is 0.
+    coefficients = polynomial.coef[::-2].real
+    value = functools.reduce(
+        lambda total, c: _fma(total, cotangent**2, c), coefficients[1:], _lanes(coefficients[0])
+    )
+    value = value if order % 2 else value * cotangent
     # At the poles, SciPy's answers.
-    return _where(offset == 0, (-1) ** order * math.inf if order else math.nan, sum(terms))
+    return _where(offset == 0, (-1) ** order * math.inf if order else math.nan, value)
 
 
 @_function
