@@ -128,6 +128,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
 def _module(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", choices=["numpy", "numba"], default="numpy")
     _extras(parser, "more functions")
+    parser.add_argument("--minimal", action="store_true", help="the short module, for a handout")
 
 
 def _extras(parser: argparse.ArgumentParser, purpose: str) -> None:

@@ -24,10 +24,17 @@ _DOCUMENTS = {
     ".pdf": "pdf",
 }
 _PICTURES = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
+# The built-in models whose minimal module is written beside the whole one.
+HANDOUTS = ("logistic_regression", "two_layer")
 
 
 def generate_code(options: Namespace) -> int:
-    request = {"target": options.target, "wrt": options.wrt, "extras": options.extras}
+    request = {
+        "target": options.target,
+        "wrt": options.wrt,
+        "extras": options.extras,
+        "minimal": options.minimal,
+    }
     with Progress() as progress:
         progress("reading")
         model = _model(options)
@@ -45,6 +52,10 @@ def generate_code(options: Namespace) -> int:
     _deliver(source, path, options)
     if not _is_stdout(path):
         print(f"Gradient check passed. Wrote {path}")
+        if options.target == "numba" and (
+            note := model.left_to_numpy(wrt=options.wrt, extras=options.extras)
+        ):
+            print(note)
     return 0
 
 
@@ -78,8 +89,10 @@ def graph(options: Namespace) -> int:
 
 
 def check(options: Namespace) -> int:
-    if options.against and (options.extras or options.target != "numpy"):
-        raise SymgradError("--against checks your function, so --with and --target do not apply")
+    if options.against and (options.extras or options.minimal or options.target != "numpy"):
+        raise SymgradError(
+            "--against checks your function, so --with, --minimal and --target do not apply"
+        )
     with Progress() as progress:
         progress("checking")
         report = _model(options).check(
@@ -88,6 +101,7 @@ def check(options: Namespace) -> int:
             target=options.target,
             wrt=options.wrt,
             extras=options.extras,
+            minimal=options.minimal,
             progress=progress,
         )
     print(report)
@@ -115,6 +129,10 @@ def _generate_builtin(name: str, folder: Path, force: bool) -> int:
     latex = stamped(model.derivation().render("latex").encode(), "latex")
     write(folder / f"{name}.py", model.source().encode(), force=force)
     write(folder / f"{name}.tex", latex, force=force)
+    if name in HANDOUTS:
+        if not (report := model.check(minimal=True)).passed:
+            return _refusal(report)
+        write(folder / f"{name}_minimal.py", model.source(minimal=True).encode(), force=force)
     print(f"Wrote {folder / name}.py and .tex")
     return 0
 

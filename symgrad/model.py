@@ -22,7 +22,7 @@ from symgrad.graph.network import Network
 from symgrad.language.files import load_network
 from symgrad.language.layered import layered_text
 from symgrad.language.reader import read
-from symgrad.targets.module.assembly import module_source, refuse_general_functions
+from symgrad.targets.module.assembly import module_programs, module_source, refuse_general_functions
 from symgrad.writing import stamped
 
 if TYPE_CHECKING:
@@ -57,27 +57,42 @@ class Model:
     def __reduce__(self) -> tuple[Callable[..., Model], tuple[str, str]]:
         return parse, (self.text, self.name)
 
-    def source(self, target: str = "numpy", *, wrt: Names = (), extras: Names = ()) -> str:
+    def source(
+        self, target: str = "numpy", *, wrt: Names = (), extras: Names = (), minimal: bool = False
+    ) -> str:
         """The text of the standalone module, as `generate-code` writes it."""
         wrt, options = _names(wrt), _options(extras)
-        key = (target, wrt, options)
+        key = (target, wrt, options, minimal)
         if key not in self._sources:
             refuse_general_functions(self.network, self._file)
-            text = module_source(self._record(wrt), target, self._extras(wrt, options))
+            text = module_source(self._record(wrt), target, self._extras(wrt, options), minimal)
             self._sources[key] = stamped(text.encode(), "python").decode()
         return self._sources[key]
 
+    def left_to_numpy(self, *, wrt: Names = (), extras: Names = ()) -> str:
+        """One line on what the Numba target does not fuse, and why; "" if it fuses all."""
+        wrt = _names(wrt)
+        programs = module_programs(self._record(wrt), self._extras(wrt, _options(extras)))
+        return _load("targets.numba.report").left_to_numpy(programs)
+
     def compile(
-        self, target: str = "numpy", *, wrt: Names = (), extras: Names = (), check: bool = True
+        self,
+        target: str = "numpy",
+        *,
+        wrt: Names = (),
+        extras: Names = (),
+        minimal: bool = False,
+        check: bool = True,
     ) -> ModuleType:
         """The module, in memory. Each call gives a new one.
 
         Unless `check` is false, it raises if the module fails the gradient check.
         """
-        source = self.source(target, wrt=wrt, extras=extras)
+        wrt = _names(wrt)
+        source = self.source(target, wrt=wrt, extras=extras, minimal=minimal)
         module = _imported(source, self.name)
         if check and source not in self._checked:
-            report = _load("checking.check").check_module(self.network, module, wrt=_names(wrt))
+            report = _load("checking.check").check_module(self.network, module, wrt=wrt)
             if report.outcome == "failed":
                 raise SymgradError(f"the module failed its gradient check\n\n{report}")
             self._checked.add(source)
@@ -110,6 +125,7 @@ class Model:
         target: str = "numpy",
         wrt: Names = (),
         extras: Names = (),
+        minimal: bool = False,
         seed: int = 0,
         progress: Callable[[str], None] | None = None,
     ) -> Report:
@@ -122,7 +138,7 @@ class Model:
         if isinstance(data, str | os.PathLike):
             data = _load("checking.handwritten.against").load_data(data)
         if against is None:
-            module = self.compile(target, wrt=wrt, extras=extras, check=False)
+            module = self.compile(target, wrt=wrt, extras=extras, minimal=minimal, check=False)
             check_module = _load("checking.check").check_module
             return check_module(
                 self.network, module, wrt=wrt, data=data, progress=progress, seed=seed

@@ -51,6 +51,7 @@ class Function:
     # The same function as a rational function of e = exp(z), if it is one.
     in_exp: Callable[[sympy.Expr], sympy.Expr] | None = None
     # The same function in plainer ones, whatever they would do to its range or its last digits.
+    # Of a function that no model calls, it is what a derivation prints.
     textbook: Callable[..., Node] | None = None
     # Its name in print, as text and as LaTeX. By default `name`, upright.
     notation: tuple[str, str] | None = None

@@ -290,7 +290,7 @@ gammaln = function(
     "gammaln",
     sympy.loggamma,
     "special.gammaln",
-    called="gammaln lgamma loggamma",
+    called="gammaln lgamma",
     domain=NONNEGATIVE,
     has_finite_slope=_is_positive,
     notation=("logΓ", r"\log\Gamma"),

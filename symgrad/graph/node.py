@@ -81,6 +81,10 @@ class Op:
         """A linear operation on `args`, whose linear operand has gained one leading axis."""
         return make(self, *args)
 
+    def textbook(self, node: Node) -> Node | None:
+        """The same value in plainer operations, if a reader knows it better that way."""
+        return None
+
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return args[0] if self.moves else Interval()
 

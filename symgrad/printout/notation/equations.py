@@ -21,7 +21,6 @@ from symgrad.printout.notation.formulas import (
     Notation,
     is_matrix_product,
     per_example_product,
-    weighted_square,
 )
 from symgrad.printout.notation.indices import Indices, is_named
 from symgrad.printout.notation.typeset import Math

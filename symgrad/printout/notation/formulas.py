@@ -92,6 +92,8 @@ class Notation(Indexing):
             axis = self.example_axis(node.shape)
             one_example = axis is not None and indices[axis] is not None
             return self._indexed(self.symbols.of(node, one_example), node, indices)
+        if plainer := node.op.textbook(node):
+            return self.at(plainer, indices)
         rule = next((_RULES[kind] for kind in type(node.op).__mro__ if kind in _RULES), None)
         special = rule(self, node, indices) if rule else None
         special = special or self.operators.apply(
@@ -106,7 +108,7 @@ class Notation(Indexing):
         if isinstance(node.op, Contract):
             letters = node.op.subscripts
             name, args = "einsum", [ts.atom(letters, letters.replace("->", r" \to ")), *args]
-        for setting in ("axis", "axes", "order"):
+        for setting in ("shift", "axis", "axes", "order"):
             if hasattr(node.op, setting):
                 value = re.sub(r"^\((\d+),\)$", r"\1", str(getattr(node.op, setting)))
                 args.append(
