@@ -13,6 +13,7 @@ from symgrad.targets.numba.lanes import memory_order, outside_sweep, within_swee
 from symgrad.targets.numba.loops import SWEPT, Access, Array, Counter, Expression, Statement
 from symgrad.targets.numba.lowering.filling import exported, imported, loaded
 from symgrad.targets.numba.phases import Kernel
+from symgrad.targets.numba.repeating import with_repeats
 from symgrad.targets.numba.storage import Body, Storage, merge_single_uses
 
 # What copying an entry in or out costs, and reaching one by an index, in additions.
@@ -36,6 +37,7 @@ class Arrangement:
             after[:0] = [imported(x.node) for x in _unwritten(after, self._is_strided)]
 
         self.prologue = self._fused_once(self._statements(kernel.prologue))
+        self.swept = with_repeats(self.swept, fused(self.swept, set(self.sums)))
         self.sweep = fused(self.swept, set(self.sums))
         early, late = self._divided(after)
         self.epilogue = self._fused_once(early) + self._fused_once(late + returns)

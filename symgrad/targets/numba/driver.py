@@ -9,6 +9,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node, Size, count, show_shape
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.kernel import Kernels, is_data
+from symgrad.targets.numba.loops import SWEPT
 from symgrad.targets.numba.lowering.rules import STANDALONE
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.phases import Kernel, Plan
@@ -153,10 +154,11 @@ class Driver:
 
     def _conversions(self, plan: Plan, scope: _Scope) -> Iterator[str]:
         """Data comes in the user's type. A sweep converts what lies in its lanes by itself."""
-        jobs = plan.by_numpy
-        if plan.has_pairs:
-            jobs += [job for kernel in plan.kernels for job in kernel.sweep if _has_routine(job)]
-        for node in dict.fromkeys(node for job in jobs for node in job.wholes):
+        swept = (x for kernel in plan.kernels for job in kernel.sweep for x in job.statements)
+        factors = [x for statement in swept if statement.volume for x in statement.reads]
+        nodes = [node for job in plan.by_numpy for node in job.wholes]
+        nodes += [factor.array.node for factor in factors if not factor.mentions(SWEPT)]
+        for node in dict.fromkeys(nodes):
             if is_data(node) and self.program.network.examples in node.shape:
                 yield f"{self.names(node)} = np.asarray({self.names(node)}, {_TYPES[node.kind]})"
 
@@ -199,10 +201,6 @@ class Driver:
             return code
         kind = _TYPES.get(node.kind, "np.bool_")
         return f"np.array({code}, {kind})" if node.shape else f"{kind}({code})"
-
-
-def _has_routine(job: Job) -> bool:
-    return any(statement.volume for statement in job.statements)
 
 
 def _indented(lines: Iterator[str]) -> Iterator[str]:

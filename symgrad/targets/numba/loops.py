@@ -153,6 +153,8 @@ class Array:
     lanes: int | None = None
     # The caller's memory, where the kernel has a copy of its own too.
     is_argument: bool = False
+    # Tells apart the copies of a value that is computed more than once.
+    repeat: int = 0
 
     @cached_property
     def axes(self) -> tuple[int, ...]:

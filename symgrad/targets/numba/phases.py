@@ -53,6 +53,16 @@ class Plan:
         return [phase for phase in self.phases if isinstance(phase, Job)]
 
     @property
+    def is_slight(self) -> bool:
+        """Whether it is a few steps on scalars, which NumPy does in less time than a call takes."""
+        jobs = [job for kernel in self.kernels for job in kernel.jobs]
+        return (
+            not self.by_numpy
+            and len(jobs) < _LEAST_WEIGHT
+            and not any(x.statements[0].loops or x.lanes for x in jobs)
+        )
+
+    @property
     def whole(self) -> list[Node]:
         """The arrays that it builds along the swept axis, other than results."""
         jobs = [*self.by_numpy]

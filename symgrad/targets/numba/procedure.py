@@ -56,9 +56,8 @@ class Procedure:
         for array in self.homes:
             name = self.names(array.node)
             if array.node in taken:
-                name = self.names.unique(
-                    f"{name}_{'value' if array.lanes is None else 'tile'}", array
-                )
+                suffix = "again" if array.repeat else "value" if array.lanes is None else "tile"
+                name = self.names.unique(f"{name}_{suffix}", array)
             found[array] = name
             taken.add(array.node)
         return found

@@ -11,7 +11,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Size, count, make
+from symgrad.graph.node import Node, Shape, Size, count, make
 from symgrad.graph.reduction import Extreme, total
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.schedule import Stage, schedule
@@ -45,6 +45,7 @@ class Routes:
 
     def __init__(self, graph: Graph, network: Network) -> None:
         self.axis = Axis(graph.examples or _busiest_size(graph, network))
+        self._network = network
         self.graph = _in_strips(graph, self.axis)
         self._whole = plan(self.graph.results, self.axis)
         self.parts = self._in_blocks() or [Part(self._whole)]
@@ -54,6 +55,10 @@ class Routes:
         jobs = (job for part in self.parts for job in part.plan.by_numpy)
         has_own = any(type(job.node.op) in STANDALONE for job in jobs)
         return has_own or any(part.plan.kernels for part in self.parts)
+
+    @property
+    def is_slight(self) -> bool:
+        return self._whole.is_slight
 
     @property
     def is_blocked(self) -> bool:
@@ -72,7 +77,11 @@ class Routes:
             return None
         if self.graph.examples is not None and not self._matrix_products():
             return None
-        found = plan(self.graph.results, replace(self.axis, is_short=True))
+        # Where each position has products of matrices to itself, a sweep runs along those.
+        is_thin = all(len(self._other_sizes(node)) <= 2 for node in self._contractions())
+        other = _busiest_size(self.graph, self._network, besides=self.axis.size)
+        axis = replace(self.axis, is_short=True) if is_thin or other is None else Axis(other)
+        found = plan(self.graph.results, axis)
         return found if found.kernels else None
 
     def limits(self) -> list[tuple[Size, Size]]:
@@ -91,11 +100,18 @@ class Routes:
         if len(products) - len(set(products)) > 1:
             # Sweeps that compute products again must save as much on element-wise steps.
             swept = dict.fromkeys(x.node for kernel in self._whole.kernels for x in kernel.sweep)
-            repeated = sympy.Add(*map(_terms, products))
+            repeated = sympy.Add(*(count(_extents(node)) for node in products))
             spare = sympy.Add(*(count(x.shape) for x in swept if self.axis.places(x.shape)))
             one = {self.axis.size: 1}
             limits.append((repeated.subs(one), _PRODUCTS_PER_ENTRY * spare.subs(one)))
         return [(a, b) for a, b in dict.fromkeys(limits) if (a > b) is not sympy.false]
+
+    def _contractions(self) -> list[Node]:
+        jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
+        return [job.node for job in jobs if isinstance(job.node.op, Contract)]
+
+    def _other_sizes(self, node: Node) -> list[Size]:
+        return [size for size in without_ones(_extents(node)) if not size.has(self.axis.size)]
 
     def _matrix_products(self) -> list[Node]:
         """Each as often as a sweep computes it."""
@@ -127,13 +143,15 @@ def _has_input(product: Node) -> bool:
     return any(isinstance(arg.op, Variable) for arg in product.args)
 
 
-def _terms(node: Node) -> Size:
-    sizes = node.op.sizes(node.args).values() if isinstance(node.op, Contract) else node.shape
-    return count(list(sizes))
+def _extents(node: Node) -> Shape:
+    """Of the loops that compute it."""
+    return tuple(node.op.sizes(node.args).values()) if isinstance(node.op, Contract) else node.shape
 
 
-def _busiest_size(graph: Graph, network: Network) -> sympy.Symbol | None:
-    """Without examples, the size along which most of the work on matrices lies.
+def _busiest_size(
+    graph: Graph, network: Network, besides: sympy.Symbol | None = None
+) -> sympy.Symbol | None:
+    """The size along which most of the work on matrices lies.
 
     Work on vectors alone needs no sweep: their own axis fills the lanes.
     """
@@ -141,11 +159,9 @@ def _busiest_size(graph: Graph, network: Network) -> sympy.Symbol | None:
     for node in graph.order:
         shapes = [without_ones(x.shape) for x in (node, *node.args)]
         if node.args and not objection(node) and any(len(shape) > 1 for shape in shapes):
-            sizes = (
-                x for shape in shapes for size in shape for x in sorted(size.free_symbols, key=str)
-            )
-            for size in dict.fromkeys(sizes):
-                work[size] = work.get(size, 0) + network.nominal(_terms(node))
+            lengths = [length for shape in shapes for length in shape]
+            for size in sorted(sympy.Tuple(*lengths).free_symbols - {besides}, key=str):
+                work[size] = work.get(size, 0) + network.nominal(count(_extents(node)))
     return max(work, key=work.__getitem__, default=None)
 
 

@@ -18,33 +18,32 @@ def print_programs(programs: Sequence[Program]) -> Printed:
     plain, fused = [], []
     for program in programs:
         routes = Routes(program.optimized, program.network)
-        if routes.has_kernels:
-            plain.append(replace(program, name=f"{program.name}_numpy"))
-            fused.append(_source(program, routes, plain[-1].name))
-        else:
-            plain.append(program)
+        is_driven = routes.has_kernels and not routes.is_slight
+        plain.append(replace(program, name=f"{program.name}_numpy") if is_driven else program)
+        driver = Driver(program, routes, fallback=plain[-1].name)
+        calls = driver.listed_calls() if program.name == _REPEATED and routes.has_kernels else None
+        if is_driven or calls:
+            fused.append(_source(driver, list(driver.lines()) if is_driven else None, calls))
     printed = numpy_target.print_programs(plain)
     if not fused:
         return printed
-    kernels = wrap_source("\n\n".join(fused))
+    kernels = wrap_source("\n\n\n".join(fused))
     return replace(
         printed,
         source=render("numba/target.py.j2", kernels=kernels, numpy=printed.source),
         runtime=(*printed.runtime, "numba"),
         settings=(*printed.settings, "KERNEL_THREADS"),
+        objective="_KernelObjective",
     )
 
 
-def _source(program: Program, routes: Routes, fallback: str) -> str:
-    driver = Driver(program, routes, fallback)
-    calls = driver.listed_calls() if program.name == _REPEATED else None
-    lines = list(driver.lines())
+def _source(driver: Driver, lines: list[str] | None, calls: list[str] | None) -> str:
     return render(
         "numba/program.py.j2",
-        name=program.name,
+        name=driver.program.name,
         parameters=driver.parameters,
         options=driver.options,
         lines=lines,
         calls=calls,
         kernels=driver.kernels.sources.values(),
-    )
+    ).strip()
