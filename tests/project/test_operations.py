@@ -72,7 +72,7 @@ def goes_through_everything(text):
 def test_each_function_goes_through_every_pass_and_format(start):
     group = dict(enumerate(CALLED[start : start + 4]))
     declared = "".join(f"x{i}: input[m]\nw{i}: param\n" for i in group)
-    terms = " + ".join(f"w{i} * {call(f, f'w{i} * x{i}', 'v')}" for i, f in group.items())
+    terms = " + ".join(f"w{i} * x{i} + {call(f, f'w{i} * x{i}', 'v')}" for i, f in group.items())
     goes_through_everything(f"{declared}v: param\nA: output = {terms} + v\nJ: loss = mean(A**2)")
 
 
