@@ -78,10 +78,14 @@ def to_bool(context: Context, x: Node) -> Node:
 
 @define("int")
 def to_int(context: Context, x: Node) -> Node:
-    # Floats decide: 0.29 * 100 falls just short of 29.
-    if (number := context.number(x)) is not None and abs(number) < 2**53:
+    exact, number = context.exact(x), context.number(x)
+    if number is not None and abs(number) < 2**53:
+        if exact is not None and int(exact) != int(number):
+            raise Refusal(
+                f"in floats this is {int(number)}, and in exact arithmetic {int(exact)}",
+                "Write the whole number that is meant.",
+            )
         return as_node(int(number))
-    exact = context.exact(x)
     if exact is None or not (exact.is_nonnegative and exact.is_finite):
         raise Refusal("int applies only to sizes", "Declare integer data as in `y: index[m]`.")
     return as_node(context.whole(x, "a size") if context.is_whole(x) else sympy.floor(exact))

@@ -99,6 +99,7 @@ def star_import(module: Module) -> dict[str, Value]:
     full_names = [name for name in [*MODULES, *library_functions()] if "." in name]
     names = [name.rpartition(".")[2] for name in full_names] + ["e"]
     exported = [name for name in names if f"{module.name}.{name}" in full_names]
-    if not module.name.startswith("scipy"):  # which need not be installed
+    # SciPy need not be installed, and numpy.random has none of them.
+    if module.name in ("numpy", "numpy.linalg", "math"):
         exported += [name for name in names if hasattr(importlib.import_module(module.name), name)]
     return {name: member(module, name) for name in exported}

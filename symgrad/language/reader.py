@@ -3,6 +3,7 @@
 import ast
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
@@ -92,9 +93,9 @@ class _Reader(Statements):
             return False
         if self.context.number(value) is None:
             return True
-        named = any(isinstance(part, ast.Name) for part in ast.walk(origin))
         steps = topological([value], stop=lambda node: isinstance(node.op, Step))
-        return named and value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
+        is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
+        return is_computed and _reads_a_name(origin)
 
     def _step(self, name: str, value: Node) -> Node:
         if len(self.steps) == limits.STEPS:
@@ -301,10 +302,10 @@ class _Reader(Statements):
                 "the model has nothing to differentiate",
                 "Declare a param or an input, as in `w: param[n]`.",
             )
-        shapes = [size for item in self.declarations.values() for size in item.shape]
+        sizes = (size for item in self.declarations.values() for size in item.shape)
+        told = {symbol.name for size in sizes for symbol in size.free_symbols}
         for name, statement in self.marks["size"].items():
-            symbol = size_symbol(name)
-            if self.context.sizes[name] is None and not any(size.has(symbol) for size in shapes):
+            if self.context.sizes[name] is None and name not in told:
                 raise self.source.error(
                     statement,
                     f"no array has the size {name}, so nothing tells its value",
@@ -336,6 +337,12 @@ class _Reader(Statements):
             return make(Step(names[int(node.op.name)], node.op.written), *node.args)
 
         return rewrite(self.steps, rename)
+
+
+@lru_cache(maxsize=1)
+def _reads_a_name(tree: ast.AST) -> bool:
+    """Cached, since each name of `a, b, c = ...` asks."""
+    return any(isinstance(part, ast.Name) for part in ast.walk(tree))
 
 
 def _scalar(name: str, loss: Node) -> Node:

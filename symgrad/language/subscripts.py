@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -193,19 +194,30 @@ def in_range(context: Context, index: Node, limit: Size) -> Node:
         _need(context, limit - counting.length)
         return index
     if isinstance(source.op, Table):
-        values = source.op.values
-        _need(context, limit - 1 - max(values))
-        _need(context, limit + min(values))
-        if min(values) >= 0:
-            return index
-        if not limit.is_Integer:
-            return where(ew.less(index, 0), ew.add(index, limit), index)
-        return make(replace(source.op, values=tuple(value % int(limit) for value in values)))
+        lowest, highest = _extremes(source)
+        _need(context, limit - 1 - highest)
+        _need(context, limit + lowest)
+        return index if lowest >= 0 else _from_the_start(source, limit)
     named = index
     while name_of(named) is None and named.op.moves:
         named = named.args[0]
     label = getattr(named.op, "written", None) or name_of(named)
     return make(InRange(limit, label or f"the index in {context.text}"), index)
+
+
+@lru_cache(maxsize=64)
+def _extremes(table: Node) -> tuple[float, float]:
+    span = table.op.bounds(table, [])
+    return span.low, span.high
+
+
+@lru_cache(maxsize=64)
+def _from_the_start(table: Node, size: Size) -> Node:
+    """The same positions, none of them counted from the end."""
+    assert isinstance(table.op, Table)
+    if not size.is_Integer:
+        return where(ew.less(table, 0), ew.add(table, size), table)
+    return make(replace(table.op, values=tuple(value % int(size) for value in table.op.values)))
 
 
 def indexed(context: Context, x: Node, indices: dict[int, Node], together: bool = True) -> Node:

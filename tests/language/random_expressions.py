@@ -66,9 +66,10 @@ OPTIONS = {
     "pads": "(1, 2); ((1, 0), (0, 2)); [[1], [2]]; ((2, 1),); [1, 2]; [1]",
     "option": "ddof=1; ord=1; ord=np.inf; ord=3; ord=2; 'fro'; lower=True; upper=True; k=1; k=-1; "
     "n=2; n=0; axis1=-1, axis2=0; start=2; min=0; max=0.5; axes=0; axes=1; keepdims=True",
-    "at": "0; -1; 2; :; :; ::-1; 1:; :-1; ::2; 1::-1; -2:; :9; -9:2; 2:0:-1; :n - 1; None; ...; i; y; "
-    "t; [0, -1]; [[0], [1]]; (1, 0); [True, False, True]; [False, True]; True; range(2); t[0]; "
-    "[[True, False, True], [False, False, True], [True, True, False]]; [1, 0, 1, True]",
+    "at": "0; -1; 2; :; :; ::-1; 1:; :-1; ::2; 1::-1; -2:; :9; -9:2; 2:0:-1; :n - 1; None; ...; "
+    "i; y; t; [0, -1]; [[0], [1]]; (1, 0); [True, False, True]; [False, True]; True; "
+    "range(2); t[0]; [[True, False, True], [False, False, True], [True, True, False]]; "
+    "[1, 0, 1, True]",
     "one": "ii; ii->i; ij; ji; ij->; ...i->...; i...; ...ii->...i; iji->j; Ba; ijk->kij; i; ...",
     "two": "i,i; i,j; ij,jk; ij,ij->i; ...i,...i; ...ij,...j->...i; ij,j->ij; ba,Ca; ,...; ii,i->i",
 }

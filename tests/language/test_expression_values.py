@@ -122,9 +122,11 @@ np.linalg.cholesky(S + 4 * np.eye(n), upper=True); sum((x for x in (X, 2 * X)), 
 sum([X, X], start=1); sum([X, X], v); sum([s, s], 1); sum(x for x in []); np.diff(y == 2)
 np.diff(np.tril(X > 0.4)); np.diff((X > 0.3) * (X < 0.7)); np.diff((X > 0.5).astype(int))
 np.roll(v, 5); np.roll(X, (1, -9), (0, 1)); np.roll(X, m, 1); np.roll(X, (1, 2))
-np.full_like(v > 0.5, 2); np.full_like(y, 2.0); np.zeros(n, int); np.logical_and(v, 2)
+np.full_like(v > 0.5, 2); np.full_like(y, 2.0); np.zeros(n, int)
+np.logical_and(v, 2)
 np.linalg.norm(X - 0.5, 1); np.linalg.norm(T, np.inf, (2, 0), True); np.prod([2, 3], keepdims=True)
-np.exp(np.diag(np.full(n, -np.inf))); W[np.array([1.0, 2.0], int)]; (np.arange(m) * 1e6) * 10**14 * 10**14
+np.exp(np.diag(np.full(n, -np.inf))); W[np.array([1.0, 2.0], int)]
+(np.arange(m) * 1e6) * 10**14 * 10**14
 """
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 # What NumPy lacks, beside its definition there.

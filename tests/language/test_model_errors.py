@@ -33,6 +33,7 @@ FAULTS = {
     "a = §ln(x)": "log",
     "a = §W * 2": "Did you mean w?",
     "a = §np.random.power(x, 2)": "not available",
+    "a = §int(0.29 * 100)": "28",
     "a = §reciprocal(y)": "1 / x",
     "a = §full_like(y, 0.5)": "dtype=float",
     "a = §~(m > 2)": "not",

@@ -146,11 +146,12 @@ KNOWN = [
     ("hs = [x, 2 * x]\nout = sum((h for h in hs), 1)", [1, 2], [4, 7]),
     ("hs = [x]\nhs += (x, x)\nout = stack(hs.copy() + [x])", [1], [[1]] * 4),
     ("out = diff(x == 20) * x[1:]", [10, 20, 30], [20, 30]),
-    ("out = (log10(x) == 3) * x", [1000, 10], [1000, 0]),
+    ("out = (log10(x) == 3) + x", [1000, 10], [1001, 10]),
     ("out = special.loggamma(x)", [-0.5, 3], [np.nan, np.log(2)]),
     ("out = roll(x, 5)", [1, 2, 3], [2, 3, 1]),
     ("out = roll(x, -1)", [7], [7]),
-    ("out = x * int(0.29 * 100) + log(2.0**100)", [1], [28 + 100 * np.log(2)]),
+    ("out = x * int(-2.7) + log(2.0**100)", [1], [100 * np.log(2) - 2]),
+    ("out = x if 3 * 0.1 > 0.3 else -x", [1], [1]),
 ]
 
 
@@ -165,7 +166,7 @@ def test_a_module_of_a_slippery_expression_is_right_and_checked(text, x, expecte
     assert symgrad.parse(model).check(target=TARGET).outcome == "passed"
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", sorted(set(MODULES) - {"numpy.random"}))
 def test_a_star_import_brings_in_what_the_real_module_has(module):
     real = dir(importlib.import_module(module))
     contested = {name for other in MODULES for name in star_import(Module(other))}

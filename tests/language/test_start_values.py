@@ -44,7 +44,8 @@ np.allclose(np.linalg.norm(w), 1); np.allclose(w @ w, 1); np.linalg.norm(w) <= 1
 np.allclose(np.linalg.norm(P, axis=1), 1); np.sum(abs(w)) < 1; np.all(np.sum(P**2, 0) < g)
 np.allclose(K, K.T); np.all(K - K.T == 0); np.allclose(K, -K.T); np.allclose(K, np.tril(K))
 np.allclose(K, K.T) and np.all(K > 0); np.all(np.diag(K) > 0); np.all(np.triu(K, 1) == 0)
-np.allclose(K, K.T) and np.all(np.diag(K) == 1); np.allclose(K, np.tril(K)) and np.all(np.diag(K) > 0)
+np.allclose(K, K.T) and np.all(np.diag(K) == 1)
+np.allclose(K, np.tril(K)) and np.all(np.diag(K) > 0)
 np.allclose(w, w[::-1]); r[0] > 0 and r[1] > 0 and r[0] + r[1] < 1; r[0] < r[1] < r[2]
 np.all(r > 0) and r[1] + r[2] < 1; np.all(P[:, 0] == 0); w[0] == 1; np.all(w[1:] > 4)
 np.all(np.all(P > 3, axis=0)); np.all(~(w < 3)); np.all(r > [1, 5, 9]); np.all(w > 1 / k)

@@ -61,6 +61,19 @@ class _Defined:
     outside: Scope
 
 
+class _Floats(Arithmetic):
+    """Plain float64, which also takes the numbers of another arithmetic."""
+
+    def __init__(self, other: Arithmetic) -> None:
+        super().__init__()
+        self._other = other
+
+    def real(self, x: Array) -> Array:
+        return self._other.floats(x)
+
+    floats = real
+
+
 def run(
     network: Network,
     arithmetic: Arithmetic,
@@ -79,6 +92,7 @@ class _Interpreter:
     ) -> None:
         self.network, self.arithmetic, self.shifts = network, arithmetic, shifts
         self.operations = Operations(arithmetic, leaky)
+        self.in_floats = _Floats(arithmetic)
         # The model's own names come before those of `from module import *`.
         self.names: ChainMap[str, Any] = ChainMap({}, {})
         self.found: dict[str, Array] = {}
@@ -223,7 +237,13 @@ class _Interpreter:
         raise _unknown(ast.unparse(tree))
 
     def _holds(self, tree: ast.expr, scope: Scope) -> bool:
-        return self._is_true(self._value(tree, scope))
+        """Python decides in float64, where 3 * 0.1 is more than 0.3."""
+        outer = self.arithmetic, self.operations
+        self.arithmetic, self.operations = self.in_floats, Operations(self.in_floats)
+        try:
+            return self._is_true(self._value(tree, scope))
+        finally:
+            self.arithmetic, self.operations = outer
 
     def _is_true(self, value: Any) -> bool:
         if isinstance(value, Generated):

@@ -16,7 +16,7 @@ from symgrad.graph.reduction import Min, Softmax, Sum, reduced
 from symgrad.graph.traverse import substitute, topological
 from symgrad.language.context import Context
 from symgrad.language.starts.defaults import Defaults, simplex_of
-from symgrad.language.starts.demands import SIDES, comparisons, demand_of, with_values
+from symgrad.language.starts.demands import SIDES, comparisons, demand_of, parts_of, with_values
 from symgrad.language.starts.elimination import Elimination
 from symgrad.language.starts.isolation import Side
 
@@ -43,7 +43,7 @@ def chosen_starts(
     }
     if not tests:
         return starts
-    settings = _signs_of_consts(declarations)
+    signs = _signs_of_consts(declarations)
     values = declared | {param: broadcast(start, param.shape) for param, start in starts.items()}
     at_defaults = substitute(tests, values)
     bounds = Bounds([*facts, *_ranges_of_draws(values.values())])
@@ -53,6 +53,7 @@ def chosen_starts(
         linked = {param for test in group for param in tests[test]}
         demands = with_values(map(demand_of, group), declared)
         unknowns = sorted(linked, key=place.__getitem__)
+        settings = [signs[part] for part in parts_of(demands) if part in signs]
         solved = Elimination(defaults, settings).starts(unknowns, demands)
         open_tests = [test for test in group if test in broken]
         if all(map(_hangs_on_sizes, open_tests)):
@@ -76,14 +77,14 @@ def _unknowns_in(context: Context, test: Node, starts: Mapping[Node, Node]) -> l
     return [part for part in parts if part in starts]
 
 
-def _signs_of_consts(declarations: Sequence[Declaration]) -> list[Fact]:
+def _signs_of_consts(declarations: Sequence[Declaration]) -> dict[Node, Fact]:
     """A const is taken to keep the sign of its default."""
     spans = {x.node: Bounds()(x.start) for x in declarations if x.role == "const" and x.start}
-    return [
-        Fact((ew.greater if span.positive else ew.less)(const, 0), "")
+    return {
+        const: Fact((ew.greater if span.positive else ew.less)(const, 0), "")
         for const, span in spans.items()
         if span.avoids_zero
-    ]
+    }
 
 
 def _ranges_of_draws(starts: Iterable[Node]) -> Iterator[Fact]:

@@ -29,7 +29,7 @@ class Defaults:
         self._simplexes = dict(filter(None, (simplex_of(x.condition) for x in reversed(facts))))
         self._bounds = Bounds(facts)
         order = topological(steps)
-        self._users = users(order)
+        self._users, self._sources = users(order), _sources(order)
         # Products, and sums that have a product among their terms.
         products: set[Node] = set()
         for node in order:
@@ -123,7 +123,8 @@ class Defaults:
         taps: dict[tuple[Node, Node], dict[Node, bool]] = defaultdict(dict)
         for user, operand in uses:
             if _is_product(user):
-                source, is_shifted = _source(user.args[user.args[0] is operand])
+                other = user.args[user.args[0] is operand]
+                source, is_shifted = self._sources.get(other, (other, False))
                 taps[self._whole_sum[user], source][operand] = is_shifted
         return next((len(parts) for parts in taps.values() if any(parts.values())), 1)
 
@@ -137,15 +138,15 @@ def simplex_of(condition: Node) -> tuple[Node, tuple[int, ...]] | None:
     return None
 
 
-def _source(node: Node) -> tuple[Node, bool]:
-    """The array whose entries `node` holds, and whether they are moved along one of its axes."""
-    is_shifted = False
-    while _keeps_entries(node):
-        op, node = node.op, node.args[0]
-        spans = op.spans if isinstance(op, Slice) else ()
+def _sources(order: Sequence[Node]) -> dict[Node, tuple[Node, bool]]:
+    """The array whose entries each node holds, and whether they are moved along one of its axes."""
+    found: dict[Node, tuple[Node, bool]] = {}
+    for node in filter(_keeps_entries, order):
+        source, is_shifted = found.get(node.args[0], (node.args[0], False))
+        spans = node.op.spans if isinstance(node.op, Slice) else ()
         is_window = any(span.length is not None and span.start != 0 for span in spans)
-        is_shifted |= is_window or isinstance(op, Roll)
-    return node, is_shifted
+        found[node] = source, is_shifted or is_window or isinstance(node.op, Roll)
+    return found
 
 
 def _keeps_entries(node: Node) -> bool:

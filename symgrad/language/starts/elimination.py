@@ -49,9 +49,10 @@ class Elimination:
         demands = self._change_variables(params, demands, bounds)
         formulas = self._eliminate(demands) | dict(reversed(self._changed.items()))
         values: dict[Node, Node] = {}
+        wanted = set(params)
         for unknown, formula in formulas.items():
             value = broadcast(substitute([formula], values)[formula], unknown.shape)
-            values[unknown] = value if unknown in params else ew.as_array(value)
+            values[unknown] = value if unknown in wanted else ew.as_array(value)
         return {param: values[param] for param in params}
 
     def _bounds(self, demands: Sequence[Demand]) -> Bounds:
@@ -68,20 +69,39 @@ class Elimination:
         self, params: Sequence[Node], demands: list[Demand], bounds: Bounds
     ) -> list[Demand]:
         self._noise = {param: self._defaults.noise(param) for param in params}
-        fresh = list(params)
+        fresh, plain = list(params), set(params)
         for _ in range(_MOST_CHANGES):
             known = set(self._noise)
-            for unknown in filter(lambda x: x.shape, fresh):
-                for changed in (by_increments, by_parts):
-                    if change := changed(unknown, demands, bounds(unknown), self._new):
-                        demands, self._changed[unknown] = change.demands, change.value
-                        del self._noise[unknown]
-                        break
+            demands = self._change_each([x for x in fresh if x.shape], demands, bounds)
             fresh = [unknown for unknown in self._noise if unknown not in known]
             bounds = self._bounds(demands)
         # A plain parameter adapts to a running sum more easily than the other way round.
-        self._noise = dict(sorted(self._noise.items(), key=lambda item: item[0] in params))
+        self._noise = dict(sorted(self._noise.items(), key=lambda item: item[0] in plain))
         return demands
+
+    def _change_each(
+        self, arrays: Sequence[Node], demands: Sequence[Demand], bounds: Bounds
+    ) -> list[Demand]:
+        current: dict[Demand, None] = {}
+        mentions: dict[Node, list[Demand]] = {array: [] for array in arrays}
+
+        def enter(more: Sequence[Demand]) -> None:
+            for demand in more:
+                current[demand] = None
+                for part in filter(mentions.__contains__, parts_of([demand])):
+                    mentions[part].append(demand)
+
+        enter(demands)
+        for array in arrays:
+            own = [demand for demand in dict.fromkeys(mentions[array]) if demand in current]
+            arguments = array, own, bounds(array), self._new
+            if change := by_increments(*arguments) or by_parts(*arguments):
+                for demand in own:
+                    del current[demand]
+                enter(change.demands)
+                self._changed[array] = change.value
+                del self._noise[array]
+        return list(current)
 
     def _eliminate(self, demands: Sequence[Demand]) -> dict[Node, Node]:
         """Each unknown's value, in terms of those before it."""
