@@ -164,6 +164,20 @@ def test_memory_is_flat_in_the_examples(loss):
     assert peak < 10e6
 
 
+def test_a_long_chain_beside_a_matrix_counts_towards_a_block():
+    steps = "".join(f"z{i + 1} = tanh(z{i}) + {i + 1}\n" for i in range(60))
+    head = "X: input[m, n]\nw: param[n]\nz0 = sum(exp(X * w), axis=1)\n"
+    program = programs_of(f"{head}{steps}f: output = z60\nJ: loss = sum(f)")[1]
+    scope, values = loaded(program), {"X": np.ones((50_000, 2)), "w": np.ones(2)}
+    scope["BLOCK_BYTES"], scope["THREADS"] = 2**20, 1
+    arguments = {x.op.name: values[x.op.name] for x in program.variables}
+    tracemalloc.start()
+    run(scope, program, arguments, {"m": 50_000, "n": 2})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3e6
+
+
 def test_a_bad_index_in_a_late_block_is_refused():
     (program,) = programs_of("t: index[m]\nE: param[v, d]\nJ: loss = sum(E[t] ** 2)")
     sizes = sizes_for(program, 1_000_000)

@@ -16,7 +16,7 @@ BLOCK_BYTES = 2**23
 
 def _pooled_empty(size: int, dtype: Any) -> Callable[..., Array]:
     """Like np.empty, from one allocation of `size` entries: many would be paged in every time."""
-    if size < BLOCK_BYTES // 1024:
+    if not BLOCK_BYTES // 1024 <= size <= BLOCK_BYTES:
         return np.empty
     free = np.empty(size, dtype)
 

@@ -7,7 +7,8 @@ import sympy
 from symgrad.graph.contraction import Contract
 from symgrad.graph.node import Node, count, show_shape
 from symgrad.optimize.schedule import Stage
-from symgrad.targets.numpy.body import TYPES, Body, Context
+from symgrad.targets.numpy.body import Body
+from symgrad.targets.numpy.context import TYPES, Context
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
 from symgrad.targets.wrapping import INDENT, listed, tupled
@@ -34,7 +35,7 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
     small = {node for node in per_example if node not in large}
     operands = {node: node.args for node in nodes}
     memory = Memory(nodes, operands, made, context.named, placed=stage.stores, small=small)
-    block, length = context.namer.fresh("block"), context.namer.fresh("length")
+    block, length = context.namer.fresh("block"), context.length
     body = Body(context, memory, context.size_in_part(length), large, stage, names)
     sums = as_tuple([names[node] for node in stage.sums])
     lines = [

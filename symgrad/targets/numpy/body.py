@@ -1,102 +1,21 @@
 """The statements of one function's body."""
 
 import textwrap
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import add, cast, function_of, is_static, mul
 from symgrad.graph.indexing import ScatterAdd
-from symgrad.graph.leaves import Variable
 from symgrad.graph.node import LostAxis, Node, Size, SizeSpeller, show_shape
 from symgrad.graph.reduction import Sum
-from symgrad.graph.traverse import topological
-from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.schedule import Schedule, Stage
-from symgrad.targets.naming import Namer
 from symgrad.targets.numpy.calls import AUGMENTED, Calls, is_ufunc, takes_out
+from symgrad.targets.numpy.context import LONGEST_LINE, Context
 from symgrad.targets.numpy.memory import Memory
-from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
 from symgrad.targets.numpy.workspace import Workspace
-from symgrad.targets.program import Program
-from symgrad.targets.spelling import spell, spell_size, tidy
+from symgrad.targets.spelling import spell, tidy
 from symgrad.targets.wrapping import tupled
-
-TYPES = {"float": "dtype", "int": "np.intp", "bool": "np.bool_"}
-_LONGEST_LINE = 80
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the bodies of one program share."""
-
-    program: Program
-    plan: Schedule
-
-    @cached_property
-    def namer(self) -> Namer:
-        return Namer(self.program, self.plan.names, self.plan.results)
-
-    @cached_property
-    def named(self) -> frozenset[Node]:
-        """The model's own steps: they keep their names and their statements."""
-        names = self.plan.names.items()
-        return frozenset(x for x, name in names if name[0] != HINT and not name.endswith(UNSCALED))
-
-    @cached_property
-    def groups(self) -> list[Group]:
-        return [x for x in groups(topological(self.plan.results), self.plan.axis) if x.is_free]
-
-    @cached_property
-    def leaders(self) -> dict[Node, str]:
-        """The inputs in rows whose layout may decide their group's, and the variable for that."""
-        axis = self.plan.axis
-        in_rows = (x for x in self.groups if x.inputs and not any(map(axis.get, x.nodes)))
-        return {group.inputs[0]: self.namer.fresh("order") for group in in_rows}
-
-    @cached_property
-    def orders(self) -> dict[Node, str]:
-        """Code for each array's memory order."""
-        orders = dict.fromkeys(pair_arrays(topological(self.plan.results), self.plan.axis), '"F"')
-        for group in self.groups:
-            chosen = self.leaders.get(group.inputs[0]) if group.inputs else None
-            for node in group.nodes:
-                if node in group.inputs or not isinstance(node.op, Variable):
-                    orders[node] = chosen or ('"C"' if self.plan.axis[node] else '"F"')
-        return orders
-
-    @cached_property
-    def empty(self) -> str:
-        """The variable that stands in for np.empty."""
-        return self.namer.fresh("empty")
-
-    @cached_property
-    def part_names(self) -> list[str]:
-        """For the arguments of a lambda."""
-        return [self.namer.fresh(name) for name in ("part", "other")]
-
-    def size(self, size: Size) -> str:
-        return spell_size(size, self.program.rename)
-
-    def size_in_part(self, length: str) -> SizeSpeller:
-        """Spells sizes for some of the examples, whose number is the code `length`."""
-        examples, rename = str(self.plan.examples), self.program.rename
-        return partial(spell_size, rename=lambda name: length if name == examples else rename(name))
-
-    def conversions(self, used: Sequence[Node]) -> list[str]:
-        """Inputs that hold the examples come in the user's type and layout."""
-        codes = {}
-        for node in used:
-            is_data = isinstance(node.op, Variable) and node.op.role != "seed"
-            if is_data and self.plan.examples in node.shape:
-                name, order = self.namer(node), self.orders.get(node)
-                option = f", order={order}" if order else ""
-                codes[name] = f"np.asarray({name}, {TYPES[node.kind]}{option})"
-        together = f"{', '.join(codes)} = {', '.join(codes.values())}"
-        if codes and len(together) < _LONGEST_LINE:
-            return [together]
-        return [f"{name} = {code}" for name, code in codes.items()]
 
 
 class Body:
@@ -151,7 +70,7 @@ class Body:
                 if is_own(node) and node not in self.stores:
                     # The new array then gets memory that is still in the cache.
                     names = ", ".join(dict.fromkeys(dead))
-                    rows = textwrap.wrap(names, _LONGEST_LINE, break_long_words=False)
+                    rows = textwrap.wrap(names, LONGEST_LINE, break_long_words=False)
                     lines += [f"del {row.rstrip(',')}" for row in rows]
                     dead = []
                 lines.append(self._statement(node))

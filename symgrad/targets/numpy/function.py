@@ -9,7 +9,8 @@ from symgrad.graph.node import Axes, Node
 from symgrad.graph.reduction import Reduce
 from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.numpy.block_loop import as_tuple, indented, sweep_lines
-from symgrad.targets.numpy.body import TYPES, Body, Context
+from symgrad.targets.numpy.body import Body
+from symgrad.targets.numpy.context import TYPES, Context
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
 from symgrad.targets.program import Program

@@ -39,9 +39,9 @@ class Memory:
         """`kept` outlive the body, and `named` need a statement.
 
         `placed` are written into arrays that exist already; `given` are computed elsewhere.
-        `small` ones are written as plain expressions, and never in place.
+        `small` ones are written as plain expressions, never in place, and are not deleted.
         """
-        self.nodes, self.operands = nodes, operands
+        self.nodes, self.operands, self.small = nodes, operands, small
         self.position = {node: index for index, node in enumerate(nodes)}
         self.readers: dict[Node, list[Node]] = {node: [] for node in nodes}
         # The node whose memory each one is, or is a view of.
@@ -140,7 +140,8 @@ class Memory:
                 peak[node.shape] = max(peak[node.shape], alive[node.shape] + 1)
                 alive[node.shape] += node not in self.inlined
             for first, *_ in self.releases.get(index, []):
-                alive[first.shape] -= first in counted and self.allocates(first)
+                if first in counted and self.allocates(first) and first not in self.small:
+                    alive[first.shape] -= first not in self.inlined
         return peak
 
 

@@ -1,0 +1,94 @@
+"""What the bodies of one program share: names, memory orders and the spelling of sizes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from symgrad.graph.leaves import Variable
+from symgrad.graph.node import Node, Size, SizeSpeller
+from symgrad.graph.traverse import topological
+from symgrad.optimize.graph import HINT, UNSCALED
+from symgrad.optimize.schedule import Schedule
+from symgrad.targets.naming import Namer
+from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
+from symgrad.targets.program import Program
+from symgrad.targets.spelling import spell_size
+
+TYPES = {"float": "dtype", "int": "np.intp", "bool": "np.bool_"}
+# Of a statement, before it is indented.
+LONGEST_LINE = 80
+
+
+@dataclass(frozen=True)
+class Context:
+    program: Program
+    plan: Schedule
+
+    @cached_property
+    def namer(self) -> Namer:
+        return Namer(self.program, self.plan.names, self.plan.results)
+
+    @cached_property
+    def named(self) -> frozenset[Node]:
+        """The model's own steps: they keep their names and their statements."""
+        names = self.plan.names.items()
+        return frozenset(x for x, name in names if name[0] != HINT and not name.endswith(UNSCALED))
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [x for x in groups(topological(self.plan.results), self.plan.axis) if x.is_free]
+
+    @cached_property
+    def leaders(self) -> dict[Node, str]:
+        """The inputs in rows whose layout may decide their group's, and the variable for that."""
+        axis = self.plan.axis
+        in_rows = (x for x in self.groups if x.inputs and not any(map(axis.get, x.nodes)))
+        return {group.inputs[0]: self.namer.fresh("order") for group in in_rows}
+
+    @cached_property
+    def orders(self) -> dict[Node, str]:
+        """Code for each array's memory order."""
+        orders = dict.fromkeys(pair_arrays(topological(self.plan.results), self.plan.axis), '"F"')
+        for group in self.groups:
+            chosen = self.leaders.get(group.inputs[0]) if group.inputs else None
+            for node in group.nodes:
+                if node in group.inputs or not isinstance(node.op, Variable):
+                    orders[node] = chosen or ('"C"' if self.plan.axis[node] else '"F"')
+        return orders
+
+    @cached_property
+    def empty(self) -> str:
+        """The variable that stands in for np.empty."""
+        return self.namer.fresh("empty")
+
+    @cached_property
+    def length(self) -> str:
+        """The variable for the number of examples in a block."""
+        return self.namer.fresh("length")
+
+    @cached_property
+    def part_names(self) -> list[str]:
+        """For the arguments of a lambda."""
+        return [self.namer.fresh(name) for name in ("part", "other")]
+
+    def size(self, size: Size) -> str:
+        return spell_size(size, self.program.rename)
+
+    def size_in_part(self, length: str) -> SizeSpeller:
+        """Spells sizes for some of the examples, whose number is the code `length`."""
+        examples, rename = str(self.plan.examples), self.program.rename
+        return partial(spell_size, rename=lambda name: length if name == examples else rename(name))
+
+    def conversions(self, used: Sequence[Node]) -> list[str]:
+        """Inputs that hold the examples come in the user's type and layout."""
+        codes = {}
+        for node in used:
+            is_data = isinstance(node.op, Variable) and node.op.role != "seed"
+            if is_data and self.plan.examples in node.shape:
+                name, order = self.namer(node), self.orders.get(node)
+                option = f", order={order}" if order else ""
+                codes[name] = f"np.asarray({name}, {TYPES[node.kind]}{option})"
+        together = f"{', '.join(codes)} = {', '.join(codes.values())}"
+        if codes and len(together) < LONGEST_LINE:
+            return [together]
+        return [f"{name} = {code}" for name, code in codes.items()]
