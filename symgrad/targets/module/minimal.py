@@ -144,7 +144,7 @@ def _refusal(test: str, message: str) -> list[str]:
 
 
 def without_annotations(source: str) -> str:
-    """Each function's header is left on one line. Annotated assignments must be so already."""
+    """For functions and their variables, each of which is annotated on one line."""
     lines = source.split("\n")
     for node in sorted(filter(_is_annotated, ast.walk(ast.parse(source))), key=lambda x: -x.lineno):
         indent = " " * node.col_offset
@@ -161,4 +161,5 @@ def without_annotations(source: str) -> str:
 
 
 def _is_annotated(node: ast.AST) -> TypeGuard[ast.FunctionDef | ast.AnnAssign]:
-    return isinstance(node, ast.FunctionDef | ast.AnnAssign)
+    is_local = isinstance(node, ast.AnnAssign) and node.col_offset > 0
+    return is_local or isinstance(node, ast.FunctionDef)
