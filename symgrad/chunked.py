@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgrad.errors import SymgradError
-from symgrad.runtime.module.arguments import _reading
+from symgrad.runtime.module.arguments import _declared_shape
 
 try:
     import cloudpickle
@@ -87,15 +87,13 @@ class _Chunks:
         # The inputs without the examples stay whole.
         self.names = [name for name in data if examples in declared[name]]
         self.places = [data.index(name) for name in self.names]
-        arrays = [_as_dask(self.arguments[place]) for place in self.places]
-        arrays = [_as_declared(x, declared[x], a) for x, a in zip(self.names, arrays, strict=True)]
+        arrays = [_as_dask(x, self.arguments[data.index(x)], declared[x]) for x in self.names]
         axes = [declared[name].index(examples) for name in self.names]
         self.count = arrays[0].shape[axes[0]]
         for name, array, axis in zip(self.names, arrays, axes, strict=True):
-            if array.shape[axis] != self.count or not self.count:
+            if array.shape[axis] != self.count:
                 first = f"{self.names[0]} has {self.count} examples"
-                found = f"{first}, and {name} has {array.shape[axis]}"
-                raise ValueError(found if self.count else f"{name} is empty")
+                raise ValueError(f"{first}, and {name} has {array.shape[axis]}")
         for place in self.places:
             self.arguments[place] = None
         # The largest array keeps its cuts, so that the least data moves.
@@ -157,20 +155,12 @@ def _hook_of(net: ModuleType) -> Hook:
     return Hook(*net.chunk_hook())
 
 
-def _as_dask(value: Any) -> Any:
+def _as_dask(name: str, value: Any, axes: tuple[int | str, ...]) -> Any:
+    """In its declared shape."""
     array = da.asarray(value)
     if np.isnan(array.size):
         raise ValueError("the chunks' sizes are unknown; call compute_chunk_sizes() on each array")
-    return array
-
-
-def _as_declared(name: str, declared: tuple[int | str, ...], array: Any) -> Any:
-    """The array with its axes of length 1 where the model declares them."""
-    shape = _reading(array.shape, declared)
-    if len(shape) != len(declared):
-        expected = str(declared).replace("'", "")
-        raise ValueError(f"{name} has shape {array.shape}, but {expected} is expected")
-    return array.reshape(shape)
+    return array.reshape(_declared_shape(name, array.shape, axes, {}))
 
 
 def _pickled_with(net: ModuleType, work: object) -> bytes:

@@ -47,31 +47,28 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
         raise ValueError(f"params has the unknown key {(params.keys() - _PARAMS).pop()!r}")
     signature = []
     for name, value in given.items():
-        given[name] = array = _array(name, value)
+        given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature.append((name, type(value), array.shape, array.dtype))
     given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(tuple(signature))
     given.passed = {}
     for name, shape, dtype in conversions:
-        given.passed[name] = given[name]
-        given[name] = np.asarray(given[name], dtype).reshape(shape)[()]
+        given.passed[name] = array = _array(name, given[name])
+        given[name] = np.asarray(array, dtype).reshape(shape)[()]
     given.update(sizes)
     return given
 
 
 def _plan(signature: tuple[Any, ...]) -> Any:
     """The float type, the sizes and the conversions for arguments of these shapes and types."""
-    widths = [
-        dtype.itemsize
-        for name, kind, _, dtype in signature
-        if dtype.kind == "f" and kind not in (float, list, tuple) and name in _DECIDING
-    ]
+    typed = {name: dtype for name, kind, _, dtype in signature if kind not in (float, list, tuple)}
+    widths = [x.itemsize for name, x in typed.items() if name in _DECIDING and x.kind == "f"]
     working = np.float32 if max(widths, default=8) <= 4 else np.float64
     sizes: dict[str, int] = {}
     conversions = []
     for name, _, passed, dtype in signature:
         shape = _declared_shape(name, passed, _AXES[name], sizes)
         # The examples are converted later, a block at a time.
-        waits = _EXAMPLES in _AXES[name] and dtype.isnative and dtype.char != "g"
+        waits = _EXAMPLES in _AXES[name] and dtype.isnative and dtype.char in "?bBhHiIlLqQefd"
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype or not shape:
             conversions.append((name, shape, wanted))
@@ -80,36 +77,32 @@ def _plan(signature: tuple[Any, ...]) -> Any:
     return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
-def _reading(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
-    """`shape` with its axes of length 1 where they are declared, if there is just one way."""
-    choices = itertools.combinations(shape, len(axes) - axes.count(1))
-    readings = {lengths for lengths in choices if math.prod(lengths) == math.prod(shape)}
-    if len(readings) != 1:
-        return shape
-    lengths = iter(readings.pop())
-    return tuple(1 if axis == 1 else next(lengths) for axis in axes)
-
-
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
-    """The first array to show a size sets it."""
-    shape = _reading(passed, axes)
+    """Axes of length 1 may be anywhere if that leaves one reading. New sizes enter `sizes`."""
+    choices = itertools.combinations(passed, len(axes) - axes.count(1))
+    readings = {lengths for lengths in choices if math.prod(lengths) == math.prod(passed)}
+    shape = passed
+    if len(readings) == 1:
+        lengths = iter(readings.pop())
+        shape = tuple(1 if axis == 1 else next(lengths) for axis in axes)
     found = {axis: n for axis, n in zip(axes, shape, strict=False) if isinstance(axis, str)} | sizes
-    if shape == tuple(found.get(axis, axis) for axis in axes):
-        if 0 in shape:
-            raise ValueError(f"{name} is empty: {axes[shape.index(0)]} cannot be 0")
-        sizes.update(found)
-        return shape
-    known = tuple(sizes.get(axis, axis) for axis in axes)
-    wanted = (f"{axes} = {known}" if known != axes else str(axes or "a scalar")).replace("'", "")
-    notes = [_origin(axis, sizes) for axis in sizes if axis in axes]
-    if len(passed) == len(axes) == 2 and (passed[0] == known[1] or passed[1] == known[0]):
-        notes.append(f"is {name} transposed?")
-    raise ValueError("; ".join([f"{name} has shape {passed}, but {wanted} is expected", *notes]))
+    if shape != tuple(found.get(axis, axis) for axis in axes):
+        known = tuple(sizes.get(axis, axis) for axis in axes)
+        wanted = f"{axes} = {known}" if known != axes else str(axes or "a scalar")
+        notes = [f"{name} has shape {passed}, but {wanted} is expected".replace("'", "")]
+        notes += [_origin(axis, sizes) for axis in sizes if axis in axes]
+        if len(passed) == len(axes) == 2 and (passed[0] == known[1] or passed[1] == known[0]):
+            notes.append(f"is {name} transposed?")
+        raise ValueError("; ".join(notes))
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: {axes[shape.index(0)]} cannot be 0")
+    sizes.update(found)
+    return shape
 
 
 def _origin(size: str, sizes: Arrays) -> str:
-    places = [f" from axis {axes.index(size)} of {x}" for x, axes in _AXES.items() if size in axes]
-    return f"{size} = {sizes[size]}{places[0] if places else ''}"
+    places = (f" from axis {axes.index(size)} of {x}" for x, axes in _AXES.items() if size in axes)
+    return f"{size} = {sizes[size]}{next(places, '')}"
 
 
 def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
@@ -123,21 +116,17 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
-    array = value
-    if type(value) is not np.ndarray or value.dtype.hasobject:
-        if hasattr(value, "toarray"):
-            raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
-        if hasattr(value, "filled") and np.ma.is_masked(value):
-            raise ValueError(f"{name} has masked entries; fill them or leave them out")
-        try:
-            array = np.asarray(value)
-            # Tables with columns of several types arrive as objects.
-            if array.dtype.hasobject and not any(
-                isinstance(x, str | bytes | None) for x in array.flat
-            ):
-                array = array.astype(float)
-        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-            raise ValueError(f"{name} is not an array of numbers: {error}") from None
+    if hasattr(value, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them or leave them out")
+    try:
+        array = np.asarray(value)
+        # Tables with columns of several types arrive as objects.
+        if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
+            array = array.astype(float)
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype.name}")
     return array
@@ -147,8 +136,8 @@ def _fitted(name: str, value: Array, shape: tuple[int, ...], dtype: Any) -> Arra
     """`value` as an array of a known shape and type."""
     array = _array(name, value)
     if array.shape != shape:
-        array = array.reshape(_declared_shape(name, array.shape, shape, {}))
-    return array.astype(dtype, copy=False)
+        _declared_shape(name, array.shape, shape, {})
+    return np.asarray(array, dtype).reshape(shape)
 
 
 def _integers(name: str, value: Array) -> Array:
@@ -175,11 +164,10 @@ def _upstream(given: _Given, dout: Array, *shapes: tuple[int, ...]) -> list[Arra
     ]
 
 
-def _like(given: _Given, label: str, arrays: Arrays, names: tuple[str, ...]) -> list[Array]:
-    """The named arrays, each in the shape and the type of its namesake in `given`."""
+def _directions(given: _Given, v: Arrays, names: tuple[str, ...]) -> list[Array]:
     return [
-        _fitted(f"{label}[{name!r}]", array, given[name].shape, given.dtype)[()]
-        for name, array in _entries(label, arrays, names).items()
+        _fitted(f"v[{name!r}]", array, given[name].shape, given.dtype)[()]
+        for name, array in _entries("v", v, names).items()
     ]
 
 

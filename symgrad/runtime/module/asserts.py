@@ -17,12 +17,8 @@ _ROUNDING = {"e": 2.0**-10, "f": 2.0**-21, "d": 2.0**-50}  # by type code, with 
 
 
 def _broken(fact: str, given: _Given, *names: str) -> ValueError:
-    found = []
-    for name in names:
-        low, high = np.fmin.reduce(given[name], None), np.fmax.reduce(given[name], None)
-        found.append(
-            f"{name} is {low}" if low == high else f"{name} has values from {low} to {high}"
-        )
+    ranges = [(x, np.fmin.reduce(given[x], None), np.fmax.reduce(given[x], None)) for x in names]
+    found = [f"{x} is {a}" if a == b else f"{x} has values from {a} to {b}" for x, a, b in ranges]
     return ValueError(f"the model asserts {fact}, which does not hold: {'; '.join(found)}")
 
 

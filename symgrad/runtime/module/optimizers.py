@@ -14,19 +14,17 @@ class _Optimizer:
     """The rules of torch.optim. `memory` holds the count of steps and the decaying sums."""
 
     def __init__(
-        self, name: str, rate: Any, betas: Any, decay: Any, clip_norm: Any, x: Array, resume: Any
-    ) -> None:
-        if name not in ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw"):
-            raise ValueError(
-                f"optimizer must be gd, momentum, rmsprop, adam or adamw, not {name!r}"
-            )
+        self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
+    ):
+        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+            raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
         self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
         self.decay = _number("weight_decay", decay, least=0)
-        self.clip_norm = None if clip_norm is None else _number("clip_norm", clip_norm, least=0)
+        self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
             self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
@@ -34,12 +32,11 @@ class _Optimizer:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
     def numbers(self, step: Any) -> tuple[Any, ...]:
-        """The numbers that `move` needs in this step."""
+        """What `move` needs in this step. `stride` and `weight` turn the sums into averages."""
         rate, (first, second) = self.learning_rate, self.betas
         stride = rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         weight = 1 - second
         if self.name in ("adam", "adamw"):
-            # These turn the sums into unbiased averages.
             stride = rate * (1 - first) / (1 - first ** (step + 1))
             weight = weight / (1 - second ** (step + 1))
         return rate, stride, weight, first, second, self.decay

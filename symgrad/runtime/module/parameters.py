@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from symgrad.runtime.arrays import Array, Arrays
-from symgrad.runtime.module.arguments import _checked, _entries, _fitted, _Given, _like
+from symgrad.runtime.module.arguments import _checked, _entries, _fitted, _Given
 from symgrad.runtime.module.model import _PARAMS
 from symgrad.runtime.module.settings import _number
 
@@ -13,9 +13,11 @@ from symgrad.runtime.module.settings import _number
 @np.errstate(all="ignore")
 def update(params: Arrays, grads: Arrays, learning_rate: float) -> Arrays:
     """New parameters, one step of gradient descent on."""
-    given, rate = _checked(params, {}), _number("learning_rate", learning_rate)
-    pairs = zip(_PARAMS, _like(given, "grads", grads, _PARAMS), strict=True)
-    return given.as_passed({name: np.asarray(given[name] - rate * grad) for name, grad in pairs})
+    given, rate, moved = _checked(params, {}), _number("learning_rate", learning_rate), {}
+    for name, grad in _entries("grads", grads, _PARAMS).items():
+        slope = _fitted(f"grads[{name!r}]", grad, given[name].shape, given.dtype)
+        moved[name] = np.asarray(given[name] - rate * slope)
+    return given.as_passed(moved)
 
 
 def flatten(params: Arrays) -> Array:
@@ -32,8 +34,5 @@ def unflatten(vector: Array, like: Arrays) -> Arrays:
 
 
 def _views(vector: Array, given: _Given) -> Arrays:
-    views = {}
-    for name in _PARAMS:
-        part, vector = vector[: given[name].size], vector[given[name].size :]
-        views[name] = part.reshape(given[name].shape)
-    return views
+    parts = np.split(vector, np.cumsum([given[name].size for name in _PARAMS], dtype=int))
+    return {name: parts[i].reshape(given[name].shape) for i, name in enumerate(_PARAMS)}
