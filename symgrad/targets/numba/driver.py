@@ -13,7 +13,7 @@ from symgrad.targets.numba.loops import SWEPT
 from symgrad.targets.numba.lowering.rules import STANDALONE
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.phases import Kernel, Plan
-from symgrad.targets.numba.routes import MOST_FEW, Part, Routes
+from symgrad.targets.numba.routes import Part, Routes
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import spell, spell_size
 from symgrad.targets.wrapping import INDENT, listed, tupled
@@ -95,7 +95,7 @@ class Driver:
 
     def _is_few(self) -> str:
         positions, work = self._size(self.routes.axis.size), self._size(self.routes.work)
-        return f"{positions} <= {MOST_FEW} and {work} > BLOCK_BYTES // 512"
+        return f"{positions} <= {self.routes.most_few} and {work} > BLOCK_BYTES // 512"
 
     def _limits(self) -> list[str]:
         return [f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.limits()]

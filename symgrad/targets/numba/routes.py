@@ -21,8 +21,8 @@ from symgrad.targets.numba.lowering.context import without_ones
 from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 
-# Up to this many positions leave so many lanes idle that another axis does better.
-MOST_FEW = 2
+# A kernel without a sweep repeats its work for each position. A sweep along another axis loses less.
+_MOST_FEW, _MOST_FEW_SWEPT = 2, 8
 # A sum of outer products with more entries than this leaves the cache between tiles. One with an
 # input for a factor is visited less often.
 _MOST_ENTRIES, _MOST_WITH_INPUT = 2**17, 2**19
@@ -77,12 +77,20 @@ class Routes:
             return None
         if self.graph.examples is not None and not self._matrix_products():
             return None
-        # Where each position has products of matrices to itself, a sweep runs along those.
-        is_thin = all(len(self._other_sizes(node)) <= 2 for node in self._contractions())
-        other = _busiest_size(self.graph, self._network, besides=self.axis.size)
-        axis = replace(self.axis, is_short=True) if is_thin or other is None else Axis(other)
-        found = plan(self.graph.results, axis)
-        return found if found.kernels else None
+        if all(len(self._other_sizes(node)) <= 2 for node in self._contractions()):
+            found = plan(self.graph.results, replace(self.axis, is_short=True))
+            return found if found.kernels else None
+        # Each position has products of matrices to itself, so a sweep can run along those.
+        other = Axis(_busiest_size(self.graph, self._network, besides=self.axis.size))
+        found = plan(self.graph.results, other)
+        unswept = (job.node for x in found.kernels for job in x.prologue + x.epilogue)
+        is_left_over = any(other.places(x.shape) and self.axis.places(x.shape) for x in unswept)
+        return None if is_left_over or found.by_numpy else found
+
+    @property
+    def most_few(self) -> int:
+        """Up to this many positions leave so many lanes idle that `few` does better."""
+        return _MOST_FEW if self.few and self.few.axis.is_short else _MOST_FEW_SWEPT
 
     def limits(self) -> list[tuple[Size, Size]]:
         """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
