@@ -13,6 +13,7 @@ from symgrad.graph import reduction as ops
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import Span, insert_axes, reshape, slice_axis
 from symgrad.graph.node import Axes, Node, count, make, show_shape
+from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import reduced, total
 from symgrad.language.context import Context
 from symgrad.language.creation import in_working_type
@@ -118,11 +119,11 @@ def norm(
         raise Refusal("ord must be a literal number from 1 to inf", "Write this norm with sum.")
     if order == 2:
         return guards.length(total(ew.power(x, 2), axes, keepdims))
-    if order in (1, math.inf):
+    if order in (1, math.inf) or count([x.shape[axis] for axis in axes]) == 1:
         result = reduced(ops.Sum if order == 1 else ops.Max, fn.absolute(x), axes, keepdims)
         return in_working_type(context, result)
-    powers = total(ew.power(fn.absolute(x), ord), axes, keepdims)
-    return ew.power(powers, ew.div(1, ord))
+    exponent = sympy.Rational(repr(order))
+    return make(Norm(tuple(sorted(axes)), keepdims, exponent), ew.as_array(x))
 
 
 def _matrix_norm(context: Context, x: Node, ord: Value, axes: Axes, keepdims: bool) -> Node:

@@ -19,6 +19,9 @@ where(({data} > 0) & ~({x} > 1), {x}, -{other}); sigmoid({x}); softplus({x}); re
 leaky_relu({x}, 0.1); elu({x}); gelu({x}); silu({x}); 1 / (1 + exp(-{x})); log(sigmoid({x}))
 log(1 - sigmoid({x})); exp({x}) / (exp({x}) + exp({p})); log2(2 + cos({x})); swish({x}, {p})
 log(sigmoid({p}) * exp({x}) + (1 - sigmoid({p})) * exp({other})); {x} / m + pi
+log10(1 + {x} ** 2); erfc({x}); ndtr({x} - {p}); log_ndtr({x}); arcsinh({x}); arccosh(2 + {x} ** 2)
+arctanh(tanh({x}) / 2); digamma(1 + softplus({x})); exp2(sin({x})); logit(0.1 + 0.8 * sigmoid({x}))
+(1 + c * exp(tanh({x}))) ** 7; log1p({p} ** 2 * exp(tanh({x}))); {x} * (({data} > 0) * ({x} < 1))
 """
 ALONG_AN_AXIS = """
 sum({x}, axis={a}); {x}.mean({a}); np.max({x}, {a}); {x} - min({x}, axis={a}, keepdims=True) / 2
@@ -32,6 +35,11 @@ stack([{x}, {other}], axis={a}); swapaxes({x}, {a}, -1); moveaxis({x}, {a}, 0)
 squeeze({x}[{at}:1], axis={a}); {x}.reshape({n}, -1); {x}.reshape(-1, 1).reshape({x}.shape) * {p}
 pad({x}, (1, 0)); prod(stack([{x}, {other}]), axis=0)
 tile({x}, 2); repeat({x}, 2, axis={a}); {x} * zeros({x}.shape) + ones({x}.shape) * {p} + {other}
+roll({x}, -2, axis={a}) * {other}; diff(concatenate([{x}, {other} ** 2], {a}), axis={a})
+norm({x}, 3, axis={a}); norm({x} + {p}, 1, axis={a}); {x}[{at}[0, -1, 0]]
+log(cumsum(exp({x}), axis={a})); {x} * any({data} > 0, axis={a}, keepdims=True)
+moveaxis({x}, {a}, -1) * (arange({n}) * 0.5 + 1.0)
+moveaxis({x}, {a}, -1) * linspace(0, 1, {n} + 1)[1:]
 moveaxis({x}, {a}, -1) * arange({n}); tensordot({x}, {weights}, ([{a}], [0]))
 """
 ON_MATRICES = """
@@ -40,7 +48,8 @@ ON_MATRICES = """
 einsum("...ij,jk,...ij->...ik", {x}, {right}, {other}); einsum("...ij,...ij->...j", {x}, {other})
 einsum("...ii->...i", {gram}); solve({gram}, {x}.mT); inv({gram}); logdet({gram})
 {x} @ cholesky({gram}); trace({gram}, axis1=-2, axis2=-1); {x} @ diag({vector})
-outer({x}.sum(-1), {vector})
+outer({x}.sum(-1), {vector}); np.linalg.trace({gram}); {x} @ scipy.linalg.cholesky({gram})
+inner({x}, {vector}); norm({x}, inf, axis=(-2, -1))
 """
 ON_EXAMPLES = """
 {x} + {embedded}; {x} * {labels}; {x} + {labels} * {p}

@@ -1,43 +1,44 @@
 """Random models: every route to a gradient agrees with the equations as they are written.
 
-The gradient check compares forward and backward, and value_and_grad both whole and in blocks,
-with its reference interpreter. SYMGRAD_EXAMPLES sets the number of models for each layout.
+The gradient check compares forward, backward and each tuned function with its reference
+interpreter. Both targets get the same models. SYMGRAD_EXAMPLES sets how many.
 """
 
 import os
+from functools import cache
 from random import Random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, settings
-from hypothesis import strategies as st
 from random_models import random_model
 from support import TARGET
 
 import symgrad
 
-EXAMPLES = int(os.environ.get("SYMGRAD_EXAMPLES", 20 if TARGET == "numpy" else 2))
+SEEDS = range(int(os.environ.get("SYMGRAD_EXAMPLES", 16)))
 
 
-@pytest.mark.parametrize("examples_in_rows", [False, True])
-def test_every_route_agrees_with_the_reference(examples_in_rows):
-    outcomes = []
+@cache
+def model_text(seed):
+    return random_model(Random(seed), examples_in_rows=bool(seed % 2))
 
-    @settings(
-        max_examples=EXAMPLES,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(st.integers(0, 2**32).map(lambda seed: Random(f"{seed} {examples_in_rows}")))
-    def check(rng):
-        text = random_model(rng, examples_in_rows)
-        note(text)
-        report = symgrad.parse(text).check(target=TARGET)
-        assert report.outcome != "failed", report
-        outcomes.append(report.outcome)
 
-    check()
-    # A random model may have a gradient that is 0 everywhere, which no check can confirm.
-    assert outcomes.count("passed") >= 0.5 * len(outcomes)
+@cache
+def report_on(seed):
+    text = model_text(seed)
+    extras = ["hvp"] if seed % 5 == 4 and "J: loss" in text else []
+    return symgrad.parse(text).check(target=TARGET, extras=extras)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_route_agrees_with_the_reference(seed):
+    assert report_on(seed).outcome != "failed", f"{model_text(seed)}\n{report_on(seed)}"
+
+
+def test_most_of_them_are_verified():
+    """A random model may have a gradient that is 0 everywhere, which no check can confirm."""
+    assert sum(report_on(seed).outcome == "passed" for seed in SEEDS) >= 0.8 * len(SEEDS)
+
+
+def test_most_of_them_get_kernels():
+    sources = [symgrad.parse(model_text(seed)).source("numba") for seed in SEEDS]
+    assert sum("_kernel(" in source for source in sources) >= 0.8 * len(SEEDS)

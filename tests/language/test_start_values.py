@@ -46,6 +46,7 @@ np.allclose(K, K.T); np.all(K - K.T == 0); np.allclose(K, -K.T); np.allclose(K, 
 np.allclose(K, K.T) and np.all(K > 0); np.all(np.diag(K) > 0); np.all(np.triu(K, 1) == 0)
 np.allclose(K, K.T) and np.all(np.diag(K) == 1)
 np.allclose(K, np.tril(K)) and np.all(np.diag(K) > 0)
+np.linalg.norm(w, 3) < 1; np.hypot(a, b) < 0.1
 np.allclose(w, w[::-1]); r[0] > 0 and r[1] > 0 and r[0] + r[1] < 1; r[0] < r[1] < r[2]
 np.all(r > 0) and r[1] + r[2] < 1; np.all(P[:, 0] == 0); w[0] == 1; np.all(w[1:] > 4)
 np.all(np.all(P > 3, axis=0)); np.all(~(w < 3)); np.all(r > [1, 5, 9]); np.all(w > 1 / k)
@@ -111,3 +112,29 @@ def test_the_fan_in_counts_the_taps(text, fan_in):
     kernel = evaluated_starts(f"{text}\nJ: loss = sum(tanh(Z))")["K"]
     draws = np.random.default_rng(0).standard_normal(kernel.shape)
     np.testing.assert_allclose(kernel, draws / np.sqrt(fan_in))
+
+
+@pytest.mark.parametrize("fact", CASES[::6])
+def test_init_params_meets_an_assert_for_every_seed(fact):
+    net = compiled(f"{HEADER}assert {fact}\n{LOSS}")
+    for seed in range(20):
+        params = net.init_params(k=3 + seed, seed=seed)
+        assert eval(fact, {"np": np, "g": 0.3, "k": 3 + seed} | params)
+        net.forward(net.init_params(k=3 + seed, seed=seed, dtype=np.float32))
+
+
+@pytest.mark.parametrize("fact", ["np.allclose(K @ K.T, eye(k))", "a < b < a", "given < 0"])
+def test_init_params_asks_for_a_start_value_that_it_cannot_find(fact):
+    with pytest.raises(ValueError, match="start value"):
+        compiled(f"{HEADER}assert {fact}\n{LOSS}").init_params(k=3)
+
+
+def test_a_seed_keeps_its_numbers_under_an_assert_that_they_meet():
+    plain, asserted = (compiled(f"{HEADER}{x}\n{LOSS}") for x in ("", "assert sum(abs(w)) < 99"))
+    np.testing.assert_equal(asserted.init_params(k=4, seed=5), plain.init_params(k=4, seed=5))
+
+
+def test_a_draw_is_made_once():
+    net = compiled("w: param[n] = logit(rand)\nJ: loss = sum(w)")
+    draws = np.random.default_rng(0).random(4)
+    np.testing.assert_allclose(net.init_params(4)["w"], np.log(draws / (1 - draws)))

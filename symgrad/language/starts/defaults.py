@@ -161,6 +161,10 @@ def _is_product(node: Node) -> bool:
     return isinstance(node.op, Contract) or function_of(node) is ew.mul
 
 
+def times(factor: Node, x: Node) -> Node:
+    return x if factor is as_node(1) else ew.mul(factor, x)
+
+
 def inside(allowed: Interval, noise: Node) -> Node:
     ends = (as_node(end) if abs(end) < inf else None for end in (allowed.low, allowed.high))
     return between(noise, *ends)
@@ -174,5 +178,5 @@ def between(noise: Node, low: Node | None, high: Node | None) -> Node:
     if high is None:
         step = fn.exp(ew.div(noise, 4))
     else:
-        step = ew.mul(high if is_zero else ew.sub(high, low), fn.sigmoid(noise))
+        step = times(high if is_zero else ew.sub(high, low), fn.sigmoid(noise))
     return step if is_zero else ew.add(low, step)

@@ -12,6 +12,7 @@ from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import Pad, Slice, Span, full, whole
 from symgrad.graph.node import ONE, Node, Shape, count, make
+from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import Cumsum, Extreme, Mean, reduced, total
 from symgrad.graph.traverse import rewrite, substitute, topological
 from symgrad.language.starts.isolation import Demand, Side
@@ -67,6 +68,10 @@ def demand_of(comparison: Node) -> Demand:
 
 
 def _as_sum_of_powers(node: Node) -> Node | None:
+    if isinstance(node.op, Norm):
+        return node.op.textbook(node)
+    if function_of(node) is fn.hypot and fn.hypot.textbook:
+        return fn.hypot.textbook(*node.args)
     is_dot = isinstance(node.op, Contract) and node.op.left == node.op.right and not node.shape
     if not is_dot and function_of(node) is not ew.mul:
         return None

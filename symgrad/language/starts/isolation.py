@@ -16,6 +16,7 @@ from symgrad.graph.movement import Reshape, Transpose, broadcast, drop_axes
 from symgrad.graph.node import Node, padded
 from symgrad.graph.reduction import Extreme, Max, Mean, Min, Sum, reduced, total
 from symgrad.graph.traverse import dependents, substitute, topological
+from symgrad.language.starts.defaults import times
 
 
 class Side(IntEnum):
@@ -238,9 +239,9 @@ class Isolation:
             if span.low == -inf and span.high == inf:
                 each = ew.sub(draft, _minus(mean, self._folded(each)))
             elif isinstance(op, Sum) and span.low == 0 and span.high >= self._bounds(whole).high:
-                each = ew.mul(whole, ew.div(draft, total(draft, op.axes, keepdims=True)))
+                each = times(whole, ew.div(draft, total(draft, op.axes, keepdims=True)))
             elif span.low == 0 and span.high == inf:
-                each = ew.mul(whole, ew.div(draft, mean))
+                each = times(whole, ew.div(draft, mean))
         return Demand(terms, demand.side, each)
 
 
