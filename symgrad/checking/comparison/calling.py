@@ -9,31 +9,32 @@ from typing import Any
 import numpy as np
 
 from symgrad.checking.comparison.directions import Claim, Comparison, Finding, Verdict
+from symgrad.checking.comparison.ledger import Ledger
 from symgrad.checking.comparison.probe import Objective, Probe
-from symgrad.checking.comparison.survey import CodeFault, Survey
+from symgrad.checking.points.drawing import Drawer
 from symgrad.checking.points.point import Arrays, Point, lengths
 from symgrad.checking.reference.arithmetic import Array
-from symgrad.graph.elementwise import equal, function_of
 from symgrad.graph.leaves import name_of
-from symgrad.graph.network import Network
-from symgrad.graph.node import Shape
-from symgrad.graph.traverse import topological
 
 _JITTER = 4e-15
+
+
+class CodeFault(Exception):
+    """The code under test misbehaved as a whole. The message is for the report."""
 
 
 class Visit:
     """The code's visit to one point."""
 
-    def __init__(self, survey: Survey, probe: Probe) -> None:
-        self.survey, self.probe, self.rng = survey, probe, survey.rng
-        self.network, self.point = survey.network, probe.point
-        self.shapes = shapes(self.network)
+    def __init__(self, ledger: Ledger, drawer: Drawer, probe: Probe) -> None:
+        self.ledger, self.drawer, self.probe, self.rng = ledger, drawer, probe, drawer.rng
+        self.network, self.point = drawer.network, probe.point
+        self.shapes = {name: node.shape for name, node in self.network.named.items()}
         self.outputs = [str(name_of(node)) for node in self.network.outputs]
         self.params = [item.name for item in self.network.declared("param")]
         self.loss = self.network.loss and name_of(self.network.loss)
-        # At a drawn point we are free to move on; the user's own point must be right.
-        self.forgiving = self.point.origin == "drawn"
+        # At a point of our choice the equations may be to blame; the user's own must be right.
+        self.forgiving = not self.point.is_users
 
     def lengths(self, name: str) -> tuple[int, ...]:
         return lengths(self.shapes[name], self.point.sizes)
@@ -77,8 +78,16 @@ class Visit:
                     noise[name] = np.maximum(noise[name], np.abs(moved[name] - value))
         return noise
 
+    def lost_digits(self, dtype: type, row: str = "") -> float:
+        """The relative error of the equations in this type, just as written, for that row."""
+        name = row.split()[-1] if row else ""
+        direction = {}
+        if name in self.probe.moving:
+            direction = {name: self.random_weights([name])[name] * self.probe.magnitude(name)}
+        return self.probe.lost_digits(dtype, self.objective, direction)
+
     def record(self, row: str, name: str, finding: Finding) -> None:
-        self.survey.entry(row, self.shapes[name]).findings.append((finding, self.probe))
+        self.ledger.add(row, finding, self.probe, self.shapes[name])
 
     def fail(self, row: str, name: str, note: str) -> None:
         self.record(row, name, Finding(Verdict.WRONG, note=note))
@@ -86,9 +95,9 @@ class Visit:
     def compare(self, objective: Objective, claims: Mapping[str, Claim], prefix: str = "") -> None:
         """Judges those claims, given in backward order, whose rows are still open."""
         claims = {
-            name: claim for name, claim in claims.items() if self.survey.is_open(prefix + name)
+            name: claim for name, claim in claims.items() if self.ledger.is_open(prefix + name)
         }
-        entries = {name: self.survey.entry(prefix + name, self.shapes[name]) for name in claims}
+        entries = {name: self.ledger.entry(prefix + name, self.shapes[name]) for name in claims}
         suspects = [name for name, entry in entries.items() if entry.counts[Verdict.SUSPECT]]
         comparison = Comparison(self.probe, objective, claims, self.rng, self.forgiving, suspects)
         for name, finding in comparison.findings().items():
@@ -96,25 +105,7 @@ class Visit:
 
     @cached_property
     def _jittered(self) -> list[Point]:
-        conditions = topological(fact.condition for fact in self.network.facts)
-        equalities = [node for node in conditions if function_of(node) is equal]
-        tied = set(map(name_of, topological(equalities)))
-
-        def jittered(value: Array) -> Array:
-            factor = 1 + self.rng.uniform(-_JITTER, _JITTER, value.shape)
-            # Whole numbers are labels and masks, which the equations may test for equality.
-            return np.where(value == np.round(value), value, value * factor)
-
-        free = [x.name for x in self.network.declared("param", "input") if x.name not in tied]
-        return [
-            self.point.moved({name: jittered(self.point.values[name]) for name in free})
-            for _ in range(2)
-        ]
-
-
-def shapes(network: Network) -> dict[str, Shape]:
-    nodes = [*(item.node for item in network.declarations), *network.steps]
-    return {str(name_of(node)): node.shape for node in nodes}
+        return [self.drawer.jittered(self.point, _JITTER)[0] for _ in range(2)]
 
 
 def argument(value: Array) -> Array:
@@ -122,10 +113,10 @@ def argument(value: Array) -> Array:
     return np.array(value, order="C")[()]
 
 
-def keywords(function: Callable) -> list[str]:
-    """The names by which `function` takes arguments, after `params`."""
+def keywords(function: Callable, first: int = 1) -> list[str]:
+    """The names by which `function` takes arguments; by default those after `params`."""
     try:
-        return list(inspect.signature(function).parameters)[1:]
+        return list(inspect.signature(function).parameters)[first:]
     except (TypeError, ValueError):
         return []
 

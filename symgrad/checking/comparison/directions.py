@@ -7,13 +7,13 @@ reads as the relative error of one entry. Arrays are told apart, by halving, onl
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 import numpy as np
 
 from symgrad.checking.comparison.probe import Objective, Probe, Slope
-from symgrad.checking.points.point import Arrays, gaps_between
+from symgrad.checking.points.point import Arrays, gaps_between, largest
 from symgrad.checking.reference.arithmetic import Array
 
 TOLERANCE = 1e-5
@@ -34,6 +34,8 @@ class Verdict(Enum):
     ZERO = auto()
     # Both say 0, because of where the point lies.
     DEAD = auto()
+    # The code says 0, and the truth is below rounding.
+    LOST = auto()
     # The one-sided slopes disagree, or rounding swamps them.
     UNCLEAR = auto()
     # The code's gradient is not finite, at a point where the equations have no clear slope.
@@ -45,6 +47,9 @@ class Finding:
     verdict: Verdict
     error: float = 0.0
     note: str = ""
+
+
+_LOST_IN_FLOAT64 = Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
 
 
 @dataclass(frozen=True)
@@ -90,12 +95,17 @@ class Comparison:
     _findings: dict[str, Finding] = field(default_factory=dict)
 
     def findings(self) -> dict[str, Finding]:
-        self._aims = {name: self._aim(name, claim) for name, claim in self.claims.items()}
+        holes = {name: _holes(claim) for name, claim in self.claims.items()}
+        holes = {name: hole for name, hole in holes.items() if hole.any()}
+        if holes:
+            self._findings |= self._judge_holes(holes)
+        finite = {name: claim for name, claim in self.claims.items() if name not in holes}
+        self._aims = {name: self._aim(name, claim) for name, claim in finite.items()}
         strengths = [aim.strength for aim in self._aims.values() if aim.is_visible]
         self._level = max([1.0, *strengths, *map(self.probe.size, self.probe.results)])
         self._depth = math.log10(self._level) - math.log10(min([1.0, *strengths]))
         visible = [name for name, aim in self._aims.items() if aim.is_visible]
-        few = len(visible) <= _TESTED_ALONE and self.probe.work < 3e4
+        few = len(visible) <= _TESTED_ALONE and self.probe.work < 3e4 and not self.probe.is_quick
         alone = few or any(len(claim.factors) > 1 for claim in self.claims.values())
         groups = [[name] for name in visible if alone or name in self.suspects]
         groups.append([name for name in visible if not alone and name not in self.suspects])
@@ -109,21 +119,45 @@ class Comparison:
             if found >= _LOCATED_FAULTS and len(self.claims) > 3 * _LOCATED_FAULTS:
                 break
             finding = self._judge(group)
-            unclear = finding.verdict in (Verdict.UNCLEAR, Verdict.SINGULAR)
-            blurred = unclear and len(group) <= 2 * _TESTED_ALONE
+            blurred = finding.verdict is Verdict.UNCLEAR and len(group) <= 2 * _TESTED_ALONE
             if len(group) > 1 and (finding.verdict in faults or blurred):
                 groups += [group[len(group) // 2 :], group[: len(group) // 2]]
             else:
                 self._findings.update(dict.fromkeys(group, finding))
         return self._findings
 
+    def _judge_holes(self, holes: Arrays) -> dict[str, Finding]:
+        """Entries that are NaN or infinite are wrong if the equations have a slope there."""
+        probe, objective = self.probe, self.objective
+        direction = {
+            name: hole * probe.magnitude(name) * self.rng.uniform(0.5, 1, hole.shape)
+            for name, hole in holes.items()
+        }
+        slope = probe.slope(objective, direction)
+        unit = max([1e-3, *map(probe.size, probe.results)])
+        is_clear = slope.doubt <= 1e-3 * max(abs(slope.value), unit) < math.inf
+        # Where a curvature cannot be had at a kink, NaN is the honest answer.
+        is_honest = probe.may_be_nan or (objective.along and probe.point.origin != "drawn")
+        if is_honest or not (is_clear and probe.is_smooth(objective, direction, slope, unit)):
+            singular = Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
+            return dict.fromkeys(holes, singular)
+        if self._is_forgiven(direction, slope, math.inf):
+            return dict.fromkeys(holes, _LOST_IN_FLOAT64)
+        findings = {}
+        for name in holes:
+            routes = self.claims[name].routes
+            wrong = [route for route, value in routes.items() if not np.all(np.isfinite(value))]
+            note = _blamed(wrong, routes) + "not finite, although finite differences are"
+            findings[name] = Finding(Verdict.WRONG, math.inf, note)
+        return findings
+
     def _aim(self, name: str, claim: Claim) -> _Aim:
         size = self.probe.magnitude(name)
         shares = self.rng.uniform(0.5, 1, size.shape) * self.rng.choice((-1, 1), size.shape)
         shares = shares * claim.support
         claimed = np.max([np.abs(route) for route in claim.routes.values()], axis=0)
-        effect = np.nan_to_num(claimed * size * claim.support, posinf=0)
-        noise = np.nan_to_num(claim.noise * size * claim.support, posinf=0)
+        effect = _finite(claimed * size * claim.support)
+        noise = _finite(claim.noise * size * claim.support)
         strength = float(np.max(effect))
         weight = effect + _CONTRAST * strength + noise * math.sqrt(size.size) * 10 / TOLERANCE
         is_visible = strength > 1e-250 and bool(np.max(effect / weight) > 0.1)
@@ -138,9 +172,6 @@ class Comparison:
         direction = {name: aim.direction for name, aim in zip(group, aims, strict=True)}
         slope = self.probe.slope(self.objective, direction, depth=self._depth)
         claimed = {route: sum(aim.slopes[route] for aim in aims) for route in aims[0].slopes}
-        is_clear = slope.doubt <= 1e-3 * max(abs(slope.value), 1) < math.inf
-        if not is_clear and not all(map(math.isfinite, claimed.values())):
-            return Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
         if not math.isfinite(slope.value + slope.doubt):
             return Finding(Verdict.UNCLEAR, note="the equations have no finite slope")
         factors = self.claims[group[0]].factors
@@ -162,19 +193,16 @@ class Comparison:
             cause = "rounding swamps it" if noise > slope.doubt else "the one-sided slopes differ"
             return Finding(Verdict.UNCLEAR, note=cause)
         if self._is_forgiven(direction, slope, gap):
-            return Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
+            return _LOST_IN_FLOAT64
         if gap <= rounding and not any(claimed.values()):
-            return Finding(Verdict.DEAD, note="the code gives 0 for a gradient that is merely tiny")
+            return Finding(Verdict.LOST, note="the code gives 0 for a gradient that is merely tiny")
+        if gap > rounding and self._is_on_kink(direction, slope, gap):
+            return Finding(Verdict.UNCLEAR, note="it lies on a kink")
         wrong = [route for route in gaps if gaps[route] > allowed]
         error = gap / max(abs(slope.value), abs(claimed[wrong[0]])) if gap < math.inf else gap
-        note = f"{', '.join(wrong)}: " if len(gaps) > 1 and len(wrong) < len(gaps) else ""
-        if gap == math.inf:
-            note += "not finite, although finite differences are"
-        else:
-            unit = max(aim.length for aim in aims)
-            note += (
-                f"slope {claimed[wrong[0]] / unit:.7g}, finite differences {slope.value / unit:.7g}"
-            )
+        unit = max(aim.length for aim in aims)
+        note = _blamed(wrong, gaps)
+        note += f"slope {claimed[wrong[0]] / unit:.7g}, finite differences {slope.value / unit:.7g}"
         return Finding(Verdict.SUSPECT if gap <= rounding else Verdict.WRONG, error, note)
 
     def _sharp_enough(self, group: Sequence[str]) -> float:
@@ -185,38 +213,76 @@ class Comparison:
         return 50 * TOLERANCE * math.sqrt(entries)
 
     def _flat(self, direction: Arrays) -> Finding:
+        if self.probe.is_quick:
+            return Finding(Verdict.DEAD)
         slope = self.probe.slope(self.objective, direction, depth=self._depth, leaky=True)
         if abs(slope.value) <= 30 * slope.doubt:
             return Finding(Verdict.ZERO)
         return Finding(Verdict.DEAD, note="it is 0 behind a dead or saturated unit")
 
+    def _is_on_kink(self, direction: Arrays, slope: Slope, gap: float) -> bool:
+        """There the code follows a convention, even if the one-sided slopes happen to agree."""
+        probe, objective = self.probe, self.objective
+        if probe.point.origin == "drawn" and probe.is_precise:
+            return False
+        if probe.changes_branch(objective, direction):
+            return True
+        return gap < math.inf and not probe.is_smooth(objective, direction, slope, gap)
+
     def _is_forgiven(self, direction: Arrays, slope: Slope, gap: float) -> bool:
-        if not self.forgiving or self.objective.along is not None:
-            return self.forgiving and not self.probe.suits_float64
-        plain = self.probe.slope(self.objective, direction, in_float64=True)
+        """Whether the equations do no better in float64, just as written."""
+        probe, objective = self.probe, self.objective
+        if not self.forgiving:
+            return False
+        if probe.leaves_float64 and (gap == math.inf or probe.point.origin != "drawn"):
+            return True
+        if objective.along is not None:
+            lost = probe.lost_digits(np.float64, replace(objective, along=None), direction)
+            return lost > 1e-9
+        if gap == math.inf and not probe.suits_float64:
+            return True
+        plain = probe.slope(objective, direction, in_float64=True)
         if not math.isfinite(plain.value):
-            return self.probe.point.origin == "drawn"
-        return gap <= 100 * (abs(plain.value - slope.value) + plain.doubt)
+            return probe.leaves_float64 or not probe.suits_float64
+        error = abs(plain.value - slope.value) + plain.doubt
+        if gap == math.inf:
+            # Only values far from ordinary ones may round to a pole.
+            return error > 1e-3 * abs(slope.value) + slope.doubt and probe.point.origin != "edge"
+        return gap <= 100 * error
 
 
 def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Finding:
     """The loss or an output, against the reference's."""
     truth, scale = probe.values[name], probe.size(name)
     gaps = {route: float(np.max(gaps_between(x, truth))) for route, x in claim.routes.items()}
-    allowed = 1e-9 * scale + 100 * float(np.max(np.nan_to_num(claim.noise, posinf=0)))
+    allowed = 1e-9 * scale + 100 * largest(claim.noise)
     wrong = [route for route, gap in gaps.items() if gap > allowed]
     error = max(gaps.values()) / (scale or 1)
     if not wrong:
         return Finding(Verdict.AGREES, error)
     gap = max(gaps.values())
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
-        return Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
+        return _LOST_IN_FLOAT64
+    if gap == math.inf and probe.may_be_nan:
+        return Finding(Verdict.UNCLEAR, note="the equations hold 0 times infinity")
     value = claim.routes[wrong[0]]
     worst = np.argmax(gaps_between(value, truth))
     note = (
         f"{', '.join(wrong)}: {np.ravel(value)[worst]:.10g}, the equations {truth.flat[worst]:.10g}"
     )
     return Finding(Verdict.SUSPECT if gap <= _ROUNDING else Verdict.WRONG, error, note)
+
+
+def _holes(claim: Claim) -> Array:
+    return np.any([~np.isfinite(value) for value in claim.routes.values()], axis=0)
+
+
+def _finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), x, 0.0)
+
+
+def _blamed(wrong: Collection[str], routes: Collection[str]) -> str:
+    return f"{', '.join(wrong)}: " if len(wrong) < len(routes) else ""
 
 
 def _norm(x: Array) -> float:

@@ -3,72 +3,82 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
-from symgrad.checking.comparison.calling import Visit, argument, as_array
+from symgrad.checking.comparison.calling import Visit, as_array
 from symgrad.checking.comparison.directions import TOLERANCE, Claim, Comparison, Finding, Verdict
-from symgrad.checking.comparison.generated import Generated, keyed_arrays
+from symgrad.checking.comparison.generated import Generated, keyed_arrays, unflattened
 from symgrad.checking.comparison.probe import Objective
-from symgrad.checking.points.point import Arrays, Point
+from symgrad.checking.comparison.routes import Function, Routes
+from symgrad.checking.points.point import Arrays, Point, largest
 from symgrad.checking.reference.arithmetic import Array
 
 # Each entry of a Hessian's diagonal needs differences of its own, so only so much work is done.
 _DIAGONAL_WORK = 3e5
 _SAMPLED_EXAMPLES = 13
+# The entries that a result may have: where the model or the user sets the sizes, and where we do.
+_MOST_ENTRIES, _MOST_ENTRIES_BY_CHOICE = 2e7, 3e5
+_NORMS = "per_example_grad_norms"
 
 
-def examine_extras(visit: Visit, code: Generated) -> None:
-    extras = _Extras(visit, code)
-    for function, examine in {
-        "hvp": extras.hvp,
-        "hessian": extras.hessian,
-        "hessian_diag": extras.hessian_diag,
-        "jacobian": extras.jacobian,
-        "per_example_grads": extras.per_example,
-    }.items():
-        if code.has(function):
-            rows = {f"{function} {name}": visit.shapes[name] for name in _unknowns(visit)}
-            for row, shape in rows.items():
-                visit.survey.entry(row, shape)
-            if any(map(visit.survey.is_open, rows)):
-                examine()
-
-
-def _unknowns(visit: Visit) -> list[str]:
-    return visit.params or [item.name for item in visit.network.declared("input")]
-
-
-class _Extras:
+class Extras:
     def __init__(self, visit: Visit, code: Generated) -> None:
         self.visit, self.code, self.point = visit, code, visit.point
-        self.shapes = {name: visit.lengths(name) for name in _unknowns(visit)}
+        names = visit.params or [item.name for item in visit.network.declared("input")]
+        self.shapes = {name: visit.lengths(name) for name in names}
         self.count = sum(map(math.prod, self.shapes.values()))
 
+    def examine(self) -> None:
+        """Against finite differences of the equations."""
+        visit = self.visit
+        for function, examine in {
+            "hvp": self.hvp,
+            "hessian": self.hessian,
+            "hessian_diag": self.hessian_diag,
+            "jacobian": self.jacobian,
+            "per_example_grads": self.per_example,
+        }.items():
+            if not self.code.has(function) or self.point.origin == "extreme":
+                continue
+            rows = {f"{function} {name}": name for name in self.shapes}
+            for row, name in rows.items():
+                visit.ledger.entry(row, visit.shapes[name])
+                if not self._fits(function):
+                    note = f"its result would have {self._entries(function):,} entries"
+                    visit.record(row, name, Finding(Verdict.UNCLEAR, note=note))
+            if self._fits(function) and any(map(visit.ledger.is_open, rows)):
+                examine()
+
+    def compare(self, routes: Routes) -> None:
+        """Each function in its other forms, against the form that has just been examined."""
+        if self.point.origin in ("edge", "extreme"):
+            return
+        for name in ("hvp", "hessian", "hessian_diag", "jacobian", "per_example_grads", _NORMS):
+            if self.code.has(name) and self._fits(name):
+                function = Function(name, partial(self._rows, name))
+                routes.compare(function, [function], function.run(self.point))
+
     def hvp(self) -> None:
-        along = self._direction()
-        v = {name: argument(part) for name, part in along.items()}
-        claims = self._claims("hvp", lambda label, x: keyed_arrays(label, x, self.shapes), v)
-        self.visit.compare(replace(self.visit.objective, along=along), claims, "hvp ")
+        objective = replace(self.visit.objective, along=self._along)
+        self.visit.compare(objective, self._claims("hvp"), "hvp ")
 
     def hessian(self) -> None:
-        along = self._direction()
-        vector = np.concatenate([np.ravel(part) for part in along.values()])
-
-        def read(label: str, result: Any) -> Arrays:
-            return self._split(as_array(label, result, (self.count, self.count)) @ vector)
-
-        objective = replace(self.visit.objective, along=along)
-        self.visit.compare(objective, self._claims("hessian", read), "hessian ")
+        vector = np.concatenate([np.ravel(part) for part in self._along.values()])
+        claims = self._claims("hessian", lambda columns: np.tensordot(vector, columns, 1))
+        self.visit.compare(replace(self.visit.objective, along=self._along), claims, "hessian ")
 
     def hessian_diag(self) -> None:
         visit = self.visit
-        claims = self._claims("hessian_diag", lambda label, x: keyed_arrays(label, x, self.shapes))
+        claims = self._claims("hessian_diag")
         each = max(int(_DIAGONAL_WORK / (visit.probe.work + 5000) / len(claims)), 1)
+        if self.point.origin in ("start", "edge", "sized"):
+            chosen = visit.rng.permutation(list(claims))[:4]
+            claims, each = {str(name): claims[name] for name in chosen}, min(each, 2)
         for name, claim in claims.items():
             row = f"hessian_diag {name}"
-            if not visit.survey.is_open(row):
+            if not visit.ledger.is_open(row):
                 continue
             size = visit.probe.magnitude(name)
             claimed = np.max([np.abs(route) for route in claim.routes.values()], axis=0) * size**2
@@ -78,8 +88,10 @@ class _Extras:
             for index in list(order)[: each + (each > 1)]:
                 entry = np.arange(size.size).reshape(size.shape) == index
                 objective = replace(visit.objective, along={name: entry * size})
-                routes = {route: value * size * entry for route, value in claim.routes.items()}
-                noise = (claim.noise * size + 1e-14 * np.max(claimed) / size) * entry
+                routes = {
+                    route: np.where(entry, value * size, 0) for route, value in claim.routes.items()
+                }
+                noise = (claim.noise * size + 1e-14 * largest(claimed) / size) * entry
                 part = {name: Claim(routes, noise, support=entry)}
                 comparison = Comparison(visit.probe, objective, part, visit.rng, visit.forgiving)
                 found.append(comparison.findings()[name])
@@ -88,47 +100,70 @@ class _Extras:
     def jacobian(self) -> None:
         weights = self.visit.output_weights()
         vector = np.concatenate([np.ravel(weight) for weight in weights.values()])
-
-        def read(label: str, result: Any) -> Arrays:
-            return self._split(vector @ as_array(label, result, (len(vector), self.count)))
-
-        objective = Objective([(self.point, weights)])
-        self.visit.compare(objective, self._claims("jacobian", read), "jacobian ")
+        claims = self._claims("jacobian", lambda columns: np.tensordot(vector, columns, 1))
+        self.visit.compare(Objective([(self.point, weights)]), claims, "jacobian ")
 
     def per_example(self) -> None:
-        visit, examples = self.visit, self.visit.network.examples
-        assert examples is not None
-        count = self.point.sizes[examples.name]
-        chosen = visit.rng.permutation(count)[:_SAMPLED_EXAMPLES]
-        shares = visit.rng.uniform(0.5, 1.5, len(chosen)) * visit.rng.choice((-1, 1), len(chosen))
-        shapes = {name: (count, *shape) for name, shape in self.shapes.items()}
-
-        def read(label: str, result: Any) -> Arrays:
-            grads = keyed_arrays(label, result, shapes)
-            return {name: np.tensordot(shares, x[chosen], 1) for name, x in grads.items()}
-
+        visit, rng = self.visit, self.visit.rng
+        # The last example is in a block's ragged tail.
+        chosen = np.union1d(
+            rng.permutation(self._examples)[: _SAMPLED_EXAMPLES - 1], [self._examples - 1]
+        )
+        shares = rng.uniform(0.5, 1.5, len(chosen)) * rng.choice((-1, 1), len(chosen))
         terms = [
             (self._alone(index), {name: share * x for name, x in visit.weights.items()})
             for index, share in zip(chosen, shares, strict=True)
         ]
-        claims = self._claims("per_example_grads", read)
+        claims = self._claims("per_example_grads", lambda x: np.tensordot(shares, x[chosen], 1))
         visit.compare(Objective(terms), claims, "per_example_grads ")
-        if self.code.has("per_example_grad_norms"):
-            entry = visit.survey.entry("per_example_grad_norms", (examples,))
-            entry.findings.append((self._norms(shapes, count), visit.probe))
+        if self.code.has(_NORMS):
+            visit.ledger.add(_NORMS, self._norms(), visit.probe, (visit.network.examples,))
 
-    def _norms(self, shapes: dict[str, tuple[int, ...]], count: int) -> Finding:
+    def _norms(self) -> Finding:
         """Against the per-example gradients, which finite differences have just tested."""
-        function = "per_example_grads"
-        grads = keyed_arrays(function, self.code.call(function, self.point), shapes)
-        truth = np.sqrt(sum(np.sum(x.reshape(count, -1) ** 2, axis=1) for x in grads.values()))
-        error = 0.0
-        for route, result in self.code.by_route("per_example_grad_norms", self.point).items():
-            gaps = np.abs(as_array(route, result, (count,)) - truth)
-            error = max(error, np.max(gaps / (truth + 1e-2 * np.max(truth) + 1e-12)))
-            if not np.all(gaps < math.inf) or error > TOLERANCE:
-                return Finding(Verdict.WRONG, error, f"{route}: not the norms of {function}")
+        grads = self._result("per_example_grads", self.point).values()
+        truth = np.sqrt(sum(np.sum(x.reshape(self._examples, -1) ** 2, axis=1) for x in grads))
+        if not np.all(np.isfinite(truth)):
+            return Finding(Verdict.UNCLEAR, note="the gradients are not finite")
+        gaps = np.abs(self._rows(_NORMS, self.point)[_NORMS] - truth)
+        error = float(np.max(gaps / (truth + 1e-2 * np.max(truth) + 1e-12)))
+        if not error <= TOLERANCE:
+            return Finding(Verdict.WRONG, error, "not the norms of per_example_grads")
         return Finding(Verdict.AGREES if truth.any() else Verdict.ZERO, error)
+
+    @property
+    def _examples(self) -> int:
+        return self.point.sizes[str(self.visit.network.examples)]
+
+    def _leading(self, function: str) -> tuple[int, ...]:
+        """The axis that a function's result has before each parameter's own."""
+        if function == "jacobian":
+            return (sum(math.prod(self.visit.lengths(name)) for name in self.visit.outputs),)
+        if function == "per_example_grads":
+            return (self._examples,)
+        return (self.count,) if function == "hessian" else ()
+
+    def _entries(self, function: str) -> int:
+        return math.prod(self._leading(function)) * self.count
+
+    def _fits(self, function: str) -> bool:
+        most = _MOST_ENTRIES_BY_CHOICE if self.point.origin == "sized" else _MOST_ENTRIES
+        return not self._leading(function) or self._entries(function) <= most
+
+    def _result(self, function: str, point: Point) -> Arrays:
+        """An array for each parameter."""
+        own = [self.code.argument(self._along)] if function == "hvp" else []
+        result, label = self.code.call(function, point, *own), self.code.label(function)
+        leading = self._leading(function)
+        if function in ("hessian", "jacobian"):
+            return unflattened(as_array(label, result, (*leading, self.count)), self.shapes)
+        return keyed_arrays(label, result, {k: leading + x for k, x in self.shapes.items()})
+
+    def _rows(self, function: str, point: Point) -> Arrays:
+        if function == _NORMS:
+            result = self.code.call(function, point)
+            return {function: as_array(self.code.label(function), result, (self._examples,))}
+        return {f"{function} {name}": x for name, x in self._result(function, point).items()}
 
     def _alone(self, index: int) -> Point:
         network = self.visit.network
@@ -147,28 +182,21 @@ class _Extras:
         )
 
     def _claims(
-        self, function: str, read: Callable[[str, Any], Arrays], *own: Any
+        self, function: str, contract: Callable[[Array], Array] = np.asarray
     ) -> dict[str, Claim]:
-        """`read` turns the function's result into one array for each parameter."""
-        results = self.code.by_route(function, self.point, *own)
-        routes = {route: read(route, result) for route, result in results.items()}
-        noise = self.visit.noise(
-            lambda point: read(function, self.code.call(function, point, *own)), routes[function]
-        )
-        return {
-            name: Claim({route: arrays[name] for route, arrays in routes.items()}, noise[name])
-            for name in reversed(self.shapes)
-        }
+        """`contract` removes the leading axis, and so leaves the gradient of some scalar."""
 
-    def _direction(self) -> Arrays:
+        def gradients(point: Point) -> Arrays:
+            return {name: contract(x) for name, x in self._result(function, point).items()}
+
+        exact = gradients(self.point)
+        noise = self.visit.noise(gradients, exact)
+        return {name: Claim({function: exact[name]}, noise[name]) for name in reversed(self.shapes)}
+
+    @cached_property
+    def _along(self) -> Arrays:
         weights = self.visit.random_weights(list(self.shapes))
         return {name: x * self.visit.probe.magnitude(name) for name, x in weights.items()}
-
-    def _split(self, vector: Array) -> Arrays:
-        parts = np.split(vector, np.cumsum([math.prod(shape) for shape in self.shapes.values()]))
-        return {
-            name: x.reshape(self.shapes[name]) for name, x in zip(self.shapes, parts, strict=False)
-        }
 
 
 # Of several entries' verdicts, the earliest here stands for the array.
@@ -178,6 +206,7 @@ _GRAVITY = (
     Verdict.AGREES,
     Verdict.SUSPECT,
     Verdict.UNCLEAR,
+    Verdict.LOST,
     Verdict.DEAD,
     Verdict.ZERO,
 )

@@ -1,73 +1,125 @@
-"""A generated module's public functions, called at a point."""
+"""A generated module's public functions, called at a point in one of the forms that users use."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
-from symgrad.checking.comparison.calling import argument, as_array, call, keywords
-from symgrad.checking.comparison.survey import CodeFault
+import numpy as np
+
+from symgrad.checking.comparison.calling import CodeFault, as_array, call, keywords
 from symgrad.checking.points.point import Arrays, Point
 from symgrad.graph.network import Network
 
-# Past this many examples, blocks of 2 or 3 take too long, and the module makes blocks unasked.
-_FORCED_BLOCKS_UP_TO = 2000
-# The function whose inputs, consts and sizes each other one shares.
-_LIKE = {"predict": "predict", "jacobian": "predict", "backward": "backward"}
+# The functions that take fewer of the model's arguments than `forward` does.
+_OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params")
+_OPTIONS = {"backward": ("cache", "dout"), "init_params": ("seed", "dtype")}
+
+
+@dataclass(frozen=True)
+class Form:
+    """How arguments are passed, and how the module is set. None leaves a setting as it is.
+
+    A module's thresholds of size scale with its BLOCK_BYTES, so a small setting leads small arrays
+    down the routes of large ones. `threads` is for every global whose name ends in THREADS.
+    """
+
+    dtype: type = np.float64
+    order: Literal["C", "F"] = "C"
+    block_bytes: int | None = None
+    threads: int | None = None
+
+    def describe(self, function: str) -> str:
+        parts = ["float32"] * (self.dtype is np.float32) + ["F order"] * (self.order == "F")
+        parts += [f"BLOCK_BYTES={self.block_bytes}"] * (self.block_bytes is not None)
+        parts += [f"THREADS={self.threads}"] * (self.threads is not None)
+        return f"{function} ({', '.join(parts)})" if parts else function
 
 
 class Generated:
     def __init__(self, network: Network, module: ModuleType) -> None:
-        self.network, self.module = network, module
+        self.network, self.module, self.form = network, module, Form()
+        self._params = [item.name for item in network.declared("param")]
+        self._identifiers = cache(self._find_identifiers)
 
     def has(self, function: str) -> bool:
         return hasattr(self.module, function)
 
-    def call(self, function: str, point: Point, /, *own: Any, **named: Any) -> Any:
-        """`own` and `named` are the function's arguments beyond those of the model."""
-        params = {x.name: argument(point.values[x.name]) for x in self.network.declared("param")}
-        like = _LIKE.get(function, "forward")
-        for identifier in keywords(getattr(self.module, like if self.has(like) else "forward")):
-            name = self._declared_name(identifier, point)
-            if name is not None:
-                named[identifier] = point.sizes.get(name) or argument(point.values[name])
-        return call(function, getattr(self.module, function), params, *own, **named)
-
-    def routes(self, function: str, point: Point) -> Iterator[str]:
-        """A label for the function whole, and one during which it runs in blocks of examples."""
-        yield function
-        examples = self.network.examples
-        count = point.sizes[examples.name] if examples else 0
-        if self.has("BLOCK_BYTES") and 0 < count <= _FORCED_BLOCKS_UP_TO:
-            yield f"{function} in blocks"
-
     @contextmanager
-    def taking(self, route: str) -> Iterator[None]:
-        if not route.endswith(" in blocks"):
-            yield
-            return
-        usual = vars(self.module)["BLOCK_BYTES"]
-        vars(self.module)["BLOCK_BYTES"] = 1
+    def taking(self, form: Form) -> Iterator[None]:
+        scope = vars(self.module)
+        wanted = {name: form.threads for name in scope if name.endswith("THREADS")}
+        wanted["BLOCK_BYTES"] = form.block_bytes
+        settings = {k: x for k, x in wanted.items() if x and k in scope and k[0] != "_"}
+        usual, self.form = {name: scope[name] for name in settings}, form
+        scope.update(settings)
         try:
             yield
         finally:
-            vars(self.module)["BLOCK_BYTES"] = usual
+            scope.update(usual)
+            self.form = Form()
 
-    def by_route(self, function: str, point: Point, /, *own: Any, **named: Any) -> dict[str, Any]:
-        results = {}
-        for route in self.routes(function, point):
-            with self.taking(route):
-                results[route] = self.call(function, point, *own, **named)
-        return results
+    def argument(self, value: Any) -> Any:
+        """A copy in the present form. Scalars go as NumPy numbers."""
+        if isinstance(value, Mapping):
+            return {name: self.argument(part) for name, part in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self.argument, value))
+        dtype = self.form.dtype if np.asarray(value).dtype.kind == "f" else None
+        return np.array(value, dtype, order=self.form.order)[()]
 
-    def _declared_name(self, identifier: str, point: Point) -> str | None:
-        """The module adds `_`, `_2`, ... to a name that it needs for itself."""
-        if identifier in ("cache", "dout"):
-            return None
-        stem = re.sub(r"_\d*$", "", identifier)
-        known = (*point.values, *point.sizes)
-        return next((n for n in (identifier, stem, identifier[1:]) if n in known), None)
+    def params(self, point: Point) -> Arrays:
+        return self.argument({name: point.values[name] for name in self._params})
+
+    def call(self, function: str, point: Point, /, *own: Any, **options: Any) -> Any:
+        """`own` and `options` are the function's arguments beyond those of the model."""
+        params, named, label = (
+            self.params(point),
+            self._named(function, point),
+            self.label(function),
+        )
+        result = call(label, getattr(self.module, function), params, *own, **named, **options)
+        passed = {name: named[key] for name, key in self._identifiers(function).items()}
+        for name, value in (passed | dict(params)).items():
+            if np.ndim(value) and np.any(
+                value != point.values[name].astype(value.dtype, copy=False)
+            ):
+                raise CodeFault(f"{label} changed its argument {name}")
+        return result
+
+    def label(self, function: str) -> str:
+        return self.form.describe(function)
+
+    def start_values(self, point: Point) -> Arrays:
+        """What `init_params` gives for this point's sizes and consts."""
+        result = call("init_params", self.module.init_params, **self._named("init_params", point))
+        shapes = {name: point.values[name].shape for name in self._params}
+        return keyed_arrays("init_params", result, shapes)
+
+    def _named(self, function: str, point: Point) -> dict[str, Any]:
+        return {
+            identifier: point.sizes.get(name) or self.argument(point.values[name])
+            for name, identifier in self._identifiers(function).items()
+        }
+
+    def _find_identifiers(self, function: str) -> dict[str, str]:
+        """The keyword for each declared name. Where it needs a name itself, the module adds `_`."""
+        taken = set(keywords(getattr(self.module, function), first=0))
+        taken -= {"params", *_OPTIONS.get(function, ())}
+        names = [item.name for item in self.network.declared("input", "index", "const")]
+        names += list(self.network.sizes)
+        if function != "forward" and function not in _OWN_ARGUMENTS:
+            names = list(self._identifiers("forward"))
+        declared = {*self.network.sizes, *(item.name for item in self.network.declarations)}
+        found = {}
+        for name in names:
+            renamed = [f"{name}_", *(f"{name}_{n}" for n in range(2, 6)), f"_{name}"]
+            options = [x for x in renamed if x not in declared] + [name]
+            if identifier := next((x for x in options if x in taken), None):
+                found[name] = identifier
+        return found
 
 
 def keyed_arrays(label: str, result: Any, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
@@ -76,3 +128,10 @@ def keyed_arrays(label: str, result: Any, shapes: Mapping[str, tuple[int, ...]])
         found = ", ".join(map(str, result)) if isinstance(result, Mapping) else "no dict"
         raise CodeFault(f"{label} should return {', '.join(shapes)}, and returned {found}")
     return {name: as_array(f"{name} from {label}", result[name], shapes[name]) for name in shapes}
+
+
+def unflattened(vector: Any, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
+    """The last axis, cut into arrays of these shapes."""
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
+    parts = zip(shapes.items(), np.split(vector, ends[:-1], axis=-1), strict=True)
+    return {name: part.reshape(part.shape[:-1] + shape) for (name, shape), part in parts}

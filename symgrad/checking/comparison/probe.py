@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.checking.points.point import Arrays, Point, gaps_between, magnitude
+from symgrad.checking.points.point import (
+    Arrays,
+    Point,
+    gaps_between,
+    is_moderate,
+    largest,
+    magnitude,
+)
 from symgrad.checking.reference.arithmetic import Arithmetic, Array, ComplexStep, Noisy, Precise
 from symgrad.checking.reference.interpreter import run
 from symgrad.graph.leaves import name_of
@@ -21,6 +28,7 @@ _FLOAT_STEP = 1e-5
 # Multiplications that may run in high precision: always, for each step of the model, and at the
 # user's data where float64 cannot evaluate the equations as written.
 _PRECISE_WORK, _PRECISE_WORK_PER_STEP, _PRECISE_WORK_AT_MOST = 1e5, 3e3, 2e7
+_ROUNDED_RUNS = 3
 # The largest argument of exp whose digits are kept.
 _DRAWN_EXPONENT, _GIVEN_EXPONENT = 300, 2500
 
@@ -42,18 +50,31 @@ class Slope:
 
 
 class Probe:
-    def __init__(self, network: Network, point: Point, work: float, moving: Sequence[str]) -> None:
-        """`work` is the cost of one run, and `moving` names what will be differentiated."""
-        self.network, self.point, self.work, self._moving = network, point, work, moving
+    def __init__(
+        self,
+        network: Network,
+        point: Point,
+        work: float,
+        moving: Sequence[str],
+        is_quick: bool = False,
+    ) -> None:
+        """`work` is the cost of one run, and `moving` names what will be differentiated.
+
+        A quick probe stays in float64, however small the work.
+        """
+        self.network, self.point, self.work, self.moving = network, point, work, moving
+        self.is_quick = is_quick
         self._numbers: dict[tuple[int, type], tuple[Point, Arrays]] = {}
         self._centres: dict[tuple[int, int, bool], tuple[Objective, Any]] = {}
         self._magnitudes: dict[str, Array] = {}
+        self._rng = np.random.default_rng(0)
         self.results = [str(name_of(node)) for node in (*network.outputs, network.loss) if node]
-        self.digits = _DIGITS
-        self.is_precise = work <= _PRECISE_WORK + _PRECISE_WORK_PER_STEP * len(network.steps)
+        self.digits, self.took_limit = _DIGITS, False
+        self.could_be_precise = work <= _PRECISE_WORK + _PRECISE_WORK_PER_STEP * len(network.steps)
+        self.is_precise = self.could_be_precise and not is_quick
         if not self.is_precise:
-            self.values = self._values(ComplexStep())
-            affordable = point.origin != "drawn" and work <= _PRECISE_WORK_AT_MOST
+            self.values = self._values(Arithmetic())
+            affordable = point.is_users and work <= _PRECISE_WORK_AT_MOST
             self.is_precise = affordable and not self.suits_float64
         if self.is_precise:
             self._run_precisely()
@@ -63,22 +84,92 @@ class Probe:
         return not any(map(self.is_undefined, self.results))
 
     def is_undefined(self, name: str) -> bool:
-        """NaN or too large to square. Some entries may be -inf, as masked scores are."""
-        moderate = np.abs(self.values[name]) < 1e150
-        return not (moderate.any() and np.all(moderate | (self.values[name] == -np.inf)))
+        return not is_moderate(self.values[name])
+
+    @property
+    def may_be_nan(self) -> bool:
+        """Whether we have gone looking for a point where NumPy gives NaN for the equations too."""
+        return self.took_limit and self.point.origin in ("start", "edge", "extreme")
 
     def size(self, name: str) -> float:
-        """A step's largest finite entry."""
-        return float(np.max(np.abs(np.nan_to_num(self.values[name], posinf=0, neginf=0))))
+        return largest(self.values[name])
 
     @property
     def suits_float64(self) -> bool:
         """Whether the equations, just as written, keep nine digits in float64."""
         return all(self.rounding(name) <= 1e-9 * self.size(name) for name in self.results)
 
+    @property
+    def leaves_float64(self) -> bool:
+        """Whether some value is so large or so small that slopes may overflow on the way."""
+        return self._rounded[1]
+
     def rounding(self, name: str) -> float:
         """The error of a step when the equations run in float64, just as written."""
-        return float(np.max(gaps_between(self._rounded_values[name], self.values[name])))
+        return float(np.max(gaps_between(self._rounded[0][name], self.values[name])))
+
+    def lost_digits(self, dtype: type, objective: Objective, direction: Arrays) -> float:
+        """The relative error in `dtype` of the results, and of the slope in `direction` if any."""
+        errors = []
+        shifts = {name: 1j * _STEP * part for name, part in direction.items()}
+        slope = self._evaluate(objective, ComplexStep(), shifts, 0, False).imag if shifts else 0
+        for _ in range(_ROUNDED_RUNS):
+            noisy = Noisy(self._rng, dtype, everywhere=True)
+            values = self._values(noisy)
+            for name in self.results:
+                gap = np.max(gaps_between(values[name], self.values[name]))
+                errors.append(gap and gap / self.size(name))
+            if noisy.left_range:
+                return math.inf
+            if slope and math.isfinite(slope):
+                rounded = self._evaluate(objective, noisy, shifts, 0, False).imag
+                errors.append(gaps_between(rounded / slope, 1))
+        return float(max(errors))
+
+    def is_smooth(self, objective: Objective, direction: Arrays, slope: Slope, unit: float) -> bool:
+        """Whether `slope` is the sum of the slopes along two parts of `direction`, at short steps.
+
+        Equal one-sided slopes do not show that: a signed root has them, and so has max + min.
+        `unit` is a slope large enough to matter.
+        """
+        shares = {name: self._rng.uniform(-1, 2, part.shape) for name, part in direction.items()}
+        parts = [
+            {name: share(shares[name]) * part for name, part in direction.items()}
+            for share in (lambda x: x, lambda x: 1 - x)
+        ]
+        slopes = [self.slope(objective, part, step=_STEP / 100) for part in parts]
+        allowed = 1e-3 * max(abs(slope.value), unit)
+        return (
+            abs(sum(x.value for x in slopes) - slope.value) + sum(x.doubt for x in slopes)
+            <= allowed
+        )
+
+    def changes_branch(self, objective: Objective, direction: Arrays) -> bool:
+        """Whether the least move changes the outcome of a comparison: the point is on a kink."""
+        arithmetic = Precise(self.digits) if self.is_precise else ComplexStep()
+        moves = [(direction, _STEP if self.is_precise else _STEP * 1j)]
+        if objective.along:
+            moves.append((objective.along, _STEP if self.is_precise else 2 * _FLOAT_STEP))
+
+        def decisions(shifts: Arrays) -> list[bytes]:
+            arithmetic.decisions = []
+            for point, _ in objective.terms:
+                self._run(point, arithmetic, shifts, False)
+            return arithmetic.decisions
+
+        with arithmetic.active():
+            centre = decisions({})
+            return any(
+                decisions(
+                    {
+                        k: arithmetic.real(sign * x * step / self._reach(move))
+                        for k, x in move.items()
+                    }
+                )
+                != centre
+                for move, step in moves
+                for sign in (1, -1)
+            )
 
     def magnitude(self, name: str) -> Array:
         if name not in self._magnitudes:
@@ -93,20 +184,21 @@ class Probe:
         depth: float = 0,
         leaky: bool = False,
         in_float64: bool = False,
+        step: float = _STEP,
     ) -> Slope:
         """`depth` is how many digits below the objective's own size the slopes of interest lie."""
         if self.is_precise and not in_float64:
-            return self._precise_slope(objective, direction, depth, leaky)
-        step = _STEP / self._reach(direction)
+            return self._precise_slope(objective, direction, depth, leaky, step)
+        step /= self._reach(direction)
         sides = []
-        for side, arithmetic in ((1, ComplexStep()), (-1.3, self._noisy())):
+        for side, arithmetic in ((1, ComplexStep()), (-1.3, Noisy(self._rng))):
             shifts = {name: 1j * side * step * part for name, part in direction.items()}
             value = self._evaluate(objective, arithmetic, shifts, side * _FLOAT_STEP, leaky)
             sides.append(float(value.imag / (side * step)) if np.isfinite(value) else math.nan)
         return Slope(sum(sides) / 2, abs(sides[0] - sides[1]))
 
     def _precise_slope(
-        self, objective: Objective, direction: Arrays, depth: float, leaky: bool
+        self, objective: Objective, direction: Arrays, depth: float, leaky: bool, length: float
     ) -> Slope:
         spare = self.digits + 10 * math.ceil(depth / 10)
         arithmetic = Precise(spare + 20 * (objective.along is not None))
@@ -119,7 +211,7 @@ class Probe:
             if key not in self._centres:
                 self._centres[key] = (objective, value({}))
             centre = self._centres[key][1]
-            step = arithmetic.constant(_STEP / self._reach(direction))
+            step = arithmetic.constant(length / self._reach(direction))
             shifts = {name: step * arithmetic.real(part) for name, part in direction.items()}
             right = (value(shifts) - centre) / step
             left = (centre - value({name: -part for name, part in shifts.items()})) / step
@@ -168,20 +260,19 @@ class Probe:
     def _values(self, arithmetic: Arithmetic, shifts: Arrays | None = None) -> Arrays:
         with arithmetic.active():
             steps = self._run(self.point, arithmetic, shifts or {}, False)
+            self.took_limit |= arithmetic.took_limit
             return {name: arithmetic.floats(value) for name, value in steps.items()}
 
     def _run_precisely(self) -> None:
         arithmetic = Precise(_DIGITS)
         self.values = self._values(arithmetic)
-        limit = _DRAWN_EXPONENT if self.point.origin == "drawn" else _GIVEN_EXPONENT
-        largest = max((size for size in arithmetic.exponents if size <= limit), default=0)
-        self.digits += int(largest / math.log(10))
+        limit = _GIVEN_EXPONENT if self.point.is_users else _DRAWN_EXPONENT
+        highest = max((size for size in arithmetic.exponents if size <= limit), default=0)
+        self.digits += int(highest / math.log(10))
         if self.digits > _DIGITS + 20:
             self.values = self._values(Precise(self.digits))
 
     @cached_property
-    def _rounded_values(self) -> Arrays:
-        return self._values(self._noisy(), dict.fromkeys(self._moving, 1e-100j))
-
-    def _noisy(self) -> ComplexStep:
-        return Noisy(np.random.default_rng(len(self._centres)))
+    def _rounded(self) -> tuple[Arrays, bool]:
+        noisy = Noisy(self._rng, everywhere=True)
+        return self._values(noisy, dict.fromkeys(self.moving, 1e-100j)), noisy.left_range

@@ -11,10 +11,18 @@ import numpy as np
 
 from symgrad.calculus.chain import chain_rule
 from symgrad.calculus.record import Derivation
-from symgrad.checking.comparison.calling import Visit, argument, as_array, call, described, keywords
+from symgrad.checking.comparison.calling import (
+    CodeFault,
+    Visit,
+    argument,
+    as_array,
+    call,
+    described,
+    keywords,
+)
 from symgrad.checking.comparison.directions import Claim, compare_values
 from symgrad.checking.comparison.probe import Probe
-from symgrad.checking.comparison.survey import CodeFault, Progress, Survey
+from symgrad.checking.comparison.survey import Progress, Survey
 from symgrad.checking.handwritten.slips import shape_slip, value_slip
 from symgrad.checking.points.data import Data, load_data
 from symgrad.checking.points.point import Arrays, Point
@@ -77,7 +85,7 @@ def check_function(
     if isinstance(function, _Unloadable):
         return Report(title, (), faults=(function.fault,))
     survey = Survey(derivation.network, list(derivation.gradients), written.consts, data, seed)
-    survey.run(lambda probe: written.examine(Visit(survey, probe)), progress)
+    survey.run(written.examine, progress)
     survey.remarks += written.diagnosis(survey, equation)
     return survey.report(title)
 
@@ -122,7 +130,7 @@ class _Written:
         for name in self.order:
             if name not in grads and name not in self.required:
                 continue
-            visit.survey.entry(f"d{name}", visit.shapes[name])
+            visit.ledger.entry(f"d{name}", visit.shapes[name])
             shape = visit.lengths(name)
             if name not in grads:
                 visit.fail(f"d{name}", name, "missing")
@@ -138,7 +146,7 @@ class _Written:
 
     def diagnosis(self, survey: Survey, equation: Callable[[str], str]) -> list[str]:
         """What to mend first, and how."""
-        failed = {row: x for row, x in survey.entries.items() if x.outcome == "failed"}
+        failed = {row: x for row, x in survey.ledger.entries.items() if x.outcome == "failed"}
         remarks = []
         if any(row.startswith("loss ") for row in failed):
             remarks.append("The loss differs from the model's: look at the forward pass first.")

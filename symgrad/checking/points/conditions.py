@@ -1,6 +1,6 @@
 """What a point must satisfy: the model's asserts, its index ranges and its functions' domains."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,8 +21,8 @@ from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
 
 Values = Mapping[Node, Array]
-# How nearly an equality must hold at a point that is drawn, and in the user's data.
-ROUNDING, DATA_ROUNDING = 2e-15, 1e-12
+# How nearly an equality must hold at a point that is drawn, in the user's data, and in float32.
+ROUNDING, DATA_ROUNDING, FLOAT32_ROUNDING = 2e-15, 1e-12, 1e-5
 ORDERS = {ew.greater: 1, ew.greater_equal: 1, ew.less: -1, ew.less_equal: -1}
 
 
@@ -57,6 +57,24 @@ class Condition:
 
     def holds(self, point: Point, rounding: float = ROUNDING) -> bool:
         return bool(np.all(np.abs(self.residual(point)) <= rounding))
+
+
+def broken(
+    conditions: Sequence[Condition], point: Point, rounding: float = ROUNDING
+) -> list[Condition]:
+    """Those that do not hold, found in one run of the equations."""
+    try:
+        values = evaluate([condition.node for condition in conditions], point.values, point.sizes)
+        return [x for x in conditions if not np.all(np.abs(x.distance(values, 0.0)) <= rounding)]
+    except (ValueError, IndexError, ArithmeticError):
+        return [condition for condition in conditions if not condition.holds(point, rounding)]
+
+
+def tied(network: Network) -> set[str]:
+    """The variables in an asserted equality, which the least change would break."""
+    parts = topological(fact.condition for fact in network.facts)
+    equalities = [node for node in parts if ew.function_of(node) is ew.equal]
+    return {node.op.name for node in topological(equalities) if isinstance(node.op, Variable)}
 
 
 def required(network: Network) -> list[Condition]:

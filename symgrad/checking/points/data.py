@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from symgrad.checking.points.conditions import DATA_ROUNDING, Condition
+from symgrad.checking.points.conditions import DATA_ROUNDING, FLOAT32_ROUNDING, Condition
 from symgrad.checking.points.point import Point, lengths
 from symgrad.checking.points.repair import repaired
 from symgrad.checking.reference.arithmetic import Array
@@ -17,8 +17,6 @@ from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import show_shape
 
 Data = Mapping[str, ArrayLike]
-
-_FLOAT32_ROUNDING = 1e-5
 
 
 def load_data(path: str | os.PathLike[str]) -> dict[str, Array]:
@@ -69,13 +67,13 @@ def given_point(
 def _polished(point: Point, conditions: Sequence[Condition]) -> Point:
     """An equality that held in float32 is made to hold in float64, where the check runs."""
     for index, condition in enumerate(conditions):
-        if not condition.holds(point, _FLOAT32_ROUNDING):
+        if not condition.holds(point, FLOAT32_ROUNDING):
             raise SymgradError(f"the data does not satisfy `{condition.text}`")
         if not condition.holds(point):
             kept, rng = conditions[:index], np.random.default_rng(0)
             with np.errstate(all="ignore"):
                 point = (
-                    repaired(point, condition, kept, point.values, rng, _FLOAT32_ROUNDING) or point
+                    repaired(point, condition, kept, point.values, rng, FLOAT32_ROUNDING) or point
                 )
         if not condition.holds(point, DATA_ROUNDING):
             raise SymgradError(

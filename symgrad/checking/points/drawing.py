@@ -1,13 +1,15 @@
 """Draws points of many kinds, each within the model's asserts."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from symgrad.checking.points import conditions
-from symgrad.checking.points.conditions import DATA_ROUNDING, ROUNDING, Condition
+from symgrad.checking.points.conditions import DATA_ROUNDING, ROUNDING, Condition, broken
 from symgrad.checking.points.point import Point, lengths, magnitude, usual_spread
 from symgrad.checking.points.repair import repaired
 from symgrad.checking.points.sizes import Sizes
@@ -43,6 +45,8 @@ STYLES = (
     Style("positive", True, scale=300),
     Style("normal", scale=1e-4),
     Style("normal", scale=3000),
+    Style("positive", True, scale=1e9),
+    Style("positive", True, scale=-1e9),
 )
 _UNREACHABLE_DOMAINS = 2
 
@@ -57,7 +61,8 @@ class Drawer:
         self.network, self.consts, self.rng = network, consts, rng
         self.sizes = Sizes(network)
         self.required = conditions.required(network)
-        self._bounds = Bounds(network.facts)
+        self.bounds = Bounds(network.facts)
+        self.tied = conditions.tied(network)
         self._special = conditions.special_values(network)
 
     def draw(self, attempt: int, given: Point | None = None) -> tuple[Point, list[str]]:
@@ -81,7 +86,30 @@ class Drawer:
             values[item.name] = self._within_bounds(item, value)
             drawn.append(item.name)
         point = Point(sizes, values, given.origin if given else "drawn")
-        return self._satisfying(point, drawn), drawn
+        return self.satisfying(point, drawn), drawn
+
+    def jittered(self, point: Point, size: float) -> tuple[Point, Point]:
+        """Two points on either side, each entry moved by up to `size` of itself.
+
+        Whole numbers in the data stay: they are labels and masks, and may be tested for equality.
+        """
+        shifts = {}
+        for item in self.network.declared("param", "input"):
+            value = point.values[item.name]
+            if item.name not in self.tied:
+                is_free = np.isfinite(value) & ((item.role == "param") | (value != np.round(value)))
+                shifts[item.name] = is_free * self.rng.uniform(-size, size, value.shape)
+        first, second = (
+            point.moved({name: point.values[name] * (1 + sign * x) for name, x in shifts.items()})
+            for sign in (1, -1)
+        )
+        return first, second
+
+    def at_default_consts(self, point: Point) -> Point:
+        for item in self.network.declared("const"):
+            if item.start is not None:
+                point = point.moved({item.name: self._start(item, point)})
+        return point
 
     def nudge(self, point: Point, names: Sequence[str]) -> Point:
         """Moves the named variables a little: off a kink, or away from zero."""
@@ -91,27 +119,43 @@ class Drawer:
                 value = point.values[item.name]
                 step = 1e-3 * magnitude(value) * self.rng.standard_normal(value.shape)
                 changes[item.name] = self._within_bounds(item, value + step)
-        return self._satisfying(Point(point.sizes, {**point.values, **changes}, "near"), names)
+        return self.satisfying(Point(point.sizes, {**point.values, **changes}, "near"), names)
 
     def into_domain(self, point: Point, movable: Collection[str]) -> Point:
         """Brings the arguments of logarithms, roots and their kin into range, where it can."""
-        kept, unreachable = list(self.required), 0
-        for condition in conditions.domains(self.network):
-            moved = self._meeting(point, condition, kept, movable)
-            if moved is not None:
-                point = moved
-                kept.append(condition)
-            elif (unreachable := unreachable + 1) > _UNREACHABLE_DOMAINS:
+        unreachable: set[Condition] = set()
+        while len(unreachable) <= _UNREACHABLE_DOMAINS:
+            unmet = broken(self._domains, point)
+            kept = self.required + _without(self._domains, unmet)
+            goals = _without(unmet, unreachable)
+            if not goals:
                 break
+            for goal in goals:
+                moved = self._meeting(point, goal, kept, movable)
+                if moved is None:
+                    unreachable.add(goal)
+                    break
+                if moved is point and goal is not goals[0]:
+                    # An earlier repair reached this far, so the list of goals is out of date.
+                    break
+                if moved is point:
+                    unreachable.add(goal)
+                point = moved
+                kept.append(goal)
         return point
 
-    def _satisfying(self, point: Point, movable: Collection[str]) -> Point:
-        for index, condition in enumerate(self.required):
+    def satisfying(self, point: Point, movable: Collection[str]) -> Point:
+        """Moves the named variables until the asserts hold."""
+        for index, condition in enumerate(self.required if broken(self.required, point) else ()):
             moved = self._meeting(point, condition, self.required[:index], movable)
             if moved is None:
                 raise NoPoint(f"no point was found that satisfies `{condition.text}`")
             point = moved
         return point
+
+    @cached_property
+    def _domains(self) -> list[Condition]:
+        return list(conditions.domains(self.network))
 
     def _meeting(
         self, point: Point, goal: Condition, kept: Sequence[Condition], movable: Collection[str]
@@ -129,7 +173,7 @@ class Drawer:
         shape = lengths(item.shape, point.sizes)
         normal, positive = self.rng.standard_normal(shape), self.rng.uniform(0.2, 1.0, shape)
         if item.role == "index":
-            return self.rng.integers(0, limit, shape)
+            return self._classes(shape, limit)
         if item.role == "const":
             default = point.values.get(item.name, 0.0)
             value = default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
@@ -148,13 +192,23 @@ class Drawer:
             return 0.7 + 0.3 * normal
         return normal * spread * (0.6 if style.params == "lifted" else style.scale)
 
+    def _classes(self, shape: tuple[int, ...], limit: int) -> Array:
+        """Every class if there is room, and else the first, the last and some others."""
+        count = math.prod(shape)
+        classes = self.rng.integers(0, limit, count)
+        if count >= limit:
+            classes[:limit] = np.arange(limit)
+        elif count > 2:
+            classes[:2] = 0, limit - 1
+        return self.rng.permutation(classes).reshape(shape)
+
     def _with_special(self, name: str, value: Array) -> Array:
         if name not in self._special:
             return value
         return np.where(self.rng.random(np.shape(value)) < 0.4, self._special[name], value)
 
     def _within_bounds(self, item: Declaration, value: Array) -> Array:
-        bounds = self._bounds(item.node)
+        bounds = self.bounds(item.node)
         low, high, shape = bounds.low, bounds.high, np.shape(value)
         if item.role == "index":
             return np.array(np.clip(value, np.ceil(low), np.floor(high)), np.intp, order="C")
@@ -163,3 +217,8 @@ class Drawer:
         else:
             inside = low + magnitude(value) if np.isfinite(low) else high - magnitude(value)
         return np.array(np.where((low < value) & (value < high), value, inside), order="C")
+
+
+def _without(items: Sequence[Condition], others: Collection[Condition]) -> list[Condition]:
+    excluded = set(others)
+    return [item for item in items if item not in excluded]

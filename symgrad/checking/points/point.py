@@ -11,7 +11,9 @@ from symgrad.graph.node import Shape
 
 Arrays = Mapping[str, Array]
 # "given" is the user's own data, "near" the same with its differentiated arrays moved a little.
-Origin = Literal["drawn", "given", "near"]
+# "start" has the parameters of `init_params`; an "edge" has zeros, ends of ranges or sizes of 1; an
+# "extreme" has tiny and large values side by side; a "sized" point has the sizes of real work.
+Origin = Literal["drawn", "given", "near", "start", "edge", "extreme", "sized"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class Point:
     sizes: Mapping[str, int]
     values: Arrays
     origin: Origin = "drawn"
+    # What sets it apart, for the report: "at the start values".
+    place: str = ""
+
+    @property
+    def is_users(self) -> bool:
+        return self.origin in ("given", "near")
 
     def moved(self, values: Arrays) -> "Point":
         return replace(self, values={**self.values, **values})
@@ -28,7 +36,9 @@ class Point:
 
 def lengths(shape: Shape, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(
-        int(size.xreplace({symbol: sizes[symbol.name] for symbol in size.free_symbols}))
+        sizes[size.name]
+        if size.is_Symbol
+        else int(size.xreplace({symbol: sizes[symbol.name] for symbol in size.free_symbols}))
         for size in shape
     )
 
@@ -49,3 +59,19 @@ def magnitude(value: Array) -> Array:
 def gaps_between(a: Array, b: Array) -> Array:
     """0 between equal infinities, and infinite at a NaN."""
     return np.where(a == b, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+
+
+def is_moderate(value: Array) -> bool:
+    """Neither NaN nor too large to square. Some entries may be -inf, as masked scores are."""
+    moderate = np.abs(value) < 1e150
+    return bool(moderate.any() and np.all(moderate | (value == -np.inf)))
+
+
+def largest(value: Array) -> float:
+    """The largest finite size of an entry."""
+    return float(np.max(np.abs(value), where=np.isfinite(value), initial=0))
+
+
+def show_sizes(sizes: Mapping[str, int]) -> str:
+    shown = [f"{name}={size}" for name, size in sizes.items()]
+    return ", ".join(shown[:8] + ["..."] * (len(shown) > 8))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from symgrad.checking.points.conditions import ORDERS, Condition
+from symgrad.checking.points.conditions import ORDERS, Condition, broken
 from symgrad.checking.points.point import Arrays, Point, lengths, magnitude
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.graph.elementwise import equal, function_of
@@ -35,7 +35,7 @@ def repaired(
     With `within`, no array changes by more than that share of its largest entry.
     """
     names = [name for name in condition.variables if name in movable]
-    related = [condition, *(other for other in kept if set(other.variables) & set(names))]
+    related = [condition, *kept]
     for changes in _proposals(point, condition, related, names, rng):
         pairs = ((new, point.values[name]) for name, new in changes.items())
         if within and any(
@@ -43,7 +43,7 @@ def repaired(
         ):
             continue
         moved = point.moved(changes)
-        if all(other.holds(moved) for other in related):
+        if condition.holds(moved) and not broken(related, moved):
             return moved
     return None
 
@@ -69,6 +69,7 @@ def _proposals(
     yield from members(_continuous(rank, rng))
     yield from _solved(point, condition, names, rng)
     yield from _redrawn(point, condition, names, rng)
+    related = [other for other in related if set(other.variables) & set(names)]
     last = [_projected(point, related, names), members(_discrete(rank, rng))]
     for proposals in last[:: -1 if any(other.is_discrete for other in related) else 1]:
         yield from proposals

@@ -2,22 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import sympy
 
 from symgrad.checking.points.point import lengths
 from symgrad.graph.elementwise import function_of
+from symgrad.graph.linalg import OnMatrices
 from symgrad.graph.network import Network
-from symgrad.graph.node import Size, size_symbol
+from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import topological
+
+Lengths = dict[str, int]
 
 # Primes, so that blocks of 2 or 3 examples leave an uneven tail.
 _EXAMPLES = (7, 11, 13)
 # Normalizing 2 numbers leaves nearly a constant, so sizes start at 3.
 _SMALL = (3, 4, 5, 6, 8, 9, 10, 12)
 _TRIES = 300
+# Sizes of real work. None is a multiple of a register's or a tile's length.
+_TALL, _MANY, _SOME, _FEW = 4099, 211, 67, 2
+_WIDE, _WIDEST = (131, 137, 139, 149), 293
+# The entries that a point's arrays may have, beyond what the model's literal sizes force.
+_SMALL_BUDGET, _LARGE_BUDGET = 2e5, 5e5
 
 
 class Sizes:
@@ -25,43 +33,72 @@ class Sizes:
         self.network = network
         declared = [item.node for item in network.declarations]
         self._nodes = topological([*declared, *network.steps])
-        shapes = dict.fromkeys(node.shape for node in self._nodes)
-        every = dict.fromkeys(size for shape in shapes for size in shape)
+        self._shapes = dict.fromkeys(node.shape for node in self._nodes)
+        every = dict.fromkeys(size for shape in self._shapes for size in shape)
         self._literals = {int(size) for size in every if size.is_Integer}
-        self._margins = [item.margin for item in network.requirements]
-        self._margins += [size - 1 for size in every if not size.is_Atom]
+        margins = [item.margin for item in network.requirements]
+        margins += [size - 1 for size in every if not size.is_Atom]
+        # The most demanding first: whatever meets x[599] also meets x[598].
+        self._margins = sorted(dict.fromkeys(margins), key=_reach, reverse=True)
         self._neighbours: dict[str, set[str]] = {name: set() for name in network.sizes}
-        for shape in shapes:
+        for shape in self._shapes:
             names = [symbol.name for symbol in sympy.Tuple(*shape).free_symbols]
             for name in names:
                 self._neighbours[name].update(names)
+        self._examples = network.examples.name if network.examples else None
+        self._least = self.held(dict.fromkeys(network.sizes, 1))
 
     def choose(
         self, attempt: int, rng: np.random.Generator, fixed: Mapping[str, int]
-    ) -> dict[str, int] | None:
+    ) -> Lengths | None:
         """Small and all different, so that a transposition shows; None if nothing fits."""
         sizes = self._different(attempt, fixed)
-        defaults = {name: size for name, size in self.network.sizes.items() if size}
-        for tried in range(_TRIES):
-            unmet = next((margin for margin in self._margins if not _is_met(margin, sizes)), None)
-            if unmet is None:
-                return sizes
-            free = sorted({symbol.name for symbol in unmet.free_symbols} - set(fixed))
-            if not free:
-                return None
-            name = free[rng.integers(len(free))]
-            reach = int(max(map(abs, unmet.atoms(sympy.Integer)), default=0))
-            nearby = itertools.chain(range(3, 25), range(reach, reach + 25), (2, 1))
-            options = (*nearby, defaults.get(name, 1), *range(25, 400))
-            fitting = (n for n in options if n and _is_met(unmet, sizes | {name: n}))
-            best = list(itertools.islice(fitting, 3 + tried // 10))
-            unused = [n for n in best if n not in sizes.values()] or best
-            sizes[name] = int(rng.choice(unused) if unused else rng.integers(2, 13))
-        return None
+        free = [name for name in sizes if name not in fixed]
+        budget = _SMALL_BUDGET + 200 * len(self._nodes) + 2 * self._least
+        # Many axes multiply up. Then all get shorter, and at last some have length 1, by turns.
+        shorter = [{name: min(sizes[name], most) for name in free} for most in (6, 4, 3, 2)]
+        shorter += [{name: 1} for name in map(str, np.roll(free, attempt))]
+        for change in shorter:
+            if fixed or self.held(sizes) <= budget:
+                break
+            sizes |= change
+        return self._fitted(sizes, rng, fixed)
+
+    def of_real_work(self, small: Mapping[str, int], rng: np.random.Generator) -> Iterator[Lengths]:
+        """Tall, wide by turns and all over, with few examples, and as declared."""
+        others = [name for name in small if name != self._examples]
+        wide = dict(zip(others, itertools.cycle(_WIDE)))
+        turns = min(len(others), 3)
+        cases = [(_TALL, {}), (_SOME, wide), (_FEW, wide)]
+        cases += [(_MANY, dict.fromkeys(others[turn::turns], _WIDEST)) for turn in range(turns)]
+        cases += [(_SOME, {name: size for name, size in self.network.sizes.items() if size})]
+        if not self._examples:
+            cases += [(0, dict.fromkeys(others[turn::turns], _TALL)) for turn in range(turns)]
+        seen = [dict(small)]
+        for examples, changes in cases:
+            changes = ({self._examples: examples} if self._examples else {}) | changes
+            sizes = self._fitted(self._affordable(small, changes), rng, {})
+            if sizes and sizes not in seen and self.held(sizes) <= 4 * self._budget(small):
+                seen.append(sizes)
+                yield sizes
+
+    def least(self, rng: np.random.Generator) -> Lengths | None:
+        """Every size 1, where the model allows it."""
+        return self._fitted(dict.fromkeys(self.network.sizes, 1), rng, {})
+
+    def held(self, sizes: Mapping[str, int]) -> float:
+        """The entries of all the model's arrays. A factorization counts as what it costs."""
+        entries = self._entries(sizes)
+        total = sum(entries[node] for node in self._nodes if not node.op.is_view)
+        for node in self._nodes:
+            if isinstance(node.op, OnMatrices):
+                (side,) = lengths(node.args[0].shape[-1:], sizes)
+                total += entries[node.args[0]] * max(side, 1)
+        return total
 
     def work(self, sizes: Mapping[str, int]) -> float:
         """Roughly the multiplications in one run of the equations."""
-        entries = {node: math.prod(lengths(node.shape, sizes)) for node in self._nodes}
+        entries = self._entries(sizes)
         total = 0.0
         for node in self._nodes:
             function = function_of(node)
@@ -74,15 +111,54 @@ class Sizes:
                 total += max(entries[part] for part in (node, *node.args))
         return total
 
-    def _different(self, attempt: int, fixed: Mapping[str, int]) -> dict[str, int]:
+    def _entries(self, sizes: Mapping[str, int]) -> dict[Node, float]:
+        counts = {shape: float(abs(math.prod(lengths(shape, sizes)))) for shape in self._shapes}
+        return {node: counts[node.shape] for node in self._nodes}
+
+    def _budget(self, small: Mapping[str, int]) -> float:
+        return _LARGE_BUDGET + self.held(small)
+
+    def _affordable(self, small: Mapping[str, int], changes: Lengths) -> Lengths:
+        """As much of the growth as the budget allows."""
+        budget = self._budget(small)
+        while self.held({**small, **changes}) > budget:
+            changes = {
+                name: max(size * 3 // 4 | 1, small[name]) if size > small[name] + 4 else small[name]
+                for name, size in changes.items()
+                if size > small[name]
+            }
+        return {**small, **changes}
+
+    def _fitted(
+        self, sizes: Lengths, rng: np.random.Generator, fixed: Mapping[str, int]
+    ) -> Lengths | None:
+        """Sizes near these that meet the model's requirements."""
+        wanted, sizes = sizes, dict(sizes)
+        defaults = {name: size for name, size in self.network.sizes.items() if size}
+        for tried in range(_TRIES):
+            unmet = next((margin for margin in self._margins if not _is_met(margin, sizes)), None)
+            if unmet is None:
+                return sizes
+            free = sorted({symbol.name for symbol in unmet.free_symbols} - set(fixed))
+            if not free:
+                return None
+            name = free[rng.integers(len(free))]
+            first, reach = wanted[name] if wanted[name] > 25 else 3, _reach(unmet)
+            nearby = itertools.chain(range(first, first + 22), range(reach, reach + 25), (2, 1))
+            options = (*nearby, defaults.get(name, 1), *range(25, 400))
+            fitting = (n for n in options if n and _is_met(unmet, sizes | {name: n}))
+            best = list(itertools.islice(fitting, 3 + tried // 10))
+            unused = [n for n in best if n not in sizes.values()] or best
+            sizes[name] = int(rng.choice(unused) if unused else rng.integers(2, 13))
+        return None
+
+    def _different(self, attempt: int, fixed: Mapping[str, int]) -> Lengths:
         sizes = dict(fixed)
-        names = [name for name in self.network.sizes if name not in fixed]
         # X @ X.T is singular unless the examples are the fewer, so now and then they are.
         few_examples = attempt % 4 == 3
-        for name in names:
-            if size_symbol(name) == self.network.examples:
-                sizes[name] = 5 if few_examples else _EXAMPLES[attempt // 2 % len(_EXAMPLES)]
-        names = [name for name in names if name not in sizes]
+        if self._examples and self._examples not in fixed:
+            sizes[self._examples] = 5 if few_examples else _EXAMPLES[attempt // 2 % len(_EXAMPLES)]
+        names = [name for name in self.network.sizes if name not in sizes]
         small = _SMALL[3:] if few_examples and len(names) <= 6 else _SMALL
         pool = [n for n in small if n not in self._literals] or list(small)
         # A deep model has too many sizes for all to differ. Those that meet in a shape still do.
@@ -96,6 +172,10 @@ class Sizes:
 
 
 _CHEAP = ("add", "subtract", "multiply", "divide", "negative", "power", "maximum", "minimum")
+
+
+def _reach(margin: Size) -> int:
+    return int(max(map(abs, margin.atoms(sympy.Integer)), default=0))
 
 
 def _is_met(margin: Size, sizes: Mapping[str, int]) -> bool:

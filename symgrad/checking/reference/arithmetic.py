@@ -144,8 +144,11 @@ class ComplexStep(Arithmetic):
 class Noisy(ComplexStep):
     """Rounds each result at random, which shows how far `dtype` can be trusted on the equations."""
 
-    def __init__(self, rng: np.random.Generator, dtype: type = np.float64) -> None:
-        self._rng, self._is_single = rng, dtype is np.float32
+    def __init__(
+        self, rng: np.random.Generator, dtype: type = np.float64, everywhere: bool = False
+    ) -> None:
+        """Unless `everywhere`, only what the step has reached is rounded, so that ties stay."""
+        self._rng, self._everywhere = rng, everywhere
         self._rounding = 4 * float(np.finfo(dtype).eps)
         self._largest = math.sqrt(np.finfo(dtype).max)
         # Whether the square of some value, as slopes have them, lies outside the type's range.
@@ -164,7 +167,7 @@ class Noisy(ComplexStep):
         is_outside = (size > self._largest) | (size < 1 / self._largest)
         self.left_range |= bool(np.any(is_outside & (size > 0) & (size < np.inf)))
         is_rounded = x.imag != 0
-        if self._is_single:
+        if self._everywhere:
             is_rounded |= x.real != np.round(x.real)
         noisy = x.real * (1 + self._error(x)) + 1j * x.imag * (1 + self._error(x))
         return super().rounded(np.where(is_rounded & np.isfinite(x), noisy, x))

@@ -1,0 +1,178 @@
+"""Runs each function by all of its routes, and compares it with one that the equations verified.
+
+A gap is a fault only if nothing explains it. In order of cost, the explanations are plain
+rounding, the conditioning of the point, a kink that one rounding crosses, and equations that lose
+these digits in this float type, just as written.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgrad.checking.comparison.calling import CodeFault, Visit
+from symgrad.checking.comparison.directions import Finding, Verdict
+from symgrad.checking.comparison.generated import Form, Generated
+from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken
+from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
+
+# Plain rounding, relative to an array's largest entry.
+_ROUNDING = {np.float64: 1e-11, np.float32: 2e-5}
+# How many times the measured effect of one rounding is allowed.
+_MARGIN = 30
+# Far above float64's rounding, and so small that curvature does not show.
+_PROBING_STEP = 2.0**-30
+# Enough to leave any kink that rounding could cross.
+_NUDGE = 1e-3
+# Past this many examples, blocks of two take too long.
+_SMALLEST_BLOCKS_UP_TO = 70
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    # Its results, keyed by their rows in the report.
+    run: Callable[[Point], Arrays]
+    # Whether the module's settings matter to it, and whether it only wraps a tuned one.
+    is_tuned: bool = True
+    is_wrapper: bool = False
+
+
+class Routes:
+    """The comparisons at one point. `turn` rotates the forms from one point to the next."""
+
+    def __init__(self, visit: Visit, code: Generated, turn: int) -> None:
+        self.visit, self.code, self.point, self.turn = visit, code, visit.point, turn
+
+    def compare(self, anchor: Function, functions: Sequence[Function], truth: Arrays) -> None:
+        """`truth` is what `anchor` gives here in float64."""
+        if not all(
+            np.all(np.isfinite(x) | row.startswith("output ") & (x < 0)) for row, x in truth.items()
+        ):
+            # Finite differences have judged it, and routes may differ in how far a NaN spreads.
+            return
+        standard = _Standard(self.visit, anchor, self.point, truth)
+        for function in functions:
+            for form in self._forms(function):
+                if function is not anchor or form != Form():
+                    self._compare(function, form, standard)
+                if self.visit.ledger.has_fault:
+                    return
+
+    def _forms(self, function: Function) -> list[Form]:
+        if self.point.origin in ("edge", "extreme", "start"):
+            forms = [Form(np.float32), Form(block_bytes=1)]
+            is_wanted = self.point.origin == "start" or not function.is_wrapper
+            return forms[: 1 + function.is_tuned] if is_wanted else []
+        forms = [Form(), Form(order="F"), Form(np.float32), Form(np.float32, "F")]
+        if not function.is_tuned:
+            return forms[1:3] if self.turn % 2 else forms[3:]
+        forms += self._forced()
+        return forms[self.turn % 3 :: 3] if function.is_wrapper else forms
+
+    def _forced(self) -> Iterator[Form]:
+        """Settings for a few blocks, many blocks and the smallest, with and without threads."""
+        if not self.code.has("BLOCK_BYTES"):
+            return
+        sizes, examples = self.point.sizes, self.visit.network.examples
+        held = int(8 * self.visit.drawer.sizes.held(sizes))
+        count = sizes[examples.name] if examples else 1
+        ladder = [held // 3 + 2, held // 50 + 2] + [1] * (count <= _SMALLEST_BLOCKS_UP_TO)
+        settings = itertools.product(ladder, (np.float64, np.float32))
+        for index, (block_bytes, dtype) in enumerate(settings):
+            order = "F" if (self.turn + index // 2 + index) % 2 else "C"
+            yield Form(dtype, order, block_bytes, 1 if (self.turn // 2 + index) % 2 else 3)
+
+    def _run(self, function: Function, form: Form, point: Point) -> Arrays:
+        with self.code.taking(form):
+            return function.run(point)
+
+    def _compare(self, function: Function, form: Form, standard: "_Standard") -> None:
+        try:
+            result = self._run(function, form, self.point)
+        except CodeFault:
+            if self._is_out_of_reach(form):
+                return
+            raise
+        rows = standard.missed(result, form.dtype)
+        if rows and all(np.all(np.isfinite(result[row])) for row in rows):
+            rows = self._persisting(function, form, standard, result, rows)
+        for row in rows:
+            truth = standard.truth[row]
+            gaps = gaps_between(result[row], truth)
+            error = float(np.max(gaps)) / (largest(truth) or largest(result[row]) or 1)
+            lost = self.visit.lost_digits(form.dtype, row)
+            if min(error, 0.1) > 100 * lost and not (
+                error == np.inf and self.visit.probe.may_be_nan
+            ):
+                found, right = (np.ravel(x)[np.argmax(gaps)] for x in (result[row], truth))
+                note = f"{form.describe(function.name)}: {found:.7g} for {right:.7g}"
+                self.visit.ledger.add(row, Finding(Verdict.WRONG, error, note), self.visit.probe)
+
+    def _persisting(
+        self, function: Function, form: Form, standard: "_Standard", first: Arrays, rows: list[str]
+    ) -> list[str]:
+        """The rows that are also wrong nearby, or that differ from call to call."""
+        try:
+            again = _Standard(self.visit, standard.anchor, self.point, first)
+            if erratic := again.missed(self._run(function, form, self.point), form.dtype):
+                return erratic
+            for point in self.visit.drawer.jittered(self.point, _NUDGE):
+                nearby = _Standard(self.visit, standard.anchor, point, standard.anchor.run(point))
+                missed = nearby.missed(self._run(function, form, point), form.dtype)
+                rows = [row for row in rows if row in missed]
+        except CodeFault:
+            # The nudge has crossed an assert's bound.
+            pass
+        return rows
+
+    def _is_out_of_reach(self, form: Form) -> bool:
+        """Whether rounding to this type breaks an assert, or makes a matrix singular, say."""
+        with self.code.taking(form):
+            rounded = self.point.moved(self.code.argument(self.point.values))
+        if broken(self.visit.drawer.required, rounded, FLOAT32_ROUNDING):
+            return True
+        return self.visit.lost_digits(form.dtype) > 1e-3
+
+
+class _Standard:
+    """The right results at a point, and how far rounding may leave them."""
+
+    def __init__(self, visit: Visit, anchor: Function, point: Point, truth: Arrays) -> None:
+        self.visit, self.anchor, self.point, self.truth = visit, anchor, point, truth
+        self._scales = {row: largest(value) for row, value in truth.items()}
+        self._sensitivities: dict[str, float] | None = None
+
+    def missed(self, result: Arrays, dtype: type) -> list[str]:
+        eps = float(np.finfo(dtype).eps)
+        # A gradient that cancels to 0 keeps a rounding of the terms that it shares with others.
+        floor = 4 * eps * max(self._scales.values())
+        rows = []
+        for row, value in result.items():
+            allowed = _ROUNDING[dtype] * self._scales[row] + floor
+            if np.max(np.abs(value - self.truth[row])) <= allowed:
+                continue
+            gap = np.max(gaps_between(value, self.truth[row]))
+            if gap > allowed and gap > allowed + _MARGIN * eps * self._sensitivity(row):
+                rows.append(row)
+        return rows
+
+    def _sensitivity(self, row: str) -> float:
+        """The error that one rounding of each argument and each operation makes, over eps.
+
+        First differences show the arguments' part. Second differences are the operations' rounding.
+        """
+        if self._sensitivities is None:
+            found = self._sensitivities = dict.fromkeys(self.truth, 0.0)
+            for _ in range(3):
+                try:
+                    points = self.visit.drawer.jittered(self.point, _PROBING_STEP)
+                    right, left = map(self.anchor.run, points)
+                except CodeFault:
+                    continue
+                for name, centre in self.truth.items():
+                    slope = largest(right[name] - left[name]) / _PROBING_STEP
+                    noise = largest(right[name] + left[name] - 2 * centre) / np.finfo(float).eps
+                    found[name] = max(found[name], slope + noise)
+        return self._sensitivities[row]
