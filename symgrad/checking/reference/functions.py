@@ -77,14 +77,14 @@ def _logaddexp(f: Any, x: Any, y: Any) -> Any:
 
 
 def _arctan2(f: Any, y: Any, x: Any) -> Any:
-    half_turn = f.multiply(f._arithmetic.pi(), 1 - 2 * f.less(y, 0))
-    return f.add(f.arctan(f.divide(y, x)), np.where(f.less(x, 0), half_turn, 0))
-
-
-def _clip(f: Any, x: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
-    low, high = named.get("min", a_min), named.get("max", a_max)
-    x = x if low is None else f.maximum(x, low)
-    return x if high is None else f.minimum(x, high)
+    """From the axis that the point is nearer to, so that nothing is divided by 0."""
+    y, x, pi = f._real(y), f._real(x), f._arithmetic.pi()
+    is_steep = np.abs(f._arithmetic.floats(y)) > np.abs(f._arithmetic.floats(x))
+    run = np.where(is_steep, y, np.where(f.equal(x, 0) & f.equal(y, 0), f._real(1), x))
+    angle = f.arctan(f.divide(np.where(is_steep, -x, y), run))
+    quarters = np.where(is_steep, 1, 2 * (f._arithmetic.floats(x) < 0))
+    is_below = f.less(np.where(quarters > 0, y, f._real(0)), 0)
+    return f.add(angle, f.multiply(f.divide(pi, 2), np.where(is_below, -quarters, quarters)))
 
 
 def _leaky_relu(f: Any, x: Any, alpha: Any = None, **named: Any) -> Any:
@@ -103,6 +103,8 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     "exp": Primitive(mpmath.exp, np.exp, tail="exponential"),
     "expm1": Primitive(mpmath.expm1, np.expm1, tail="exponential"),
     "log": Primitive(mpmath.log, np.log, _POSITIVE),
+    "log2": Primitive(lambda x: mpmath.log(x, 2), np.log2, _POSITIVE),
+    "log10": Primitive(mpmath.log10, np.log10, _POSITIVE),
     "log1p": Primitive(mpmath.log1p, np.log1p, Domain(low=-1)),
     "sqrt": Primitive(mpmath.sqrt, np.sqrt, _POSITIVE),
     "sin": Primitive(mpmath.sin, np.sin, tail="periodic"),
@@ -129,13 +131,9 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     ),
     "square": Formula(lambda f, x: f.multiply(x, x)),
     "reciprocal": Formula(lambda f, x: f.divide(1, x)),
-    "exp2": Formula(lambda f, x: f.power(2, f._real(x))),
-    "log2": Formula(lambda f, x: f.divide(f.log(x), f.log(2)), _POSITIVE),
-    "log10": Formula(lambda f, x: f.divide(f.log(x), f.log(10)), _POSITIVE),
     "hypot": Formula(lambda f, x, y: f.sqrt(f.add(f.square(x), f.square(y)))),
     "arctan2": Formula(_arctan2),
     "logaddexp": Formula(_logaddexp),
-    "logit": Formula(lambda f, x: f.log(f.divide(x, f.subtract(1, x))), Domain(0, 1)),
     "sigmoid": Formula(_sigmoid, tail="saturating"),
     "softplus": Formula(lambda f, x: f.logaddexp(x, 0)),
     "log_sigmoid": Formula(lambda f, x: f.negative(f.softplus(f.negative(x)))),
@@ -145,7 +143,6 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     "silu": Formula(lambda f, x: f.multiply(x, f.sigmoid(x))),
     "maximum": Formula(lambda f, x, y: f.where(f.greater(x, y) | f.not_equal(x, x), x, y)),
     "minimum": Formula(lambda f, x, y: f.where(f.less(x, y) | f.not_equal(x, x), x, y)),
-    "clip": Formula(_clip),
     "sign": Formula(lambda f, x: f._real(np.subtract(f.greater(x, 0), f.less(x, 0), dtype=int))),
     "abs": Formula(lambda f, x: f.multiply(x, f.sign(x))),
     "relu": Formula(lambda f, x: f.maximum(f._real(x), 0)),
