@@ -8,6 +8,7 @@ import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.extras import Extras
+from symgrad.checking.comparison.frugal import FRUGAL_FROM, check_frugally
 from symgrad.checking.comparison.generated import Generated
 from symgrad.checking.comparison.passes import Passes
 from symgrad.checking.comparison.routes import Routes
@@ -41,6 +42,10 @@ def check_module(
     names = list(dict.fromkeys([*(item.name for item in params + inputs), *wrt]))
     survey = Survey(network, names, [item.name for item in network.declared("const")], data, seed)
     code = Generated(network, module)
+    title = f"Gradient check of {network.name}"
+    sizes = survey.drawer.sizes.choose(0, np.random.default_rng(seed), {})
+    if data is None and sizes is not None and survey.drawer.sizes.held(sizes) > FRUGAL_FROM:
+        return check_frugally(title, code, survey.drawer, names)
     visited: Counter[str] = Counter()
 
     def against_equations(visit: Visit) -> None:
@@ -64,7 +69,7 @@ def check_module(
             visited[point.origin] += 1
             if probe := survey.inspect(point, against_equations):
                 survey.visit(probe, by_every_route)
-    return survey.report(f"Gradient check of {network.name}", _method(visited))
+    return survey.report(title, _method(visited))
 
 
 def _special_points(survey: Survey, code: Generated, ordinary: Point) -> Iterator[Point]:

@@ -1,6 +1,7 @@
 """Copies of a generated module with one fault planted."""
 
 import functools
+import inspect
 from types import ModuleType
 
 import numpy as np
@@ -10,19 +11,22 @@ def planted(module, functions, spoil):
     """`spoil(result)` replaces what each of the named functions returns."""
     copy = ModuleType(module.__name__)
     vars(copy).update(vars(module))
+    settings = [name for name in vars(module) if name == "BLOCK_BYTES" or name.endswith("THREADS")]
 
-    def spoiled(function):
+    def passed_on(function, spoil):
         @functools.wraps(function)
         def wrapper(*args, **kwargs):
-            usual, module.BLOCK_BYTES = module.BLOCK_BYTES, copy.BLOCK_BYTES
+            usual = {name: vars(module)[name] for name in settings}
+            vars(module).update({name: vars(copy)[name] for name in settings})
             try:
                 return spoil(function(*args, **kwargs))
             finally:
-                module.BLOCK_BYTES = usual
+                vars(module).update(usual)
 
         return wrapper
 
-    vars(copy).update({name: spoiled(getattr(module, name)) for name in functions})
+    for name, function in inspect.getmembers(module, inspect.isfunction):
+        vars(copy)[name] = passed_on(function, spoil if name in functions else lambda x: x)
     return copy
 
 

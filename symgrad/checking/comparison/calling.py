@@ -87,12 +87,14 @@ class Visit:
         return self.probe.lost_digits(dtype, self.objective, direction)
 
     def record(self, row: str, name: str, finding: Finding) -> None:
-        self.ledger.add(row, finding, self.probe, self.shapes[name])
+        self.ledger.add(row, finding, self.point, self.shapes[name])
 
     def fail(self, row: str, name: str, note: str) -> None:
         self.record(row, name, Finding(Verdict.WRONG, note=note))
 
-    def compare(self, objective: Objective, claims: Mapping[str, Claim], prefix: str = "") -> None:
+    def compare(
+        self, objective: Objective, claims: Mapping[str, Claim], prefix: str = ""
+    ) -> dict[str, Finding]:
         """Judges those claims, given in backward order, whose rows are still open."""
         claims = {
             name: claim for name, claim in claims.items() if self.ledger.is_open(prefix + name)
@@ -100,8 +102,10 @@ class Visit:
         entries = {name: self.ledger.entry(prefix + name, self.shapes[name]) for name in claims}
         suspects = [name for name, entry in entries.items() if entry.counts[Verdict.SUSPECT]]
         comparison = Comparison(self.probe, objective, claims, self.rng, self.forgiving, suspects)
-        for name, finding in comparison.findings().items():
+        findings = comparison.findings()
+        for name, finding in findings.items():
             self.record(prefix + name, name, finding)
+        return findings
 
     @cached_property
     def _jittered(self) -> list[Point]:

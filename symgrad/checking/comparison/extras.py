@@ -20,7 +20,10 @@ _DIAGONAL_WORK = 3e5
 _SAMPLED_EXAMPLES = 13
 # The entries that a result may have: where the model or the user sets the sizes, and where we do.
 _MOST_ENTRIES, _MOST_ENTRIES_BY_CHOICE = 2e7, 3e5
+# At sizes of our choice: a whole matrix of derivatives may cost one pass for each parameter.
+_MOST_PASSES_WORK = 5e6
 _NORMS = "per_example_grad_norms"
+FUNCTIONS = ("hvp", "hessian", "hessian_diag", "jacobian", "per_example_grads", _NORMS)
 
 
 class Extras:
@@ -55,7 +58,7 @@ class Extras:
         """Each function in its other forms, against the form that has just been examined."""
         if self.point.origin in ("edge", "extreme"):
             return
-        for name in ("hvp", "hessian", "hessian_diag", "jacobian", "per_example_grads", _NORMS):
+        for name in FUNCTIONS:
             if self.code.has(name) and self._fits(name):
                 function = Function(name, partial(self._rows, name))
                 routes.compare(function, [function], function.run(self.point))
@@ -117,7 +120,7 @@ class Extras:
         claims = self._claims("per_example_grads", lambda x: np.tensordot(shares, x[chosen], 1))
         visit.compare(Objective(terms), claims, "per_example_grads ")
         if self.code.has(_NORMS):
-            visit.ledger.add(_NORMS, self._norms(), visit.probe, (visit.network.examples,))
+            visit.ledger.add(_NORMS, self._norms(), self.point, (visit.network.examples,))
 
     def _norms(self) -> Finding:
         """Against the per-example gradients, which finite differences have just tested."""
@@ -147,7 +150,11 @@ class Extras:
         return math.prod(self._leading(function)) * self.count
 
     def _fits(self, function: str) -> bool:
-        most = _MOST_ENTRIES_BY_CHOICE if self.point.origin == "sized" else _MOST_ENTRIES
+        is_chosen = self.point.origin == "sized"
+        if is_chosen and function in ("hessian", "hessian_diag", "jacobian"):
+            if self.count * self.visit.drawer.sizes.held(self.point.sizes) > _MOST_PASSES_WORK:
+                return False
+        most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES
         return not self._leading(function) or self._entries(function) <= most
 
     def _result(self, function: str, point: Point) -> Arrays:

@@ -1,6 +1,6 @@
 """A generated module's public functions, called at a point in one of the forms that users use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +15,7 @@ from symgrad.graph.network import Network
 
 # The functions that take fewer of the model's arguments than `forward` does.
 _OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params")
+_COPIED_UP_TO = 10**6
 _OPTIONS = {"backward": ("cache", "dout"), "init_params": ("seed", "dtype")}
 
 
@@ -62,13 +63,17 @@ class Generated:
             self.form = Form()
 
     def argument(self, value: Any) -> Any:
-        """A copy in the present form. Scalars go as NumPy numbers."""
+        """In the present form: a copy, or a large array read-only. Scalars are NumPy numbers."""
         if isinstance(value, Mapping):
             return {name: self.argument(part) for name, part in value.items()}
         if isinstance(value, tuple):
             return tuple(map(self.argument, value))
         dtype = self.form.dtype if np.asarray(value).dtype.kind == "f" else None
-        return np.array(value, dtype, order=self.form.order)[()]
+        if np.size(value) < _COPIED_UP_TO:
+            return np.array(value, dtype, order=self.form.order)[()]
+        view = np.asarray(value, dtype, order=self.form.order).view()
+        view.flags.writeable = False
+        return view
 
     def params(self, point: Point) -> Arrays:
         return self.argument({name: point.values[name] for name in self._params})
@@ -83,9 +88,8 @@ class Generated:
         result = call(label, getattr(self.module, function), params, *own, **named, **options)
         passed = {name: named[key] for name, key in self._identifiers(function).items()}
         for name, value in (passed | dict(params)).items():
-            if np.ndim(value) and np.any(
-                value != point.values[name].astype(value.dtype, copy=False)
-            ):
+            is_copy = isinstance(value, np.ndarray) and value.flags.writeable
+            if is_copy and np.any(value != np.asarray(point.values[name], value.dtype)):
                 raise CodeFault(f"{label} changed its argument {name}")
         return result
 
@@ -105,21 +109,27 @@ class Generated:
         }
 
     def _find_identifiers(self, function: str) -> dict[str, str]:
-        """The keyword for each declared name. Where it needs a name itself, the module adds `_`."""
+        """The keyword for each of the model's names that the function takes."""
         taken = set(keywords(getattr(self.module, function), first=0))
-        taken -= {"params", *_OPTIONS.get(function, ())}
+        if function != "forward" and function not in _OWN_ARGUMENTS:
+            # Where one of the function's options has the usual keyword, the name gets another.
+            usual = self._identifiers("forward")
+            fresh = taken - set(usual.values())
+            return {name: _renamed(name, fresh) or keyword for name, keyword in usual.items()}
         names = [item.name for item in self.network.declared("input", "index", "const")]
         names += list(self.network.sizes)
-        if function != "forward" and function not in _OWN_ARGUMENTS:
-            names = list(self._identifiers("forward"))
-        declared = {*self.network.sizes, *(item.name for item in self.network.declarations)}
-        found = {}
-        for name in names:
-            renamed = [f"{name}_", *(f"{name}_{n}" for n in range(2, 6)), f"_{name}"]
-            options = [x for x in renamed if x not in declared] + [name]
-            if identifier := next((x for x in options if x in taken), None):
-                found[name] = identifier
-        return found
+        taken -= {"params", *_OPTIONS.get(function, ())}
+        found = {name: name for name in names if name in taken}
+        left = taken - set(found)
+        renamed = {name: _renamed(name, left) for name in names if name not in found}
+        return found | {name: keyword for name, keyword in renamed.items() if keyword}
+
+
+def _renamed(name: str, keywords: Collection[str]) -> str | None:
+    """A name that the module needs for itself gains `_`, `_2`, ..., and loses any `_` in front."""
+    stem = f"{name.lstrip('_') or 'x'}_" if name.startswith("_") else name
+    options = [stem] * (stem != name) + [f"{stem}_", *(f"{stem}_{n}" for n in range(2, 10))]
+    return next((option for option in options if option in keywords), None)
 
 
 def keyed_arrays(label: str, result: Any, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:

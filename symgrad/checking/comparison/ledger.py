@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from symgrad.checking.comparison.directions import Finding, Verdict
-from symgrad.checking.comparison.probe import Probe
+from symgrad.checking.points.point import Point
 from symgrad.checking.report import Outcome, Row
 from symgrad.graph.node import Shape, show_shape
 
@@ -19,7 +19,7 @@ class Entry:
     shape: Shape
     # No step reads it, so a point where it was checked along with dead arrays says nothing of it.
     is_unread: bool = False
-    findings: list[tuple[Finding, Probe]] = field(default_factory=list)
+    findings: list[tuple[Finding, Point]] = field(default_factory=list)
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -28,7 +28,7 @@ class Entry:
     @property
     def outcome(self) -> Outcome:
         counts = self.counts
-        drawn = [finding.verdict for finding, at in self.findings if at.point.origin == "drawn"]
+        drawn = [finding.verdict for finding, at in self.findings if at.origin == "drawn"]
         persistent = drawn.count(Verdict.SUSPECT) >= _PERSISTENT and not counts[Verdict.AGREES]
         if counts[Verdict.WRONG] or persistent:
             return "failed"
@@ -40,7 +40,7 @@ class Entry:
 
     @property
     def _at_given_point(self) -> Verdict | None:
-        verdicts = (finding.verdict for finding, at in self.findings if at.point.origin == "given")
+        verdicts = (finding.verdict for finding, at in self.findings if at.origin == "given")
         return next(verdicts, None)
 
     @property
@@ -50,7 +50,7 @@ class Entry:
         return bool(counts[Verdict.DEAD]) and not counts[Verdict.AGREES] and not self.is_unread
 
     @property
-    def fault(self) -> tuple[Finding, Probe]:
+    def fault(self) -> tuple[Finding, Point]:
         faults = (Verdict.WRONG, Verdict.SUSPECT)
         return [found for found in self.findings if found[0].verdict in faults][-1]
 
@@ -64,7 +64,7 @@ class Entry:
         shape, outcome = show_shape(self.shape), self.outcome
         if outcome == "failed":
             finding, at = self.fault
-            note = ", ".join(filter(None, [finding.note, at.point.place]))
+            note = ", ".join(filter(None, [finding.note, at.place]))
             return Row(name, shape, outcome, finding.error or None, note)
         if self._at_given_point is Verdict.SINGULAR:
             return Row(name, shape, outcome, None, self.findings[0][0].note)
@@ -80,9 +80,9 @@ class Entry:
             )
         first, at = self.findings[0]
         note = ""
-        if at.point.origin == "given" and first.verdict is not Verdict.AGREES:
+        if at.origin == "given" and first.verdict is not Verdict.AGREES:
             causes = {Verdict.ZERO: "it is 0", Verdict.SUSPECT: "it is below rounding"}
-            place = "next to it" if agreed[0][1].point.origin == "near" else "at a drawn point"
+            place = "next to it" if agreed[0][1].origin == "near" else "at a drawn point"
             note = f"at the given point {causes.get(first.verdict, first.note)}; checked {place}"
         return Row(name, shape, outcome, max(finding.error for finding, _ in agreed), note)
 
@@ -104,8 +104,9 @@ class Ledger:
             self.entries[row] = Entry(shape, row.split()[-1] in self.unread)
         return self.entries[row]
 
-    def add(self, row: str, finding: Finding, probe: Probe, shape: Shape = ()) -> None:
-        self.entry(row, shape).findings.append((finding, probe))
+    def add(self, row: str, finding: Finding, point: Point, shape: Shape = ()) -> None:
+        # Without its arrays, which may be large.
+        self.entry(row, shape).findings.append((finding, replace(point, values={})))
         self._has_wrong_row |= finding.verdict is Verdict.WRONG
 
     def is_open(self, row: str) -> bool:

@@ -45,15 +45,19 @@ class Passes:
 
     def compare(self, routes: Routes) -> None:
         """Every function, in many forms, against `forward` and `backward` in float64."""
-        readable = Function("forward and backward", self._readable, is_tuned=False)
-        functions = [readable, *self._present("value_and_grad", "predict", "loss", "objective")]
-        routes.compare(readable, functions, self._exact)
+        readable, *tuned = self.functions()
+        routes.compare(readable, [readable, *tuned, *self._present("objective")], self._exact)
         if self.visit.params and (rate := self._learning_rate()):
             descent = Function(readable.name, lambda x: self._descended(x, self._readable(x), rate))
             steps = [Function("update", lambda x: self._update(x, rate), is_tuned=False)]
             steps += [Function("train", lambda x: self._train(x, rate), is_wrapper=True)]
             truth = self._descended(self.visit.point, self._exact, rate)
             routes.compare(descent, [x for x in steps if self.code.has(x.name)], truth)
+
+    def functions(self) -> list[Function]:
+        """The readable pair, and then the tuned functions that the module has."""
+        readable = Function("forward and backward", self._readable, is_tuned=False)
+        return [readable, *self._present("value_and_grad", "predict", "loss")]
 
     def _present(self, *names: str) -> list[Function]:
         runs: dict[str, Callable[[Point], Arrays]] = {

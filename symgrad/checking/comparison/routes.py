@@ -108,7 +108,7 @@ class Routes:
             ):
                 found, right = (np.ravel(x)[np.argmax(gaps)] for x in (result[row], truth))
                 note = f"{form.describe(function.name)}: {found:.7g} for {right:.7g}"
-                self.visit.ledger.add(row, Finding(Verdict.WRONG, error, note), self.visit.probe)
+                self.visit.ledger.add(row, Finding(Verdict.WRONG, error, note), self.point)
 
     def _persisting(
         self, function: Function, form: Form, standard: "_Standard", first: Arrays, rows: list[str]

@@ -107,7 +107,7 @@ class Survey:
             kept += [Verdict.AGREES] * (not self._given and self.ledger.is_open(row))
             for finding, _ in entry.findings:
                 if finding.verdict in kept:
-                    self.ledger.add(row, finding, probe, entry.shape)
+                    self.ledger.add(row, finding, point, entry.shape)
         return probe if has_run and not found.has_fault else None
 
     def report(self, title: str, further_method: str = "") -> Report:
@@ -118,7 +118,7 @@ class Survey:
             doubts.append(f"float64 cannot evaluate the equations as written: {self._excused}")
         gradients = [x for name, x in entries.items() if not name.startswith(_VALUE_ROWS)]
         seen = [
-            at.point.is_users and finding.verdict in (Verdict.AGREES, Verdict.WRONG)
+            at.is_users and finding.verdict in (Verdict.AGREES, Verdict.WRONG)
             for entry in gradients or entries.values()
             for finding, at in entry.findings
         ]

@@ -20,8 +20,7 @@ from symgrad.checking.comparison.calling import (
     described,
     keywords,
 )
-from symgrad.checking.comparison.directions import Claim, compare_values
-from symgrad.checking.comparison.probe import Probe
+from symgrad.checking.comparison.directions import Claim, Verdict, compare_values
 from symgrad.checking.comparison.survey import Progress, Survey
 from symgrad.checking.handwritten.slips import shape_slip, value_slip
 from symgrad.checking.points.data import Data, load_data
@@ -101,8 +100,8 @@ class _Written:
         self.order = self._backward_order(declared, steps)
         self.accepted = keywords(function)
         self.consts = [x.name for x in self.network.declared("const") if x.name in self.accepted]
-        # By probe: its visit, and the claims that were compared there.
-        self.visits: dict[Probe, tuple[Visit, dict[str, Claim]]] = {}
+        # For each array found at fault: the last such visit, and the claim that was compared there.
+        self.faulted: dict[str, tuple[Visit, Claim]] = {}
         self.slips: dict[str, str] = {}
 
     def _backward_order(self, declared: list[str], steps: list[str]) -> list[str]:
@@ -141,8 +140,9 @@ class _Written:
             else:
                 spread = self._fitted(name, noise[name] + np.zeros_like(grads[name]), shape)
                 claims[name] = Claim({"": gradient}, spread, self._factors(visit, name))
-        self.visits[visit.probe] = (visit, claims)
-        visit.compare(visit.objective, claims, "d")
+        for name, finding in visit.compare(visit.objective, claims, "d").items():
+            if finding.verdict in (Verdict.WRONG, Verdict.SUSPECT):
+                self.faulted[name] = (visit, claims[name])
 
     def diagnosis(self, survey: Survey, equation: Callable[[str], str]) -> list[str]:
         """What to mend first, and how."""
@@ -155,9 +155,9 @@ class _Written:
             return remarks
         lines = [f"The first wrong quantity, going backward, is d{first}."]
         if first not in self.slips:
-            visit, claims = self.visits[failed[f"d{first}"].fault[1]]
+            visit, claim = self.faulted[first]
             with np.errstate(all="ignore"):
-                self.slips[first] = value_slip(visit, first, claims[first])
+                self.slips[first] = value_slip(visit, first, claim)
         lines += filter(None, [self.slips[first]])
         if first in self.chain:
             text = equation(str(name_of(self.chain[first].gradient)))

@@ -49,6 +49,8 @@ STYLES = (
     Style("positive", True, scale=-1e9),
 )
 _UNREACHABLE_DOMAINS = 2
+# A prime. A larger array repeats its entries, to spare the memory of drawing them all.
+_MOST_DRAWS = 1_000_003
 
 
 class NoPoint(Exception):
@@ -83,7 +85,8 @@ class Drawer:
                 if given or style.default_consts or item.name not in self.consts:
                     continue
             value = self._value(item, style, Point(sizes, values), limits.get(item.name, 5))
-            values[item.name] = self._within_bounds(item, value)
+            value, shape = self._within_bounds(item, value), lengths(item.shape, sizes)
+            values[item.name] = value if value.shape == shape else np.resize(value, shape)
             drawn.append(item.name)
         point = Point(sizes, values, given.origin if given else "drawn")
         return self.satisfying(point, drawn), drawn
@@ -171,9 +174,10 @@ class Drawer:
 
     def _value(self, item: Declaration, style: Style, point: Point, limit: int) -> Array:
         shape = lengths(item.shape, point.sizes)
-        normal, positive = self.rng.standard_normal(shape), self.rng.uniform(0.2, 1.0, shape)
         if item.role == "index":
             return self._classes(shape, limit)
+        draws = shape if math.prod(shape) <= _MOST_DRAWS else (_MOST_DRAWS,)
+        normal, positive = self.rng.standard_normal(draws), self.rng.uniform(0.2, 1.0, draws)
         if item.role == "const":
             default = point.values.get(item.name, 0.0)
             value = default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
@@ -183,7 +187,7 @@ class Drawer:
             return self._with_special(item.name, value)
         spread = usual_spread(shape)
         is_matrix = sum(length > 1 for length in shape) > 1 or np.size(normal) > 16
-        if style.params == "declared" and item.start_is_declared:
+        if style.params == "declared" and item.start_is_declared and draws == shape:
             start = self._start(item, point) * (1 + normal / 20)
             return np.where(start == 0, spread * normal / 2, start)
         if style.params == "positive":
@@ -212,6 +216,8 @@ class Drawer:
         low, high, shape = bounds.low, bounds.high, np.shape(value)
         if item.role == "index":
             return np.array(np.clip(value, np.ceil(low), np.floor(high)), np.intp, order="C")
+        if np.all((low < value) & (value < high)):
+            return np.asarray(value, order="C")
         if bounds.bounded:
             inside = low + (high - low) * self.rng.uniform(0.05, 0.95, shape)
         else:

@@ -23,7 +23,7 @@ _SMALL = (3, 4, 5, 6, 8, 9, 10, 12)
 _TRIES = 300
 # Sizes of real work. None is a multiple of a register's or a tile's length.
 _TALL, _MANY, _SOME, _FEW = 4099, 211, 67, 2
-_WIDE, _WIDEST = (131, 137, 139, 149), 293
+_NARROW, _WIDE, _WIDEST = 4, (131, 137, 139, 149), 293
 # The entries that a point's arrays may have, beyond what the model's literal sizes force.
 _SMALL_BUDGET, _LARGE_BUDGET = 2e5, 5e5
 
@@ -69,7 +69,8 @@ class Sizes:
         others = [name for name in small if name != self._examples]
         wide = dict(zip(others, itertools.cycle(_WIDE)))
         turns = min(len(others), 3)
-        cases = [(_TALL, {}), (_SOME, wide), (_FEW, wide)]
+        narrow = {name: min(small[name], _NARROW) for name in others}
+        cases = [(_TALL, narrow), (_SOME, wide), (_FEW, wide)]
         cases += [(_MANY, dict.fromkeys(others[turn::turns], _WIDEST)) for turn in range(turns)]
         cases += [(_SOME, {name: size for name, size in self.network.sizes.items() if size})]
         if not self._examples:

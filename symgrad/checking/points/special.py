@@ -18,6 +18,8 @@ from symgrad.graph.network import Declaration
 _TRIALS = 12
 _TINY, _LARGE = 1e-3, 300.0
 _PAIRS, _MIXTURES = 12, 3
+# The entries of a model's arrays past which the many extreme points would take too long.
+_EXTREMES_UP_TO = 1e5
 # The ways of drawing that are tried at large sizes: live units and default consts, then positive.
 _SIZED_STYLES = (1, 3)
 
@@ -59,6 +61,8 @@ class SpecialPoints:
     def extremes(self) -> Iterator[Point]:
         """A tiny weight beside a large power is where a rewrite trades one overflow for another."""
         names = [item.name for item in self._network.declared("param", "input", "const")]
+        if self._drawer.sizes.held(self._base.sizes) > _EXTREMES_UP_TO:
+            return
         cases: list[Mapping[str, Array]] = []
         if len(names) * (len(names) - 1) <= _PAIRS:
             cases += [{a: _TINY, b: _LARGE} for a, b in itertools.permutations(names, 2)]
