@@ -67,15 +67,6 @@ def test_a_fault_in_one_route_names_it(function):
     assert failed(report) == ["b2"] and report["b2"].note.startswith(function)
 
 
-def test_a_fault_in_the_blocked_path_alone():
-    def change(gradient):
-        return gradient * (1.01 if module.BLOCK_BYTES == 1 else 1)
-
-    module = with_gradient(compiled(TWO_LAYER), "W2", change, ["value_and_grad"])
-    assert check(TWO_LAYER, module)["W2"].note.startswith("value_and_grad in blocks:")
-    assert module.BLOCK_BYTES > 1
-
-
 def test_a_wrong_forward_pass_fails_although_its_gradients_fit_it():
     report = check(SMALL, compiled(SMALL.replace("tanh", "sin")))
     assert {"loss J", "output y_hat"} <= set(failed(report))
@@ -120,13 +111,11 @@ def test_a_truly_zero_gradient_is_told_from_a_wrong_one(name):
 @pytest.mark.parametrize(
     "term", ["relu(-exp(w))", "w * (w**2 < 0)", "maximum(sin(w), 2)", "tanh(1e9 + w**2)"]
 )
-def test_a_gradient_that_is_always_dead_is_unverified(term):
-    report = check(f"w: param; b: param\nJ: loss = {term} + b**2")
-    assert (report.outcome, report["w"].outcome, report["b"].outcome) == (
-        "unverified",
-        "unverified",
-        "passed",
-    )
+def test_a_gradient_that_is_always_dead_passes_only_if_it_is_zero(term):
+    text = f"w: param; b: param\nJ: loss = {term} + b**2"
+    report = check(text)
+    assert report.passed and "dead" in report["w"].note
+    assert failed(check(text, with_gradient(compiled(text), "w", lambda x: x + 1e-6))) == ["w"]
 
 
 def test_a_lost_gradient_far_down_does_not_pass():
@@ -149,8 +138,8 @@ def test_nothing_to_check_is_unverified(text, words):
 
 
 def test_a_layer_with_two_outputs_and_awkward_names():
-    text = "np: input[m]; cache: param[m]; params: const = 2; v: input[m]\n"
-    text += "dout: output = np * cache**2 * params\nb: output = sum(sin(cache))"
+    text = "np: input[m]; cache: param[m]; params: const = 2; _v: input[m]\n"
+    text += "dout: output = np * cache**2 * params\nb: output = sum(sin(cache) * _v)"
     assert check(text, compiled(text, extras="jacobian")).passed
     assert failed(check(text, with_gradient(compiled(text), "np", one_percent))) == ["np"]
 

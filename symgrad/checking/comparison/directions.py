@@ -49,7 +49,8 @@ class Finding:
     note: str = ""
 
 
-_LOST_IN_FLOAT64 = Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
+_TINY = Finding(Verdict.LOST, note="the code gives 0 for a gradient that is merely tiny")
+_INEXACT_AS_WRITTEN = Finding(Verdict.UNCLEAR, note="the equations lose its digits in float64")
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Comparison:
             singular = Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
             return dict.fromkeys(holes, singular)
         if self._is_forgiven(direction, slope, math.inf):
-            return dict.fromkeys(holes, _LOST_IN_FLOAT64)
+            return dict.fromkeys(holes, _INEXACT_AS_WRITTEN)
         findings = {}
         for name in holes:
             routes = self.claims[name].routes
@@ -193,9 +194,9 @@ class Comparison:
             cause = "rounding swamps it" if noise > slope.doubt else "the one-sided slopes differ"
             return Finding(Verdict.UNCLEAR, note=cause)
         if self._is_forgiven(direction, slope, gap):
-            return _LOST_IN_FLOAT64
+            return _INEXACT_AS_WRITTEN
         if gap <= rounding and not any(claimed.values()):
-            return Finding(Verdict.LOST, note="the code gives 0 for a gradient that is merely tiny")
+            return _TINY
         if gap > rounding and self._is_on_kink(direction, slope, gap):
             return Finding(Verdict.UNCLEAR, note="it lies on a kink")
         wrong = [route for route in gaps if gaps[route] > allowed]
@@ -218,6 +219,8 @@ class Comparison:
         slope = self.probe.slope(self.objective, direction, depth=self._depth, leaky=True)
         if abs(slope.value) <= 30 * slope.doubt:
             return Finding(Verdict.ZERO)
+        if self.probe.has_tiny_slope(self.objective, direction):
+            return _TINY
         return Finding(Verdict.DEAD, note="it is 0 behind a dead or saturated unit")
 
     def _is_on_kink(self, direction: Arrays, slope: Slope, gap: float) -> bool:
@@ -232,7 +235,7 @@ class Comparison:
     def _is_forgiven(self, direction: Arrays, slope: Slope, gap: float) -> bool:
         """Whether the equations do no better in float64, just as written."""
         probe, objective = self.probe, self.objective
-        if not self.forgiving:
+        if not self.forgiving or (gap == math.inf and probe.point.is_users):
             return False
         if probe.leaves_float64 and (gap == math.inf or probe.point.origin != "drawn"):
             return True
@@ -262,7 +265,7 @@ def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Fi
         return Finding(Verdict.AGREES, error)
     gap = max(gaps.values())
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
-        return _LOST_IN_FLOAT64
+        return _INEXACT_AS_WRITTEN
     if gap == math.inf and probe.may_be_nan:
         return Finding(Verdict.UNCLEAR, note="the equations hold 0 times infinity")
     value = claim.routes[wrong[0]]

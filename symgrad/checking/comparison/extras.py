@@ -151,9 +151,10 @@ class Extras:
 
     def _fits(self, function: str) -> bool:
         is_chosen = self.point.origin == "sized"
-        if is_chosen and function in ("hessian", "hessian_diag", "jacobian"):
-            if self.count * self.visit.drawer.sizes.held(self.point.sizes) > _MOST_PASSES_WORK:
-                return False
+        is_costly = is_chosen and function in ("hessian", "hessian_diag", "jacobian")
+        held = self.visit.drawer.sizes.held
+        if is_costly and self.count * held(self.point.sizes) > _MOST_PASSES_WORK:
+            return False
         most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES
         return not self._leading(function) or self._entries(function) <= most
 

@@ -13,6 +13,8 @@ from symgrad.checking.comparison.calling import CodeFault, as_array, call, keywo
 from symgrad.checking.points.point import Arrays, Point
 from symgrad.graph.network import Network
 
+Order = Literal["C", "F"]
+
 # The functions that take fewer of the model's arguments than `forward` does.
 _OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params")
 _COPIED_UP_TO = 10**6
@@ -28,7 +30,7 @@ class Form:
     """
 
     dtype: type = np.float64
-    order: Literal["C", "F"] = "C"
+    order: Order = "C"
     block_bytes: int | None = None
     threads: int | None = None
 

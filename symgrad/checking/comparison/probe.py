@@ -75,7 +75,7 @@ class Probe:
         if not self.is_precise:
             self.values = self._values(Arithmetic())
             affordable = point.is_users and work <= _PRECISE_WORK_AT_MOST
-            self.is_precise = affordable and not self.suits_float64
+            self.is_precise = affordable and not (self.is_defined and self.suits_float64)
         if self.is_precise:
             self._run_precisely()
 
@@ -125,6 +125,14 @@ class Probe:
                 rounded = self._evaluate(objective, noisy, shifts, 0, False).imag
                 errors.append(gaps_between(rounded / slope, 1))
         return float(max(errors))
+
+    def has_tiny_slope(self, objective: Objective, direction: Arrays) -> bool:
+        """Whether a slope that looked like 0 shows with as many more digits as float64 can hold."""
+        shifts = {name: 1j * _STEP * part for name, part in direction.items()}
+        if not self._evaluate(objective, ComplexStep(), shifts, _FLOAT_STEP, False).imag:
+            return False
+        slope = self.slope(objective, direction, depth=250)
+        return abs(slope.value) > 30 * slope.doubt
 
     def is_smooth(self, objective: Objective, direction: Arrays, slope: Slope, unit: float) -> bool:
         """Whether `slope` is the sum of the slopes along two parts of `direction`, at short steps.

@@ -13,12 +13,12 @@ import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.directions import Finding, Verdict
-from symgrad.checking.comparison.generated import Form, Generated
+from symgrad.checking.comparison.generated import Form, Generated, Order
 from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken
 from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
 
 # Plain rounding, relative to an array's largest entry.
-_ROUNDING = {np.float64: 1e-11, np.float32: 2e-5}
+_ROUNDING: dict[type, float] = {np.float64: 1e-11, np.float32: 2e-5}
 # How many times the measured effect of one rounding is allowed.
 _MARGIN = 30
 # Far above float64's rounding, and so small that curvature does not show.
@@ -81,7 +81,7 @@ class Routes:
         ladder = [held // 3 + 2, held // 50 + 2] + [1] * (count <= _SMALLEST_BLOCKS_UP_TO)
         settings = itertools.product(ladder, (np.float64, np.float32))
         for index, (block_bytes, dtype) in enumerate(settings):
-            order = "F" if (self.turn + index // 2 + index) % 2 else "C"
+            order: Order = "F" if (self.turn + index // 2 + index) % 2 else "C"
             yield Form(dtype, order, block_bytes, 1 if (self.turn // 2 + index) % 2 else 3)
 
     def _run(self, function: Function, form: Form, point: Point) -> Arrays:
