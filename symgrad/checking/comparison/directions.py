@@ -140,6 +140,10 @@ class Comparison:
         # Where a curvature cannot be had at a kink, NaN is the honest answer.
         is_honest = probe.may_be_nan or (objective.along and probe.point.origin != "drawn")
         if is_honest or not (is_clear and probe.is_smooth(objective, direction, slope, unit)):
+            if len(holes) > 1 and probe.point.origin in ("drawn", "given"):
+                # One array's pole must not excuse the others.
+                first = list(holes)[:_TESTED_ALONE]
+                return {name: self._judge_holes({name: holes[name]})[name] for name in first}
             singular = Finding(Verdict.SINGULAR, note="NaN or infinity, at a singular point")
             return dict.fromkeys(holes, singular)
         if self._is_forgiven(direction, slope, math.inf):

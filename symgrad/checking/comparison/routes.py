@@ -129,9 +129,7 @@ class Routes:
 
     def _is_out_of_reach(self, form: Form) -> bool:
         """Whether rounding to this type breaks an assert, or makes a matrix singular, say."""
-        with self.code.taking(form):
-            rounded = self.point.moved(self.code.argument(self.point.values))
-        if broken(self.visit.drawer.required, rounded, FLOAT32_ROUNDING):
+        if broken(self.visit.drawer.required, self.point, FLOAT32_ROUNDING, form.dtype):
             return True
         return self.visit.lost_digits(form.dtype) > 1e-3
 

@@ -60,11 +60,11 @@ class Condition:
 
 
 def broken(
-    conditions: Sequence[Condition], point: Point, rounding: float = ROUNDING
+    conditions: Sequence[Condition], point: Point, rounding: float = ROUNDING, dtype: type = np.float64
 ) -> list[Condition]:
     """Those that do not hold, found in one run of the equations."""
     try:
-        values = evaluate([condition.node for condition in conditions], point.values, point.sizes)
+        values = evaluate([x.node for x in conditions], point.values, point.sizes, dtype)
         return [x for x in conditions if not np.all(np.abs(x.distance(values, 0.0)) <= rounding)]
     except (ValueError, IndexError, ArithmeticError):
         return [condition for condition in conditions if not condition.holds(point, rounding)]
