@@ -20,8 +20,7 @@ _DIAGONAL_WORK = 3e5
 _SAMPLED_EXAMPLES = 13
 # The entries that a result may have: where the model or the user sets the sizes, and where we do.
 _MOST_ENTRIES, _MOST_ENTRIES_BY_CHOICE = 2e7, 3e5
-# At sizes of our choice: a whole matrix of derivatives may cost one pass for each parameter.
-_MOST_PASSES_WORK = 5e6
+_MOST_MATRIX_WORK = 5e6
 _NORMS = "per_example_grad_norms"
 FUNCTIONS = ("hvp", "hessian", "hessian_diag", "jacobian", "per_example_grads", _NORMS)
 
@@ -151,12 +150,17 @@ class Extras:
 
     def _fits(self, function: str) -> bool:
         is_chosen = self.point.origin == "sized"
-        is_costly = is_chosen and function in ("hessian", "hessian_diag", "jacobian")
-        held = self.visit.drawer.sizes.held
-        if is_costly and self.count * held(self.point.sizes) > _MOST_PASSES_WORK:
+        if is_chosen and function in ("hessian", "hessian_diag", "jacobian") and self._is_costly:
             return False
         most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES
         return not self._leading(function) or self._entries(function) <= most
+
+    @cached_property
+    def _is_costly(self) -> bool:
+        """A matrix of derivatives may take a pass per parameter, or a step's entries squared."""
+        sizes = self.visit.drawer.sizes
+        passes = self.count * sizes.held(self.point.sizes)
+        return max(passes, sizes.largest_step(self.point.sizes) ** 2) > _MOST_MATRIX_WORK
 
     def _result(self, function: str, point: Point) -> Arrays:
         """An array for each parameter."""

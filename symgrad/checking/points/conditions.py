@@ -60,7 +60,10 @@ class Condition:
 
 
 def broken(
-    conditions: Sequence[Condition], point: Point, rounding: float = ROUNDING, dtype: type = np.float64
+    conditions: Sequence[Condition],
+    point: Point,
+    rounding: float = ROUNDING,
+    dtype: type = np.float64,
 ) -> list[Condition]:
     """Those that do not hold, found in one run of the equations."""
     try:

@@ -97,6 +97,11 @@ class Sizes:
                 total += entries[node.args[0]] * max(side, 1)
         return total
 
+    def largest_step(self, sizes: Mapping[str, int]) -> float:
+        """The most entries of any array that the model computes."""
+        entries = self._entries(sizes)
+        return max((entries[x] for x in self._nodes if x.args and not x.op.is_view), default=1)
+
     def work(self, sizes: Mapping[str, int]) -> float:
         """Roughly the multiplications in one run of the equations."""
         entries = self._entries(sizes)
