@@ -163,7 +163,7 @@ def evaluate(formula, params, inputs, numbers):
         if name in params:
             rows = [next(seeds) for _ in range(np.size(value))]
             scope[name].slopes = numbers.array(rows if np.ndim(value) else rows[0])
-    with np.errstate(all="ignore"), mpmath.workdps(120):
+    with np.errstate(all="ignore"), mpmath.workdps(max(mpmath.mp.dps, 120)):
         result = _sum(eval(formula, scope))
         slopes = np.broadcast_to(result.slopes, sum(map(np.size, params.values())))
         return np.array([float(result.value), *map(float, slopes)])

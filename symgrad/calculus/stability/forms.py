@@ -5,7 +5,7 @@ from functools import reduce
 import sympy
 
 from symgrad.calculus.stability.fractions import Fraction, Fractions, Polynomial
-from symgrad.calculus.stability.growth import Growths
+from symgrad.calculus.stability.growth import FEW_FACTORS, Growths
 from symgrad.calculus.stability.scaled import ZERO, Scaled
 from symgrad.calculus.stability.sums import Sums
 from symgrad.calculus.stability.weighted_exp import Scaling
@@ -85,16 +85,14 @@ class Forms:
             return self(self.growths.originals[node])
         if isinstance(op, Softmax):
             return Scaled(ONE, self.bench.symbol(log_softmax(node.args[0], op.axes)))
-        if function is ew.power:
-            return scaling.power(self(node.args[0]), self.exponents.of(node.args[1]))
-        if function is ew.mul and not self.growths.sources(node):
-            return scaling.product(*map(scaling.plain, node.args))
-        if function is not ew.div and not self.growths.sources(node):
+        if not self.growths.sources(node) and function in (ew.mul, ew.div, ew.power):
+            return self._of_arithmetic(node, [self._of_factors(arg) for arg in node.args])
+        if not self.growths.sources(node):
             return self._of_source(node)
         if isinstance(op, Step):
             self.exponents.opened.add(node)
-        args = [self(arg) for arg in node.args]
-        is_arithmetic = function in (ew.add, ew.sub, ew.mul, ew.div)
+        args = [self(arg) for arg in node.args[: 1 if function is ew.power else None]]
+        is_arithmetic = function in (ew.add, ew.sub, ew.mul, ew.div, ew.power)
         if not is_arithmetic and args == [scaling.plain(arg) for arg in node.args]:
             return scaling.plain(node)
         if isinstance(op, Step):
@@ -119,6 +117,17 @@ class Forms:
             return self._picked(node, [self.weights.folded(value) for value in args])
         return self._of_arithmetic(node, args)
 
+    def _of_factors(self, node: Node) -> Scaled:
+        """A short plain product inside a long one, factor by factor."""
+        factors, pending = [], [node]
+        while pending:
+            part = pending.pop()
+            if ew.function_of(part) is ew.mul and len(factors) + len(pending) < FEW_FACTORS:
+                pending += part.args
+            else:
+                factors.append(self.scaling.plain(part))
+        return reduce(self.scaling.product, factors)
+
     def _of_source(self, node: Node) -> Scaled:
         """A function that brings an exponential into being."""
         function, exponents = ew.function_of(node), self.exponents
@@ -137,9 +146,14 @@ class Forms:
         if function is ew.mul:
             return scaling.product(*args)
         if function is ew.div:
+            fraction = self._fractions[node]
+            if fraction and fraction.is_one_probability:
+                return self._of_fraction(fraction)  # the denominators of the two sides cancel
             return scaling.product(first, scaling.power(args[1], -ONE))
         if function is ew.neg:
             return scaling.product(first, Scaled(-ONE))
+        if function is ew.power:
+            return scaling.power(first, self.exponents.of(node.args[1]))
         if function is fn.sqrt:
             return scaling.power(first, HALF)
         if function is fn.absolute:

@@ -53,6 +53,12 @@ class Fraction:
         return self.is_numeric and len(self.top) == 2 and not self.is_rounded
 
     @property
+    def is_one_probability(self) -> bool:
+        """One exponential over at most one sum of them, all of one sign."""
+        is_simple = len(self.top) == 1 and len(self.bottom) <= 1 and not self.origins
+        return is_simple and self.is_numeric and all(map(_has_one_sign, self.bottom))
+
+    @property
     def is_accurate(self) -> bool:
         """Whether `top`, summed as it stands, is as good as what was typed; but see `origins`."""
         return self.is_steady or not self.is_numeric or len(self.top) == 2

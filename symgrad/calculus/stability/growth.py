@@ -31,7 +31,7 @@ class Growth:
     compound: bool = False
     # It nears a constant exponentially, as tanh does, so a sum can turn it into an exponential.
     saturates: bool = False
-    # How often a named sum was scaled and then summed again on the way to it.
+    # How many named sums, or ratios over sums, lie one inside the other on the way to it.
     depth: int = 0
 
     def __bool__(self) -> bool:
@@ -42,7 +42,7 @@ PLAIN = Growth()
 # Past this depth it is a recurrence, such as an ODE's steps, and no single formula.
 _DEEPEST = 4
 # A product of more plain factors than the first spreads. Past the second it vanishes.
-_FEW_FACTORS, _MANY_FACTORS = 4, 16
+FEW_FACTORS, _MANY_FACTORS = 4, 16
 _OF_TAIL = {
     "grows": Growth(Level.GROWS),
     "decays": Growth(Level.DECAYS),
@@ -130,13 +130,19 @@ class Growths:
             return growth
         operands = self.sources(node) if node in self.originals else node.args
         depth = max((self._known.get(arg, PLAIN).depth for arg in operands), default=0)
-        if isinstance(node.op, Step) and _is_sum(node.args[0]):
-            scaled = [self._known[arg].depth for arg in node.args[0].args if not _is_sum(arg)]
-            if growth and max(scaled, default=0) >= depth:
-                depth += 2 if growth.mixed else 1
-            if depth > _DEEPEST:
-                return Growth(depth=depth)
-        return replace(growth, depth=depth)
+        if not isinstance(node.op, Step):
+            return replace(growth, depth=depth)
+        value = self.originals.get(node.args[0], node.args[0])
+        if _is_sum(value):
+            scaled = [self._known[arg].depth for arg in value.args if not _is_sum(arg)]
+            is_turn = max(scaled, default=0) >= depth
+        elif ew.function_of(value) is ew.div and self._known[value.args[1]].compound:
+            is_turn = True
+        else:
+            return replace(growth, depth=depth)
+        if growth and is_turn:
+            depth += 2 if growth.mixed else 1
+        return replace(growth, depth=depth) if depth <= _DEEPEST else Growth(depth=depth)
 
     def _of_product(self, node: Node) -> Growth:
         """Many plain factors leave the range as an exponential does."""
@@ -157,7 +163,7 @@ class Growths:
         else:
             return PLAIN
         self._factors[node] = max(factors, 1)
-        return Growth(Level.SPREADS) if factors > _FEW_FACTORS else PLAIN
+        return Growth(Level.SPREADS) if factors > FEW_FACTORS else PLAIN
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
