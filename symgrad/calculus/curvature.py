@@ -21,6 +21,7 @@ from symgrad.graph.leaves import Arange, Variable, as_node
 from symgrad.graph.movement import reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
+from symgrad.graph.norm import Norm
 from symgrad.graph.traverse import dependents, rewrite, topological
 
 
@@ -34,13 +35,10 @@ def gradients_for_curvature(
     steps = [step.computed for step in derivation.forward]
     new = rewrite([*steps, loss], _without_kink)
     sweep = _CurvatureSweep(network, new[loss], unknowns.values(), [new[step] for step in steps])
-    has_kink = any(ew.function_of(node) in _KINKED for node in active)
+    has_kink = any(ew.function_of(node) is guards.length or _without_kink(node) for node in active)
     if not has_kink and not any(map(sweep.has_root, active)):
         return derivation.gradients
     return sweep.gradients([(new[loss], as_node(1))], unknowns)
-
-
-_KINKED = (guards.length, fn.absolute, fn.hypot)
 
 
 def _without_kink(node: Node) -> Node | None:
@@ -48,6 +46,8 @@ def _without_kink(node: Node) -> Node | None:
     function = ew.function_of(node)
     if function is fn.absolute and not ew.is_static(node):
         return fn.where(ew.greater(node.args[0], 0), node.args[0], ew.neg(node.args[0]))
+    if isinstance(node.op, Norm):
+        return fn.where(ew.equal(node, 0), node.op.textbook(node), node)
     if function is fn.hypot and not ew.is_static(node):
         # The squares may overflow, so they stand in only where both are 0.
         squares = ew.add(*(ew.power(arg, 2) for arg in node.args))

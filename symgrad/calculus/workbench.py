@@ -3,7 +3,7 @@
 A node enters SymPy as an opaque symbol, so SymPy can never regroup what the author wrote.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 import sympy
@@ -200,13 +200,26 @@ class Workbench:
                 return self.lower(sympy.Add(self.symbol(both), *rest))
         return None
 
+    def _as_weighted_exp(self, number: sympy.Expr, factors: Sequence[sympy.Expr]) -> Node | None:
+        """Waiting exponentials join, since exp(800)·exp(-800) is 1. The rest is their weight."""
+        powers = [factor.as_base_exp() for factor in factors]
+        waiting = [(base, times) for base, times in powers if self.is_waiting_exp(base)]
+        others = [f for f in factors if not self.is_waiting_exp(f.as_base_exp()[0])]
+        weight = sympy.Mul(number, *others)
+        if not waiting or (len(waiting) == 1 and not self.varies(weight)):
+            return None
+        exponent = sympy.Add(*(k * self.symbol(self._nodes[base].args[1]) for base, k in waiting))
+        selectors = sorted(filter(self.is_selector, others), key=lambda s: s.name)
+        plain = self.lower(sympy.Mul(number, *(f for f in others if f not in selectors)))
+        result = stable.weighted_exp(ew.as_float(plain), self.lower(exponent))
+        for selector in selectors:
+            result = fn.where(self._nodes[selector], result, 0)
+        return result
+
     def _lower_product(self, expr: sympy.Expr) -> Node:
         number, factors = expr.as_coeff_mul()
-        waiting = next(filter(self.is_waiting_exp, factors), None)
-        if waiting and self.varies(expr / waiting) and not any(map(self.is_selector, factors)):
-            return stable.weighted_exp(
-                ew.as_float(self.lower(expr / waiting)), self._nodes[waiting].args[1]
-            )
+        if joined := self._as_weighted_exp(number, factors):
+            return joined
         above: list[sympy.Expr] = []
         below: list[sympy.Expr] = []
         masks = []
