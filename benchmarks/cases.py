@@ -14,6 +14,8 @@ SCRATCH = ROOT / "build" / "benchmarks"
 DTYPES = ("float64", "float32")
 TARGETS = ("numpy", "numba")
 PEERS = ("jax", "torch", "torch.compile", "pytensor")
+# These get a malloc that keeps freed memory. The others have the default one.
+KEEPING = (*PEERS, "textbook-kept")
 MODULES = {
     "jax": "jax_peer",
     "torch": "torch_peer",
@@ -21,6 +23,7 @@ MODULES = {
     "pytensor": "pytensor_peer",
     "loops": "loops",
     "textbook": "textbook",
+    "textbook-kept": "textbook",
     "readable": "generated",
     "numpy": "generated",
     "numba": "generated",
@@ -78,7 +81,7 @@ class Case:
 def gradient_cases(dtype: str) -> Iterator[Case]:
     for group, workloads in GROUPS.items():
         for workload in workloads:
-            baseline = "textbook" if workload.textbook else "readable"
+            baselines = ("textbook", "textbook-kept") if workload.textbook else ("readable",)
             both = group == "classic" and workload.has_two_layouts
             yield Case(
                 "gradient",
@@ -86,7 +89,7 @@ def gradient_cases(dtype: str) -> Iterator[Case]:
                 "value_and_grad",
                 workload.name,
                 dtype,
-                (*PEERS, baseline, *TARGETS, "floor"),
+                (*PEERS, *baselines, *TARGETS, "floor"),
                 held_out=group == HELD_OUT,
                 own_layouts=(DECLARED, TRANSPOSED) if both else (DECLARED,),
             )

@@ -105,6 +105,9 @@ class Race:
         """The entries that ran and agree with the first; the others become faults."""
         case = outcome.case
         problem = case.workload.problem(case.dtype)
+        # With the default malloc, its page faults would depend on the workloads that ran before.
+        if "textbook" in case.contenders and "textbook" in self.workers:
+            self.workers.pop("textbook").close()
         for name in case.contenders:
             if name not in self.workers or not self.workers[name].process.is_alive():
                 self.workers[name] = Worker(name)

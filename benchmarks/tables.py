@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from benchmarks.cases import DECLARED, DTYPES, PEERS, REFERENCE, TARGETS, Case
 from benchmarks.race import Outcome, Timing
 
-BASELINES = ("loops", "textbook", "readable")
+BASELINES = ("loops", "textbook", "textbook-kept", "readable")
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,7 @@ MEANS = {
     "numba at worst": ("numba", PEERS, min),
     "numpy over PyTorch eager": ("numpy", ("torch",), geometric_mean),
     "numpy over textbook NumPy": ("numpy", ("textbook",), geometric_mean),
+    "numpy over textbook-kept": ("numpy", ("textbook-kept",), geometric_mean),
     "numpy over the fastest peer": ("numpy", PEERS, geometric_mean),
 }
 

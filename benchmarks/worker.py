@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import MODULES, PEERS, Calls, Case
+from benchmarks.cases import KEEPING, MODULES, Calls, Case
 from benchmarks.resident import keep_freed_memory, peak_megabytes
 from benchmarks.workloads.workload import Named, Problem
 
@@ -59,7 +59,7 @@ class Contender:
 
 def serve(name: str, connection: Connection) -> None:
     os.setpgid(0, 0)  # The kernel then ends a stopped worker whose parent has died.
-    if name in PEERS:
+    if name in KEEPING:
         keep_freed_memory()
     contender = Contender(name)
     while True:

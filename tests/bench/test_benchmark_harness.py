@@ -71,7 +71,7 @@ def test_ratios_are_against_the_fastest_peer_in_its_better_layout(tmp_path):
             outcome("wide", peers | {("numpy", DECLARED): 16.0}),
         ]
     )
-    assert summary_table(rows).rows[0] == ["Classic (2)", "", "", "2.50×", "", "2.00×"]
+    assert summary_table(rows).rows[0] == ["Classic (2)", "", "", "2.50×", "", "", "2.00×"]
 
     page, results = tmp_path / PAGE, tmp_path / RESULTS
     for path in (page, results):

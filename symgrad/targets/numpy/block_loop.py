@@ -11,6 +11,7 @@ from symgrad.targets.numpy.body import Body
 from symgrad.targets.numpy.context import TYPES, Context
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
+from symgrad.targets.spelling import tidy
 from symgrad.targets.wrapping import INDENT, listed, tupled
 
 
@@ -24,7 +25,7 @@ def as_tuple(items: Sequence[str]) -> str:
 
 
 def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
-    """`runner` is the parameter through which a caller may replace the loop over the blocks."""
+    """`runner` is the code for the function that loops over the blocks."""
     context, plan = outer.context, outer.context.plan
     made = stage.sums + stage.stores
     names = {node: outer.name(node) for node in stage.reads + made}
@@ -34,14 +35,17 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
     large = largest(per_example)
     small = {node for node in per_example if node not in large}
     operands = {node: node.args for node in nodes}
-    memory = Memory(nodes, operands, made, context.named, placed=stage.stores, small=small)
+    # Such as `L.sum()`. A large operand would have to be kept from being overwritten.
+    final = [x for x in stage.sums if not x.shape and small.issuperset(x.args)]
+    memory = Memory(nodes, operands, made, context.named, stage.stores, small=small, final=final)
     block, length = context.namer.fresh("block"), context.length
     body = Body(context, memory, context.size_in_part(length), large, stage, names)
     sums = as_tuple([names[node] for node in stage.sums])
+    returned = as_tuple([tidy(body.operand(node)) for node in stage.sums])
     lines = [
         "",
         f"def {block}({listed([*(names[x] for x in arrays), length, context.empty])}):",
-        *indented([*context.conversions(stage.reads), *body.lines({}), f"return {sums}"]),
+        *indented([*context.conversions(stage.reads), *body.lines({}), f"return {returned}"]),
         "",
     ]
     for node in stage.stores:
@@ -55,7 +59,7 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
         f"held={_held(body, arrays)}",
         f"weights={_weights(context, stage)}",
     ]
-    call = f"({runner} or _sweep)({', '.join(arguments)})"
+    call = f"{runner}({', '.join(arguments)})"
     return [*lines, f"{sums} = {call}" if stage.sums else call]
 
 

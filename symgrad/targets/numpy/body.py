@@ -39,6 +39,17 @@ class Body:
         self.workspace = Workspace(memory, large, context.orders)
         # A value that is only a stage on the way to another, in one array, goes by that one's name.
         self._goal: dict[Node, Node] = {}
+        # So does a gradient's sum that is scaled on the way out.
+        for node in memory.final:
+            sums = [x for x in node.args if x in memory.given and memory.readers[x] == [node]]
+            is_gradient = node is not context.plan.results[0]
+            if (
+                is_gradient
+                and sums
+                and sums[0] not in context.named
+                and sums[0].shape == node.shape
+            ):
+                self._goal[sums[0]] = node
         for node in reversed(memory.nodes):
             host = memory.host.get(node)
             if host and host not in context.named and set(memory.readers[host]) == {node}:
@@ -94,6 +105,9 @@ class Body:
         axes = [] if self.sweep or out else _summed_examples(node, self.context.plan)
         if not axes:
             return self.calls.code(node, operands, out)
+        if isinstance(node.op, Sum):
+            total = self.calls.reduction(node, node.op, operands[0], "dtype=np.float64")
+            return f"{total}.astype(dtype)"
         parts = self.context.part_names[: len(axes)]
         calls = replace(self.calls, size=self.context.size_in_part(f"{parts[0]}.shape[{axes[0]}]"))
         total = f"lambda {', '.join(parts)}: {calls.code(node, parts)}"

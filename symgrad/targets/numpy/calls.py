@@ -57,7 +57,7 @@ class Calls:
         elif isinstance(op, Contract):
             special = self._contraction(node, op, args, out)
         elif isinstance(op, Sum | Max | Min):
-            special = self._reduction(node, op, args[0])
+            special = self.reduction(node, op, args[0])
         elif isinstance(op, Concatenate) and out:
             special = f"np.concatenate([{', '.join(args)}], axis={op.axis}, out={out})"
         else:
@@ -84,9 +84,9 @@ class Calls:
             return f"np.square({args[0]}{options})"
         return f"{function.ufunc}({', '.join(args)}{options})" if options else ""
 
-    def _reduction(self, node: Node, op: Sum | Max | Min, array: str) -> str:
+    def reduction(self, node: Node, op: Sum | Max | Min, array: str, *more: str) -> str:
         options = [f"axis={show_axes(op.axes)}"] * (len(op.axes) < node.args[0].ndim)
-        options += ["keepdims=True"] * op.keepdims
+        options += ["keepdims=True"] * op.keepdims + list(more)
         return f"{array}.{_METHODS[type(op)]}({', '.join(options)})"
 
     def _contraction(self, node: Node, op: Contract, args: Sequence[str], out: str) -> str:

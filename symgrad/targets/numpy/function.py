@@ -1,12 +1,13 @@
 """One program as a function: what runs once, around its sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from symgrad.graph.elementwise import function_of, is_static
+from symgrad.graph.elementwise import div, function_of, is_static, mul
 from symgrad.graph.leaves import name_of
 from symgrad.graph.movement import transposed_code
 from symgrad.graph.node import Axes, Node
 from symgrad.graph.reduction import Reduce
+from symgrad.graph.unit_axes import long_axes
 from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.numpy.block_loop import as_tuple, indented, sweep_lines
 from symgrad.targets.numpy.body import Body
@@ -33,14 +34,19 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
         else:
             operands |= {node: node.args for node in sums_first(stage.nodes, plan.axis)}
     named = {*context.named, *swept, *(node for stage in sweeps.values() for node in stage.reads)}
-    memory = Memory(list(operands), operands, plan.results, named, given=swept)
+    final = _scaled_sums(plan.results, operands, swept)
+    memory = Memory(list(operands), operands, plan.results, named, given=swept, final=final)
     body = Body(context, memory, context.size, () if sweeps else largest(operands))
 
     names = [*(name_of(node) or "" for node in program.variables), *program.sizes]
     arguments = [*map(program.rename, names), "dtype"]
     if sweeps:
-        runner = context.namer.fresh("each_block")
-        arguments.append(f"{runner}=None")
+        runner = "_sweep"
+        if program.name.startswith("_value_and_grad"):
+            # symgrad.chunked passes its own loop over the examples.
+            hook = context.namer.fresh("each_block")
+            arguments.append(f"{hook}=None")
+            runner = f"({hook} or _sweep)"
         swept |= {node: sweep_lines(body, stage, runner) for node, stage in sweeps.items()}
     whole = [arg for node in operands if node not in swept for arg in node.args]
     lines = [f"{name} = _order({context.namer(node)})" for node, name in context.leaders.items()]
@@ -52,6 +58,20 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
     lines.append(f"return {as_tuple(list(map(tidy, returned)))}")
     head = f"def {program.name}({', '.join(arguments)}):"
     return [head, *indented(lines if lines[0] else lines[1:])]
+
+
+def _scaled_sums(
+    results: Sequence[Node], operands: Mapping[Node, Sequence[Node]], swept: Collection[Node]
+) -> list[Node]:
+    """Small results such as `db / m`, which say what they are without a statement."""
+    read = {arg for args in operands.values() for arg in args}
+    return [
+        node
+        for node in results
+        if function_of(node) in (mul, div) and len(long_axes(node.shape)) < 2
+        if node not in read and node not in swept and results.count(node) == 1
+        if any(arg in swept for arg in node.args)
+    ]
 
 
 def _owned(body: Body, results: Sequence[Node]) -> list[str]:

@@ -35,13 +35,17 @@ class Memory:
         placed: Collection[Node] = (),
         given: Collection[Node] = (),
         small: Collection[Node] = (),
+        final: Sequence[Node] = (),
     ) -> None:
         """`kept` outlive the body, and `named` need a statement.
 
         `placed` are written into arrays that exist already; `given` are computed elsewhere.
         `small` ones are written as plain expressions, never in place, and are not deleted.
+        `final` ones, which nothing reads, are written in the return statement.
         """
+        nodes = [*(node for node in nodes if node not in final), *final]
         self.nodes, self.operands, self.small = nodes, operands, small
+        self.final, self.given = final, given
         self.position = {node: index for index, node in enumerate(nodes)}
         self.readers: dict[Node, list[Node]] = {node: [] for node in nodes}
         # The node whose memory each one is, or is a view of.
@@ -53,8 +57,8 @@ class Memory:
                 self.readers.get(arg, []).append(node)
         self._lasting = {self.base.get(node, node) for node in kept}
         # The operand that a node overwrites.
-        self.host = self._hosts({*placed, *given, *small})
-        self.inlined = self._inlined({*kept, *named})
+        self.host = self._hosts({*placed, *given, *small, *final})
+        self.inlined = self._inlined({*kept, *named}) | dict.fromkeys(final, len(nodes))
 
     def _last_reads(self, position: Mapping[Node, int]) -> dict[Node, int]:
         last: dict[Node, int] = {}
