@@ -112,13 +112,16 @@ class Driver:
 
     def _phases(self, plan: Plan, scope: _Scope, retreat: str) -> Iterator[str]:
         yield from self._conversions(plan, scope)
-        for phase in plan.phases:
+        for phase, spent in zip(plan.phases, plan.spent(), strict=True):
             if isinstance(phase, Job):
                 yield from self._by_numpy(phase.node, scope)
             else:
                 yield from self._allocations(phase, scope)
                 yield f"if not _run({self._arguments(phase, plan, scope)}):"
                 yield INDENT + retreat
+            if spent:
+                # The next array then gets memory that is still in the cache.
+                yield f"del {', '.join(map(self.names, spent))}"
 
     def _blocks(self, part: Part, outer: _Scope, retreat: str) -> Iterator[str]:
         """An inner function for one block of examples, and the call that runs it on all."""

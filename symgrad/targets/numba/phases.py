@@ -71,6 +71,18 @@ class Plan:
         nodes = dict.fromkeys(job.node for job in jobs if self.axis.places(job.node.shape))
         return [node for node in nodes if node not in self.results]
 
+    def spent(self) -> list[list[Node]]:
+        """For each phase but the last, the large arrays that it is the last to read."""
+        last: dict[Node, int] = {}
+        for position, phase in enumerate(self.phases):
+            last |= dict.fromkeys(_reads(phase), position)
+        found: list[list[Node]] = [[] for _ in self.phases]
+        jobs = [*self.by_numpy, *(job for kernel in self.kernels for job in kernel.exports)]
+        for node in (job.node for job in jobs if job.node in last and job.node not in self.results):
+            if self.axis.places(node.shape) and last[node] < len(self.phases) - 1:
+                found[last[node]].append(node)
+        return found
+
 
 def plan(results: Sequence[Node], axis: Axis, given: Set[Node] | None = None) -> Plan:
     """For a part of a program, `given` are the values that exist already, as variables do."""
@@ -156,20 +168,21 @@ class _Timetable:
         needed = set(self.results)
         done: list[Phase] = []
         for phase in reversed(phases):
-            if isinstance(phase, Job):
-                needed.update(phase.wholes)
-                done.append(phase)
-                continue
-            # An epilogue finds the sweep's tiles in the caller's memory too.
-            exports = [
-                job
-                for job in phase.jobs
-                if job in self.kept and (job.node in needed or job.array.lanes is not None)
-            ]
-            done.append(replace(phase, exports=tuple(exports)))
-            statements = (statement for job in phase.jobs for statement in job.statements)
-            needed.update(x.array.node for statement in statements for x in statement.reads)
+            if isinstance(phase, Kernel):
+                # An epilogue finds the sweep's tiles in the caller's memory too.
+                kept = (job for job in phase.jobs if job in self.kept)
+                exports = (x for x in kept if x.node in needed or x.array.lanes is not None)
+                phase = replace(phase, exports=tuple(exports))
+            done.append(phase)
+            needed.update(_reads(phase))
         return tuple(reversed(done))
+
+
+def _reads(phase: Phase) -> list[Node]:
+    if isinstance(phase, Job):
+        return list(phase.wholes)
+    statements = (statement for job in phase.jobs for statement in job.statements)
+    return [access.array.node for statement in statements for access in statement.reads]
 
 
 def _weight(kernel: Kernel) -> int:

@@ -39,6 +39,7 @@ class Printer:
         self.names, self._length = names, length
         # Each parameter, with the caller's code for it.
         self.numbers: dict[str, str] = {}
+        self._sizes: dict[Size, str] = {}
 
     def lines(self, body: Iterable[Line]) -> Iterator[str]:
         for line in body:
@@ -52,7 +53,8 @@ class Printer:
                     yield self._text(line)
 
     def _text(self, expression: Expression) -> str:
-        return tidy(self._code(expression))
+        code = self._code(expression)
+        return tidy(code) if "(" in code else code
 
     def _code(self, expression: Expression) -> str:
         """With parentheses wherever they might be needed."""
@@ -102,6 +104,11 @@ class Printer:
         )
 
     def _size(self, size: Size) -> str:
+        if size not in self._sizes:
+            self._sizes[size] = self._new_size(size)
+        return self._sizes[size]
+
+    def _new_size(self, size: Size) -> str:
         """The kernel adds, multiplies and divides sizes. The caller does the rest."""
         parts = {symbol.name: symbol for symbol in size.free_symbols}
         pieces = {}

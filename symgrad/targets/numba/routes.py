@@ -23,6 +23,8 @@ from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 
 # A kernel without a sweep repeats its work for each position. A sweep along another axis loses less.
 _MOST_FEW, _MOST_FEW_SWEPT = 2, 8
+# In a larger graph, a second kernel would add many seconds to generating and checking the module.
+_MOST_NODES_TWICE = 500
 # A sum of outer products with more entries than this leaves the cache between tiles. One with an
 # input for a factor is visited less often.
 _MOST_ENTRIES, _MOST_WITH_INPUT = 2**17, 2**19
@@ -76,6 +78,8 @@ class Routes:
         if self.is_blocked or self._whole.has_pairs or not self.work.free_symbols:
             return None
         if self.graph.examples is not None and not self._matrix_products():
+            return None
+        if len(self.graph.order) > _MOST_NODES_TWICE:
             return None
         if all(len(self._other_sizes(node)) <= 2 for node in self._contractions()):
             found = plan(self.graph.results, replace(self.axis, is_short=True))

@@ -17,10 +17,11 @@ _REPEATED = "_value_and_grad"
 def print_programs(programs: Sequence[Program]) -> Printed:
     plain, fused = [], []
     for program in programs:
-        routes = Routes(program.optimized, program.network)
+        fallback = replace(program, name=f"{program.name}_numpy")
+        routes = Routes(fallback.optimized, program.network)
         is_driven = routes.has_kernels and not routes.is_slight
-        plain.append(replace(program, name=f"{program.name}_numpy") if is_driven else program)
-        driver = Driver(program, routes, fallback=plain[-1].name)
+        plain.append(fallback if is_driven else program)
+        driver = Driver(program, routes, fallback.name)
         calls = driver.listed_calls() if program.name == _REPEATED and routes.has_kernels else None
         if is_driven or calls:
             fused.append(_source(driver, list(driver.lines()) if is_driven else None, calls))
