@@ -113,7 +113,7 @@ class Sums:
         terms = terms_of(value)
         top = stable.shift(fn.maximum(self._highest(terms), 0))
         shifted = reduce(ew.add, (self.scaling.term_over(term, top) for term in terms))
-        return ew.add(fn.log1p(ew.add(shifted, fn.expm1(ew.neg(top)))), top)
+        return ew.add(fn.log1p(ew.add(shifted, ew.sub(fn.exp(ew.neg(top)), 1))), top)
 
     def _aligned(self, value: Scaled, arg: Node, own: Axes, labels: Axes) -> Scaled:
         def align(node: Node) -> Node:

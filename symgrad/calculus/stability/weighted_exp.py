@@ -11,7 +11,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.movement import broadcast, insert_axes, moved_like, reshape, with_rank
-from symgrad.graph.node import Node, Shape, broadcast_shapes
+from symgrad.graph.node import ONE, Node, Shape, broadcast_shapes
 from symgrad.graph.reduction import total
 
 # A longer weight or exponent becomes one node, so that no expression grows with the model.
@@ -77,26 +77,27 @@ class Scaling:
             return ew.neg(self.exponents.lower(-result))
         return self.exponents.lower(result)
 
-    def lowered(self, term: Term) -> tuple[Node, Node]:
-        """The weight and the exponent as nodes."""
-        value = self.weights.balanced(Scaled(term.weight, term.exponent))
-        return self.bench.lower(value.weight), self.exponents.lower(value.exponent)
-
     def height(self, term: Term) -> Node:
         """About log |term|, before any sum along axes; and -inf for a weight of 0."""
-        weight, exponent = self.lowered(term)
+        _, weight, exponent, times = self._lowered(term)
         if self.weights.is_moderate(weight):
             return exponent
-        size = fn.log(ew.as_array(weight if self._is_nonnegative(weight) else fn.absolute(weight)))
+        if self.weights.has_only_signs(weight):
+            return fn.where(ew.equal(weight, 0), -sympy.oo, exponent)
+        size = fn.log(ew.as_array(fn.absolute(weight)))
+        size = size if times == 1 else ew.mul(times, size)
         return size if ew.static_value(exponent) == 0 else ew.add(exponent, size)
 
     def term_over(self, term: Term, top: Node | None = None) -> Node:
         """term / exp(top)."""
-        weight, exponent = self.lowered(term)
+        number, weight, exponent, times = self._lowered(term)
         if top is not None:
             top = _spread(top, term)
             exponent = ew.neg(top) if ew.static_value(exponent) == 0 else ew.sub(exponent, top)
-        if ew.static_value(exponent) == 0:
+        if times != 1:
+            root = stable.weighted_exp(weight, ew.div(exponent, times))
+            result = self.bench.lower(number * self.bench.symbol(ew.power(root, times)))
+        elif ew.static_value(exponent) == 0:
             result = weight
         elif ew.static_value(weight) == 1:
             result = fn.exp(exponent)
@@ -134,9 +135,15 @@ class Scaling:
         symbol = ZERO if value.exponent == 0 else self.bench.symbol(exponent)
         return Scaled(self.weights.of_signs(weight), symbol)
 
-    def _is_nonnegative(self, node: Node) -> bool:
-        """By its form alone: a parameter may have stepped outside an assert."""
-        return ew.is_static(node) and self.bench.bounds(node).nonnegative
+    def _lowered(self, term: Term) -> tuple[sympy.Expr, Node, Node, sympy.Expr]:
+        """c, w, u and k, for a term c·wᵏ·eᵘ. Where k is not 1 it is computed as c·(w·e^(u/k))ᵏ."""
+        bench, (number, rest) = self.bench, term.weight.as_coeff_Mul()
+        if rest.is_Pow and rest.exp.is_Integer and rest.exp > 1 and bench.symbols(rest):
+            weight = bench.lower(rest.base)
+            if self.weights.is_moderate(bench.lower(number)):
+                return number, weight, self.exponents.lower(term.exponent), rest.exp
+        value = self.weights.balanced(Scaled(term.weight, term.exponent))
+        return ONE, bench.lower(value.weight), self.exponents.lower(value.exponent), ONE
 
 
 def _spread(node: Node, term: Term) -> Node:

@@ -14,6 +14,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.leaves import unnamed
 from symgrad.graph.node import Node
+from symgrad.graph.traverse import topological
 
 # A factor within this ratio of 1 is moderate, and a few such cannot leave the range together.
 _MODERATE = 1e4
@@ -54,6 +55,16 @@ class Weights:
             return True
         value = ew.static_value(node)
         return value is not None and not value.is_number and size.avoids_zero
+
+    def has_only_signs(self, node: Node) -> bool:
+        """Whether each entry is 0 or moderate: a product of masks, signs and moderate numbers."""
+        arithmetic = (ew.mul, ew.div, ew.neg, ew.power)
+
+        def is_factor(part: Node) -> bool:
+            return ew.function_of(part) not in arithmetic or self._holds_signs(part)
+
+        factors = filter(is_factor, topological([node], stop=is_factor))
+        return all(self._holds_signs(part) or self.is_moderate(part) for part in factors)
 
     def folded(self, value: Scaled, sign: int = 1) -> Scaled:
         """A value of known sign, with its weight taken into the exponent."""
