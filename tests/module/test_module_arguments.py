@@ -94,6 +94,42 @@ def test_axes_declared_as_1_may_be_left_out(net, params, route):
     assert net.train(flat, X, Y[0], steps=2)[0]["w"].shape == (2,)
 
 
+@pytest.mark.parametrize("shape", [(3, 1), (1, 3, 1), (1, 1, 3)])
+def test_a_shape_with_one_reading_is_accepted(net, params, route, shape):
+    loss, grads = route(net, params, X, Y)
+    turned = {"w": params["w"].T, "b": [2.0]}
+    expected = {"w": grads["w"].T, "b": np.reshape(grads["b"], 1)}
+    assert_same(route(net, turned, X[None], Y.reshape(shape)), (loss, expected))
+
+
+def test_a_column_stands_for_a_vector_and_does_not_broadcast(route):
+    net = compiled("x: input[m]\ny: input[m]\nw: param\nJ: loss = sum((w * x - y)**2)")
+    assert route(net, {"w": 1.0}, [1, 2], [[1], [4]])[0] == 4
+
+
+def test_a_plan_is_not_mistaken_for_another(net, params):
+    single = {"w": params["w"].astype(np.float32), "b": 2.0}
+    for _ in range(2):
+        assert net.loss(single, X, Y).dtype == np.float32
+        assert net.loss(single | {"b": np.float64(2)}, X, Y).dtype == np.float64
+        with pytest.raises(ValueError, match="0 <= Y <= 1"):
+            net.loss(single, X, 2 * Y)
+        with pytest.raises(ValueError, match="X must hold real numbers"):
+            net.loss(single, X + 0j, Y)
+
+
+def test_a_shared_draw_is_made_once():
+    net = compiled("K: param[n, n]\nassert K == K.T\nJ: loss = sum(K**2)", check=False)
+    K = net.init_params(3)["K"]
+    assert np.array_equal(K, K.T) and len(np.unique(K)) == 6
+
+
+def test_start_values_that_break_an_assert_say_so():
+    net = compiled("w: param[n]\nassert sum(sin(w)) > n - 0.01\nJ: loss = sum(w)", check=False)
+    with pytest.raises(ValueError, match="at the start values, the model asserts.*declare start"):
+        net.init_params(3)
+
+
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [

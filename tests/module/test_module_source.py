@@ -18,12 +18,14 @@ import symgrad
 from symgrad.calculus.derive import derive
 from symgrad.language.files import builtin_names
 from symgrad.targets.module.readable import code_lines
+from symgrad.targets.spelling import tidy
 from symgrad.targets.wrapping import WIDTH, wrap_statement
 from symgrad.writing import is_current, stamped
 
 ROOT = Path(__file__).parents[2]
 _AWKWARD = """
     E I S beta e θ l params cache np dW dw dtype given grads rng sigmoid softplus sum len float type
+    epochs resume fun rule loss input time
     steps seed v dout forward flatten Array _arguments _require __x eps is_ready _sweep sweep block
 """
 AWKWARD = _AWKWARD.split()
@@ -89,6 +91,26 @@ def test_sizes_may_have_any_name():
     params = net.init_params(np=2, seed_=3, dtype_=4, seed=1, dtype=np.float32)
     assert params["W"].shape == (2, 3, 4)
     np.testing.assert_allclose(net.value_and_grad(params, np.ones((2, 5)))[1]["W"], 1 / 3)
+
+
+def test_the_model_comes_first_and_exports_are_listed():
+    source = symgrad.load("two_layer").source()
+    model_part, fixed_part = source.split("\n# ---- The fixed part")
+    defined = re.findall(r"(?m)^def (\w+)", model_part)
+    assert defined[:4] == ["init_params", "forward", "backward", "value_and_grad"]
+    assert "_value_and_grad" in defined and not re.search(r"\b(W1|n_h)\b", fixed_part)
+    scope = {}
+    exec(source, scope)
+    imported = {x.split()[-1] for x in re.findall(r"(?m)^import .*", source)}
+    imported |= {
+        x for line in re.findall(r"(?m)^from .* import (.*)", source) for x in line.split(", ")
+    }
+    public = {name for name in scope if not name.startswith(("_", "Array"))} - imported
+    assert sorted(scope["__all__"]) == sorted(public)
+
+
+def test_text_in_a_label_stays_text():
+    assert tidy("f(('a\"b'), \"it's\", 'c\\\\')") == 'f("a\\"b", "it\'s", "c\\\\")'
 
 
 def test_the_docstring_stays_text():

@@ -1,9 +1,12 @@
 """`train`, and the functions for SciPy's optimizers."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from support import TARGET
+from support import TARGET, compiled
 
 import symgrad
 
@@ -54,6 +57,152 @@ def test_optimizers_follow_their_formulas(net, optimizer):
     assert single["w"].dtype == single["b"].dtype == np.float32
 
 
+# Recorded from torch.optim 2.13 and clip_grad_norm_, in float64 on the same batches.
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"optimizer": "gd", "weight_decay": 0.1}, [1.493957575363, 0.7683259563713]),
+        (
+            {"optimizer": "momentum", "weight_decay": 0.1, "clip_norm": 1},
+            [2.336214516826, 1.293984502766],
+        ),
+        ({"optimizer": "rmsprop"}, [2.871842195194, 0.970120856556]),
+        (
+            {"optimizer": "rmsprop", "betas": (0, 0.9), "weight_decay": 0.1},
+            [1.322785687739, 0.8279160020315],
+        ),
+        ({"optimizer": "adam", "weight_decay": 0.1}, [0.747862800507, 0.7261549889329]),
+        ({"optimizer": "adamw"}, [0.7471111041358, 0.7278929056573]),
+        (
+            {"optimizer": "adamw", "betas": (0.8, 0.9), "weight_decay": 0.3, "clip_norm": 2},
+            [0.6943464022873, 0.6347117646333],
+        ),
+    ],
+)
+def test_optimizers_equal_those_of_torch(net, options, expected):
+    options = options | {"learning_rate": lambda step: 0.1 / (1 + step / 10), "batch_size": 4}
+    params, losses = net.train(net.init_params(), x, y, epochs=4, **options)
+    assert len(losses) == 12
+    np.testing.assert_allclose(net.flatten(params), expected, rtol=1e-11)
+
+
+def test_clipping_survives_a_norm_that_float32_cannot_square(net):
+    start = net.init_params(dtype=np.float32)
+    params, _ = net.train(start, 1e15 * x, 1e10 * y, 1, 1.0, clip_norm=2)
+    assert np.linalg.norm(net.flatten(params)) == pytest.approx(2, rel=1e-5)
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+def test_resumed_steps_equal_one_run(net, batch_size):
+    seen = []
+    options = {"learning_rate": lambda step: 0.1 / (1 + step), "optimizer": "adam", "seed": 3}
+    options |= {"batch_size": batch_size, "callback": lambda step, *_: seen.append(step)}
+    whole, losses = net.train(net.init_params(), x, y, 10, **options)
+    params, memory, pieces = net.init_params(), {}, []
+    for steps in 1, 1, 5, 0, 3:
+        memory = pickle.loads(pickle.dumps(memory))
+        params, more = net.train(params, x, y, steps, resume=memory, **options)
+        pieces += list(more)
+    np.testing.assert_equal((params, pieces), (whole, losses))
+    assert seen == 2 * list(range(10))
+    # Other data may follow, but not another optimizer.
+    assert len(net.train(params, x[:7], y[:7], 3, resume=memory, **options)[1]) == 3
+    with pytest.raises(ValueError, match="resume must be"):
+        net.train(params, x, y, resume=memory)
+
+
+def test_progress_is_one_line_and_changes_nothing(net, capsys):
+    quiet = net.train(net.init_params(), x, y, 250)
+    assert capsys.readouterr() == ("", "")
+    np.testing.assert_equal(net.train(net.init_params(), x, y, 250, progress=True), quiet)
+    shown = capsys.readouterr().err
+    assert shown.count("\n") == 1 and 10 < shown.count("\r") <= 100
+    assert shown.split("\r")[-1].strip() == f"step 250 of 250, loss {quiet[1][-1]:.6g}"
+
+
+def test_a_models_own_name_wins_over_an_option():
+    net = compiled("weight_decay: const = 0\nw: param = 1\nJ: loss = weight_decay * w**2")
+    assert net.train({"w": 1.0}, 1, 0.1, weight_decay=1)[0]["w"] == pytest.approx(0.8)
+    assert net.train({"w": 1.0}, 1, 0.1, weight_decay_=1)[0]["w"] == pytest.approx(0.9)
+
+
+def test_loss_is_that_of_forward(net):
+    params = {"w": [2.0], "b": 0.5}
+    assert net.loss(params, x, y) == pytest.approx(np.mean((2 * x + 0.5 - y) ** 2))
+
+
+def batched(loss, more=""):
+    text = f"x: input[m]\nw: param = 0.5\n{more}\nr = {loss}\nJ: loss = mean(r**2)"
+    return compiled(text, check=False)
+
+
+@pytest.mark.parametrize(
+    "residual",
+    [
+        "x[1:] - w * x[:-1]",
+        "x - w * roll(x, 1)",
+        "cumsum(w * x)",
+        "x - w * arange(m)",
+        "x - w * x[0]",
+        "x - w * x[::-1]",
+        "w * mean(reshape(x, (-1, 2)), axis=1)",
+        "tril(w * outer(x, x))",
+    ],
+)
+def test_batches_are_refused_where_positions_matter(residual):
+    net = batched(residual)
+    with pytest.raises(ValueError, match="r reads the examples by their positions along m"):
+        net.train({"w": 0.5}, x, batch_size=4)
+    assert len(net.train({"w": 0.5}, x, 2, batch_size=len(x))[1]) == 2
+
+
+@pytest.mark.parametrize(
+    "residual",
+    [
+        "w * (x - mean(x)) / sqrt(var(x) + 1e-5) - 1",
+        "max(w * x) - logsumexp(w * x) + softmax(w * x)",
+        "w * x[:, None] - x[None, :]",
+        "solve(exp(-w * (x[:, None] - x) ** 2) + eye(m), x)",
+        "reshape(stack([x, w * x], axis=1), (-1,))",
+        "concatenate([x, w * x])",
+    ],
+)
+def test_batches_may_couple_their_examples_in_any_order(residual):
+    net = batched(residual)
+    rows = np.random.default_rng(0).permutation(10)[:5]
+    _, losses = net.train({"w": 0.5}, x, 1, batch_size=5)
+    assert losses[0] == pytest.approx(net.loss({"w": 0.5}, x[rows]))
+
+
+@pytest.mark.parametrize(
+    ("residual", "more"), [("w * x", "assert m >= 2"), ("var(w * x, ddof=1)", "")]
+)
+def test_a_last_batch_that_is_too_short_is_left_out(residual, more):
+    net = batched(residual, more)
+    assert len(net.train({"w": 0.5}, x, epochs=2, batch_size=3)[1]) == 6
+    assert len(net.train({"w": 0.5}, x, epochs=2, batch_size=4)[1]) == 6
+    with pytest.raises(ValueError, match="with batch_size=1, the sizes do not suit") as caught:
+        net.train({"w": 0.5}, x, batch_size=1)
+    assert not isinstance(caught.value, net.DivergenceError)
+
+
+def test_an_assert_about_all_the_examples_is_no_divergence():
+    net = batched("w * x", "assert mean(x) == 0")
+    with pytest.raises(ValueError, match="in a batch, the model asserts.*without batch_size"):
+        net.train({"w": 0.5}, x, batch_size=3)
+
+
+def test_the_objective_survives_threads_and_pickling(net):
+    fun, _ = net.objective(net.init_params(), x, y)
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    expected = [fun(point) for point in points]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_equal(list(pool.map(fun, points)), expected)
+    copy = pickle.loads(pickle.dumps(fun))
+    np.testing.assert_equal([copy(point) for point in points[:3]], expected[:3])
+    np.testing.assert_equal(copy.hess(points[0]), fun.hess(points[0]))
+
+
 def test_each_epoch_is_a_fresh_shuffle_of_all_examples():
     net = symgrad.parse("x: input[1, m]\nw: param = 1\nJ: loss = sum(w * x)").compile(TARGET)
 
@@ -100,6 +249,12 @@ def test_divergence_names_the_step(net):
         {"optimizer": "x"},
         {"batch_size": 0},
         {"betas": (1, 0)},
+        {"learning_rate": lambda step: "fast"},
+        {"epochs": 1.5},
+        {"weight_decay": -1},
+        {"clip_norm": np.nan},
+        {"resume": True},
+        {"resume": {"step": 3}},
     ],
 )
 def test_bad_options_are_named(net, bad):

@@ -69,6 +69,12 @@ def test_inputs_by_name_as_numpy_and_without_unit_axes(net):
     assert_same(found, by_readable_route(net, PARAMS, X, Y))
 
 
+def test_a_gradient_of_one_entry_keeps_its_shape(net):
+    params = {"w": np.ones((1, 1)), "b": 0.3}
+    found = chunked.value_and_grad(net, params, da.from_array(X[:1], 30), da.from_array(Y.T, 40))
+    assert_same(found, by_readable_route(net, params, X[:1], Y))
+
+
 def test_a_numba_module_runs_its_numpy_route(net):
     fused = symgrad.parse(PENALIZED).compile(target="numba")
     found = chunked.value_and_grad(fused, PARAMS, da.from_array(X, 30), Y)

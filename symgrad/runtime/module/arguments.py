@@ -89,7 +89,7 @@ def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) ->
     if shape != tuple(found.get(axis, axis) for axis in axes):
         known = tuple(sizes.get(axis, axis) for axis in axes)
         wanted = f"{axes} = {known}" if known != axes else str(axes or "a scalar")
-        notes = [f"{name} has shape {passed}, but {wanted} is expected".replace("'", "")]
+        notes = [f"{name} has shape {passed}, but " + wanted.replace("'", "") + " is expected"]
         notes += [_origin(axis, sizes) for axis in sizes if axis in axes]
         if len(passed) == len(axes) == 2 and (passed[0] == known[1] or passed[1] == known[0]):
             notes.append(f"is {name} transposed?")

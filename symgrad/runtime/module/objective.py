@@ -74,12 +74,18 @@ class _Objective(threading.local):
 class _Recheck:
     """Checks asserts again, and words a failure for `objective` or for a step of `train`."""
 
-    def __init__(self, check: Callable[[_Given], None]) -> None:
-        self.check = check
+    def __init__(self, params: Any = None, batch: Any = None) -> None:
+        self.check_params, self.check_batch = params, batch
 
     def __call__(self, given: _Given, step: int | None = None) -> None:
         try:
-            self.check(given)
+            if self.check_batch and step is not None:
+                self.check_batch(given)
+        except ValueError as error:
+            raise ValueError(f"in a batch, {error}; train without batch_size") from None
+        try:
+            if self.check_params:
+                self.check_params(given)
         except ValueError as error:
             if step is None:
                 raise ValueError(f"{error}; give the optimizer bounds=bounds(params)") from None

@@ -45,8 +45,9 @@ class Assertion:
     variables: tuple[Node, ...]
     # The axis along which each array can be checked a piece at a time.
     axes: dict[str, int]
-    # Whether a step of training, or the choice of a batch, can break it.
-    is_fragile: bool
+    # Whether it is about the examples together, and so need not hold of a batch.
+    is_coupled: bool
+    reads_params: bool
 
     @property
     def limits(self) -> list[Limit]:
@@ -70,8 +71,8 @@ def assertions(network: Network) -> list[Assertion]:
             is_coupled = bool(parts.coupling or parts.sums)
             if not is_coupled:
                 axes = {_name(node): parts.axis[node] for node in variables if node in parts.axis}
-        is_fragile = is_coupled or not params.isdisjoint(variables)
-        result.append(Assertion(text, tuple(conditions), variables, axes, is_fragile))
+        reads_params = not params.isdisjoint(variables)
+        result.append(Assertion(text, tuple(conditions), variables, axes, is_coupled, reads_params))
     return result
 
 

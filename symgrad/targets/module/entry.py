@@ -1,9 +1,10 @@
 """The checks on a generated function's arguments, and the signature that goes with them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 
 from symgrad.graph.network import Declaration, Network, Requirement
 from symgrad.graph.node import Node, Shape
@@ -127,10 +128,17 @@ def requirement_lines(requirements: Iterable[Requirement]) -> list[str]:
     for item in requirements:
         sizes = tupled(map(quoted, _sizes_of(item)))
         lines += [
-            f"if {spell_size(item.margin, given)} < 0:",
+            f"if {unmet(item, given)}:",
             f"    raise _unsuited(given, {quoted(item.text)}, {sizes})",
         ]
     return lines
+
+
+def unmet(requirement: Requirement, rename: Callable[[str], str]) -> str:
+    """A test that the sizes fail it, with no negative term on either side."""
+    terms = requirement.margin.as_ordered_terms()
+    needed = -sum((term for term in terms if term.could_extract_minus_sign()), sympy.Integer(0))
+    return f"{spell_size(requirement.margin + needed, rename)} < {spell_size(needed, rename)}"
 
 
 def _sizes_of(requirement: Requirement) -> list[str]:

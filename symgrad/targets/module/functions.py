@@ -7,21 +7,14 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Declaration
 from symgrad.graph.node import Node
 from symgrad.targets.identifiers import unused
-from symgrad.targets.module.asserts import assertions, limit_line, param_limits
-from symgrad.targets.module.batching import batch_refusal
-from symgrad.targets.module.bodies import Passes, backward_body, forward_body, taken, upstream
-from symgrad.targets.module.entry import Entry, assertion_lines, declared_axes, requirement_lines
+from symgrad.targets.module.asserts import assertions
+from symgrad.targets.module.bodies import Passes, backward_body, forward_body, upstream
+from symgrad.targets.module.entry import Entry, declared_axes
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
+from symgrad.targets.module.training import Training
 from symgrad.targets.program import Program
-from symgrad.targets.wrapping import keyed, listed, names_in, quoted, tupled
-
-_TRAIN_OPTIONS = (
-    *("steps", "learning_rate", "optimizer", "betas", "weight_decay", "clip_norm"),
-    *("batch_size", "epochs", "seed", "callback", "progress", "resume"),
-)
-# The method of `objective`'s function that each extra brings.
-_CURVATURE = {"hvp": "hessp", "hessian": "hess"}
+from symgrad.targets.wrapping import keyed, listed, quoted, tupled
 
 
 class Functions:
@@ -32,7 +25,6 @@ class Functions:
         self.network = network = derivation.network
         self.rename = listing.identifiers
         self.assertions = assertions(network)
-        self.is_trainable = bool(derivation.loss and network.declared("param"))
         self.entries: list[Entry] = []
         self.whole = self._entry(
             "_arguments", [*(item.node for item in network.declarations), *network.steps]
@@ -55,6 +47,12 @@ class Functions:
             # Seeds get their identifiers before a target chooses its own.
             for seed in extra.seeds.values():
                 self.rename(name_of(seed) or "")
+        self.training = (
+            Training(self.whole, extras) if derivation.loss and self.whole.params else None
+        )
+        if self.training:
+            self.whole.checks = self.training.entry_checks
+            self.entries += filter(None, [self.training.bounds_entry])
 
     def _entry(self, name: str, roots: Sequence[Node]) -> Entry:
         """Functions that take the same arguments share their checks."""
@@ -80,7 +78,9 @@ class Functions:
         ]
 
     def context(self) -> dict[str, object]:
-        return self._public() | self._training() | self._private()
+        return (
+            self._public() | self._private() | {"train": self.training and self.training.context()}
+        )
 
     def _public(self) -> dict[str, object]:
         derivation, network, names = self.derivation, self.network, self.listing.names
@@ -123,49 +123,6 @@ class Functions:
     def _keys(self, names: Iterable[str]) -> str:
         keys = tupled(map(quoted, names))
         return "_PARAMS" if keys == _names(self.whole.params) else keys
-
-    def _training(self) -> dict[str, object]:
-        if not self.is_trainable:
-            return {"train": None, "curvature": [], "batch_checks": [], "step_checks": []}
-        whole, examples, refusal = self.whole, self.network.examples, batch_refusal(self.network)
-        # `train` repeats some of the checks, which therefore get functions of their own.
-        on_batches = [x for x in whole.requirements if not refusal and x.margin.has(examples)]
-        on_steps = [item for item in whole.assertions if item.is_fragile]
-        whole.checks = [
-            *whole.size_lines(),
-            *requirement_lines(item for item in whole.requirements if item not in on_batches),
-            *["_check_examples(given)"] * bool(on_batches),
-            *assertion_lines([x for x in whole.assertions if not x.is_fragile], self.rename),
-            *["_recheck(given)"] * bool(on_steps),
-        ]
-        arguments = {*map(self.rename, whole.arguments)}
-        return {
-            "train": {
-                "signature": whole.signature(_TRAIN_OPTIONS),
-                "locals": [unused(name, arguments) for name in ("fun", "rule", "batches")],
-                "refusal": refusal and quoted(refusal),
-                "has_examples": examples is not None,
-            },
-            "recheck": ", _Recheck(_recheck)" if on_steps else "",
-            "batch_checks": requirement_lines(on_batches),
-            "step_checks": assertion_lines(on_steps, self.rename),
-            "curvature": [_CURVATURE[x.name] for x in self.extras if x.name in _CURVATURE],
-            "bounds": self._bounds(),
-        }
-
-    def _bounds(self) -> dict[str, object] | None:
-        limits = param_limits(self.network)
-        if not limits:
-            return None
-        lines = [limit_line(limit, self.rename) for limit in limits]
-        roots = [node for limit in limits for node in (limit.subject, limit.value)]
-        entry = Entry("_param_arguments", self.network, roots, (), self.rename)
-        self.entries.append(entry)
-        return {
-            "signature": entry.signature(),
-            "box": self.rename("<box>"),
-            "lines": taken(names_in("\n".join(lines)), entry) + lines,
-        }
 
     def _private(self) -> dict[str, object]:
         network, whole = self.network, self.whole

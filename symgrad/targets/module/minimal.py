@@ -9,7 +9,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Size, show_shape
 from symgrad.targets.module.asserts import assertions, broken_code
 from symgrad.targets.module.bodies import Passes, commented, looked_up
-from symgrad.targets.module.entry import Entry, declared_axes
+from symgrad.targets.module.entry import Entry, declared_axes, unmet
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
 from symgrad.targets.spelling import spell_size
@@ -62,7 +62,7 @@ def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
                 test, f"the length of {entry.sizes.measured[length][0]} is no {length}"
             )
     for requirement in entry.requirements:
-        test = f"{spell_size(requirement.margin, rename)} < 0"
+        test = unmet(requirement, rename)
         checks += _refusal(test, f"the sizes do not suit the model ({requirement.text})")
     for assertion in entry.assertions:
         test = f"np.any({broken_code(assertion, rename, _ROUNDING)})"

@@ -73,14 +73,18 @@ def _shared_draws(
     """Statements for the generator and for each random value used twice, which joins `names`."""
     random = dependents(order, (node for node in order if isinstance(node.op, Random)))
     uses = Counter([*starts.values(), *(arg for node in order for arg in node.args)])
-    owners = {node: item.name for item, node in reversed(starts.items())}
+    wishes: dict[Node, str] = {}
+    for item, start in starts.items():
+        wishes.setdefault(start, f"{item.name}_start")
+        for node in topological([start]):
+            wishes.setdefault(node, f"{item.name}_noise")
     lines = ["rng = np.random.default_rng(seed)"] if random else []
     shared = {node for node in random if uses[node] > 1}
     for node in order:
         # All the draws move up together, and so keep the order of the parameters.
         if node in shared or (shared and isinstance(node.op, Random)):
             code = spell(node, names, local)
-            names[node] = rename.fresh(f"{owners[node]}_start" if node in owners else "noise")
+            names[node] = rename.fresh(wishes[node])
             lines.append(f"{names[node]} = {code}")
     return lines
 
