@@ -1,6 +1,7 @@
 """`train` and `objective` on bound kernels, against the NumPy target."""
 
 import _thread
+import signal
 import threading
 from functools import cache
 
@@ -100,13 +101,15 @@ def test_data_in_other_types(stored):
     np.testing.assert_allclose(ours, theirs, 1e-12)
 
 
-def test_ctrl_c_ends_a_long_training():
+def test_ctrl_c_ends_a_long_training(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     net, memory = modules(GROWING)[0], {}
     net.train({"w": 1.0}, np.ones(5), steps=1, resume=memory)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, _thread.interrupt_main).start()
-        net.train({"w": 1.0}, np.ones(5), steps=10**12, resume=memory)
-    assert memory["step"] < 10**12
+        net.train({"w": 1.0}, np.ones(5), steps=10**8, resume=memory)
+    assert memory["step"] < 10**8
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

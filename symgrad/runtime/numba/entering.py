@@ -13,7 +13,7 @@ import numpy as np
 
 from symgrad.runtime.numba.backend import _ir
 from symgrad.runtime.numba.control import _compiled, _range, _return, _return_if, _when
-from symgrad.runtime.numba.memory import _Frame, _read, _write
+from symgrad.runtime.numba.memory import _argument_bytes, _Frame, _read, _write
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
@@ -58,10 +58,7 @@ class _NumPyArray:
 
 
 def _unpack(item: _Value, way: _Value, place: _Value) -> _Value:
-    """Writes an argument at `place`: its address, a word to hold a number, its shape and strides.
-
-    Returns its number of axes, or -1 if it is not as expected.
-    """
+    """Writes an argument at `place`. Returns its number of axes, or -1 if it is not as expected."""
     ndim, number = _Running(_integer(0)), place + 8
     _write(place, number)
     with _when(way == _AS_TRUTH):
@@ -104,7 +101,7 @@ def _enter(plan: _Value, operands: _Value, count: _Value) -> _Value:
         answer_if(_read(item + _HEADER - 8) != _read(expected), _MISMATCH)
         ndim = _unpack(item, _read(expected + 8), place.now())
         answer_if(ndim < 0, _MISMATCH)
-        place += 16 + 16 * ndim
+        place += _argument_bytes(ndim)
     _write(frame.function, function)
     _write(frame.scratch_bytes, _read(memory.shape))
     _write(frame.threads, _python("PyLong_AsLongLong", threads))

@@ -24,7 +24,7 @@ from symgrad.runtime.numba.entering import (
     _builtin,
 )
 from symgrad.runtime.numba.machine import _usable_threads
-from symgrad.runtime.numba.memory import _Frame, _read
+from symgrad.runtime.numba.memory import _argument_bytes, _Frame, _read
 from symgrad.runtime.numba.sweeping import _DECLINED, _DONE
 from symgrad.runtime.numba.threads import _MOST_THREADS
 from symgrad.runtime.numba.trace import _trace, _tracing
@@ -60,7 +60,7 @@ def _trace_part(kernel: Callable[..., None], samples: tuple, frame: _Value, part
         array = _Array(_read(place), shape, strides, _passed_as(sample, _trace.dtype)[0])
         array.element = {"_Input": _trace.real, "_Index": _INTEGER}.get(role, array.element)
         arguments.append(array if axes else array.read())
-        place += 16 + 16 * len(axes)
+        place += _argument_bytes(len(axes))
     _trace.part, _trace.round_number = part % _MOST_THREADS, part // _MOST_THREADS
     _trace.block_bytes = _read(_trace.frame.block_bytes)
     # Only the later parts need the spacing, and the first has written it by then.
@@ -78,11 +78,11 @@ class _Variant:
     def __init__(self, kernel: Callable[..., None], dtype: Any, arguments: tuple) -> None:
         # The plan holds their addresses.
         self.objects = dtype, *map(type, arguments)
-        frame_bytes = _Frame.BYTES + sum(16 + 16 * np.ndim(x) for x in arguments)
+        self.frame_bytes = _Frame.BYTES + sum(_argument_bytes(np.ndim(x)) for x in arguments)
         with _tracing(dtype):
             body = functools.partial(_trace_part, kernel, arguments)
             symbol = _compiled("_kernel", body, _INTEGER, [_INTEGER] * 2)
-            words = [_trace.backend.address(symbol), id(dtype), frame_bytes, len(arguments)]
+            words = [_trace.backend.address(symbol), id(dtype), self.frame_bytes, len(arguments)]
             for argument in arguments:
                 words += id(type(argument)), _passed_as(argument, _trace.dtype)[1]
             self.enter = _builtin(np.array([*words, 0, 0, 0, 0], np.int64))

@@ -84,10 +84,16 @@ def _decoded(x: _Value, dtype: np.dtype, element: Any) -> _Value:
     return _convert(x, target)
 
 
+def _argument_bytes(ndim: Any) -> Any:
+    """In a frame: its address, a word to hold a number, and each axis's length and stride."""
+    return 16 + 16 * ndim
+
+
 class _Frame:
     """The words that all the parts of a call share. The kernel's arguments follow them."""
 
-    BYTES = 56
+    # The last word holds the number of parts.
+    PARTS, BYTES = 56, 64
 
     def __init__(self, address: _Value) -> None:
         self.address = address

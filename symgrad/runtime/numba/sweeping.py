@@ -6,14 +6,12 @@ import functools
 from collections.abc import Iterator
 
 from symgrad.runtime.numba.control import _return_if, _when
-from symgrad.runtime.numba.memory import _read, _write
+from symgrad.runtime.numba.memory import _Frame, _read, _write
 from symgrad.runtime.numba.runs import _Run, _runs
 from symgrad.runtime.numba.threads import _MOST_THREADS, _Round
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
-    _double,
     _integer,
-    _llvm,
     _Operand,
     _Running,
     _Value,
@@ -30,26 +28,31 @@ _LEAST_SHARE = 6000
 _MOST_RECENT = 32
 
 
-def _scaled_limit(limit: int) -> _Value:
+def _scaled_limit(limit: _Operand) -> _Value:
     """A limit that falls with a small BLOCK_BYTES, so that small arrays can take every route."""
     return _vmaximum(limit * _vminimum(_trace.block_bytes, 1 << 20) >> 20, 1)
 
 
-def _begin(examples: _Operand = 1, work: _Operand = 0, insists: bool = False) -> None:
+def _begin(
+    examples: _Operand = 1,
+    work: _Operand = 0,
+    insists: bool = False,
+    threads: _Operand = _MOST_THREADS,
+) -> None:
     """Ends the declarations, and splits the examples into parts. `work` is per example.
 
-    Each part runs the kernel on its own thread and scratch memory. Unless it `insists`, the kernel
-    declines sizes at which NumPy does better.
+    Each part runs the kernel on its own thread, of at most `threads`, and its own scratch memory.
+    Unless it `insists`, the kernel declines sizes at which NumPy does better.
     """
     examples, work, frame = _integer(examples), _integer(work), _trace.frame
     tiles, needed = (examples + _trace.lanes - 1) // _trace.lanes, _trace.free - _trace.origin
     if not insists:
         _return_if(_is_unfit(examples, work, tiles) & (_trace.block_bytes != 1), _DECLINED)
     # The parts' sums must be added up, so large sums call for few parts.
-    balance = _llvm("sqrt", _double(32 * tiles * work) / (_trace.sums_bytes + 1))
-    shares = tiles * work // _scaled_limit(_LEAST_SHARE), _integer(balance + 0.5)
     registers = (examples + _trace.width - 1) // _trace.width
-    limits = *shares, (registers + 1) // 2, _read(frame.threads), _integer(_MOST_THREADS)
+    whole, sums = registers * work // 4, _scaled_limit(_trace.sums_bytes)
+    shares = whole // _scaled_limit(_LEAST_SHARE), 1 + 5 * whole // (2 * sums)
+    limits = *shares, (registers + 1) // 2, _read(frame.threads), _integer(threads)
     _trace.examples, _trace.parts = examples, _vmaximum(functools.reduce(_vminimum, limits), 1)
     # A page apart, so that no processor prefetches another's memory.
     _trace.spacing = _where(_trace.parts > 1, (needed + 8191) & -4096, needed)
@@ -57,6 +60,7 @@ def _begin(examples: _Operand = 1, work: _Operand = 0, insists: bool = False) ->
         wanted = _trace.origin - frame.address + _trace.parts * _trace.spacing + 64
         _return_if(wanted > _read(frame.scratch_bytes), wanted)
         _write(frame.spacing, _trace.spacing)
+        _write(frame.address + _Frame.PARTS, _trace.parts)
         _return_if(_read(frame.runs) == 0, _DONE)
     _trace.round = _Round(_trace.parts, 0)
 
@@ -105,5 +109,7 @@ def _tiles(spacing: _Operand = 0) -> Iterator[_Run]:
     _trace.round.end()
     for total in _trace.sums:
         total.close()
-    _trace.sharers = _where(_trace.sums_bytes > _scaled_limit(1 << 15), _trace.parts, 1)
+    _trace.sharers = _where(
+        _trace.parts * _trace.sums_bytes > _scaled_limit(1 << 16), _trace.parts, 1
+    )
     _trace.round = _Round(_trace.sharers, 1)

@@ -18,10 +18,11 @@ from symgrad.runtime.numba.control import _range, _return_if, _when
 from symgrad.runtime.numba.functions.algebraic import _vabs
 from symgrad.runtime.numba.launching import _Input, _run
 from symgrad.runtime.numba.memory import _read, _write_some
+from symgrad.runtime.numba.repeating import _address_of
 from symgrad.runtime.numba.runs import _runs
 from symgrad.runtime.numba.shuffles import _folded, _lane
 from symgrad.runtime.numba.sweeping import _DECLINED, _begin, _share
-from symgrad.runtime.numba.trace import _element, _trace
+from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
     _convert,
@@ -34,7 +35,8 @@ from symgrad.runtime.numba.values import (
     _where,
 )
 
-# A pass over the parameters mostly waits for the other threads' caches, so it counts as this work.
+# What a pass over the parameters counts as. It takes no more threads than the gradient does, since
+# it mostly waits for their caches.
 _VECTOR_WORK = 64
 # How many numbers an optimizer gives for each step.
 _NUMBERS = 6
@@ -46,7 +48,7 @@ def _segments(arrays: Sequence[Array]) -> Array:
     """Each array's address, and its start and length in the vector that joins them."""
     starts = itertools.accumulate((x.size for x in arrays), initial=0)
     return np.array(
-        [(x.ctypes.data, start, x.size) for x, start in zip(arrays, starts, strict=False)], np.intp
+        [(_address_of(x), start, x.size) for x, start in zip(arrays, starts, strict=False)], np.intp
     )
 
 
@@ -59,18 +61,17 @@ def _along_segments(segments: _Array, is_shared: bool = True) -> Iterator[tuple[
             yield array[i], i + start
 
 
-def _copy_vector(target: _Array, source: _Input) -> None:
-    _begin(examples=target.shape[0], work=_VECTOR_WORK, insists=True)
+def _copy_vector(target: _Array, source: _Input, threads: _Value) -> None:
+    _begin(examples=target.shape[0], work=_VECTOR_WORK, insists=True, threads=threads)
     for i in _runs(*_share(target.shape[0], _trace.parts)):
         target[i] = source[i]
 
 
-def _join_segments(vector: _Array, segments: _Array) -> None:
-    """The vector is contiguous, and may be in float64 whatever the working type."""
-    _begin(examples=vector.shape[0], work=_VECTOR_WORK, insists=True)
+def _join_segments(vector: _Array, segments: _Array, threads: _Value) -> None:
+    """The vector is contiguous, and in float64 whatever the working type."""
+    _begin(examples=vector.shape[0], work=_VECTOR_WORK, insists=True, threads=threads)
     for entries, place in _along_segments(segments):
-        entries = _convert(entries, _vector(_element(vector.dtype), _trace.lanes))
-        _write_some(vector.view(place).address, entries, _trace.run.present)
+        _write_some(vector.view(place).address, _double(entries), _trace.run.present)
 
 
 def _native_move(optimizer: _Optimizer, x: Array, slope: Array) -> Callable[..., None]:
@@ -78,7 +79,9 @@ def _native_move(optimizer: _Optimizer, x: Array, slope: Array) -> Callable[...,
     unclipped = copy.copy(optimizer)
     unclipped.clip_norm = None
     numbers, unused = np.empty((1, _NUMBERS)), np.zeros(1, x.dtype)
-    call = _update(unclipped, x, _segments([slope]), unused, numbers, unused, np.zeros(1, np.intp))
+    call = _update(
+        unclipped, x, _segments([slope]), unused, numbers, unused, np.zeros(1, np.intp), 1
+    )
 
     def move(*operands: Any) -> None:
         numbers[0] = operands[-1]
@@ -110,12 +113,12 @@ def _update(optimizer: _Optimizer, x: Array, slopes: Array, *schedule: Array) ->
     )
 
 
-def _trace_update(rule: Any, x: _Array, mean: _Array, square: _Array, *arguments: _Array) -> None:
+def _trace_update(rule: Any, x: _Array, mean: _Array, square: _Array, *arguments: Any) -> None:
     """Records the loss and runs the optimizer's own rule on lanes, if the loss is finite."""
-    slopes, clip_norm, loss, numbers, losses, step = arguments
+    slopes, clip_norm, loss, numbers, losses, step, threads = arguments
     is_finite = _vabs(loss[0]) < math.inf
     _return_if(~is_finite & (_read(_trace.frame.runs) != 0), _DECLINED)
-    _begin(examples=x.shape[0], work=_VECTOR_WORK, insists=True)
+    _begin(examples=x.shape[0], work=_VECTOR_WORK, insists=True, threads=threads)
     with _when(_trace.part == 0):
         losses[step[0]] = loss[0]
     settings, factor = [numbers[step[0], i] for i in range(_NUMBERS)], _real(1)
