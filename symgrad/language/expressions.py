@@ -323,9 +323,9 @@ class Expressions:
     def compare(self, operator: ast.cmpop, left: Value, right: Value) -> Node:
         if type(operator) not in COMPARISONS:
             raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
-        has_list = any(isinstance(side, list | tuple) for side in (left, right))
-        has_array = any(isinstance(side, Node) and not side.static for side in (left, right))
-        if has_list and not has_array:
+        lists = sum(isinstance(side, list | tuple) for side in (left, right))
+        has_number = any(isinstance(x, bool) or getattr(x, "static", False) for x in (left, right))
+        if lists == 2 or (lists and has_number and isinstance(operator, ast.Eq | ast.NotEq)):
             raise Refusal(
                 "Python compares a list as a whole, unless the other side is an array",
                 "To compare entry by entry, write array([...]).",

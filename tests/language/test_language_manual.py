@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+from support import compiled
+
 from symgrad.language import limits
 from symgrad.language.namespace import function_names
 from symgrad.language.reader import read
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+
+NOT_VARIABLES = {*function_names(), "allclose", "axis", "T"}
 
 
 def test_the_example_reads():
@@ -18,6 +22,19 @@ def test_the_listed_functions_exist():
     rows = MANUAL[MANUAL.index("| Exponentials") : MANUAL.index("| Subscripts")]
     lists = re.findall(r"`(\w+(?: \w+)+)`", rows)
     assert lists and set(" ".join(lists).split()) <= set(function_names())
+
+
+def test_the_listed_asserts_are_met_by_the_start_values():
+    table = MANUAL[MANUAL.index("| Kind of assert") : MANUAL.index("If no such point")]
+    shapes = {"x": "[3]", "w": "[n]", "P": "[n, 4]", "K": "[n, n]", "L": "[n, n]"}
+    for fact in set(re.findall("`(.*?)`", table)) - {"c"}:
+        names = [x for x in dict.fromkeys(re.findall(r"[a-zA-Z]+", fact)) if x not in NOT_VARIABLES]
+        kinds = {name: "param" + shapes.get(name, "") for name in names}
+        kinds["c"] = "const = 2" if "w" in names else "param[n]"
+        header = "anchor: param[n]\n" + "".join(f"{name}: {kind}\n" for name, kind in kinds.items())
+        net = compiled(f"{header}assert {fact}\nJ: loss = sum({names[0]})")
+        for seed in range(5):
+            net.forward(net.init_params(n=6, seed=seed))
 
 
 def test_the_limits_are_stated():

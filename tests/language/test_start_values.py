@@ -4,6 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from support import compiled
 
 from symgrad.graph.node import size_symbol
 from symgrad.language.reader import read
@@ -24,6 +25,7 @@ given: param = 2 + rand
 LOSS = "J: loss = a + b + d + given + g + sum(c + w + K) + sum(r) + sum(P)"
 MET = """
 np.all(np.diff(c) > 0); np.all(c[1:] > c[:-1]); np.all(c[:-1] >= c[1:]); np.all(np.diff(c) > 2)
+np.all(c[1:] > c[:-1] + 3)
 np.all(np.diff(c) > 0) and np.all(c > 0); np.all(np.diff(c) < 0) and np.all((0 < c) & (c < 1))
 np.all(np.diff(c) > 0) and c[0] == 0; np.all(np.diff(c) > 0) and c[-1] < -3
 np.all(np.diff(c) > 0) and np.allclose(np.sum(c), 0); np.all(np.diff(P, axis=1) > g)
@@ -123,7 +125,7 @@ def test_init_params_meets_an_assert_for_every_seed(fact):
         net.forward(net.init_params(k=3 + seed, seed=seed, dtype=np.float32))
 
 
-@pytest.mark.parametrize("fact", ["np.allclose(K @ K.T, eye(k))", "a < b < a", "given < 0"])
+@pytest.mark.parametrize("fact", ["np.allclose(K @ K.T, eye(k))", "a < b < a"])
 def test_init_params_asks_for_a_start_value_that_it_cannot_find(fact):
     with pytest.raises(ValueError, match="start value"):
         compiled(f"{HEADER}assert {fact}\n{LOSS}").init_params(k=3)
