@@ -26,7 +26,7 @@ def _value_and_grad_calls(*arguments: Any) -> Any:
 
 def _breaches_calls(*arguments: Any) -> Any:
     """A module with asserts has its own, whose result counts the entries that may break one."""
-    return [], ()
+    return None
 
 
 def _stop_unless_zero(count: _Value) -> None:
