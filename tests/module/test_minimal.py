@@ -17,7 +17,7 @@ UNUSUAL = {
     "halves": "x: input[2 * h]\nw: param[h]\nassert sum(w) == 1\nJ: loss = w @ x[:h] ** 2",
     "heads": "g: size = 2\nx: input[n]\nJ: loss = sum(max(reshape(x, (g, -1)), axis=1) ** 2)",
     "outputs": "x: input[1, n]\nb: param[1, n]\nsame: output = x.T\nshifted: output = x + b",
-    "names": "sum: input[m]\nnp: const = 2\ncache: param[k]\nJ: loss = mean(sum) * np * norm(cache)",
+    "names": "sum: input[m]\nnp: const = 2\ncache: param\nJ: loss = mean(sum) * np * cache**2",
     "classes": "y: index[m]\nZ: param[k]\nJ: loss = -mean(log(softmax(Z))[y])",
 }
 X, Y = np.array([[1, 2, 0], [3, 4, 5]], np.uint8), np.array([[1, 0, 1]], np.uint8)

@@ -119,13 +119,13 @@ def test_a_plan_is_not_mistaken_for_another(net, params):
 
 
 def test_a_shared_draw_is_made_once():
-    net = compiled("K: param[n, n]\nassert K == K.T\nJ: loss = sum(K**2)", check=False)
+    net = compiled("K: param[n, n]\nassert K == K.T\nJ: loss = sum(K**2)")
     K = net.init_params(3)["K"]
     assert np.array_equal(K, K.T) and len(np.unique(K)) == 6
 
 
 def test_start_values_that_break_an_assert_say_so():
-    net = compiled("w: param[n]\nassert sum(sin(w)) > n - 0.01\nJ: loss = sum(w)", check=False)
+    net = compiled("w: param[n]\nassert sum(sin(w)) > n - 0.01\nJ: loss = sum(w)")
     with pytest.raises(ValueError, match="at the start values, the model asserts.*declare start"):
         net.init_params(3)
 

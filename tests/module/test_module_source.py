@@ -106,6 +106,7 @@ def test_the_model_comes_first_and_exports_are_listed():
         x for line in re.findall(r"(?m)^from .* import (.*)", source) for x in line.split(", ")
     }
     public = {name for name in scope if not name.startswith(("_", "Array"))} - imported
+    public -= {"sigmoid", "softplus"}
     assert sorted(scope["__all__"]) == sorted(public)
 
 

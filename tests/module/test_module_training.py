@@ -133,7 +133,7 @@ def test_loss_is_that_of_forward(net):
 
 def batched(loss, more=""):
     text = f"x: input[m]\nw: param = 0.5\n{more}\nr = {loss}\nJ: loss = mean(r**2)"
-    return compiled(text, check=False)
+    return compiled(text)
 
 
 @pytest.mark.parametrize(

@@ -45,36 +45,40 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     given = _Given(_entries("params", params, _PARAMS), **data)
     if len(params) > len(_PARAMS):
         raise ValueError(f"params has the unknown key {(params.keys() - _PARAMS).pop()!r}")
-    signature = []
+    signature: list[Any] = []
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
-        signature.append((name, type(value), array.shape, array.dtype))
-    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(tuple(signature))
+        signature += name, type(value), array.shape, array.dtype
+    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)[()]
+        given[name] = np.asarray(array, dtype).reshape(shape)
+    for name in scalars:
+        given[name] = given[name][()]
     given.update(sizes)
     return given
 
 
-def _plan(signature: tuple[Any, ...]) -> Any:
-    """The float type, the sizes and the conversions for arguments of these shapes and types."""
-    typed = {name: dtype for name, kind, _, dtype in signature if kind not in (float, list, tuple)}
+def _plan(*signature: Any) -> Any:
+    """What arguments of these shapes and types need: each gives four items of `signature`."""
+    arguments = [signature[start : start + 4] for start in range(0, len(signature), 4)]
+    typed = {name: dtype for name, kind, _, dtype in arguments if kind not in (float, list, tuple)}
     widths = [x.itemsize for name, x in typed.items() if name in _DECIDING and x.kind == "f"]
     working = np.float32 if max(widths, default=8) <= 4 else np.float64
     sizes: dict[str, int] = {}
     conversions = []
-    for name, _, passed, dtype in signature:
+    for name, _, passed, dtype in arguments:
         shape = _declared_shape(name, passed, _AXES[name], sizes)
         # The examples are converted later, a block at a time.
         waits = _EXAMPLES in _AXES[name] and dtype.isnative and dtype.char in "?bBhHiIlLqQefd"
         wanted = dtype if waits or name in _INDICES else working
-        if shape != passed or wanted != dtype or not shape:
+        if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
+    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions))
+    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:

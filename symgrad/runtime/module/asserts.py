@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from symgrad.runtime.arrays import Array
+from symgrad.runtime.arrays import Array, Arrays
 from symgrad.runtime.module.arguments import _Given
 from symgrad.runtime.module.model import _AXES, _EXAMPLES, _INDICES
 
@@ -16,8 +17,15 @@ _PIECE = 2**16  # entries that are checked at a time
 _ROUNDING = {"e": 2.0**-10, "f": 2.0**-21, "d": 2.0**-50}  # by type code, with a margin
 
 
+def _extent(array: Array) -> tuple[Any, Any]:
+    """The lowest and the highest entry, NaN aside. argmin starts up fastest, but may copy."""
+    if array.size > 2**16 or math.isnan(low := array.flat[array.argmin()]):
+        return np.fmin.reduce(array, None), np.fmax.reduce(array, None)
+    return low, array.flat[array.argmax()]
+
+
 def _broken(fact: str, given: _Given, *names: str) -> ValueError:
-    ranges = [(x, np.fmin.reduce(given[x], None), np.fmax.reduce(given[x], None)) for x in names]
+    ranges = [(name, *_extent(np.asarray(given[name]))) for name in names]
     found = [f"{x} is {a}" if a == b else f"{x} has values from {a} to {b}" for x, a, b in ranges]
     return ValueError(f"the model asserts {fact}, which does not hold: {'; '.join(found)}")
 
@@ -66,10 +74,13 @@ def _sums_to_one(matrix: Array, axis: int) -> Any:
 
 
 @contextlib.contextmanager
-def _start_values() -> Iterator[None]:
+def _start_values(params: Arrays) -> Iterator[None]:
+    """Words a failure of the asserts on them. A NaN means that the asserts left no room."""
     try:
-        with np.errstate(all="ignore"):
-            yield
+        for name, value in params.items():
+            if np.isnan(value).any():
+                raise ValueError(f"{name} cannot meet the model's asserts")
+        yield
     except ValueError as error:
-        advice = "declare start values that meet it, as in `w: param[n] = ...`"
+        advice = "declare start values that meet them, as in `w: param[n] = ...`"
         raise ValueError(f"at the start values, {error}; {advice}") from None

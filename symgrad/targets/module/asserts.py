@@ -85,8 +85,7 @@ def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
     """Statements that raise unless the assertion holds of `given`."""
     text, subject = quoted(assertion.text), assertion.variables[0]
     if assertion.limits:
-        tests = " or ".join(map(_crossed, assertion.limits))
-        return [f"if {tests}:", f"    raise _broken({text}, given, {quoted(_name(subject))})"]
+        return _range_lines(assertion, rename)
     eps = rename("<eps>")
     broken = broken_code(assertion, rename, eps)
     sizes = [size for size in sizes_in(assertion.conditions) if rename(size) in names_in(broken)]
@@ -106,13 +105,21 @@ def broken_code(assertion: Assertion, rename: Identifiers, eps: str) -> str:
     return tidy(" | ".join(f"({_broken(x, names, rename, eps)})" for x in assertion.conditions))
 
 
-def _crossed(limit: Limit) -> str:
-    """A test on the subject's extreme, which needs no memory however large the subject."""
-    extreme = given(_name(limit.subject))
-    if limit.subject.shape:
-        extreme = f"np.{'fmax' if limit.is_upper else 'fmin'}.reduce({extreme}, None)"
-    sign = (">" if limit.is_upper else "<") + "=" * limit.is_strict
-    return f"{extreme} {sign} {spell(limit.value, {})}"
+def _range_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
+    """A test on the variable's extremes, which needs no memory however large it is."""
+    (subject,) = assertion.variables
+    lines, extremes = [], dict.fromkeys([False, True], given(_name(subject)))
+    if subject.shape:
+        sides = {limit.is_upper for limit in assertion.limits}
+        words = {False: "<low>", True: "<high>"}
+        extremes = {side: rename(word) if side in sides else "_" for side, word in words.items()}
+        lines.append(f"{', '.join(extremes.values())} = _extent({given(_name(subject))})")
+    tests = []
+    for limit in assertion.limits:
+        sign = (">" if limit.is_upper else "<") + "=" * limit.is_strict
+        tests.append(f"{extremes[limit.is_upper]} {sign} {spell(limit.value, {})}")
+    error = f"_broken({quoted(assertion.text)}, given, {quoted(_name(subject))})"
+    return [*lines, f"if {' or '.join(tests)}:", f"    raise {error}"]
 
 
 def _simplex_axis(condition: Node, matrix: Node) -> int | None:

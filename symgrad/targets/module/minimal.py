@@ -1,6 +1,7 @@
 """The handout: the equations as plain NumPy, and a few lines that check shapes."""
 
 import ast
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeGuard
 
@@ -153,7 +154,8 @@ def without_annotations(source: str) -> str:
                 if isinstance(argument, ast.arg):
                     argument.annotation = None
             header = f"{indent}def {node.name}({ast.unparse(node.args)}):"
-            lines[node.lineno - 1 : node.body[0].lineno - 1] = [header]
+            last = next(n for n in itertools.count(node.lineno) if lines[n - 1].endswith(":"))
+            lines[node.lineno - 1 : last] = [header]
         else:
             value = lines[node.lineno - 1].partition(" = ")[2]
             lines[node.lineno - 1] = f"{indent}{ast.unparse(node.target)} = {value}"
