@@ -36,7 +36,7 @@ def gradients_for_curvature(
     new = rewrite([*steps, loss], _without_kink)
     sweep = _CurvatureSweep(network, new[loss], unknowns.values(), [new[step] for step in steps])
     has_kink = any(ew.function_of(node) is guards.length or _without_kink(node) for node in active)
-    if not has_kink and not any(map(sweep.has_root, active)):
+    if not has_kink and not any(map(sweep.poles.may_hide_curvature, active)):
         return derivation.gradients
     return sweep.gradients([(new[loss], as_node(1))], unknowns)
 
@@ -47,7 +47,7 @@ def _without_kink(node: Node) -> Node | None:
     if function is fn.absolute and not ew.is_static(node):
         return fn.where(ew.greater(node.args[0], 0), node.args[0], ew.neg(node.args[0]))
     if isinstance(node.op, Norm):
-        return fn.where(ew.equal(node, 0), node.op.textbook(node), node)
+        return node.op.expanded(node)
     if function is fn.hypot and not ew.is_static(node):
         # The squares may overflow, so they stand in only where both are 0.
         squares = ew.add(*(ew.power(arg, 2) for arg in node.args))
@@ -71,6 +71,17 @@ class _CurvaturePoles(Poles):
 
     def other_factor_counts(self, node: Node, index: int) -> None:
         return None
+
+    def may_hide_curvature(self, node: Node) -> bool:
+        """Whether the gradient's guard at `node` holds to the first order only."""
+        if not ew.function_of(node):
+            return False
+        indices = range(len(node.args))
+        if any(Poles.other_factor_counts(self, node, index) for index in indices):
+            return True
+        is_root = self.is_root(node, *map(self.bounds, node.args))
+        motions = map(self.motions, node.args) if is_root else ()
+        return any(motion and not motion.is_fixed for motion in motions)
 
     def moving(self, root: Node, motion: Motion | None = None) -> Node:
         """False for an entry that no unknown changes, such as a point's distance to itself."""
@@ -99,9 +110,6 @@ class _CurvatureSweep(Sweep):
         self.poles = _CurvaturePoles(network, self.bench, loss, self.active, unknowns)
         self._seen = set(self.bench.forward)
 
-    def has_root(self, node: Node) -> bool:
-        return self.poles.is_root(node, *map(self.poles.bounds, node.args))
-
     def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
         """Through a length L of 0 goes the limit of gradient / 2L, by L'Hôpital's rule."""
         plain = super().passed_on(gradient, node, index)
@@ -111,8 +119,10 @@ class _CurvatureSweep(Sweep):
         value = ew.as_array(bench.lower(gradient))
         change, is_smooth = self._change_with(value, node)
         limit = fn.where(is_smooth, ew.div(change, 2), ew.div(value, node))
-        limit = guards.held(fn.where(self.poles.moving(node.args[0]), limit, 0))
-        return bench.symbol(fn.where(ew.equal(node, 0), limit, ew.as_float(bench.lower(plain))))
+        is_kink = ew.logical_and(ew.equal(node, 0), self.poles.moving(node.args[0]))
+        # Wherever the limit is finite, `plain` is 0.
+        jump = guards.held(fn.where(is_kink, limit, 0))
+        return bench.symbol(ew.add(bench.lower(plain), jump))
 
     def _change_with(self, gradient: Node, length: Node) -> tuple[Node, Node]:
         """The slope of `gradient` by `length`, and where it is 0 and changes with nothing else."""

@@ -1,7 +1,7 @@
 """Algebra on gradients. A result is kept only when something really cancelled."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 
 import sympy
@@ -202,9 +202,20 @@ def _over_one_denominator(expr: sympy.Expr) -> sympy.Expr:
     repeats = leaves(expr) > len(expr.free_symbols)
     if not repeats or leaves(expr) > 2 * _MOST_LEAVES or term_bound(expr) > _MOST_TERMS:
         return expr
-    top, bottom = map(sympy.factor_terms, sympy.fraction(sympy.cancel(expr)))
+    # Each turn of an unrolled loop asks the same question, in other symbols.
+    symbols = sorted((s for s in expr.free_symbols if not s.is_integer), key=lambda s: s.name)
+    stand_ins = {s: type(s)(f"#{position:02}") for position, s in enumerate(symbols)}
+    result = _cancelled_form(expr.xreplace(stand_ins))
+    return result.xreplace({stand_in: s for s, stand_in in stand_ins.items()})
+
+
+@lru_cache(maxsize=4096)
+def _cancelled_form(expr: sympy.Expr) -> sympy.Expr:
+    top, bottom = sympy.fraction(sympy.cancel(expr))
     # A common denominator can overflow where its parts do not.
-    return expr if bottom.has(sympy.Add) else min(top / bottom, expr, key=leaves)
+    if bottom.has(sympy.Add):
+        return expr
+    return min(sympy.factor_terms(top) / bottom, expr, key=leaves)
 
 
 def _powers(expr: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
@@ -223,12 +234,15 @@ def _behind_transposes(node: Node, axes: Axes) -> tuple[Node, Axes]:
         node = node.args[0]
 
 
-def term_bound(expr: sympy.Expr) -> int:
-    """A bound on the number of terms once `expr` is over one denominator and multiplied out."""
-    if expr.is_Pow:
-        return (
-            term_bound(expr.base) ** min(int(abs(expr.exp)) or 1, 16) if expr.exp.is_Rational else 1
-        )
-    if expr.is_Add:
-        return sum(map(term_bound, expr.args)) * prod(map(term_bound, denominators(expr)))
-    return prod(map(term_bound, expr.args)) if expr.is_Mul else 1
+def term_bound(root: sympy.Expr) -> int:
+    """A bound on the number of terms once `root` is over one denominator and multiplied out."""
+    bounds: dict[sympy.Expr, int] = {}
+    for expr in sympy.postorder_traversal(root):
+        parts = [bounds[arg] for arg in expr.args]
+        if expr.is_Pow and expr.exp.is_Rational:
+            bounds[expr] = parts[0] ** min(int(abs(expr.exp)) or 1, 16)
+        elif expr.is_Add:
+            bounds[expr] = sum(parts) * prod(bounds[below] for below in denominators(expr))
+        else:
+            bounds[expr] = prod(parts) if expr.is_Mul else 1
+    return bounds[root]

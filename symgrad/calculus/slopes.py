@@ -30,26 +30,31 @@ def slope(bench: Workbench, node: Node, index: int) -> sympy.Expr:
     assert function is not None
     if function.formula is None:
         return sympy.S.Zero
-    actual = [bench.symbol(arg) for arg in node.args]
+    # SymPy multiplies (x / 2)**40 out, and x**40 may overflow.
+    exponent = ew.static_value(node.args[1]) if function is ew.power else None
+    power = max(int(abs(exponent - 1)), 1) if exponent is not None and exponent.is_Rational else 1
+    actual = [bench.in_range(arg, power) for arg in node.args]
     # Numbers stay, since the form of a slope may depend on them: z**2 needs no guard.
     operands = tuple(
         value if value.is_Rational and (value != 0 or function is not ew.div) else stand_in
         for value, stand_in in zip(actual, _OPERANDS, strict=False)
     )
-    values = dict(zip(operands, actual, strict=True)) | {_VALUE: bench.symbol(node)}
+    values = dict(zip(operands, actual, strict=True)) | {_VALUE: bench.in_range(node)}
     if function is ew.div and actual[1] == 0:
         values[operands[1]] = bench.symbol(ew.cast(node.args[1]))
     general = _derivative(function, operands, index)
     return _with_nodes(bench, general.xreplace({k: v for k, v in values.items() if k.is_Symbol}))
 
 
-def _with_nodes(bench: Workbench, expr: sympy.Expr) -> sympy.Expr:
+def _with_nodes(bench: Workbench, root: sympy.Expr) -> sympy.Expr:
     """Turns each function call and each root into a node."""
-    if expr.func is Where and expr.args[1:] in ((1, 0), (0, 1)):
-        condition = ew.as_bool(bench.lower(expr.args[0]))
-        return bench.selector(condition if expr.args[1] else ew.logical_not(condition))
-    if expr.is_Function or (expr.is_Pow and not expr.exp.is_Integer and bench.symbols(expr)):
-        return bench.symbol(bench.lower(expr))
-    if expr.is_Atom:
-        return expr
-    return expr.func(*(_with_nodes(bench, arg) for arg in expr.args))
+    changes, parts = {}, sympy.preorder_traversal(root)
+    for expr in parts:
+        if expr.func is Where and expr.args[1:] in ((1, 0), (0, 1)):
+            condition = ew.as_bool(bench.lower(expr.args[0]))
+            changes[expr] = bench.selector(condition if expr.args[1] else ew.logical_not(condition))
+        elif expr.is_Function or (expr.is_Pow and not expr.exp.is_Integer and bench.symbols(expr)):
+            changes[expr] = bench.symbol(bench.lower(expr))
+        if expr in changes:
+            parts.skip()
+    return root.xreplace(changes)

@@ -5,6 +5,7 @@ A node enters SymPy as an opaque symbol, so SymPy can never regroup what the aut
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from math import inf, log10
 
 import sympy
 
@@ -20,6 +21,8 @@ from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, make
 from symgrad.graph.symbolic import Guard, Power
 from symgrad.graph.traverse import substitute, topological
+
+_MODEST_DIGITS = 3
 
 
 class _Mask(sympy.Symbol):
@@ -68,6 +71,17 @@ class Workbench:
             else:
                 return factor * self._intern(node, selects=False)
         return factor * value
+
+    def in_range(self, node: Node, power: int = 1) -> sympy.Expr:
+        """As `symbol`, but a factor stays inside if its `power` would be very large or small."""
+        expr = self.symbol(node)
+        symbols = self.symbols(expr)
+        factor = expr / symbols[0] if symbols else sympy.S.One
+        if factor.is_number:
+            is_modest = abs(log10(abs(complex(factor)) or inf)) * power <= _MODEST_DIGITS
+        else:
+            is_modest = power <= 2
+        return expr if is_modest else self._intern(self.named(node), selects=False)
 
     def selector(self, condition: Node) -> sympy.Symbol:
         """A factor that is 1 or 0, and whose 0 wins even over NaN: it is lowered to `where`."""

@@ -13,6 +13,8 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.node import Node, broadcast_shapes
 
+_MOST_MASKS = 4
+
 
 class ZeroMasks:
     def __init__(self, bench: Workbench) -> None:
@@ -21,7 +23,17 @@ class ZeroMasks:
 
     def remember(self, symbol: sympy.Expr, masks: list[sympy.Symbol]) -> None:
         if symbol.is_Symbol and masks and self.bench.node(symbol) not in self.bench.forward:
-            self._masks.setdefault(symbol, masks)
+            self._masks.setdefault(symbol, self._few(masks))
+
+    def _few(self, masks: list[sympy.Symbol]) -> list[sympy.Symbol]:
+        """Many masks as their conjunction, so that they cannot pile up with the model's depth."""
+        if len(masks) <= _MOST_MASKS:
+            return masks
+        bench, result = self.bench, []
+        for selects, symbol in ((True, bench.selector), (False, bench.symbol)):
+            nodes = [bench.node(mask) for mask in masks if bench.is_selector(mask) == selects]
+            result += [symbol(reduce(ew.logical_and, nodes))] if nodes else []
+        return result
 
     def masks(self, expr: sympy.Expr) -> list[sympy.Symbol]:
         """`expr` is 0 wherever one of these is false."""

@@ -25,7 +25,6 @@ from symgrad.graph.movement import reshape
 from symgrad.graph.node import Node, make
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Mean, Softmax, reduced, total
-from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import Graph
 
 
@@ -166,22 +165,19 @@ def _log_add_exp(a: Node, b: Node) -> Node:
 
 
 def _expand_definitions(graph: Graph) -> Graph:
-    def expanded(node: Node) -> Node | None:
-        function = function_of(node)
-        if function is fn.absolute:
-            return fn.absolute(_signed(node.args[0])[1])
-        if function is fn.logaddexp and node.shape:
-            return opened(_log_add_exp(*node.args), node.args)
-        if function and function.definition:
-            return opened(function.definition(*node.args), node.args)
-        return None
+    """A definition may call defined functions, so they are opened until none is left."""
+    while any(_definition(node) for node in graph.order):
+        graph = graph.rewritten(_definition)
+    return graph.rewritten(_without_inner_sign)
 
-    def opened(body: Node, operands: tuple[Node, ...]) -> Node:
-        new = {operand: operand for operand in operands}
-        for part in topological([body], stop=new.__contains__):
-            if part not in operands:
-                rebuilt = make(part.op, *(new[arg] for arg in part.args))
-                new[part] = expanded(rebuilt) or rebuilt
-        return new[body]
 
-    return graph.rewritten(expanded)
+def _definition(node: Node) -> Node | None:
+    function = function_of(node)
+    if function is fn.logaddexp and node.shape:
+        return _log_add_exp(*node.args)
+    return function.definition(*node.args) if function and function.definition else None
+
+
+def _without_inner_sign(node: Node) -> Node | None:
+    """|-z| is |z|."""
+    return fn.absolute(_signed(node.args[0])[1]) if function_of(node) is fn.absolute else None

@@ -102,7 +102,9 @@ class Products:
 
     def summed(self, product: Product, dummies: Iterable[Dummy]) -> Product:
         """Settles new dummies: one that an identity holds is renamed, and an absent one counts."""
-        for dummy in dummies:
+        pending = list(dummies)[::-1]
+        while pending:
+            dummy = pending.pop()
             holders = [factor for factor in product.factors if dummy in factor.labels]
             eye = next((factor for factor in holders if isinstance(factor.node.op, Eye)), None)
             if not holders:
@@ -111,7 +113,7 @@ class Products:
                 other = eye.labels[1 - eye.labels.index(dummy)]
                 product = relabelled(product, {dummy: other})
                 if isinstance(other, Dummy):
-                    product = self.summed(product, [other])
+                    pending.append(other)
         return product
 
     def collapsed(self, product: Product, inside: Sequence[Factor]) -> Product:

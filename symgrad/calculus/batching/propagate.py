@@ -1,6 +1,7 @@
 """Carries sums of products through a graph that is linear in them."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import sympy
 
@@ -15,14 +16,14 @@ from symgrad.calculus.batching.products import (
 )
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph import stable
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
 from symgrad.graph.leaves import Eye, as_node
 from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
-from symgrad.graph.node import Node, count, make
+from symgrad.graph.node import Node, count, make, padded
 from symgrad.graph.reduction import Mean, Sum
 from symgrad.graph.traverse import topological
+from symgrad.graph.unit_axes import long_axes, long_sizes
 
 Value = list[Product]
 
@@ -74,9 +75,7 @@ class Propagation:
             return self._indexed(node, _or_plain(args[0], node.args[0]))
         if isinstance(op, Concatenate):
             return self._concatenated(node, args)
-        index = len(args) - 1 if args[0] is None else 0
-        if not op.is_linear_in(index) or sum(value is not None for value in args) > 1:
-            raise NotLinear(node)
+        index = _linear_operand(node, args)
         return [self._structural(node, index, product) for product in args[index] or []]
 
     def _has_examples(self, node: Node) -> bool:
@@ -105,31 +104,41 @@ class Propagation:
             divisor = node.args[1]
             inverse = product_of(ew.div(1, divisor), range(node.ndim - divisor.ndim, node.ndim))
             return [times(product, inverse) for product in values[0]]
-        if function is stable.weighted_exp and args[1] is None:
-            return [self._guarded(node, product, 0) for product in values[0]]
         if function is fn.where and args[0] is None:
             return [
-                self._guarded(node, product, side)
+                self._selected(node, product, side)
                 for side in (1, 2)
                 for product in values[side]
                 if product.coefficient != 0
             ]
-        raise NotLinear(node)
+        index = _linear_operand(node, args)
+        return [self._applied(node, product, index, node.args) for product in values[index]]
 
-    def _guarded(self, node: Node, product: Product, index: int) -> Product:
-        """Applies `where` or `weighted_exp` itself: a plain product would let a NaN through."""
-        function, guard = ew.function_of(node), node.args[0 if index else 1]
-        own = [node.ndim - guard.ndim + axis for axis, size in enumerate(guard.shape) if size != 1]
+    def _selected(self, node: Node, product: Product, side: int) -> Product:
+        """One side of a `where`. A plain product with its condition would let a NaN through."""
+        condition, zero = node.args[0], as_node(0)
+        if count(condition.shape) != 1 or all(factor.apart for factor in product.factors):
+            return self._applied(node, product, side, (condition, zero, zero))
+        # One condition for all entries can clear each factor, so none need be multiplied out.
+        chosen = reshape(condition if side == 1 else ew.logical_not(condition), ())
+        factors = (
+            f if f.apart else replace(f, node=fn.where(chosen, f.node, 0)) for f in product.factors
+        )
+        return Product(tuple(factors), product.coefficient)
+
+    def _applied(self, node: Node, product: Product, index: int, args: Sequence[Node]) -> Product:
+        """The function of `node`, on `args` with `product` in the place where it is linear."""
+        function = ew.function_of(node)
+        assert function is not None
         inside = [f for f in product.factors if not f.apart]
         *outside, last = self.products.collapsed(product, inside).factors
-        labels = tuple(dict.fromkeys([*last.labels, *own]))
-        args = [as_node(0)] * len(node.args)
-        args[0 if index else 1] = aligned(
-            reshape(guard, [s for s in guard.shape if s != 1]), own, labels
-        )
-        args[index] = aligned(last.node, last.labels, labels)
-        assert function is not None
-        return Product((*outside, Factor(function(*args), labels)), product.coefficient)
+        pairs: list[tuple[Node, Sequence[Hashable]]] = [
+            (reshape(x, long_sizes(x.shape)), long_axes(padded(x.shape, node.ndim))) for x in args
+        ]
+        pairs[index] = last.node, last.labels
+        labels = tuple(dict.fromkeys([*last.labels, *(x for _, own in pairs for x in own)]))
+        result = function(*(aligned(x, own, labels) for x, own in pairs))
+        return Product((*outside, Factor(result, labels)), product.coefficient)
 
     def _summed_label(self, node: Node, size: sympy.Expr) -> Hashable:
         return (
@@ -268,6 +277,14 @@ def directions(shape: Iterable[sympy.Expr], skip: int | None = None) -> tuple[li
         if batch.size != 1 and axis != skip
     )
     return batches, [Product(tuple(eyes))]
+
+
+def _linear_operand(node: Node, args: Sequence[Value | None]) -> int:
+    """The one operand that carries the directions."""
+    indices = [index for index, value in enumerate(args) if value is not None]
+    if len(indices) != 1 or not node.op.is_linear_in(indices[0]):
+        raise NotLinear(node)
+    return indices[0]
 
 
 def _or_plain(value: Value | None, node: Node, apart: bool = False) -> Value:
