@@ -64,3 +64,5 @@ class Printed:
     settings: tuple[str, ...] = ()
     # The class of the runtime that `train` and `objective` work on: `_Objective`, or a subclass.
     objective: str = "_Objective"
+    # Whether `value_and_grad` may try the runtime's `_shortcuts` before it checks its arguments.
+    has_shortcuts: bool = False

@@ -62,6 +62,7 @@ def _whole(functions: Functions, target: str) -> tuple[str, list[str]]:
     printed: Printed = importlib.import_module(TARGETS[target]).print_programs(functions.programs())
     context["objective"] = printed.objective
     context["is_chunkable"] = _sums_over_blocks(printed.source)
+    context["has_shortcuts"] = printed.has_shortcuts
     public = wrap_source(render("module/public.py.j2", **context)).strip()
     private = wrap_source(render("module/private.py.j2", **context)).strip()
     library = fixed_code("module", *printed.runtime)

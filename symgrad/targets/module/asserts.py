@@ -9,7 +9,7 @@ from symgrad.graph.functions import absolute, sqrt
 from symgrad.graph.leaves import Step, Variable, as_node, name_of, unnamed
 from symgrad.graph.movement import Slice, broadcast, full, reshape
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, count, make
+from symgrad.graph.node import Node, Shape, count, make
 from symgrad.graph.reduction import Max, Reduce, Sum, reduced
 from symgrad.graph.separation import separate
 from symgrad.graph.traverse import rewrite, topological
@@ -86,23 +86,31 @@ def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
     text, subject = quoted(assertion.text), assertion.variables[0]
     if assertion.limits:
         return _range_lines(assertion, rename)
-    eps = rename("<eps>")
-    broken = broken_code(assertion, rename, eps)
-    sizes = [size for size in sizes_in(assertion.conditions) if rename(size) in names_in(broken)]
-    keys = [*map(_name, assertion.variables), *sorted(sizes)]
-    arguments = ", ".join([*map(rename, keys), eps, "dtype"])
-    axes = keyed((key, str(assertion.axes.get(key))) for key in keys)
-    check = f"_require(given, {text}, {axes}, lambda {arguments}: {broken})"
+    eps, lines = rename("<eps>"), []
+    for broken in broken_codes(assertion, rename, eps):
+        sizes = [
+            size for size in sizes_in(assertion.conditions) if rename(size) in names_in(broken)
+        ]
+        keys = [*map(_name, assertion.variables), *sorted(sizes)]
+        arguments = ", ".join([*map(rename, keys), eps, "dtype"])
+        axes = keyed((key, str(assertion.axes.get(key))) for key in keys)
+        lines.append(f"_require(given, {text}, {axes}, lambda {arguments}: {broken})")
     axis = _simplex_axis(assertion.conditions[0], subject)
     if axis is None or len(assertion.conditions) > 1:
-        return [check]
-    return [f"if not _sums_to_one({given(_name(subject))}, axis={axis}):", f"    {check}"]
+        return lines
+    return [f"if not _sums_to_one({given(_name(subject))}, axis={axis}):", f"    {lines[0]}"]
 
 
-def broken_code(assertion: Assertion, rename: Identifiers, eps: str) -> str:
-    """An array that is true where the assertion fails. `eps` is the relative rounding."""
+def broken_codes(assertion: Assertion, rename: Identifiers, eps: str) -> list[str]:
+    """For each shape among its conditions, an array that is true where the assertion fails.
+
+    `eps` is the code for the relative rounding.
+    """
     names = {node: rename(_name(node)) for node in assertion.variables}
-    return tidy(" | ".join(f"({_broken(x, names, rename, eps)})" for x in assertion.conditions))
+    by_shape: dict[Shape, list[str]] = {}
+    for condition in assertion.conditions:
+        by_shape.setdefault(condition.shape, []).append(_broken(condition, names, rename, eps))
+    return [tidy(" | ".join(f"({code})" for code in codes)) for codes in by_shape.values()]
 
 
 def _range_lines(assertion: Assertion, rename: Identifiers) -> list[str]:

@@ -28,6 +28,8 @@ class Signature:
     check: str
     # The declared names that are not the arguments' identifiers, as a dict; "" if there are none.
     aliases: str
+    # The identifiers of the inputs and the keywords, each with a comma in front.
+    names: str
 
 
 class Entry:
@@ -82,6 +84,7 @@ class Entry:
             "".join(f", {keyword}" for keyword in keywords),
             self.call(names),
             keyed(aliases) if aliases else "",
+            "".join(f", {name}" for name in names.values()),
         )
 
     def call(self, values: Mapping[str, str]) -> str:

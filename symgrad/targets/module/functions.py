@@ -104,6 +104,7 @@ class Functions:
             "backward": backward_body(derivation, passes, self.whole),
             "upstream": f", *{upstream(derivation)}" if derivation.seeds else "",
             "value": values[0] if len(values) == 1 else tupled(values),
+            "result": unused("result", in_use),
             "results": listed([*values, *gradients.values()]),
             "gradients": keyed(gradients.items()),
             "predict": self.outputs and self.outputs.signature(),

@@ -8,7 +8,7 @@ from typing import TypeGuard
 from symgrad.calculus.record import Derivation
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Size, show_shape
-from symgrad.targets.module.asserts import assertions, broken_code
+from symgrad.targets.module.asserts import assertions, broken_codes
 from symgrad.targets.module.bodies import Passes, commented, looked_up
 from symgrad.targets.module.entry import Entry, declared_axes, unmet
 from symgrad.targets.module.readable import Listing
@@ -66,7 +66,7 @@ def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
         test = unmet(requirement, rename)
         checks += _refusal(test, f"the sizes do not suit the model ({requirement.text})")
     for assertion in entry.assertions:
-        test = f"np.any({broken_code(assertion, rename, _ROUNDING)})"
+        test = " or ".join(f"np.any({x})" for x in broken_codes(assertion, rename, _ROUNDING))
         checks += _refusal(test, f"the model asserts {assertion.text}")
     derived = _derived(entry, arrays, [*checks, *body])
     used = names_in("\n".join([*derived, *checks, *body]))
