@@ -19,6 +19,7 @@ from symgrad.checking.points.special import SpecialPoints
 from symgrad.checking.report import Report
 from symgrad.graph.network import Network
 
+_ADVICE = "If the model never meets such values, say so with an assert, such as `assert x > 0`."
 _KINDS = {
     "edge": "with zeros and edges",
     "extreme": "with extreme values",
@@ -69,6 +70,8 @@ def check_module(
             visited[point.origin] += 1
             if probe := survey.inspect(point, against_equations):
                 survey.visit(probe, by_every_route)
+            if survey.ledger.has_failed and point.origin in ("edge", "extreme"):
+                survey.remarks.append(_ADVICE)
     return survey.report(title, _method(visited))
 
 

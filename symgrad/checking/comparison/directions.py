@@ -138,7 +138,7 @@ class Comparison:
         unit = max([1e-3, *map(probe.size, probe.results)])
         is_clear = slope.doubt <= 1e-3 * max(abs(slope.value), unit) < math.inf
         # Where a curvature cannot be had at a kink, NaN is the honest answer.
-        is_honest = probe.may_be_nan or (objective.along and probe.point.origin != "drawn")
+        is_honest = probe.is_outside or (objective.along and probe.point.origin != "drawn")
         if is_honest or not (is_clear and probe.is_smooth(objective, direction, slope, unit)):
             if len(holes) > 1 and probe.point.origin in ("drawn", "given"):
                 # One array's pole must not excuse the others.
@@ -232,7 +232,7 @@ class Comparison:
         probe, objective = self.probe, self.objective
         if probe.point.origin == "drawn" and probe.is_precise:
             return False
-        if probe.changes_branch(objective, direction):
+        if probe.is_outside or probe.changes_branch(objective, direction):
             return True
         return gap < math.inf and not probe.is_smooth(objective, direction, slope, gap)
 
@@ -270,8 +270,8 @@ def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Fi
     gap = max(gaps.values())
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
         return _INEXACT_AS_WRITTEN
-    if gap == math.inf and probe.may_be_nan:
-        return Finding(Verdict.UNCLEAR, note="the equations hold 0 times infinity")
+    if probe.is_outside:
+        return Finding(Verdict.UNCLEAR, note="the equations have only a limit")
     value = claim.routes[wrong[0]]
     worst = np.argmax(gaps_between(value, truth))
     note = (

@@ -87,8 +87,8 @@ class Probe:
         return not is_moderate(self.values[name])
 
     @property
-    def may_be_nan(self) -> bool:
-        """Whether we have gone looking for a point where NumPy gives NaN for the equations too."""
+    def is_outside(self) -> bool:
+        """Whether we have led the equations out of their domain, to where they have only limits."""
         return self.took_limit and self.point.origin in ("start", "edge", "extreme")
 
     def size(self, name: str) -> float:

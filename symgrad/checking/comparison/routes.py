@@ -62,9 +62,9 @@ class Routes:
 
     def _forms(self, function: Function) -> list[Form]:
         if self.point.origin in ("edge", "extreme", "start"):
-            forms = [Form(np.float32), Form(block_bytes=1)]
+            forms = [Form(np.float32), Form(), Form(block_bytes=1)]
             is_wanted = self.point.origin == "start" or not function.is_wrapper
-            return forms[: 1 + function.is_tuned] if is_wanted else []
+            return (forms if function.is_tuned else forms[:1]) if is_wanted else []
         forms = [Form(), Form(order="F"), Form(np.float32), Form(np.float32, "F")]
         if not function.is_tuned:
             return forms[1:3] if self.turn % 2 else forms[3:]
@@ -104,7 +104,7 @@ class Routes:
             error = float(np.max(gaps)) / (largest(truth) or largest(result[row]) or 1)
             lost = self.visit.lost_digits(form.dtype, row)
             if min(error, 0.1) > 100 * lost and not (
-                error == np.inf and self.visit.probe.may_be_nan
+                error == np.inf and self.visit.probe.is_outside
             ):
                 found, right = (np.ravel(x)[np.argmax(gaps)] for x in (result[row], truth))
                 note = f"{form.describe(function.name)}: {found:.7g} for {right:.7g}"

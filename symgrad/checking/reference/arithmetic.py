@@ -21,7 +21,7 @@ _NAN, _HUGE = Decimal("NaN"), Decimal("1e100")
 class Arithmetic:
     """Plain float64, in NumPy arrays. Outside a function's domain the result is NaN."""
 
-    # Whether some product was 0 times infinity, where NumPy would have given NaN.
+    # Whether some value was only a limit: 1 / 0, log(0), or 0 times infinity.
     took_limit = False
     # Set it to a list to collect the outcome of every comparison.
     decisions: list[bytes] | None = None

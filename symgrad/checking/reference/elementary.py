@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
-from symgrad.checking.reference.functions import FUNCTIONS, Formula, Primitive
+from symgrad.checking.reference.functions import FUNCTIONS, Domain, Formula, Primitive
 
 _LEAK = 0.01
 
@@ -71,6 +71,8 @@ class Elementary:
             value = self._arithmetic.function(function, x)
             if function.tail == "exponential":
                 self._notice_poles(value)
+            elif function.domain != Domain():
+                self._arithmetic.took_limit |= bool(np.any(np.abs(value) == np.inf))
         if function.tail != "saturating":
             return value
         (x,) = map(self._real, (*operands, *named.values()))
@@ -80,7 +82,8 @@ class Elementary:
         return self.add(value, self.multiply(self._leak, self._shift(x)))
 
     def _notice_poles(self, value: Array) -> Array:
-        self._has_pole = self._has_pole or bool(np.any(value == np.inf))
+        if np.any(value == np.inf):
+            self._has_pole = self._arithmetic.took_limit = True
         return value
 
     def _in_domain(self, x: Array) -> Array:
@@ -127,7 +130,8 @@ class Elementary:
 
     def divide(self, x: Array, y: Array) -> Array:
         x, y = self._real(x), self._real(y)
-        self._has_pole = self._has_pole or bool(np.any(y == 0))
+        if np.any(y == 0):
+            self._has_pole = self._arithmetic.took_limit = True
         return self._arithmetic.rounded(x / y)
 
     def floor_divide(self, x: Array, y: Array) -> Array:
