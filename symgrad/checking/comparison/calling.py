@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -67,13 +68,16 @@ class Visit:
 
     def noise(self, compute: Callable[[Point], Arrays], exact: Arrays) -> Arrays:
         """How far each result moves when the arguments change in their last digits."""
-        noise = dict.fromkeys(exact, 0.0)
+        results = []
         for point in self._jittered:
-            try:
-                moved = compute(point)
-            except CodeFault:
-                continue
-            for name, value in exact.items():
+            with suppress(CodeFault):
+                results.append(compute(point))
+        # At an exact value, such as a start value, a jump in the code must not pass for noise.
+        is_exact = self.point.origin in ("start", "edge") and results
+        centre = results.pop() if is_exact else exact
+        noise = dict.fromkeys(exact, 0.0)
+        for moved in results:
+            for name, value in centre.items():
                 if name in moved and np.shape(moved[name]) == np.shape(value):
                     noise[name] = np.maximum(noise[name], np.abs(moved[name] - value))
         return noise
@@ -109,7 +113,8 @@ class Visit:
 
     @cached_property
     def _jittered(self) -> list[Point]:
-        return [self.drawer.jittered(self.point, _JITTER)[0] for _ in range(2)]
+        count = 2 + (self.point.origin in ("start", "edge"))
+        return [self.drawer.jittered(self.point, _JITTER)[0] for _ in range(count)]
 
 
 def argument(value: Array) -> Array:

@@ -112,8 +112,9 @@ class Ledger:
     def is_open(self, row: str) -> bool:
         return row not in self.entries or self.entries[row].is_open(self.points)
 
-    def has(self, *verdicts: Verdict) -> bool:
-        return any(x.verdict in verdicts for e in self.entries.values() for x, _ in e.findings)
+    def rows(self, *verdicts: Verdict) -> list[str]:
+        """Those with one of these verdicts."""
+        return [row for row, entry in self.entries.items() if entry.counts.keys() & set(verdicts)]
 
     @property
     def has_fault(self) -> bool:

@@ -99,14 +99,16 @@ class Probe:
         """Whether the equations, just as written, keep nine digits in float64."""
         return all(self.rounding(name) <= 1e-9 * self.size(name) for name in self.results)
 
-    @property
+    @cached_property
     def leaves_float64(self) -> bool:
         """Whether some value is so large or so small that slopes may overflow on the way."""
-        return self._rounded[1]
+        noisy = Noisy(self._rng)
+        self._values(noisy)
+        return noisy.left_range
 
     def rounding(self, name: str) -> float:
         """The error of a step when the equations run in float64, just as written."""
-        return float(np.max(gaps_between(self._rounded[0][name], self.values[name])))
+        return float(np.max(gaps_between(self._rounded[name], self.values[name])))
 
     def lost_digits(self, dtype: type, objective: Objective, direction: Arrays) -> float:
         """The relative error in `dtype` of the results, and of the slope in `direction` if any."""
@@ -281,6 +283,6 @@ class Probe:
             self.values = self._values(Precise(self.digits))
 
     @cached_property
-    def _rounded(self) -> tuple[Arrays, bool]:
+    def _rounded(self) -> Arrays:
         noisy = Noisy(self._rng, everywhere=True)
-        return self._values(noisy, dict.fromkeys(self.moving, 1e-100j)), noisy.left_range
+        return self._values(noisy, dict.fromkeys(self.moving, 1e-100j))

@@ -93,17 +93,20 @@ class Survey:
         Returns a probe there if the code has come through.
         """
         work = self.drawer.sizes.work(point.sizes)
-        for is_quick in (True, False):
-            probe, found = Probe(self.network, point, work, self.moving, is_quick), Ledger()
+        probe, found = Probe(self.network, point, work, self.moving, is_quick=True), Ledger()
+        if not probe.is_defined:
+            return None
+        has_run = self.visit(probe, examine, found)
+        suspects = found.rows(Verdict.WRONG, Verdict.SINGULAR)
+        if (suspects or found.faults) and probe.could_be_precise:
+            probe, found = Probe(self.network, point, work, self.moving), Ledger()
             if not probe.is_defined:
                 return None
             has_run = self.visit(probe, examine, found)
-            is_doubtful = found.has_fault or found.has(Verdict.SINGULAR)
-            if not is_doubtful or not probe.could_be_precise:
-                break
         self.ledger.faults += found.faults
         for row, entry in found.entries.items():
-            kept = [Verdict.WRONG]
+            # Decimals and floats can disagree on a tie, as at `x >= 0.1`, so both must object.
+            kept = [Verdict.WRONG] * (row in suspects)
             kept += [Verdict.AGREES] * (not self._given and self.ledger.is_open(row))
             for finding, _ in entry.findings:
                 if finding.verdict in kept:

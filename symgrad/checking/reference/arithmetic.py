@@ -161,6 +161,12 @@ class Noisy(ComplexStep):
             self.left_range |= bool(np.any(is_lost & (np.abs(x.real) > 1) & np.isfinite(x.real)))
         return value
 
+    def power(self, base: Array, exponent: Array) -> Array:
+        value = super().power(base, exponent)
+        is_lost = (value.real == 0) | np.isinf(value.real)
+        self.left_range |= bool(np.any(is_lost & (base.real != 0) & np.isfinite(base.real)))
+        return value
+
     def rounded(self, x: Array) -> Array:
         x = np.asarray(x)
         size = np.abs(x.real)

@@ -80,6 +80,8 @@ def _arctan2(f: Any, y: Any, x: Any) -> Any:
     """From the axis that the point is nearer to, so that nothing is divided by 0."""
     y, x, pi = f._real(y), f._real(x), f._arithmetic.pi()
     is_steep = np.abs(f._arithmetic.floats(y)) > np.abs(f._arithmetic.floats(x))
+    # On the negative axis and at the origin, NumPy's angle hinges on the sign of a zero.
+    f._arithmetic.took_limit |= bool(np.any((y == 0) & (f._arithmetic.floats(x) <= 0)))
     run = np.where(is_steep, y, np.where(f.equal(x, 0) & f.equal(y, 0), f._real(1), x))
     angle = f.arctan(f.divide(np.where(is_steep, -x, y), run))
     quarters = np.where(is_steep, 1, 2 * (f._arithmetic.floats(x) < 0))
