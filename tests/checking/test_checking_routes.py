@@ -21,7 +21,7 @@ J: loss = mean((tanh(X @ W) @ v - y)**2)
 """
 # Between them, these use all of the NumPy target's fixed code: models, with their extras.
 USERS = [
-    (SQUARES, "hessian"),
+    (SQUARES.replace("(X @ w - y)**2", "softplus(X @ w) - y * (X @ w)"), "hessian"),
     (
         "t: index[m]; y: index[m]; E: param[k, d]; W: param[d, c]\n"
         "J: loss = -mean(log_softmax(relu(E[t]) @ W, axis=1)[arange(m), y])",
@@ -197,6 +197,19 @@ def test_a_result_that_is_wrong_only_now_and_then():
     assert check(SQUARES, module).outcome == "failed"
 
 
+def test_a_shortcut_that_keeps_old_values():
+    right, module, seen = compiled(SQUARES), planted(compiled(SQUARES), [], None), []
+
+    @functools.wraps(right.loss)
+    def loss(params, X, y):
+        seen.append((X.shape, X.strides, module.BLOCK_BYTES, X))
+        is_third = len(seen) > 2 and len({call[:3] for call in seen[-3:]}) == 1
+        return right.loss(params, seen[-2][3] if is_third else X, y)
+
+    module.loss = loss
+    assert check(SQUARES, module)["loss J"].note.startswith("loss")
+
+
 def test_a_changed_argument():
     right, module = compiled(SQUARES), planted(compiled(SQUARES), [], None)
 
@@ -217,11 +230,12 @@ def test_a_kink_that_only_float32_crosses_is_no_fault():
 
 
 class TestNumba:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def module(self):
-        module = compiled(NETWORK, "numba")
+        return compiled(NETWORK, "numba")
+
+    def test_the_right_module_passes(self, module):
         assert check(NETWORK, module).passed
-        return module
 
     @pytest.mark.parametrize("dtype", [np.float64, np.float32])
     @pytest.mark.parametrize("kernel", ["_value_and_grad_kernel", "_value_and_grad_kernel_for_few"])

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, Visit, as_array, call
 from symgrad.checking.comparison.directions import Claim, compare_values
-from symgrad.checking.comparison.generated import Generated, keyed_arrays, unflattened
+from symgrad.checking.comparison.generated import Form, Generated, keyed_arrays, unflattened
 from symgrad.checking.comparison.routes import Function, Routes
 from symgrad.checking.points.conditions import broken
 from symgrad.checking.points.point import Arrays, Point, largest
@@ -53,6 +53,26 @@ class Passes:
             steps += [Function("train", lambda x: self._train(x, rate), is_wrapper=True)]
             truth = self._descended(self.visit.point, self._exact, rate)
             routes.compare(descent, [x for x in steps if self.code.has(x.name)], truth)
+            if self.code.has("train") and self.visit.network.examples and routes.turn == 0:
+                self._compare_batches(routes)
+
+    def _compare_batches(self, routes: Routes) -> None:
+        """Training on its own, against training that returns to a callback after every step."""
+        stepwise = Function("train", partial(self._train_in_batches, callback=lambda *_: None))
+        try:
+            truth = stepwise.run(self.visit.point)
+        except CodeFault:
+            # The model refuses batches, or these steps leave its domain.
+            return
+        whole = Function("train in batches", self._train_in_batches, is_tuned=False, forms=[Form()])
+        routes.compare(stepwise, [whole], truth)
+
+    def _train_in_batches(self, point: Point, **options: Any) -> Arrays:
+        """Three steps of Adam: a batch, a shorter one, and the first of the next epoch."""
+        size = point.sizes[str(self.visit.network.examples)] // 2 + 1
+        options |= {"steps": 3, "learning_rate": 1e-3, "optimizer": "adam", "batch_size": size}
+        params, _ = self._pair("train", self.code.call("train", point, **options))
+        return keyed_arrays(self.code.label("train"), params, self.param_shapes)
 
     def functions(self) -> list[Function]:
         """The readable pair, and then the tuned functions that the module has."""

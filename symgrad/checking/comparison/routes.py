@@ -7,6 +7,7 @@ these digits in this float type, just as written.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,8 @@ class Function:
     # Whether the module's settings matter to it, and whether it only wraps a tuned one.
     is_tuned: bool = True
     is_wrapper: bool = False
+    # The forms to try, if not the usual ones.
+    forms: Sequence[Form] = ()
 
 
 class Routes:
@@ -54,11 +57,21 @@ class Routes:
             return
         standard = _Standard(self.visit, anchor, self.point, truth)
         for function in functions:
-            for form in self._forms(function):
+            for form in function.forms or self._forms(function):
                 if function is not anchor or form != Form():
                     self._compare(function, form, standard)
                 if self.visit.ledger.has_fault:
                     return
+            if function.is_tuned and not function.is_wrapper and self.turn == 0:
+                self._compare_repeated(function, standard)
+
+    def _compare_repeated(self, function: Function, standard: "_Standard") -> None:
+        """A module may take a shortcut when calls repeat, and must not keep the earlier values."""
+        for form in (Form(), Form(np.float32)):
+            with suppress(CodeFault):
+                for point in self.visit.drawer.jittered(self.point, _NUDGE):
+                    self._run(function, form, point)
+            self._compare(function, form, standard)
 
     def _forms(self, function: Function) -> list[Form]:
         if self.point.origin in ("edge", "extreme", "start"):
@@ -97,7 +110,7 @@ class Routes:
             raise
         rows = standard.missed(result, form.dtype)
         if rows and all(np.all(np.isfinite(result[row])) for row in rows):
-            rows = self._persisting(function, form, standard, result, rows)
+            rows = self._persisting(function, form, standard, rows)
         for row in rows:
             truth = standard.truth[row]
             gaps = gaps_between(result[row], truth)
@@ -111,13 +124,13 @@ class Routes:
                 self.visit.ledger.add(row, Finding(Verdict.WRONG, error, note), self.point)
 
     def _persisting(
-        self, function: Function, form: Form, standard: "_Standard", first: Arrays, rows: list[str]
+        self, function: Function, form: Form, standard: "_Standard", rows: list[str]
     ) -> list[str]:
         """The rows that are also wrong nearby, or that differ from call to call."""
         try:
-            again = _Standard(self.visit, standard.anchor, self.point, first)
-            if erratic := again.missed(self._run(function, form, self.point), form.dtype):
-                return erratic
+            again = standard.missed(self._run(function, form, self.point), form.dtype)
+            if again != rows:
+                return rows
             for point in self.visit.drawer.jittered(self.point, _NUDGE):
                 nearby = _Standard(self.visit, standard.anchor, point, standard.anchor.run(point))
                 missed = nearby.missed(self._run(function, form, point), form.dtype)
