@@ -28,7 +28,7 @@ USERS = [
         "",
     ),
     ("X: input[m, n]; w: param[n]\nZ = X @ w\nJ: loss = sum(where(Z > 0, sqrt(Z), 0))", ""),
-    ("X: input[m, n]; w: param[n]\nJ: loss = sum(cumsum(sin(X * w), axis=0)**2)", ""),
+    ("X: input[m, n]; w: param[n]\nJ: loss = sum(cumsum(sin(X @ w))**2)", ""),
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(sin(X * w)**2)", ""),
 ]
 FIXED = {
