@@ -157,15 +157,6 @@ def counted(context: Context, first: Size, last: Size, step: int) -> Node:
     return result if first == 0 else ew.add(first, result)
 
 
-@define("linspace")
-def linspace(context: Context, start: Node, stop: Node, num: Value) -> Node:
-    if start.shape or stop.shape:
-        raise Refusal("the ends of linspace must be scalars")
-    length = context.length(num)
-    context.require(length - 2, f"linspace needs {length} >= 2")
-    return ew.add(start, ew.mul(ew.sub(stop, start), ew.div(make(Arange(length)), length - 1)))
-
-
 @define("one_hot")
 def one_hot(context: Context, y: Value, num_classes: Value) -> Node:
     index, classes = integers(context, y), context.length(num_classes)

@@ -83,7 +83,7 @@ def call_primitive(
     name, items = callee.name, []
     is_generated = bool(args) and isinstance(args[0], Generated)
     given = [_taken(callee, value) for value in args]
-    if callee.bare and name == "bool" and len(given) == 1:
+    if callee.bare and name == "bool" and len(given) == 1 and not keywords:
         return _truth(context, given[0])
     if callee.bare and name == "sum" and set(keywords) <= {"start"}:
         items = _python_terms(context, [*given, *keywords.values()], is_generated or bool(keywords))

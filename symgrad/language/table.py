@@ -16,8 +16,12 @@ Definition = Callable[..., Value]
 D = TypeVar("D", bound=Definition)
 
 PRIMITIVES: dict[str, Definition] = {}
-LIBRARY = PRIMITIVES
 _OTHER_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
+# Those spellings come from PyTorch, where these functions differ in more than a keyword.
+_IN_PYTORCH = {
+    **dict.fromkeys(["var", "std"], "PyTorch's default also needs ddof=1."),
+    "split": "It takes the number of parts, where PyTorch's takes their length.",
+}
 
 
 def define(names: str) -> Callable[[D], D]:
@@ -64,7 +68,7 @@ def bind(
         for keyword in keywords:
             if keyword not in signature.parameters:
                 meant = suggestion(_OTHER_SPELLINGS.get(keyword, keyword), signature.parameters)
-                if keyword in _OTHER_SPELLINGS and "ddof" in signature.parameters:
-                    meant += " PyTorch's default also needs ddof=1."
+                if meant and keyword in _OTHER_SPELLINGS:
+                    meant = f"{meant} {_IN_PYTORCH.get(name, '')}".strip()
                 raise Refusal(f"{name} has no argument {keyword}", meant or remedy) from None
         raise Refusal(f"{name}: {error}", remedy) from None

@@ -86,6 +86,7 @@ np.trace(K); np.trace(S, axis1=1, axis2=2); np.diag(K); np.diag(v)
 np.diagonal(S, axis1=-2, axis2=-1)
 np.tril(X); np.tril(T, -1); np.triu(X, k=1); np.eye(n); np.identity(2); np.eye(n)[y]
 np.arange(m); np.arange(1, m); np.arange(m, 0, -2); np.arange(n, dtype=float); np.linspace(0, s, m)
+np.linspace(s, 2); np.linspace(1, 2, m, False); special.loggamma([1, 2.5])
 np.zeros((m, 2)); np.ones(n); np.full((2, n), s); np.zeros_like(X); np.ones_like(s)
 np.full_like(v, 2.5)
 np.array([[1, 2.5], [-3, 1 / 4]]); np.asarray([s, 1]); v.copy(); r * [1, 2, 3]; y.astype(np.float32)

@@ -149,6 +149,7 @@ KNOWN = [
     ("out = (log10(x) == 3) + x", [1000, 10], [1001, 10]),
     ("out = special.loggamma(x)", [-0.5, 3], [np.nan, np.log(2)]),
     ("out = roll(x, 5)", [1, 2, 3], [2, 3, 1]),
+    ("out = x + (linspace(0, 1, m) > 0.3)", np.zeros(11), np.linspace(0, 1, 11) > 0.3),
     ("out = roll(x, -1)", [7], [7]),
     ("out = x * int(-2.7) + log(2.0**100)", [1], [100 * np.log(2) - 2]),
     ("out = x if 3 * 0.1 > 0.3 else -x", [1], [1]),

@@ -150,10 +150,6 @@ class Operations(Elementary):
         kind = "int" if all(map(is_whole, (*ends, step))) else "float"
         return self.array(np.arange(*self._whole((*ends, step))), dtype or kind)
 
-    def linspace(self, start: Array, stop: Array, num: Any) -> Array:
-        shares = self.divide(self.arange(num), self.subtract(num, 1))
-        return self.add(start, self.multiply(self.subtract(stop, start), shares))
-
     def one_hot(self, y: Array, num_classes: Any) -> Array:
         return self.eye(num_classes)[self._array(y)]
 
