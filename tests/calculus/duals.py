@@ -58,8 +58,9 @@ class Dual:
         return constant
 
     def times(self, slope):
-        """The chain rule. A slope of 0 stays 0, as it would not be computed at all."""
-        return np.where(self.slopes == 0, self.slopes, self.slopes * np.asarray(slope)[..., None])
+        """The chain rule. A constant has one slope, 0, which stays 0."""
+        is_constant = self.slopes.shape[-1] == 1
+        return self.slopes if is_constant else self.slopes * np.asarray(slope)[..., None]
 
     def __add__(self, other):
         other = self.lifted(other)

@@ -48,6 +48,10 @@ CASES = [
     ("log(cumsum(w * exp(z)))", {"w": [1, -0.5, 2], "z": [-900, -901, 900]}),
     ("y * log(exp(z) / cumsum(exp(z[::-1]))[::-1])", {"z": [900, 0, -900]}),
     ("log(w**n * (1 - w)**(2 * n))", {"w": [0.3, 0.6, 0.01], "n": 5000}),
+    ("log(a * (w - sigmoid(z)) + y)", {"w": [1, 1, 1], "y": [1, 1, 1], "z": [0, 130, 800]}),
+    ("(w @ (y * exp(z)))**1.5", {"w": [1e-25, 0.5, 0], "y": [1, 1e-8, 1], "z": [5, -1, 80]}),
+    ("1000 / (w @ (y * exp(z)))", {"w": [1e-35, 1e-6, 1e-12], "y": [1, 1, 1]}),
+    ("log1p((w / exp(z))**2 / 4)", {"w": [0, 1e-25, -3], "z": [-5, -60, -800]}),
     ("log(w**n * exp(-w))", {"w": [300, 270, 200], "n": 250}),
 ]
 
@@ -79,7 +83,9 @@ def test_value_and_each_slope_match_mpmath(formula, changes, dtype):
         np.testing.assert_allclose(ours[known], exact[known], rtol=rel, atol=np.finfo(dtype).tiny)
 
 
-@pytest.mark.parametrize(("dtype", "a", "rel"), [(np.float32, 1e-4, 5e-3), (np.float64, 1e-9, 1e-5)])
+@pytest.mark.parametrize(
+    ("dtype", "a", "rel"), [(np.float32, 1e-4, 5e-3), (np.float64, 1e-9, 1e-5)]
+)
 @pytest.mark.parametrize("fact", ["", "assert a > 0\n"])
 def test_a_slope_that_cancels_is_as_good_as_typed(fact, dtype, a, rel):
     net = compiled(f"z: input\na: param\n{fact}J: loss = log1p(a * exp(z)) / a")
@@ -148,11 +154,15 @@ def test_a_norm_fits_where_its_squares_do_not(formula, value, slopes, dtype):
 
 
 def test_a_running_sum_over_the_examples_and_its_curvature(dtype):
-    net = compiled("x: input[m]\nb: param\nJ: loss = sum(log(cumsum(exp(b * x))))", extras="hessian")
+    net = compiled(
+        "x: input[m]\nb: param\nJ: loss = sum(log(cumsum(exp(b * x))))", extras="hessian"
+    )
     x = np.array([0, 1, 300, 299, -500, 301], dtype)
     shares = [np.exp(x[:i] - x[:i].max(), dtype=float) for i in range(1, 7)]
     means = [np.average(x[: len(s)], weights=s) for s in shares]
-    spreads = [np.average((x[: len(s)] - m) ** 2, weights=s) for s, m in zip(shares, means, strict=True)]
+    spreads = [
+        np.average((x[: len(s)] - m) ** 2, weights=s) for s, m in zip(shares, means, strict=True)
+    ]
     value = np.logaddexp.accumulate(x.astype(float)).sum()
     assert_right(net, {"b": dtype(1)}, [x], value, {"b": sum(means)})
     if dtype is np.float64:

@@ -164,7 +164,8 @@ class Forms:
 
     def _of_sum(self, node: Node, first: Scaled, second: Scaled) -> Scaled:
         fraction = self._fractions[node]
-        if fraction is None or not self._cancels(node, fraction):
+        gains = fraction and fraction.top and fraction.may_cancel and fraction.is_accurate
+        if fraction is None or not gains or not self.growths.may_cancel(node):
             return self._term_by_term(node, first, second)
         self.cancelled.add(node)
         exact = self._of_fraction(fraction)
@@ -176,15 +177,6 @@ class Forms:
         for origin in fraction.origins:
             is_typed = ew.logical_or(is_typed, ew.less(fn.absolute(origin), 0.5))
         return self._where(is_typed, self._term_by_term(node, first, second), exact)
-
-    def _cancels(self, node: Node, fraction: Fraction) -> bool:
-        """Whether one denominator gains anything: terms of the two sides meet, or a tail shows."""
-        if not (fraction.top and fraction.is_accurate and self.growths.may_cancel(node)):
-            return False
-        sides = [self.fraction(arg) for arg in node.args]
-        if any(side.bottom for side in sides):
-            return True
-        return not dict(sides[0].top).keys().isdisjoint(dict(sides[1].top))
 
     def _term_by_term(self, node: Node, first: Scaled, second: Scaled) -> Scaled:
         if first.exponent == second.exponent == 0:

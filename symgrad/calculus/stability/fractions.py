@@ -41,6 +41,8 @@ class Fraction:
     origins: tuple[Node, ...] = ()
     # Whether an erf is among those. Its exponents are rounded, so that no expm1 saves them.
     is_rounded: bool = False
+    # Of a sum: whether terms of its two sides met, with weights that may have opposite signs.
+    may_cancel: bool = False
     operations: int = 1
 
     @property
@@ -116,10 +118,10 @@ class Fractions:
         is_exact = all(weight.is_number for _, weight in tops)
         if not (is_exact or all(steady) or _is_offset(a) or _is_offset(b)):
             return None
-        top = _collected(tops)
-        if _has_one_sign(top):
-            return _bounded(Fraction(top, tuple(bottom.elements())), a, b)
-        return _bounded(_joined(top, tuple(bottom.elements()), False, a, b), a, b)
+        top, below = _collected(tops), tuple(bottom.elements())
+        result = Fraction(top, below) if _has_one_sign(top) else _joined(top, below, False, a, b)
+        meetings = (tuple(term for term in tops if term[0] == u) for u in dict(tops))
+        return _bounded(replace(result, may_cancel=not all(map(_has_one_sign, meetings))), a, b)
 
     def product(self, a: Fraction, b: Fraction) -> Fraction | None:
         top = _product([a.top, b.top])

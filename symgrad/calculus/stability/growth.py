@@ -33,6 +33,8 @@ class Growth:
     saturates: bool = False
     # How many named sums, or ratios over sums, lie one inside the other on the way to it.
     depth: int = 0
+    # Of a product of plain values: how many they are.
+    factors: int = 1
 
     def __bool__(self) -> bool:
         return bool(self.level) or self.saturates
@@ -43,6 +45,7 @@ PLAIN = Growth()
 _DEEPEST = 4
 # A product of more plain factors than the first spreads. Past the second it vanishes.
 FEW_FACTORS, _MANY_FACTORS = 4, 16
+_MOST_IN_POWER = FEW_FACTORS + 1
 _OF_TAIL = {
     "grows": Growth(Level.GROWS),
     "decays": Growth(Level.DECAYS),
@@ -61,8 +64,6 @@ class Growths:
         # What was typed, for each rewritten ratio or power: later rules see through to it.
         self.originals: dict[Node, Node] = {}
         self._known: dict[Node, Growth] = {}
-        # How many plain factors each product has.
-        self._factors: dict[Node, int] = {}
 
     def __call__(self, node: Node) -> Growth:
         for part in topological([node], stop=self._known.__contains__):
@@ -125,11 +126,12 @@ class Growths:
 
     def _with_depth(self, node: Node, growth: Growth) -> Growth:
         """A recurrence is plain from its fifth turn on. A total such as `p = p + term` is none."""
+        if node in self.originals:
+            return replace(growth, depth=self._known[self.originals[node]].depth)
         is_arithmetic = ew.function_of(node) in (ew.add, ew.sub, *_TRANSPARENT)
         if _is_source(node) or not (growth or is_arithmetic or isinstance(node.op, Step)):
             return growth
-        operands = self.sources(node) if node in self.originals else node.args
-        depth = max((self._known.get(arg, PLAIN).depth for arg in operands), default=0)
+        depth = max((self._known[arg].depth for arg in node.args), default=0)
         if not isinstance(node.op, Step):
             return replace(growth, depth=depth)
         value = self.originals.get(node.args[0], node.args[0])
@@ -149,21 +151,24 @@ class Growths:
         function = ew.function_of(node)
         if node.kind != "float" or ew.is_static(node):
             return PLAIN
-        counts = [0 if ew.is_static(arg) else self._factors.get(arg, 1) for arg in node.args]
+        counts = [0 if ew.is_static(arg) else self._known[arg].factors for arg in node.args]
         if function is ew.power:
             exponent = ew.static_value(node.args[1])
-            if exponent is None or not exponent.is_number:
-                return Growth(Level.SPREADS)
-            factors = counts[0] * int(min(abs(exponent), _MANY_FACTORS))
+            # One power never counts as many factors, or every polynomial would vanish.
+            factors = _MOST_IN_POWER
+            if exponent is not None and exponent.is_number:
+                factors = min(counts[0] * int(abs(exponent)), factors)
         elif function in (ew.mul, ew.div):
             factors = sum(counts)
         elif node.op.moves or isinstance(node.op, Step) or function in (ew.neg, fn.absolute):
-            self._factors[node] = counts[0]
-            return PLAIN
+            factors = counts[0]
         else:
             return PLAIN
-        self._factors[node] = max(factors, 1)
-        return Growth(Level.SPREADS) if factors > FEW_FACTORS else PLAIN
+        if factors > _MANY_FACTORS:
+            return Growth(Level.VANISHES)
+        return Growth(
+            Level.SPREADS if factors > FEW_FACTORS else Level.PLAIN, factors=max(factors, 1)
+        )
 
     def _of(self, node: Node) -> Growth:
         function, args = ew.function_of(node), [self._known[arg] for arg in node.args]
@@ -183,10 +188,8 @@ class Growths:
             return Growth(Level.DECAYS)
         if function in (ew.power, fn.sqrt, fn.absolute):
             return self._of_power(node, args[0])
-        if not any(args):
-            return PLAIN
         if all(arg.level <= Level.SPREADS and not arg.saturates for arg in args):
-            return self._of_spread(node)
+            return PLAIN
         if function in (ew.add, ew.sub):
             return self._of_sum(node, _joined(args))
         if function is ew.div and not args[0] and node.shape and not node.args[1].shape:
@@ -215,17 +218,6 @@ class Growths:
                 return replace(joined, compound=True, saturates=False)
             if joined.level is Level.DECAYS and node.op.is_matrix_vector(node):
                 return Growth(Level.VANISHES, compound=True)
-        return PLAIN
-
-    def _of_spread(self, node: Node) -> Growth:
-        """It passes through products alone, until it has so many factors that it vanishes."""
-        function = ew.function_of(node)
-        if function in (ew.mul, ew.div):
-            self._factors[node] = sum(self._factors.get(arg, 1) for arg in node.args)
-            return Growth(Level.VANISHES if self._factors[node] > _MANY_FACTORS else Level.SPREADS)
-        if node.op.moves or isinstance(node.op, Step) or function is ew.neg:
-            self._factors[node] = self._factors.get(node.args[0], 1)
-            return Growth(Level.SPREADS)
         return PLAIN
 
     def _of_power(self, node: Node, base: Growth) -> Growth:
