@@ -35,6 +35,8 @@ SEPARATE = [
     ("hd", "dh h", "softmax({0} * {1}, axis=0).T"),
     ("d", "hd", "min({0}, axis=0)"),
     ("dh", "hd", "{0}.reshape(d, h)"),
+    ("md", "md", "roll({0}, -7, axis=1) * {0}"),
+    ("hm", "hm", "log(cumsum(exp({0}), axis=0))"),
 ]
 COUPLED = [
     ("m", "m", "cumsum({0}) / m"),
@@ -44,6 +46,8 @@ COUPLED = [
     ("md", "md", "{0}[::-1] * arange(m)[:, None] / m"),
     ("d", "md m", "{1}[1:] @ {0}[:-1] / m"),
     ("m", "m", "{0}[g]"),
+    ("m", "m", "log(cumsum(exp(3 * {0})[::-1]))"),
+    ("mh", "mh", "roll({0}, 1, axis=0) * {0}"),
     ("mm", "m m", "{0}[:, None] - {1}"),
     ("mm", "md md", "{0} @ {1}.T"),
     ("mm", "md", "exp(-sum(({0}[:, None] - {0}) ** 2, axis=2))"),

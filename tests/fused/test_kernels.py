@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
-import sympy
 from fusing import Declined, assert_agrees, draw, fused
 
 import symgrad
-from symgrad.graph.elementwise import Function
-from symgrad.language.table import PRIMITIVES
 
 COLUMNS = """
     X: input[n, m]
@@ -57,6 +54,12 @@ MODELS = {
         w: param[k]
         Z = sin(x[:, None] * w)
         J: loss = sqrt(mean((Z - mean(Z, axis=0)) ** 4))
+    """,
+    "a running logarithm, and a roll": """
+        X: input[m, n]
+        w: param[n]
+        z = roll(X * w, -7, axis=1) @ w
+        J: loss = sum(log(cumsum(exp(40 * z))) - z) + sum(roll(z, 1) * z)
     """,
     "no examples": """
         w: param[n]
@@ -179,15 +182,6 @@ def test_float32_sums_stay_accurate_over_millions():
     single = fused(ROWS).value_and_grad(params, X, y)[1]["b"]
     many = fused(ROWS).value_and_grad(params, np.repeat(X, m, 0), np.repeat(y, m))[1]["b"]
     np.testing.assert_allclose(many, single, 1e-6)
-
-
-def test_a_function_with_no_form_on_lanes_runs_as_numpy(monkeypatch):
-    cube_root = Function("cbrt", sympy.cbrt, "np.cbrt")
-    monkeypatch.setitem(PRIMITIVES, "cbrt", lambda context, x: cube_root(x))
-    text = "x: input[m]\na: param\nJ: loss = mean(cbrt(x * a**2))"
-    model = symgrad.parse(text)
-    assert "np.cbrt(" in model.source("numba").partition("def _value_and_grad(")[2]
-    assert_agrees(fused(text), *draw(text))
 
 
 def test_names_of_the_runtime_are_free_for_models():

@@ -1,5 +1,6 @@
 """The function that runs a program: it calls the kernels, with NumPy's statements between them."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -73,9 +74,11 @@ class Driver:
         if not exports.issuperset(part.plan.results):
             return None
         reasons = [f"({self._is_few()})", *self._limits()] if routes.few else self._limits()
+        # A converted copy would not follow its argument from call to call.
+        converted = self._needing_conversion(part.plan)
+        reasons += [f"{self.names(x)}.dtype != {_TYPES[x.kind]}" for x in converted]
         lines = [f"if {' or '.join(reasons)}:", f"{INDENT}return None"] if reasons else []
         scope, calls = self._start(), []
-        lines += self._conversions(part.plan, scope)
         for phase in part.plan.phases:
             if isinstance(phase, Job):
                 lines += self._by_numpy(phase.node, scope)
@@ -111,7 +114,8 @@ class Driver:
         yield f"return {listed(results) if len(results) > 1 else tupled(results)}"
 
     def _phases(self, plan: Plan, scope: _Scope, retreat: str) -> Iterator[str]:
-        yield from self._conversions(plan, scope)
+        for node in self._needing_conversion(plan):
+            yield f"{self.names(node)} = np.asarray({self.names(node)}, {_TYPES[node.kind]})"
         for phase, spent in zip(plan.phases, plan.spent(), strict=True):
             if isinstance(phase, Job):
                 yield from self._by_numpy(phase.node, scope)
@@ -119,9 +123,11 @@ class Driver:
                 yield from self._allocations(phase, scope)
                 yield f"if not _run({self._arguments(phase, plan, scope)}):"
                 yield INDENT + retreat
-            if spent:
-                # The next array then gets memory that is still in the cache.
-                yield f"del {', '.join(map(self.names, spent))}"
+            # The next array then gets memory that is still in the cache.
+            for line in textwrap.wrap(
+                ", ".join(map(self.names, spent)), 72, break_long_words=False
+            ):
+                yield f"del {line.rstrip(',')}"
 
     def _blocks(self, part: Part, outer: _Scope, retreat: str) -> Iterator[str]:
         """An inner function for one block of examples, and the call that runs it on all."""
@@ -155,15 +161,14 @@ class Driver:
         outer.codes |= {node: names(node) for node in sums + stores}
         outer.fresh.update(sums + stores)
 
-    def _conversions(self, plan: Plan, scope: _Scope) -> Iterator[str]:
+    def _needing_conversion(self, plan: Plan) -> list[Node]:
         """Data comes in the user's type. A sweep converts what lies in its lanes by itself."""
         swept = (x for kernel in plan.kernels for job in kernel.sweep for x in job.statements)
         factors = [x for statement in swept if statement.volume for x in statement.reads]
         nodes = [node for job in plan.by_numpy for node in job.wholes]
         nodes += [factor.array.node for factor in factors if not factor.mentions(SWEPT)]
-        for node in dict.fromkeys(nodes):
-            if is_data(node) and self.program.network.examples in node.shape:
-                yield f"{self.names(node)} = np.asarray({self.names(node)}, {_TYPES[node.kind]})"
+        examples = self.program.network.examples
+        return [node for node in dict.fromkeys(nodes) if is_data(node) and examples in node.shape]
 
     def _spelled(self, node: Node, scope: _Scope) -> str:
         return spell(node, scope.codes, self.program.rename, lambda x: self._size(x, scope))

@@ -187,13 +187,17 @@ class Jobs:
         """Light work on arrays that exist whole anyway is not worth a sweep of its own."""
         if any(self._needs_sweep(x) for x in job.statements):
             return True
-        made = [
-            self.makers[x] for x in job.wholes if x in self.makers and self.axis.places(x.shape)
-        ]
+        # A label is no more than a view of what it reads.
+        readers, tiles = [job], []
+        for reader in readers:
+            readers += [tile for tile in reader.tiles if tile.node in self.inlined]
+            tiles += [tile for tile in reader.tiles if tile.node not in self.inlined]
+        wholes = (node for reader in readers for node in reader.wholes)
+        made = [self.makers[x] for x in wholes if x in self.makers and self.axis.places(x.shape)]
         late = [x for x in made if not x.reason and (not x.lanes or x.lanes.is_summed)]
-        if not job.tiles:
+        if not tiles:
             return not late and not self.has_pairs
-        current = max(tile.earliest for tile in job.tiles)
+        current = max(tile.earliest for tile in tiles)
         return all(self._whole_at(x.node) <= current for x in late)
 
     def _needs_sweep(self, statement: Statement) -> bool:

@@ -45,7 +45,7 @@ def memory_order(array: Array, axis: Axis) -> list[int]:
 
 
 def _free_depths(statement: Statement) -> range:
-    return range(len(statement.loops) - (statement.mode == "cumsum"))
+    return range(len(statement.loops) - (statement.mode == "scan"))
 
 
 def _fixed_depths(statement: Statement) -> range:

@@ -125,6 +125,17 @@ class Name(Expression):
     identifier: str
 
 
+INFINITY, MINUS_INFINITY = Name("np.inf"), Name("-np.inf")
+
+
+@dataclass(frozen=True)
+class Carried(Expression):
+    """What the last turn of a scan gave."""
+
+
+CARRIED = Carried()
+
+
 @dataclass(frozen=True)
 class Call(Expression):
     """An element-wise function, or a routine of the runtime by its name."""
@@ -201,9 +212,10 @@ class Range:
     in_lanes: bool = False
 
 
-# How a statement's values go into its target. "set" writes each entry at most once. "cumsum" keeps
-# the sum so far along the innermost loop. In a "routine" the value is a call that does the writing.
-Mode = Literal["set", "sum", "max", "min", "cumsum", "routine"]
+# How a statement's values go into its target. "set" writes each entry at most once. In a "scan"
+# each turn of the innermost loop writes an entry, which the next turn reads as CARRIED. In a
+# "routine" the value is a call that does the writing.
+Mode = Literal["set", "sum", "max", "min", "scan", "routine"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +226,8 @@ class Statement:
     mode: Mode = "set"
     # The entries that a routine in `value` goes through at each turn.
     volume: Shape = ()
+    # What a scan carries into its first turn.
+    start: Expression = ZERO
 
     @cached_property
     def reads(self) -> tuple[Access, ...]:

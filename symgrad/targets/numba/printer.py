@@ -79,13 +79,18 @@ class Printer:
         raise TypeError(f"{expression} has no place in a kernel's lines")
 
     def _affine(self, place: Affine) -> str:
-        code = self._size(place.offset) if place.offset != 0 or not place.places else ""
-        for step, part in zip(place.steps, place.places, strict=True):
-            is_backward = step.could_extract_minus_sign()
-            step = -step if is_backward else step
-            term = self._code(part) if step == 1 else f"{self._size(step)} * {self._code(part)}"
-            code += f" - {term}" if is_backward else f" + {term}" if code else term
-        return code.strip()
+        """What is added comes before what is subtracted."""
+        added: list[str] = []
+        subtracted: list[str] = []
+        for step, part in [(place.offset, None), *zip(place.steps, place.places, strict=True)]:
+            is_negative = step.is_negative
+            factors = (
+                [] if part and step in (1, -1) else [self._size(-step if is_negative else step)]
+            )
+            if step != 0:
+                term = " * ".join([*factors, self._code(part)] if part else factors)
+                (subtracted if is_negative else added).append(term)
+        return " - ".join([" + ".join(added), *subtracted]).strip() or "0"
 
     def _subscript(self, access: Subscript) -> str:
         ranks = [place.rank for place in access.index if isinstance(place, WholeAxis)]

@@ -7,6 +7,9 @@ from symgrad.graph import functions as fn
 from symgrad.graph.node import Node
 from symgrad.targets.numba.arrangement import Arrangement, work_of
 from symgrad.targets.numba.loops import (
+    CARRIED,
+    INFINITY,
+    MINUS_INFINITY,
     SWEPT,
     ZERO,
     Access,
@@ -27,7 +30,7 @@ from symgrad.targets.numba.loops import (
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.storage import placed
 
-_STARTS = {"sum": ZERO, "cumsum": ZERO, "max": Name("-np.inf"), "min": Name("np.inf")}
+_STARTS = {"sum": ZERO, "max": MINUS_INFINITY, "min": INFINITY}
 _ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
 _EXTREMES = {"max": fn.maximum, "min": fn.minimum}
 
@@ -114,18 +117,21 @@ class Procedure:
             turns = call("_runs" if item.range.in_lanes else "_range", bounds)
             yield Loop(Counter(depth), turns, tuple(self._lines(item.body, depth + 1)))
             for statement in statements:
-                if statement.mode != "cumsum" and self._running_depth(statement) == depth:
+                if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
 
     def _is_reduction(self, statement: Statement) -> bool:
         """Whether it combines values in the kernel's own memory, which must be prepared."""
-        return statement.mode in _STARTS and statement.target.array not in self.kernel.sums
+        return (
+            statement.mode not in ("set", "routine")
+            and statement.target.array not in self.kernel.sums
+        )
 
     def _running_depth(self, statement: Statement) -> int | None:
         """If the loops from some depth inwards give one entry, it can stay in registers."""
         if not self._is_reduction(statement):
             return None
-        if statement.mode == "cumsum":
+        if statement.mode == "scan":
             return len(statement.loops) - 1
         target, home = statement.target, self.homes[statement.target.array]
         depth = home.depth + len(home.axes)
@@ -138,7 +144,7 @@ class Procedure:
     def _opening(self, statement: Statement, depth: int) -> Iterator[Line]:
         if not self._is_reduction(statement):
             return
-        array, start = statement.target.array, _STARTS[statement.mode]
+        array, start = statement.target.array, _STARTS.get(statement.mode, statement.start)
         running = self._running_depth(statement)
         if running is None and depth == self.homes[array].depth:
             yield call(f"{self._locals[array]}.fill", start)
@@ -155,6 +161,12 @@ class Procedure:
             assert isinstance(value, Call)
             yield value
             return
+        if mode == "scan":
+            carried = self._so_far(statement)
+            value = value.mapped(lambda x: carried if x == CARRIED else x)
+            yield call(f"{carried.identifier}.update", value)
+            yield from self._closing(statement)
+            return
         running = self._running_depth(statement)
         if mode == "set" or running == len(statement.loops):
             yield Assign(self._resolved(statement.target), value)
@@ -168,8 +180,6 @@ class Procedure:
             yield call(f"{total.identifier}.update", call(_EXTREMES[mode], total, value))
         else:
             yield Assign(total, call(_EXTREMES[mode], total, value))
-        if mode == "cumsum":
-            yield from self._closing(statement)
 
     def _closing(self, statement: Statement) -> Iterator[Line]:
         total, place = self._so_far(statement), self._resolved(statement.target)

@@ -32,7 +32,7 @@ def _is_worth_telling(job: Job) -> bool:
 
 def _described(node: Node) -> str:
     if isinstance(node.op, Contract):
-        return "large matrix products outside the sweeps"
+        return "some matrix products"
     function = function_of(node)
     name = function.name if function else type(node.op).__name__.lower()
     return name if node.kind == "float" else f"{name} giving {node.kind}s"

@@ -5,14 +5,10 @@ from functools import cached_property
 
 import sympy
 
-from symgrad.graph import elementwise as ew
-from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
-from symgrad.graph.indexing import Diagonal
-from symgrad.graph.leaves import Eye, Variable
+from symgrad.graph.leaves import Variable
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Shape, Size, count, make
-from symgrad.graph.reduction import Extreme, total
+from symgrad.graph.node import Node, Shape, Size, count
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.schedule import Stage, schedule
 from symgrad.targets.numba.arrangement import work_of
@@ -20,8 +16,9 @@ from symgrad.targets.numba.jobs import Axis
 from symgrad.targets.numba.lowering.context import without_ones
 from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
+from symgrad.targets.numba.respelling import respelled
 
-# A kernel without a sweep repeats its work for each position. A sweep along another axis loses less.
+# A kernel without a sweep repeats its work for each position. One with a sweep loses less.
 _MOST_FEW, _MOST_FEW_SWEPT = 2, 8
 # In a larger graph, a second kernel would add many seconds to generating and checking the module.
 _MOST_NODES_TWICE = 500
@@ -48,7 +45,7 @@ class Routes:
     def __init__(self, graph: Graph, network: Network) -> None:
         self.axis = Axis(graph.examples or _busiest_size(graph, network))
         self._network = network
-        self.graph = _in_strips(graph, self.axis)
+        self.graph = respelled(graph, self.axis)
         self._whole = plan(self.graph.results, self.axis)
         self.parts = self._in_blocks() or [Part(self._whole)]
 
@@ -175,22 +172,3 @@ def _busiest_size(
             for size in sorted(sympy.Tuple(*lengths).free_symbols - {besides}, key=str):
                 work[size] = work.get(size, 0) + network.nominal(count(_extents(node)))
     return max(work, key=work.__getitem__, default=None)
-
-
-def _in_strips(graph: Graph, axis: Axis) -> Graph:
-    """Respells what would need computed pairs whole, so that a sweep can do it strip by strip."""
-
-    def respelled(node: Node) -> Node | None:
-        if not isinstance(node.op, Diagonal | Extreme):
-            return None
-        (pairs,), places = node.args, axis.places(node.args[0].shape)
-        if len(places) != 2 or not pairs.args or objection(pairs) or pairs.kind != "float":
-            return None
-        if isinstance(node.op, Diagonal):
-            on_diagonal = ew.greater(make(Eye(pairs.shape[-1])), 0)
-            return total(fn.where(on_diagonal, pairs, 0), [pairs.ndim - 1])
-        if set(places) <= set(node.op.axes):
-            return make(node.op, make(type(node.op)((places[0],), keepdims=True), pairs))
-        return None
-
-    return graph.rewritten(respelled)

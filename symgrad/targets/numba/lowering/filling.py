@@ -9,16 +9,15 @@ from symgrad.graph import functions as fn
 from symgrad.graph.indexing import Gather, Pick, ScatterAdd
 from symgrad.graph.movement import Concatenate, Pad
 from symgrad.graph.node import Node
-from symgrad.graph.reduction import Cumsum, Reduce
+from symgrad.graph.reduction import Reduce
+from symgrad.graph.rolling import Roll
 from symgrad.targets.numba.loops import (
     ZERO,
     Access,
     Array,
-    Counter,
     Expression,
     Index,
     Mode,
-    Range,
     Statement,
     affine,
     call,
@@ -64,14 +63,17 @@ def concatenated(lowering: Lowering, node: Node) -> Iterator[Statement]:
         start += part.shape[axis]
 
 
-def accumulated(lowering: Lowering, node: Node) -> Iterator[Statement]:
-    assert isinstance(node.op, Cumsum)
-    (axis,) = node.op.axes
-    loops, index = loops_over(node.shape, lowering.kept_axis, [axis])
-    length, turn = node.shape[axis], Counter(len(loops))
-    index = _with(index, axis, affine(length - 1, (-1, turn)) if node.op.reverse else turn)
-    value = lowering.read(node.args[0], index)
-    yield Statement((*loops, Range(length)), lowering.target(node, index), value, "cumsum")
+def rolled(lowering: Lowering, node: Node) -> Iterator[Statement]:
+    """As two slices that change places. Either may be empty."""
+    assert isinstance(node.op, Roll)
+    axis, length = node.op.axis, node.shape[node.op.axis]
+    shift = node.op.shift - length * sympy.floor(node.op.shift / length)
+    for count, source, goal in [(length - shift, 0, shift), (shift, length - shift, 0)]:
+        shape = (*node.shape[:axis], count, *node.shape[axis + 1 :])
+        loops, index = loops_over(shape, lowering.kept_axis)
+        target = lowering.target(node, _with(index, axis, affine(goal, (1, index[axis]))))
+        value = lowering.read(node.args[0], _with(index, axis, affine(source, (1, index[axis]))))
+        yield Statement(loops, target, value)
 
 
 def gathered(lowering: Lowering, node: Node) -> Iterator[Statement]:

@@ -12,7 +12,9 @@ from symgrad.graph.linalg import Cholesky, Inverse, LogDet, Solve
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Op
 from symgrad.graph.reduction import Cumsum, Max, Min, Sum
-from symgrad.targets.numba.lowering import entries, filling, products
+from symgrad.graph.rolling import Roll
+from symgrad.graph.running import ShiftedCumsum
+from symgrad.targets.numba.lowering import entries, filling, products, scans
 from symgrad.targets.numba.lowering.context import Rule, is_plain_view
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
@@ -47,10 +49,13 @@ RULES: dict[type[Op], Rule] = {
     Pick: Rule(statements=filling.picked),
     Pad: Rule(statements=filling.padded),
     Concatenate: Rule(statements=filling.concatenated),
+    Roll: Rule(statements=filling.rolled),
     Sum: Rule(statements=partial(filling.reduced, "sum")),
     Max: Rule(statements=partial(filling.reduced, "max")),
     Min: Rule(statements=partial(filling.reduced, "min")),
-    Cumsum: Rule(statements=filling.accumulated),
+    Cumsum: Rule(statements=scans.summed),
+    ShiftedCumsum: Rule(statements=scans.summed_with_shifts),
+    scans.LargestSoFar: Rule(statements=scans.largest),
     Contract: Rule(statements=products.contracted),
 }
 # Operations with kernels of their own in the runtime, which the driver tries before NumPy's code.
