@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from symgrad.targets.numba.breaches import breaches
 from symgrad.targets.numba.driver import Driver
 from symgrad.targets.numba.routes import Routes
 from symgrad.targets.numpy import target as numpy_target
@@ -15,7 +16,7 @@ _REPEATED = "_value_and_grad"
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
-    plain, fused = [], []
+    plain, fused, has_shortcuts = [], [], False
     for program in programs:
         fallback = replace(program, name=f"{program.name}_numpy")
         routes = Routes(fallback.optimized, program.network)
@@ -25,6 +26,9 @@ def print_programs(programs: Sequence[Program]) -> Printed:
         calls = driver.listed_calls() if program.name == _REPEATED and routes.has_kernels else None
         if is_driven or calls:
             fused.append(_source(driver, list(driver.lines()) if is_driven else None, calls))
+        if calls:
+            fused.append(_breaches_source(program))
+        has_shortcuts |= is_driven and bool(calls)
     printed = numpy_target.print_programs(plain)
     if not fused:
         return printed
@@ -35,7 +39,16 @@ def print_programs(programs: Sequence[Program]) -> Printed:
         runtime=(*printed.runtime, "numba"),
         settings=(*printed.settings, "KERNEL_THREADS"),
         objective="_KernelObjective",
+        has_shortcuts=has_shortcuts,
     )
+
+
+def _breaches_source(program: Program) -> str:
+    """Only its calls are needed, for the native loops that must test the asserts."""
+    if not (asserts := breaches(program)):
+        return "def _breaches_calls(*arguments: Any) -> Any:\n    return [], ()"
+    driver = Driver(asserts, Routes(asserts.optimized, asserts.network), fallback="")
+    return _source(driver, None, driver.listed_calls() or ["return None"])
 
 
 def _source(driver: Driver, lines: list[str] | None, calls: list[str] | None) -> str:
