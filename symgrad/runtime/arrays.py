@@ -1,8 +1,11 @@
-"""The types in the signatures of generated modules."""
+"""The types in the signatures of generated modules.
+
+Were `Array` a `TypeAlias`, mypy would pick the wrong overloads of NumPy's functions for it.
+"""
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Array: TypeAlias = Any  # a NumPy array or scalar
-Arrays: TypeAlias = dict[str, Array]
+Array: Any = Any  # a NumPy array or scalar
+Arrays = dict[str, Array]

@@ -32,21 +32,21 @@ class _Optimizer:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
     def numbers(self, step: Any) -> tuple[Any, ...]:
-        """What `move` needs in this step. `stride` and `weight` turn the sums into averages."""
+        """What `move` needs in this step. Its sums become averages by way of the last two."""
         rate, (first, second) = self.learning_rate, self.betas
-        stride = rate = _number("learning_rate", rate(step)) if callable(rate) else rate
-        weight = 1 - second
+        rate = _number("learning_rate", rate(step)) if callable(rate) else rate
+        gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
         if self.name in ("adam", "adamw"):
-            stride = rate * (1 - first) / (1 - first ** (step + 1))
-            weight = weight / (1 - second ** (step + 1))
-        return rate, stride, weight, first, second, self.decay
+            gain = (1 - first) / (1 - first ** (step + 1))
+            unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
+        return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
 
     def clipping(self, norm: Any) -> Any:
         return np.minimum(self.clip_norm / (norm + 1e-6), 1)
 
     def move(self, x: Array, grad: Array, mean: Array, square: Array, numbers: Any) -> Any:
         """One step, in place."""
-        rate, stride, weight, first, second, decay = numbers
+        rate, first, second, decay, stride, floor = numbers
         if self.name == "adamw":
             x *= 1 - rate * decay
         elif self.decay:
@@ -59,6 +59,6 @@ class _Optimizer:
         if self.name in ("rmsprop", "adam", "adamw"):
             square *= second
             square += grad * grad
-            direction = direction / (np.sqrt(weight * square) + 1e-8)
+            direction = direction / (np.sqrt(square) + floor)
         x -= stride * direction
         return x, mean, square
