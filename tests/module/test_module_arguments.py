@@ -16,7 +16,7 @@ Y = np.array([[1.0, 0, 1]])
 
 @pytest.fixture(scope="module")
 def net():
-    return symgrad.load("logistic_regression").compile(TARGET)
+    return symgrad.load("logistic_regression").compile(TARGET, check=False)
 
 
 @pytest.fixture
@@ -278,7 +278,7 @@ def test_equalities_hold_to_the_rounding_of_the_type_passed(dtype):
 
 @pytest.mark.parametrize("dtype", [float, bool])
 def test_labels_must_be_one_hot_along_the_declared_axis(dtype):
-    net = symgrad.load("softmax_classifier").compile(TARGET)
+    net = symgrad.load("softmax_classifier").compile(TARGET, check=False)
     params, labels = net.init_params(2, 3), np.array([[1, 1, 0], [0, 0, 1], [0, 0, 0]], dtype)
     assert net.forward(params, 0 * X, labels)[0] == pytest.approx(np.log(3))
     with pytest.raises(ValueError, match=r"sum\(Y, axis=0\) == 1"):

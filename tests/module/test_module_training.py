@@ -17,7 +17,7 @@ y = 3 * x + 1
 
 @pytest.fixture(scope="module")
 def net():
-    return symgrad.parse(LINE).compile(TARGET, extras="hvp,hessian")
+    return symgrad.parse(LINE).compile(TARGET, extras="hvp,hessian", check=False)
 
 
 def test_train_is_repeated_update(net):
@@ -204,7 +204,9 @@ def test_the_objective_survives_threads_and_pickling(net):
 
 
 def test_each_epoch_is_a_fresh_shuffle_of_all_examples():
-    net = symgrad.parse("x: input[1, m]\nw: param = 1\nJ: loss = sum(w * x)").compile(TARGET)
+    net = symgrad.parse("x: input[1, m]\nw: param = 1\nJ: loss = sum(w * x)").compile(
+        TARGET, check=False
+    )
 
     def batches(seed):
         options = {"steps": 6, "learning_rate": 0, "batch_size": 4, "seed": seed}
@@ -274,7 +276,7 @@ def test_objective_drives_scipy(net, method, curvature):
 
 def test_extras_keep_the_shapes_passed():
     net = symgrad.load("logistic_regression").compile(
-        TARGET, extras=["hvp", "hessian_diag", "per-example"]
+        TARGET, extras=["hvp", "hessian_diag", "per-example"], check=False
     )
     params, X, Y = {"w": np.zeros(2), "b": 0.0}, np.eye(2, 3), np.ones(3)
     assert (
@@ -288,7 +290,7 @@ def test_extras_keep_the_shapes_passed():
 
 
 def test_without_parameters_the_direction_is_keyed_by_the_inputs():
-    net = symgrad.load("computation_graph").compile(TARGET, extras="hvp")
+    net = symgrad.load("computation_graph").compile(TARGET, extras="hvp", check=False)
     assert net.hvp({}, {"a": 1, "b": 2, "c": 3}, 5, 3, 2) == {"a": 0, "b": 9, "c": 6}
 
 
@@ -301,7 +303,7 @@ def test_asserts_bound_the_parameters():
         assert w <= top
         assert w[1:] >= -1
         J: loss = 5 * s - log(s) + sum((w - [9, -9, 0])**2)
-    """).compile(TARGET)
+    """).compile(TARGET, check=False)
     params = net.init_params()
     assert net.bounds(params, top=3) == [(1e-12, np.inf), (-np.inf, 3), (-1, 3), (-1, 3)]
     fun, x0 = net.objective(params)

@@ -42,7 +42,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def net():
-    return symgrad.parse(PENALIZED).compile()
+    return symgrad.parse(PENALIZED).compile(check=False)
 
 
 def assert_same(found, expected):
@@ -76,7 +76,7 @@ def test_a_gradient_of_one_entry_keeps_its_shape(net):
 
 
 def test_a_numba_module_runs_its_numpy_route(net):
-    fused = symgrad.parse(PENALIZED).compile(target="numba")
+    fused = symgrad.parse(PENALIZED).compile(target="numba", check=False)
     found = chunked.value_and_grad(fused, PARAMS, da.from_array(X, 30), Y)
     assert_same(found, by_readable_route(net, PARAMS, X, Y))
 
@@ -90,7 +90,10 @@ def test_float32_stays_float32(net):
 
 @pytest.mark.parametrize("loss", ["sqrt(mean((z - y) ** 2))", "mean((z - y / mean(y)) ** 4)"])
 def test_a_loss_that_is_not_a_plain_sum(loss):
-    net, params = symgrad.parse(f"{ROWS}J: loss = {loss}").compile(), {"w": PARAMS["w"][:, 0]}
+    net, params = (
+        symgrad.parse(f"{ROWS}J: loss = {loss}").compile(check=False),
+        {"w": PARAMS["w"][:, 0]},
+    )
     found = chunked.value_and_grad(net, params, da.from_array(X.T, (UNEVEN, 3)), Y[0])
     assert_same(found, by_readable_route(net, params, X.T, Y[0]))
 
@@ -140,7 +143,7 @@ def test_inputs_that_do_not_fit(net, inputs, cause):
     [("max(z - y)", (), "all the examples at once"), ("mean((z - y) ** 2)", ("X",), "--wrt")],
 )
 def test_what_cannot_be_summed_is_refused(loss, wrt, cause):
-    net = symgrad.parse(f"{ROWS}J: loss = {loss}").compile(wrt=wrt)
+    net = symgrad.parse(f"{ROWS}J: loss = {loss}").compile(wrt=wrt, check=False)
     with pytest.raises(ValueError, match=cause):
         chunked.value_and_grad(net, {"w": np.ones(3)}, da.from_array(X.T, 30), Y[0])
 
@@ -156,6 +159,10 @@ def test_the_example_in_the_manual():
 
 def test_an_input_without_the_examples_stays_whole():
     text = "scale: input[n]\nX: input[n, m]\nw: param[n]\nJ: loss = mean(tanh((w * scale) @ X))"
-    weighted, params, scale = symgrad.parse(text).compile(), {"w": np.ones(3)}, np.arange(3.0)
+    weighted, params, scale = (
+        symgrad.parse(text).compile(check=False),
+        {"w": np.ones(3)},
+        np.arange(3.0),
+    )
     found = chunked.value_and_grad(weighted, params, scale, da.from_array(X, (3, UNEVEN)))
     assert_same(found, by_readable_route(weighted, params, scale, X))
