@@ -79,13 +79,16 @@ def _multiply(out: _Value, out_stride: _Value, adds: _Value, *operands: _Value) 
     matrix, row_stride, column_stride, rows, tile, stride, depth, count = operands[:8]
     later, spacing, length = operands[8:]
     real, width, previewed = _trace.real, _trace.width, _Running(_integer(0))
+    is_large = (out_stride != _trace.tile_bytes) & (rows * out_stride > 4096)
 
     def block(row: _Value, height: int, offset: _Value, lanes: int) -> None:
         # Past the edge, the last row is computed again.
         numbers = [_vminimum(row + i, rows - 1) for i in range(height)]
         places = [out + number * out_stride + offset for number in numbers]
-        for place in places:
-            _prefetch(place, lanes * _bytes(real), for_writing=True)
+        # A large table is not in the nearest cache, and another thread may have read it last.
+        with _when(is_large):
+            for place in places:
+                _prefetch(place + height * out_stride, lanes * _bytes(real), for_writing=True)
         # Each block takes one cache line of each run.
         line, step = (
             _where(previewed < length, later + previewed, tile),

@@ -46,7 +46,7 @@ class _Run(_Value):
         return _Run(-self.start, self.count, self.is_last, -self.step) + other
 
 
-def _runs(stop: _Operand, start: _Operand = 0, step: _Operand | None = None) -> Iterator[_Run]:
+def _runs(stop: _Operand, start: _Operand = 0, step: _Operand | None = None) -> Iterator[_Value]:
     """A loop that takes as many positions at a time as there are lanes."""
     step = _where(_trace.block_bytes == 1, 2, _trace.lanes if step is None else step)
     for first in _range(stop, start, step):

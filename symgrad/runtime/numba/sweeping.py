@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from symgrad.runtime.numba.control import _return_if, _when
 from symgrad.runtime.numba.memory import _Frame, _read, _write
-from symgrad.runtime.numba.runs import _Run, _runs
+from symgrad.runtime.numba.runs import _runs
 from symgrad.runtime.numba.threads import _MOST_THREADS, _Round
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
@@ -82,7 +82,7 @@ def _share(length: _Operand, parts: _Value | None = None) -> tuple[_Value, _Valu
     return _vminimum(stop, length), _vminimum(start, length)
 
 
-def _tiles(spacing: _Operand = 0) -> Iterator[_Run]:
+def _tiles(spacing: _Operand = 0) -> Iterator[_Value]:
     """The loop over this part's examples, which is round 0. Only the first part goes on from it.
 
     If the sums are large, that part starts the others again for the rest of the kernel, in round 1.
@@ -97,7 +97,7 @@ def _tiles(spacing: _Operand = 0) -> Iterator[_Run]:
         for run in _runs(stop, start, step):
             yield run
             done += 1
-            with _when((done % _MOST_RECENT == 0) & ~run.is_last, likely=False):
+            with _when((done % _MOST_RECENT == 0) & ~_trace.run.is_last, likely=False):
                 for total in _trace.sums:
                     total.set_aside(is_first=done == _MOST_RECENT)
         with _when(done > _MOST_RECENT):

@@ -123,11 +123,14 @@ def _dot_in_place(
         _return(_read(result, real, _trace.lanes))
     for lane in _range(examples.count, step=width):
         totals = [_Running(_convert(0, _vector(real, width))) for _ in range(width)]
-        for k in _range(rows, step=width):
-            mask = _first(_vminimum(rows - k, width), width)
-            factors = _read_some(weights + k * size, real, mask)
-            for i in range(width):
-                totals[i] += factors * examples.features(_read(table + 8 * (lane + i)), k, mask)
+        # The addresses of eight examples fit in registers.
+        for first in range(0, width, 8):
+            starts = {i: _read(table + 8 * (lane + i)) for i in range(first, width)[:8]}
+            for k in _range(rows, step=width):
+                mask = _first(_vminimum(rows - k, width), width)
+                factors = _read_some(weights + k * size, real, mask)
+                for i, start in starts.items():
+                    totals[i] += factors * examples.features(start, k, mask)
         _write(result + lane * size, _totals(totals))
     return _read(result, real, _trace.lanes)
 
