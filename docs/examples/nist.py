@@ -36,7 +36,7 @@ def compile_curve(curve, input_names, param_names):
     lines += [f"{name}: param" for name in param_names]
     lines += [f"f: output = {curve}", "J: loss = sum((f - y) ** 2)"]
     model = symgrad.parse("\n".join(lines))
-    return model.compile(extras=["jacobian"]), model.check(extras=["jacobian"])
+    return model.compile(extras=["jacobian"], check=False), model.check(extras=["jacobian"])
 
 
 def fit(net, start, inputs, y):

@@ -4,12 +4,15 @@ import os
 import re
 import runpy
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 from threadpoolctl import threadpool_limits
+
+from symgrad import Model
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 needs_data = pytest.mark.skipif(
@@ -35,7 +38,9 @@ def table(printed):
 
 
 @needs_data
-def test_both_published_cat_results(run):
+@pytest.mark.parametrize("target", ["numpy", "numba"])
+def test_both_published_cat_results(run, monkeypatch, target):
+    monkeypatch.setattr(Model, "compile", partialmethod(Model.compile, target))
     figures = re.findall(r": (\S+)", run("cats.py").out)
     assert figures[:5] == ["0.693147", "0.584508", "0.140872", "99.04%", "70.00%"]
     assert figures[5:] == ["0.771749", "0.672053", "0.092878", "98.56%", "80.00%"]
