@@ -89,7 +89,7 @@ class Infinities:
 
 def _may_rest_at_pole(node: Node) -> bool:
     factors = numerator_factors(node, through_names=True)
-    return any(_is_data(_unmoved(factor)) or is_clipped(factor) for factor in factors)
+    return any(_is_data(unmoved(factor)) or is_clipped(factor) for factor in factors)
 
 
 def is_clipped(node: Node) -> bool:
@@ -172,7 +172,7 @@ def _log_terms(order: Sequence[Node]) -> set[Node]:
         if is_log_domain(node):
             terms.update(node.args)
         elif ew.function_of(node) is fn.exp and ew.function_of(unnamed(node.args[0])) is ew.add:
-            terms.update(filter(_is_data, map(_unmoved, unnamed(node.args[0]).args)))
+            terms.update(filter(_is_data, map(unmoved, unnamed(node.args[0]).args)))
         elif node in terms:
             terms.update(_terms_of(node))
     return terms
@@ -213,7 +213,8 @@ def _is_data(node: Node) -> bool:
     return isinstance(node.op, Variable) and node.op.role in ("input", "const") and bool(node.shape)
 
 
-def _unmoved(node: Node) -> Node:
+def unmoved(node: Node) -> Node:
+    """The node behind any names, transposes, slices and the like."""
     while node.op.moves or isinstance(node.op, Step):
         node = node.args[0]
     return node

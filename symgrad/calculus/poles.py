@@ -12,17 +12,18 @@ from symgrad.calculus.infinities import (
     is_infinite_at_edge,
     is_log_domain,
     keeps_infinity,
+    unmoved,
 )
 from symgrad.calculus.stationary import Motion, Motions
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph import stable
+from symgrad.graph import guards, stable
 from symgrad.graph.interval import Interval
-from symgrad.graph.leaves import Step
+from symgrad.graph.leaves import Step, Variable
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import substitute, topological
 
 
 class Poles:
@@ -166,6 +167,24 @@ class Poles:
                 if not ranges[0].avoids_zero and self.is_root(node, Interval(0, 0), *ranges[1:]):
                     found.add(node.args[0])
         return found
+
+
+def with_bare_logarithm(node: Node, index: int) -> Node:
+    """p·log(p) without its guard, if p is a variable: the value at 0 is 0, but the slope -inf."""
+    weight = node.args[index]
+    if ew.function_of(node) is not ew.mul or not isinstance(unmoved(weight).op, Variable):
+        return node
+    other = node.args[1 - index]
+    if ew.function_of(other) not in (fn.log, fn.log2, fn.log10, ew.add, ew.sub):
+        return node
+    region = topological([other], stop=lambda part: not ew.function_of(part))
+    bare = {
+        part: part.args[0]
+        for part in region
+        if ew.function_of(part) in (guards.nonzero, guards.safe_base) and part.args[-1] is weight
+    }
+    kept = {part: part for part in region if not ew.function_of(part)} | {weight: weight}
+    return substitute([node], kept | bare)[node] if bare else node
 
 
 def _is_finite_or_nan(node: Node) -> Node:

@@ -7,7 +7,7 @@ from functools import reduce
 import sympy
 
 from symgrad.calculus.pieces import joined
-from symgrad.calculus.poles import Poles
+from symgrad.calculus.poles import Poles, with_bare_logarithm
 from symgrad.calculus.simplify import Simplifier, leaves
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.workbench import Workbench
@@ -99,7 +99,7 @@ class Sweep:
 
     def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
         """What an element-wise function sends to one operand: its gradient times its slope."""
-        own = slope(self.bench, node, index)
+        own = slope(self.bench, with_bare_logarithm(node, index), index)
         product = self.zeros.guarded(gradient, node, own)
         conditions = self.poles.conditions(node, index, own) if self.bench.guards else []
         if product == 0 or not conditions:

@@ -6,7 +6,7 @@ from math import prod
 
 import sympy
 
-from symgrad.calculus.workbench import Workbench, is_gradient
+from symgrad.calculus.workbench import Workbench, is_gradient, is_modest
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import OneHot
@@ -73,6 +73,9 @@ class Simplifier:
         inside = [factor for factor in factors if varies(factor)]
         if any(bench.is_selector(s) for factor in inside for s in factor.free_symbols):
             inside = [factor for factor in factors if bench.symbols(factor)]
+        if len(inside) > 1:
+            # A very large or small number may be what keeps the product in range.
+            inside += [x for x in factors if x.is_number and x not in inside and not is_modest(x)]
         result = sympy.Mul(*(factor for factor in factors if factor not in inside))
         if inside:
             term = bench.lower(sympy.Mul(*inside))

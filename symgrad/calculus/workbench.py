@@ -77,11 +77,8 @@ class Workbench:
         expr = self.symbol(node)
         symbols = self.symbols(expr)
         factor = expr / symbols[0] if symbols else sympy.S.One
-        if factor.is_number:
-            is_modest = abs(log10(abs(complex(factor)) or inf)) * power <= _MODEST_DIGITS
-        else:
-            is_modest = power <= 2
-        return expr if is_modest else self._intern(self.named(node), selects=False)
+        can_leave = is_modest(factor, power) if factor.is_number else power <= 2
+        return expr if can_leave else self._intern(self.named(node), selects=False)
 
     def selector(self, condition: Node) -> sympy.Symbol:
         """A factor that is 1 or 0, and whose 0 wins even over NaN: it is lowered to `where`."""
@@ -326,6 +323,11 @@ def is_gradient(node: Node) -> bool:
     if isinstance(node.op, Variable):
         return node.op.role == "seed"
     return isinstance(node.op, Step) and bool(node.op.gradient_of)
+
+
+def is_modest(number: sympy.Expr, power: int = 1) -> bool:
+    """Whether this power of it is near enough to 1 to be moved within a product."""
+    return number == 0 or abs(log10(abs(complex(number)) or inf)) * power <= _MODEST_DIGITS
 
 
 def _number(node: Node) -> sympy.Expr | None:
