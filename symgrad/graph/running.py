@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from symgrad.graph.elementwise import neg
-from symgrad.graph.leaves import as_node
-from symgrad.graph.movement import broadcast, with_rank
+from symgrad.graph.elementwise import mul, neg, sub
+from symgrad.graph.movement import with_rank
 from symgrad.graph.node import Node, SizeSpeller, make
 from symgrad.graph.reduction import AlongAxes
 
@@ -30,7 +29,7 @@ class RunningMax(Running):
 
 @dataclass(frozen=True)
 class ShiftedCumsum(Running):
-    """cumsum(terms·exp(tops)) / exp(tops), for `tops` that never fall and have no slope."""
+    """cumsum(terms·exp(tops)) / exp(tops), for `tops` that never fall."""
 
     spelling = "shifted_cumsum"
 
@@ -41,6 +40,6 @@ class ShiftedCumsum(Running):
         return super().batched(node, [args[0], with_rank(args[1], args[0].ndim)])
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
-        if index:
-            return broadcast(as_node(0), node.shape)
-        return make(replace(self, reverse=not self.reverse), gradient, neg(node.args[1]))
+        terms, tops = node.args
+        back = make(replace(self, reverse=not self.reverse), gradient, neg(tops))
+        return sub(mul(terms, back), mul(gradient, node)) if index else back

@@ -116,6 +116,12 @@ def test_a_difference_of_exponentials_with_masked_entries(dtype):
     assert_right(net, params, [[0, -INF, -INF]], -1 / 6, {"z": [0, 2 / 9, 0]})
 
 
+def test_a_masked_class_to_the_power_of_zero(dtype):
+    net = compiled("z: param[3]\nM: input[3]\ny: input[3]\nJ: loss = log(prod(softmax(z + M)**y))")
+    inputs = [[-INF, 0, 0], [0, 1, 0]]
+    assert_right(net, {"z": np.zeros(3, dtype)}, inputs, -np.log(2), {"z": [0, 0.5, -0.5]})
+
+
 def test_the_logarithm_of_a_negative_value_is_nan():
     for loss, _ in both_routes(compiled("b: param\nJ: loss = log(log(sigmoid(b)))"), {"b": 1.0}):
         assert np.isnan(loss)

@@ -45,6 +45,8 @@ class Exponents:
         return node
 
     def log(self, weight: sympy.Expr) -> sympy.Expr:
+        if weight.is_Pow and weight.exp == -1:
+            return -self.log(weight.base)
         node = self.bench.lower(weight)
         if self.bench.symbols(weight) or not self.bench.bounds(node).positive:
             return self.bench.symbol(fn.log(node if self.bench.symbols(weight) else ew.cast(node)))

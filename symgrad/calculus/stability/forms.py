@@ -119,7 +119,8 @@ class Forms:
 
     def _of_factors(self, node: Node) -> Scaled:
         """A short plain product inside a long one, factor by factor."""
-        factors, pending = [], [node]
+        factors: list[Scaled] = []
+        pending = [node]
         while pending:
             part = pending.pop()
             if ew.function_of(part) is ew.mul and len(factors) + len(pending) < FEW_FACTORS:

@@ -9,7 +9,7 @@ from symgrad.calculus.stability.scaled import ZERO, Scaled, Term, terms_of
 from symgrad.calculus.stability.weights import Weights
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph import stable
+from symgrad.graph import guards, stable
 from symgrad.graph.movement import broadcast, insert_axes, moved_like, reshape, with_rank
 from symgrad.graph.node import ONE, Node, Shape, broadcast_shapes
 from symgrad.graph.reduction import total
@@ -37,6 +37,7 @@ class Scaling:
 
     def power(self, base: Scaled, exponent: sympy.Expr) -> Scaled:
         bench, weights = self.bench, self.weights
+        base = Scaled(base.weight, self._finite_at_power_zero(base.exponent, exponent))
         is_low = exponent.is_Integer and abs(exponent) <= _HIGHEST_POWER and base.weight != 0
         if is_low or base.weight == 1:
             return Scaled(base.weight ** (exponent if is_low else 1), base.exponent * exponent)
@@ -128,6 +129,18 @@ class Scaling:
             )
         exponent = self.exponents.absorbed(term.exponent + exponent)
         return replace(term, weight=term.weight * weight, exponent=exponent)
+
+    def _finite_at_power_zero(self, exponent: sympy.Expr, power: sympy.Expr) -> sympy.Expr:
+        """A class masked with -inf has probability 0, and 0⁰ is 1."""
+        bench = self.bench
+        if not bench.symbols(power) or bench.bounds(bench.lower(power)).avoids_zero:
+            return exponent
+        masked = {
+            symbol: bench.symbol(guards.safe_term(bench.node(symbol), bench.lower(power)))
+            for symbol in bench.symbols(exponent)
+            if ew.function_of(bench.node(symbol)) not in (fn.softplus, fn.log, stable.shift)
+        }
+        return exponent.xreplace(masked)
 
     def _compact(self, value: Scaled) -> Scaled:
         value = self.weights.normalized(value)
