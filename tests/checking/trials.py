@@ -24,7 +24,7 @@ COLUMNS = [
 def outcomes(name, text, seeds):
     """Even seeds spoil a whole gradient by 1%, odd ones a single entry."""
     model = symgrad.parse(text)
-    module = model.compile()
+    module = model.compile(check=False)
     params = [item.name for item in model.network.declared("param") if item.name != "idle"]
     for seed in range(1, seeds + 1):
         rng = np.random.default_rng([seed, len(text)])
