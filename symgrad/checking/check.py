@@ -20,6 +20,10 @@ from symgrad.checking.report import Report
 from symgrad.graph.network import Network
 
 _ADVICE = "If the model never meets such values, say so with an assert, such as `assert x > 0`."
+_NO_START = (
+    "The start values were not checked: with the inputs tried, they break an assert or give no "
+    "finite result."
+)
 _KINDS = {
     "edge": "with zeros and edges",
     "extreme": "with extreme values",
@@ -81,15 +85,13 @@ def _special_points(survey: Survey, code: Generated, ordinary: Point) -> Iterato
         try:
             start = special.start(code.start_values)
         except CodeFault as fault:
-            survey.remarks.append(f"The start values were not checked: {fault}")
+            start = None
+            # init_params refuses start values that break an assert.
+            survey.ledger.faults += [] if fault.is_refusal else [str(fault)]
+        if start:
+            yield start
         else:
-            if start:
-                yield start
-            else:
-                survey.remarks.append(
-                    "The start values were not checked: with the inputs tried, they break an "
-                    "assert or give no finite result."
-                )
+            survey.remarks.append(_NO_START)
     if not ordinary.is_users:
         yield from special.edges()
         yield from special.extremes()

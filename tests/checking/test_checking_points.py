@@ -102,6 +102,18 @@ def test_limits_poles_and_kinks_raise_no_false_alarm(text):
     assert report.passed, report
 
 
+@pytest.mark.parametrize("loss", ["maximum(0, a**2 + b)", "max(stack([a**2, b]))"])
+def test_a_curvature_at_a_tie_raises_no_false_alarm(loss):
+    text = f"a: param; b: param\nJ: loss = exp({loss})"
+    assert check(text, compiled(text, extras="hessian-diag")).passed
+
+
+def test_misshapen_start_values():
+    module = planted(compiled(LINEAR), ["init_params"], lambda x: {**x, "w": x["w"][1:]})
+    report = check(LINEAR, module)
+    assert report.outcome == "failed" and "w from init_params has shape" in str(report)
+
+
 def test_start_values_without_a_finite_loss_are_remarked_on():
     report = check("w: param = -1\nJ: loss = log(w + 0.5)")
     assert report.passed and "start values were not checked" in str(report)

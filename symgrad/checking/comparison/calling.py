@@ -23,6 +23,11 @@ _JITTER = 4e-15
 class CodeFault(Exception):
     """The code under test misbehaved as a whole. The message is for the report."""
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the code raised ValueError, as it does at a broken assert."""
+        return isinstance(self.__cause__, ValueError)
+
 
 class Visit:
     """The code's visit to one point."""
@@ -134,7 +139,7 @@ def call(label: str, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return function(*args, **kwargs)
     except (Exception, SystemExit) as error:
-        raise CodeFault(f"{label} raised {described(error, function)}") from None
+        raise CodeFault(f"{label} raised {described(error, function)}") from error
 
 
 def described(error: BaseException, function: Callable | None = None, file: str = "") -> str:

@@ -53,7 +53,7 @@ def check_frugally(title: str, code: Generated, drawer: Drawer, names: Sequence[
         except NoPoint as reason:
             obstacle = str(reason)
         except CodeFault as fault:
-            ledger.faults.append(str(fault))
+            ledger.faults += [] if style is None and fault.is_refusal else [str(fault)]
     doubts = [] if ledger.entries or ledger.faults else [f"Nothing could be checked: {obstacle}."]
     if unchecked := list(filter(code.has, EXTRAS)):
         doubts.append(f"Too large to check: {', '.join(unchecked)}. {_REMEDY}")

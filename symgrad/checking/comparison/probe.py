@@ -20,6 +20,8 @@ from symgrad.checking.reference.arithmetic import Arithmetic, Array, ComplexStep
 from symgrad.checking.reference.interpreter import run
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Network
+from symgrad.graph.reduction import Extreme
+from symgrad.graph.traverse import topological
 
 _DIGITS = 60
 _STEP = 1e-20
@@ -156,6 +158,10 @@ class Probe:
 
     def changes_branch(self, objective: Objective, direction: Arrays) -> bool:
         """Whether the least move changes the outcome of a comparison: the point is on a kink."""
+        is_special = self.point.origin in ("start", "edge")
+        if objective.along and is_special and _has_extreme(self.network):
+            # Zeros tie in a maximum, and a curvature is shared among them by convention.
+            return True
         arithmetic = Precise(self.digits) if self.is_precise else ComplexStep()
         moves = [(direction, _STEP if self.is_precise else _STEP * 1j)]
         if objective.along:
@@ -286,3 +292,7 @@ class Probe:
     def _rounded(self) -> Arrays:
         noisy = Noisy(self._rng, everywhere=True)
         return self._values(noisy, dict.fromkeys(self.moving, 1e-100j))
+
+
+def _has_extreme(network: Network) -> bool:
+    return any(isinstance(node.op, Extreme) for node in topological(network.steps))

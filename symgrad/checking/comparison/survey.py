@@ -83,7 +83,7 @@ class Survey:
         """Whether our point has a singular matrix, say, or meets an equality too loosely."""
         if probe.point.is_users:
             return False
-        is_refused = str(fault).startswith("forward raised ValueError")
+        is_refused = fault.is_refusal and str(fault).startswith("forward ")
         is_loose = is_refused and bool(self.drawer.tied) and probe.point.origin != "drawn"
         return is_loose or not probe.suits_float64
 

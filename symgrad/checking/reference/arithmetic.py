@@ -23,7 +23,7 @@ class Arithmetic:
 
     # Whether some value was only a limit: 1 / 0, log(0), or 0 times infinity.
     took_limit = False
-    # Set it to a list to collect the outcome of every comparison.
+    # Set it to a list to collect which side of every comparison is the smaller, and the ties.
     decisions: list[bytes] | None = None
 
     def active(self) -> AbstractContextManager:
@@ -57,10 +57,9 @@ class Arithmetic:
         """`value` is a function of `x` that nears a constant."""
         return value
 
-    def decided(self, outcome: Array) -> Array:
+    def note_order(self, x: Array, y: Array) -> None:
         if self.decisions is not None:
-            self.decisions.append(outcome.tobytes())
-        return outcome
+            self.decisions += [np.asarray(order, bool).tobytes() for order in (x < y, x == y)]
 
 
 class Precise(Arithmetic):

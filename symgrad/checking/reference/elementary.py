@@ -60,7 +60,8 @@ class Elementary:
 
     def _compared(self, x: Array, y: Array, operation: Callable) -> Array:
         x, y = (self._arithmetic.real(self._array(side)) for side in (x, y))
-        return self._arithmetic.decided(np.asarray(operation(x, y), bool))
+        self._arithmetic.note_order(x, y)
+        return np.asarray(operation(x, y), bool)
 
     def _apply(self, function: Primitive | Formula, /, *operands: Any, **named: Any) -> Array:
         if isinstance(function, Formula):
