@@ -96,7 +96,8 @@ def call_primitive(
     context.spend(operations=len(items))
     pairwise = {"sum": ew.add, "max": fn.maximum, "min": fn.minimum}[name]
     result = reduce(partial(context.apply, pairwise), items)
-    return context.counted(result) if name == "sum" else result
+    is_sum = name == "sum" and given[0] not in ([], ())
+    return context.counted(result) if is_sum else result
 
 
 def _taken(callee: Builtin, value: Value) -> Value:

@@ -198,6 +198,8 @@ def pad(context: Context, x: Node, pad_width: Value, mode: Value = "constant") -
     pairs = given if given and all(isinstance(p, list | tuple) for p in given) else [given]
     if len(pairs) not in (1, x.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise Refusal("pad needs a (before, after) pair for each axis, or one for all")
+    if not x.shape:
+        raise Refusal("a scalar has no axis to pad")
     spans, sizes = [], []
     for axis, size in enumerate(x.shape):
         before, after = (context.whole(pairs[axis % len(pairs)][i], "a width") for i in (0, -1))
@@ -205,7 +207,7 @@ def pad(context: Context, x: Node, pad_width: Value, mode: Value = "constant") -
             context.require(width, f"{context.text} needs {width} >= 0", "a width is negative")
         spans.append(Span(before, size))
         sizes.append(before + size + after)
-    return make(ops.Pad(tuple(spans), tuple(sizes)), as_array(x)) if spans else x
+    return make(ops.Pad(tuple(spans), tuple(sizes)), as_array(x))
 
 
 def _repeated(x: Node, axis: int, times: Size, each_entry: bool) -> Node:
