@@ -143,9 +143,9 @@ def test_sixteen_named_axes():
 
 def test_a_large_literal_weight_is_held_only_a_few_times():
     text = "X: input[m, 2000]; W: param[2000, 1500]; b: param[1500]\n"
-    text += "J: loss = mean(relu(X @ W + b)**2)"
+    text += "J: loss = mean(relu(X @ W + b)**2) + 0.01 * sum(W**2)"
     report, peak = peak_bytes(lambda: check(text))
-    assert report.passed and peak < 5 * 8 * 2000 * 1500, report
+    assert report.passed and peak < 6 * 8 * 2000 * 1500, report
     report = check(text, with_gradient(compiled(text), "W", one_percent, ["value_and_grad"]))
     assert [row.name for row in report.rows if row.outcome == "failed"] == ["W"]
 

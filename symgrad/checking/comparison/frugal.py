@@ -85,6 +85,7 @@ class _Differences:
     def __init__(self, visit: Visit, code: Generated, names: Sequence[str]) -> None:
         self.visit, self.names, self.passes = visit, names, Passes(visit, code, names)
         self.patterns = {name: self._pattern(name) for name in names}
+        self._centre = self._value((), 0)
 
     def examine(self) -> None:
         visit = self.visit
@@ -107,9 +108,11 @@ class _Differences:
     def _judge(
         self, group: Sequence[str], claims: Sequence[dict[str, tuple[float, float]]]
     ) -> Finding:
-        centre, right, left = (self._value(group, side * _STEP) for side in (0, 1, -1))
-        slope = (right - left) / (2 * _STEP)
-        doubt = (abs(right + left - 2 * centre) + 1e-15 * abs(centre)) / _STEP
+        centre = self._centre
+        slope, bend = self._differences(group, _STEP)
+        far_slope, far_bend = self._differences(group, 2 * _STEP)
+        # Curvature bends twice as much over twice the step. What is left is a kink, or rounding.
+        doubt = abs(slope - far_slope) + abs(2 * bend - far_bend) + 1e-15 * abs(centre) / _STEP
         slopes = {route: sum(claim[route][0] for claim in claims) for route in claims[0]}
         unit = max([abs(slope), *(size for claim in claims for _, size in claim.values())])
         gaps = {route: np.nan_to_num(abs(x - slope), nan=math.inf) for route, x in slopes.items()}
@@ -122,6 +125,11 @@ class _Differences:
         if gaps[worst] <= _TOLERANCE * unit + doubt <= 100 * _TOLERANCE * unit:
             return Finding(Verdict.AGREES, gaps[worst] / unit)
         return Finding(Verdict.UNCLEAR, note="the one-sided slopes differ")
+
+    def _differences(self, group: Sequence[str], step: float) -> tuple[float, float]:
+        """The central slope, and the gap between the one-sided ones."""
+        right, left = self._value(group, step), self._value(group, -step)
+        return (right - left) / (2 * step), (right + left - 2 * self._centre) / step
 
     def _pattern(self, name: str) -> Array:
         shape = self.visit.lengths(name)
