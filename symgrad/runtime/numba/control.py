@@ -78,15 +78,16 @@ def _compiled(
 
 def _routine(body: Callable[..., Any], returns: bool = False) -> Callable[..., _Value]:
     """Compiles `body` once for all its callers. Keywords are fixed while tracing."""
+    symbols: dict[tuple[object, ...], str] = {}
 
     def call(*operands: _Operand, **options: object) -> _Value:
         values = [x if isinstance(x, _Value) else _integer(x) for x in operands]
-        key = body, *map(_suffix, values), *options.items()
+        key = _trace.dtype, *map(_suffix, values), *options.items()
         result, types = values[0].type if returns else _VOID, [x.type for x in values]
-        if key not in _trace.symbols:
+        if key not in symbols:
             fixed = functools.partial(body, **options)
-            _trace.symbols[key] = _compiled(body.__name__, fixed, result, types, "fastcc")
-        return _call(_trace.symbols[key], result, *(x.ir for x in values), convention="fastcc")
+            symbols[key] = _compiled(body.__name__, fixed, result, types, "fastcc")
+        return _call(symbols[key], result, *(x.ir for x in values), convention="fastcc")
 
     return call
 

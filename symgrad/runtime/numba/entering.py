@@ -6,6 +6,7 @@ It reads arrays by the layout of their C structures, which is part of NumPy's bi
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -119,12 +120,16 @@ def _enter(plan: _Value, operands: _Value, count: _Value) -> _Value:
     return _python("PyLong_FromLongLong", status)
 
 
+@functools.cache
+def _entry_address() -> int:
+    return _trace.backend.address(_compiled("_enter", _enter, _INTEGER, [_INTEGER] * 3))
+
+
 def _builtin(plan: np.ndarray) -> Callable[..., int]:
     """`_enter` for this plan, as a function of Python's own kind: no other is so cheap to call."""
-    symbol = _compiled("_enter", _enter, _INTEGER, [_INTEGER] * 3)
     # A PyMethodDef: an empty name, the function, METH_FASTCALL and no documentation.
     definition = plan[-4:]
-    definition[:] = definition[3:].ctypes.data, _trace.backend.address(symbol), 0x80, 0
+    definition[:] = definition[3:].ctypes.data, _entry_address(), 0x80, 0
     types = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     make = ctypes.PYFUNCTYPE(*types)(("PyCFunction_NewEx", ctypes.pythonapi))
     return make(definition.ctypes.data, plan, None)

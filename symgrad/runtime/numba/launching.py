@@ -95,7 +95,7 @@ class _Workspace:
 
 
 class _ThreadWorkspace(_Workspace, threading.local):
-    """Each calling thread keeps its own, up to 32 MB."""
+    """Each calling thread keeps its own, up to 32 MB or 8 MB for each of KERNEL_THREADS."""
 
 
 _workspace = _ThreadWorkspace()
@@ -109,7 +109,7 @@ def _run(kernel: Callable[..., None], dtype: Any, *arguments: Any) -> bool:
         if status in (_DONE, _DECLINED):
             return status == _DONE
     is_done = _run_in(_workspace, kernel, dtype, arguments)
-    if len(_workspace.scratch) > 1 << 25:
+    if len(_workspace.scratch) > max(KERNEL_THREADS, 4) << 23:
         del _workspace.scratch
     return is_done
 

@@ -37,6 +37,7 @@ class _Stream(_Tile):
 
     def __init__(self, rows: _Operand) -> None:
         super().__init__(_depth())
+        _trace.has_products = True
         self.shape, self.is_wide = [rows], _integer(rows) > _depth()
 
 

@@ -35,7 +35,7 @@ class _Outer(_Staged):
         side = max(_trace.width, 4)
         padded = [*shape[:-1], (_integer(shape[-1]) + side - 1) & -side]
         super().__init__(shape, padded, _trace.dtype.itemsize)
-        self.state = _OuterState()
+        self.state, _trace.has_products = _OuterState(), True
 
     def open(self) -> None:
         self.state.has_terms = _Running(_convert(False, _BOOLEAN))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class _Run(_Value):
         return _Run(-self.start, self.count, self.is_last, -self.step) + other
 
 
-def _runs(stop: _Operand, start: _Operand = 0, step: _Operand | None = None) -> Iterator[_Value]:
+def _runs(stop: _Operand, start: _Operand = 0, step: _Operand | None = None) -> Iterator[Any]:
     """A loop that takes as many positions at a time as there are lanes."""
     step = _where(_trace.block_bytes == 1, 2, _trace.lanes if step is None else step)
     for first in _range(stop, start, step):

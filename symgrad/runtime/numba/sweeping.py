@@ -68,7 +68,9 @@ def _begin(
 def _is_unfit(examples: _Value, work: _Value, tiles: _Value) -> _Value:
     cache = _trace.processor.far_cache_bytes
     leaves_cache = _trace.tiles_bytes > _scaled_limit(max(cache, 1 << 20))
-    wastes_lanes = (4 * examples <= _trace.width) & (work > 4 * _LEAST_SHARE)
+    # Products take only the registers that hold examples; all else takes a whole tile.
+    wastes_lanes = (4 * examples <= _trace.lanes) & (work > 4 * _LEAST_SHARE)
+    wastes_lanes &= not _trace.has_products
     # Large embeddings of which few rows are used.
     is_sparse = _trace.sums_bytes > _vmaximum(32 * tiles * work, cache)
     return leaves_cache | wastes_lanes | is_sparse

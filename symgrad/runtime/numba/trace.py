@@ -23,8 +23,6 @@ class _Trace:
     # Where instructions go, and where the function's stack is laid out.
     builder: Any
     entry: Any
-    # The functions that are loaded, by their names and operands.
-    symbols: dict[tuple[object, ...], str]
     # The working type, for NumPy and for LLVM.
     dtype: np.dtype
     real: Any
@@ -53,6 +51,8 @@ class _Trace:
     sums_bytes: Any
     tiles_bytes: Any
     block_bytes: Any
+    # Whether the declarations show that the kernel multiplies by matrices.
+    has_products = False
 
 
 _trace = _Trace()
@@ -64,7 +64,7 @@ def _tracing(dtype: Any) -> Iterator[None]:
         backend = _trace.backend = _Backend()
         processor = _trace.processor = _Processor(backend.triple, backend.features)
         _trace.builder = _trace.entry = None
-        _trace.symbols, _trace.dtype = {}, np.dtype(dtype)
+        _trace.dtype = np.dtype(dtype)
         _trace.real = _element(_trace.dtype)
         _trace.register_bytes = processor.register_bytes
         _trace.width = processor.register_bytes // _trace.dtype.itemsize
