@@ -61,6 +61,12 @@ MODELS = {
         z = roll(X * w, -7, axis=1) @ w
         J: loss = sum(log(cumsum(exp(40 * z))) - z) + sum(roll(z, 1) * z)
     """,
+    "neighbours in an image": """
+        f: input[n, k]
+        u: param[n, k]
+        across = u[:-1, 1:] - u[:-1, :-1]
+        J: loss = sum((u - f) ** 2) + sum(sqrt((u[1:, :-1] - u[:-1, :-1]) ** 2 + across**2 + 0.01))
+    """,
     "no examples": """
         w: param[n]
         U: param[k, n]
@@ -216,7 +222,7 @@ def test_a_symmetric_product_is_computed_once_and_mirrored():
     np.testing.assert_allclose(fused(text, extras="hessian").hessian(params, X), truth, 1e-12)
 
 
-@pytest.mark.parametrize("sizes", [{"h": 400, "k": 400}, {"h": 20_000, "k": 1, "n": 1}])
+@pytest.mark.parametrize("sizes", [{"h": 800, "k": 800}, {"h": 20_000, "k": 1, "n": 1}])
 def test_sizes_that_suit_blas_go_to_numpy(sizes):
     params, inputs = draw(COLUMNS, **{"m": 64} | sizes)
     with pytest.raises(Declined):

@@ -180,6 +180,8 @@ class Access(Expression):
 
     array: Array
     index: Index
+    # The index may lie outside the array, where all is 0.
+    is_padded: bool = False
 
     @property
     def parts(self) -> Index:

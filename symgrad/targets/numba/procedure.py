@@ -202,10 +202,10 @@ class Procedure:
 
     def _place(self, access: Access) -> Expression:
         array, node = access.array, access.array.node
-        if array not in self.homes:
-            index = (ZERO,) if node in self.boxed else access.index
-            return Subscript(self.names(node), index) if index else Name(self.names(node))
-        name, axes = self._locals[array], self.homes[array].axes
-        if axes or array in self.kernel.sums:
-            return Subscript(name, tuple(access.index[axis] for axis in axes))
-        return Name(name)
+        if home := self.homes.get(array):
+            name, index = self._locals[array], tuple(access.index[axis] for axis in home.axes)
+        else:
+            name, index = self.names(node), (ZERO,) if node in self.boxed else access.index
+        if not index and array not in self.kernel.sums:
+            return Name(name)
+        return Subscript(f"_Padded({name})" if access.is_padded else name, index)

@@ -6,17 +6,33 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Eye
+from symgrad.graph.movement import Pad
 from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import Extreme, Min, reduced, total
 from symgrad.graph.running import RunningMax
 from symgrad.optimize.graph import Graph
 from symgrad.targets.numba.jobs import Axis
+from symgrad.targets.numba.lowering.entries import ZeroExtended
 from symgrad.targets.numba.lowering.rules import objection
 from symgrad.targets.numba.lowering.scans import LargestSoFar
 
 
 def respelled(graph: Graph, axis: Axis) -> Graph:
-    return graph.rewritten(lambda node: _in_strips(node, axis) or _in_two_passes(node))
+    return graph.rewritten(lambda x: _in_strips(x, axis) or _extended(x, axis) or _in_two_passes(x))
+
+
+def _extended(node: Node, axis: Axis) -> Node | None:
+    """A pad along the lanes would take passes of its own over a whole array."""
+    if not isinstance(op := node.op, Pad) or node.kind != "float":
+        return None
+    cut = [i for i, span in enumerate(op.spans) if not span.covers(op.sizes[i])]
+    has_margins = all(op.spans[i].step == 1 and op.spans[i].length not in (None, 1) for i in cut)
+    is_along_lanes = axis.size is None or set(cut) & set(axis.places(op.sizes))
+    return (
+        make(ZeroExtended(op.spans, op.sizes), *node.args)
+        if has_margins and is_along_lanes
+        else None
+    )
 
 
 def _in_strips(node: Node, axis: Axis) -> Node | None:

@@ -22,9 +22,10 @@ from symgrad.targets.numba.respelling import respelled
 _MOST_FEW, _MOST_FEW_SWEPT = 2, 8
 # In a larger graph, a second kernel would add many seconds to generating and checking the module.
 _MOST_NODES_TWICE = 500
-# A sum of outer products with more entries than this leaves the cache between tiles. One with an
-# input for a factor is visited less often.
-_MOST_ENTRIES, _MOST_WITH_INPUT = 2**17, 2**19
+# Shorter rows leave most lanes idle.
+_LEAST_ROW = 16
+# A sum of outer products with more entries than this leaves the cache between tiles.
+_MOST_ENTRIES = sympy.Integer(2**19)
 # The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
 _PRODUCTS_PER_ENTRY = 25
 
@@ -43,7 +44,7 @@ class Routes:
     """`parts` are the usual route. Where the swept axis is very short, `few` may take over."""
 
     def __init__(self, graph: Graph, network: Network) -> None:
-        self.axis = Axis(graph.examples or _busiest_size(graph, network))
+        self.axis = Axis(graph.examples or _size_to_sweep(graph, network))
         self._network = network
         self.graph = respelled(graph, self.axis)
         self._whole = plan(self.graph.results, self.axis)
@@ -99,12 +100,7 @@ class Routes:
             return []
         products = self._matrix_products()
         limits = [
-            (
-                count(node.shape),
-                sympy.Integer(_MOST_WITH_INPUT if _has_input(node) else _MOST_ENTRIES),
-            )
-            for node in dict.fromkeys(products)
-            if not self.axis.places(node.shape)
+            (count(x.shape), _MOST_ENTRIES) for x in products if not self.axis.places(x.shape)
         ]
         if len(products) - len(set(products)) > 1:
             # Sweeps that compute products again must save as much on element-wise steps.
@@ -148,13 +144,22 @@ class Routes:
         return parts[::-1] if all(part.axes for part in parts if part.stage) else None
 
 
-def _has_input(product: Node) -> bool:
-    return any(isinstance(arg.op, Variable) for arg in product.args)
-
-
 def _extents(node: Node) -> Shape:
     """Of the loops that compute it."""
     return tuple(node.op.sizes(node.args).values()) if isinstance(node.op, Contract) else node.shape
+
+
+def _size_to_sweep(graph: Graph, network: Network) -> sympy.Symbol | None:
+    """Without examples. Steps on the arguments' own shapes need none, if their rows are long."""
+    shapes = [without_ones(x.shape) for x in graph.order if isinstance(x.op, Variable)]
+    largest = max(shapes, key=lambda shape: network.nominal(count(shape)), default=())
+    most = network.nominal(count(largest))
+    is_plain = not any(
+        isinstance(node.op, Contract) or network.nominal(count(node.shape)) > most
+        for node in graph.order
+    )
+    has_long_rows = not largest or network.nominal(largest[-1]) >= _LEAST_ROW
+    return None if is_plain and has_long_rows else _busiest_size(graph, network)
 
 
 def _busiest_size(

@@ -1,13 +1,15 @@
 """Rules that give one entry of a node from entries of its operands."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import Gather, InRange, OneHot
-from symgrad.graph.movement import Slice, Span, Transpose
+from symgrad.graph.movement import Pad, Slice, Span, Transpose
 from symgrad.graph.node import Node, Shape, count
 from symgrad.targets.numba.loops import (
     ZERO,
+    Access,
     Affine,
     Digit,
     Expression,
@@ -46,6 +48,19 @@ def spanned(spans: Sequence[Span], index: Index) -> Index:
         affine(span.start, (span.step, ZERO if span.length is None else next(places)))
         for span in spans
     )
+
+
+@dataclass(frozen=True)
+class ZeroExtended(Pad):
+    """A pad by whole margins, whose readers read the operand itself."""
+
+
+def extended(lowering: Lowering, node: Node, index: Index) -> Expression:
+    assert isinstance(node.op, ZeroExtended)
+    places = [affine(-span.start, (1, x)) for span, x in zip(node.op.spans, index, strict=True)]
+    access = lowering.read(node.args[0], places)
+    assert isinstance(access, Access)
+    return replace(access, is_padded=True)
 
 
 def reshaped(lowering: Lowering, node: Node, index: Index) -> Expression:

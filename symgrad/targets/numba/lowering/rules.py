@@ -39,6 +39,7 @@ RULES: dict[type[Op], Rule] = {
     Reshape: Rule(entries.reshaped, is_free=True),
     Broadcast: Rule(entries.broadcast, is_free=True),
     Slice: Rule(entries.sliced, is_free=True),
+    entries.ZeroExtended: Rule(entries.extended, is_free=True),
     Diagonal: Rule(entries.diagonal, is_free=True),
     Arange: Rule(entries.position, is_free=True),
     Eye: Rule(entries.identity, is_free=True),
@@ -78,7 +79,7 @@ def objection(node: Node) -> str:
 def inlined_nodes(order: Iterable[Node], given: Set[Node]) -> set[Node]:
     """Views, integers and truth values are spelled where they are read, and never stored."""
     nodes = [x for x in order if x not in given and not x.static]
-    copied = _irregular_factors(nodes)
+    copied = _needed_in_memory(nodes)
     spelled: dict[Node, int] = {}
     for node in nodes:
         if objection(node) or not RULES[type(node.op)].entry or node in copied:
@@ -91,10 +92,12 @@ def inlined_nodes(order: Iterable[Node], given: Set[Node]) -> set[Node]:
     return set(spelled)
 
 
-def _irregular_factors(nodes: Iterable[Node]) -> set[Node]:
-    """What must be copied, if it is a view, before a product's routine can walk it."""
+def _needed_in_memory(nodes: Iterable[Node]) -> set[Node]:
+    """What must be copied even if it is a view: what is padded, and what a routine cannot walk."""
     found = set()
     for node in nodes:
+        if isinstance(node.op, entries.ZeroExtended):
+            found.add(node.args[0])
         for factor in node.args if isinstance(node.op, Contract) else ():
             while is_plain_view(factor):
                 factor = factor.args[0]
