@@ -9,6 +9,7 @@ from functools import reduce
 
 import sympy
 
+from symgrad.calculus.infinities import numerator_factors
 from symgrad.calculus.poles import Poles
 from symgrad.calculus.record import Derivation
 from symgrad.calculus.reverse import Sweep, Term
@@ -109,6 +110,14 @@ class _CurvatureSweep(Sweep):
         super().__init__(network, [loss], unknowns, names)
         self.poles = _CurvaturePoles(network, self.bench, loss, self.active, unknowns)
         self._seen = set(self.bench.forward)
+        # A branch that is taken at 0 alone tells nothing of the curvature there.
+        self._tested = {
+            factor
+            for node in self._seen
+            if node.kind == "bool" and any(ew.static_value(arg) == 0 for arg in node.args)
+            for arg in node.args
+            for factor in numerator_factors(arg, through_names=True)
+        }
 
     def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
         """Through a length L of 0 goes the limit of gradient / 2L, by L'Hôpital's rule."""
@@ -118,7 +127,9 @@ class _CurvatureSweep(Sweep):
         bench = self.bench
         value = ew.as_array(bench.lower(gradient))
         change, is_smooth = self._change_with(value, node)
-        limit = fn.where(is_smooth, ew.div(change, 2), ew.div(value, node))
+        limit = ew.div(value, node)
+        if node not in self._tested:
+            limit = fn.where(is_smooth, ew.div(change, 2), limit)
         is_kink = ew.logical_and(ew.equal(node, 0), self.poles.moving(node.args[0]))
         # Wherever the limit is finite, `plain` is 0.
         jump = guards.held(fn.where(is_kink, limit, 0))

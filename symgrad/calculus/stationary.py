@@ -10,6 +10,7 @@ from functools import reduce
 
 import sympy
 
+from symgrad.calculus.infinities import unmoved
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
@@ -17,10 +18,10 @@ from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.interval import Interval
-from symgrad.graph.leaves import unnamed
-from symgrad.graph.movement import broadcast, full
-from symgrad.graph.node import Node, make
-from symgrad.graph.reduction import Max, reduced
+from symgrad.graph.leaves import Arange, unnamed
+from symgrad.graph.movement import broadcast, full, reshape
+from symgrad.graph.node import Node, count, make
+from symgrad.graph.reduction import Extreme, Max, reduced
 from symgrad.graph.traverse import topological
 
 # A longer condition would cost more than the gradient that it guards.
@@ -66,6 +67,8 @@ class Motions:
 
     def _of(self, node: Node) -> Motion | None:
         indices = [index for index, arg in enumerate(node.args) if arg in self.active]
+        if ew.function_of(node) is ew.sub and (difference := _own_difference(node)):
+            return difference
         if ew.function_of(node):
             return _any_of([self._through_function(node, index) for index in indices])
         if isinstance(node.op, Contract):
@@ -120,6 +123,9 @@ class Motions:
         )
         if is_flat_at_zero and self.may_be_zero(node.args[0]):
             conditions.append(self._nonzero(node.args[0]))
+        exponent = node.args[-1]
+        if function is ew.power and is_alone and not index and exponent.shape:
+            conditions.append(Motion(ew.as_bool(exponent), Interval(1, 1)))
         return conditions
 
     def _nonzero(self, factor: Node) -> Motion:
@@ -158,6 +164,28 @@ class Motions:
         for index, mask in masks.items():
             args[index] = ew.as_array(mask)
         return ew.as_bool(make(op, *args))
+
+
+def _own_difference(node: Node) -> Motion | None:
+    """An entry minus itself, as in x[:, None] - x, or minus the extreme that it is."""
+    left, right = map(unmoved, node.args)
+    for array, other in ((left, right), (right, left)):
+        if isinstance(other.op, Extreme) and unmoved(other.args[0]) is array:
+            return Motion(ew.as_bool(node), _ZERO, is_fixed=False)
+    if left is not right or not left.shape:
+        return None
+    positions = reshape(make(Arange(count(left.shape))), left.shape)
+    return Motion(ew.not_equal(*(_moved_alike(positions, arg) for arg in node.args)), _ZERO)
+
+
+def _moved_alike(array: Node, moved: Node) -> Node:
+    """`array` after the moves that have led to `moved`."""
+    chain = [moved]
+    while chain[-1] is not unmoved(moved):
+        chain.append(chain[-1].args[0])
+    for step in reversed(chain[:-1]):
+        array = make(step.op, array, *step.args[1:]) if step.op.moves else array
+    return array
 
 
 def _any_term(mask: Node, operand: Node, labels: tuple[int, ...], op: Contract) -> Node:

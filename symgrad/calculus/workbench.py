@@ -22,7 +22,8 @@ from symgrad.graph.node import Node, make
 from symgrad.graph.symbolic import Guard, Power
 from symgrad.graph.traverse import substitute, topological
 
-_MODEST_DIGITS = 3
+# A modest factor changes the size of a product by no more than this.
+MARGIN = 1000
 
 
 class _Mask(sympy.Symbol):
@@ -327,7 +328,7 @@ def is_gradient(node: Node) -> bool:
 
 def is_modest(number: sympy.Expr, power: int = 1) -> bool:
     """Whether this power of it is near enough to 1 to be moved within a product."""
-    return number == 0 or abs(log10(abs(complex(number)) or inf)) * power <= _MODEST_DIGITS
+    return number == 0 or abs(log10(abs(complex(number)) or inf)) * power <= log10(MARGIN)
 
 
 def _number(node: Node) -> sympy.Expr | None:

@@ -4,12 +4,10 @@ from functools import lru_cache
 
 import sympy
 
+from symgrad.calculus.workbench import MARGIN, is_modest
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.node import Node
 from symgrad.optimize.pending_factors import Scaled
-
-# A modest factor cannot enlarge a product by more than this.
-MARGIN = 1e3
 
 
 class Magnitudes:
@@ -32,7 +30,9 @@ class Magnitudes:
         unknown = [divides for node, divides in factors if not self.is_modest(node, divides)]
         if len(unknown) > 1 and (is_typed or sorted(unknown) != [False, True]):
             return False
-        if not factors or any(not form.core or self.is_modest(form.core) for form in (first, second)):
+        if not factors or any(
+            not form.core or self.is_modest(form.core) for form in (first, second)
+        ):
             return True
         return len(factors) == 1 and not is_typed
 
@@ -40,5 +40,5 @@ class Magnitudes:
 @lru_cache(maxsize=1024)
 def is_movable(number: sympy.Expr) -> bool:
     """A very large or small number may be there to prevent an overflow. Sizes count as small."""
-    size = abs(number.xreplace(dict.fromkeys(number.free_symbols, sympy.Integer(7))))
-    return bool(size.is_finite and 1 / MARGIN <= size <= MARGIN)
+    value = number.xreplace(dict.fromkeys(number.free_symbols, sympy.Integer(7)))
+    return value != 0 and bool(value.is_finite) and is_modest(value)

@@ -91,6 +91,9 @@ SMOOTH = [
     ("sum(sqrt(1 - exp(-k * x)))", {"k": 2}, DOSES),
     ("sum(sqrt(cumsum(tanh(a * x))))", {"a": 0.4}, DOSES),
     ("sum(sqrt(X @ w))", {"w": [2, 1]}, {"X": [[0, 0], [1, 2], [1, 0]]}),
+    ("sum(sqrt(1 - a**x))", {"a": 0.5}, DOSES),
+    ("sum(sqrt(z - z[0]) + sqrt(max(z) - z))", {"z": [1, 2, 4]}, {}),
+    ("sum(abs(z[:, None] - z)**p)", {"z": [1, 2, 4], "p": 0.7}, {}),
     ("sum(arccosh(1 + a * x))", {"a": 2}, DOSES),
     ("sum(arctan2(a * x, b * x))", {"a": 0.4, "b": 1}, DOSES),
     ("sum(exp(-(x / l)**k))", {"l": 2, "k": 0.7}, DOSES),
@@ -180,7 +183,10 @@ def test_curvature_at_a_length_of_zero(steps, curvature):
     np.testing.assert_allclose(net.hessian_diag(params)["w"], [curvature] * 2)
 
 
-@pytest.mark.parametrize("steps", ["norm(w)", "sum(w) * norm(w)", "cos(norm(w, 3))"])
+@pytest.mark.parametrize(
+    "steps",
+    ["norm(w)", "sum(w) * norm(w)", "cos(norm(w, 3))", "r = norm(w); where(r > 0, sin(r) / r, 1)"],
+)
 def test_no_curvature_is_made_up(steps):
     params = {"w": np.zeros(2)}
     net = compiled(model(steps, params, {}), extras=("hessian",))
