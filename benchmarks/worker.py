@@ -32,7 +32,7 @@ class Contender:
 
     def prepare(self, case: Case, problem: Problem) -> dict[str, Named]:
         module = importlib.import_module(f"benchmarks.contenders.{MODULES[self.name]}")
-        self.calls = module.prepare(self.name, case, problem)
+        self.calls = module.prepare(self.name, case, problem.unpickled())
         return {
             layout: {name: np.asarray(value) for name, value in call.unpack(call.run()).items()}
             for layout, call in self.calls.items()

@@ -26,6 +26,14 @@ class Problem:
 
         return Problem(convert(self.params), convert(self.inputs))
 
+    def unpickled(self) -> "Problem":
+        """With NumPy's own dtypes: on pickle's copies of them, np.add.at is 40 times slower."""
+
+        def restore(arrays: Named) -> Named:
+            return {name: array.view(array.dtype.type) for name, array in arrays.items()}
+
+        return Problem(restore(self.params), restore(self.inputs))
+
     def transposed(self) -> "Problem":
         """Every matrix as its transpose, in C order."""
         return Problem(transposes(self.params), transposes(self.inputs))

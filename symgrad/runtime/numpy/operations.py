@@ -45,6 +45,7 @@ def _pick_rows(values: Array, rows: Array) -> Array:
 
 def _scatter_rows(values: Array, rows: Array, shape: tuple[int, ...]) -> Array:
     """Zeros, plus `values` at `rows`. np.add.at is fast on flat arrays only."""
+    values = values.view(values.dtype.type)  # And slow on the dtype of an unpickled array.
     result = np.zeros(shape, values.dtype)
     width = result.size // len(result)
     if rows.size < len(result):
