@@ -1,10 +1,18 @@
-"""Copies of a generated module with one fault planted."""
+"""Generated modules, and copies of them with one fault planted."""
 
 import functools
 import inspect
 from types import ModuleType
 
 import numpy as np
+
+import symgrad
+
+
+@functools.cache
+def compiled(text, target="numpy", **options):
+    """On NumPy unless asked: the check compiles every kernel twice, which takes seconds a model."""
+    return symgrad.parse(text).compile(target, check=False, **options)
 
 
 def planted(module, functions, spoil):

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from planting import one_percent, with_gradient
-from support import compiled
+from planting import compiled, one_percent, with_gradient
 
 import symgrad
 from symgrad.checking.check import check_module

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from hard_models import MODELS, ZEROS
-from planting import one_entry, one_percent, planted, with_gradient
-from support import compiled
+from planting import compiled, one_entry, one_percent, planted, with_gradient
 
 import symgrad
 from symgrad.checking.check import check_module

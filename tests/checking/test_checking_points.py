@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from planting import one_percent, planted, with_gradient
+from planting import compiled, one_percent, planted, with_gradient
 
 import symgrad
 from symgrad.checking.check import check_module
@@ -26,11 +26,6 @@ J: loss = -sum(log(Phi(cuts[y + 1] - eta) - Phi(cuts[y] - eta)))
 """
 ENTROPY = "z: param[3]\np = softmax(z + array([0, 0, -inf]))\nJ: loss = -sum(p * log(p))"
 CURVE = "x: input[m]; y: input[m]; a: param; b: param; c: param\nJ: loss = "
-
-
-@functools.cache
-def compiled(text, **options):
-    return symgrad.parse(text).compile(check=False, **options)
 
 
 def check(text, module=None):

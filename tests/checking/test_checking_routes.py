@@ -8,7 +8,7 @@ from types import ModuleType
 
 import numpy as np
 import pytest
-from planting import one_percent, planted, with_gradient
+from planting import compiled, one_percent, planted, with_gradient
 
 import symgrad
 import symgrad.runtime.numpy
@@ -132,11 +132,6 @@ def test_a_fault_in_any_route_of_the_numpy_target(route, reached):
     user = reached[route]
     module = loaded(watched(*user), reach=lambda key: None, alter=alter)
     assert check(user[0], module).outcome == "failed"
-
-
-@functools.cache
-def compiled(text, target="numpy", **options):
-    return symgrad.parse(text).compile(target, check=False, **options)
 
 
 @pytest.mark.parametrize(
