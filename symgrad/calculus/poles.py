@@ -35,7 +35,7 @@ class Poles:
         self.bench, self.active, self._roots = bench, active, roots
         self.infinities = Infinities(network)
         self.bounds = self.infinities.bounds
-        self.motions = Motions(bench, self.bounds, active)
+        self.motions = Motions(bench, self.infinities, active)
 
     def conditions(self, node: Node, index: int, slope: sympy.Expr) -> list[Node]:
         """Where the element-wise `node` passes its gradient on to this operand."""

@@ -10,22 +10,21 @@ from functools import reduce
 
 import sympy
 
-from symgrad.calculus.infinities import unmoved
+from symgrad.calculus.infinities import Infinities, unmoved
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Arange, unnamed
 from symgrad.graph.movement import broadcast, full, reshape
 from symgrad.graph.node import Node, count, make
-from symgrad.graph.reduction import Extreme, Max, reduced
+from symgrad.graph.reduction import Extreme, Max, Softmax, reduced
 from symgrad.graph.traverse import topological
 
 # A longer condition would cost more than the gradient that it guards.
-_MOST_TESTS = 24
+_MOST_TESTS = 100
 _ZERO = Interval(0, 0)
 
 
@@ -45,8 +44,9 @@ class Motion:
 class Motions:
     """Call it on a node for its Motion, or for None if every entry may move."""
 
-    def __init__(self, bench: Workbench, bounds: Bounds, active: Container[Node]) -> None:
-        self.bench, self.bounds, self.active = bench, bounds, active
+    def __init__(self, bench: Workbench, infinities: Infinities, active: Container[Node]) -> None:
+        self.bench, self.infinities, self.active = bench, infinities, active
+        self.bounds = infinities.bounds
         self._known: dict[Node, Motion | None] = {}
 
     def __call__(self, root: Node) -> Motion | None:
@@ -67,6 +67,8 @@ class Motions:
 
     def _of(self, node: Node) -> Motion | None:
         indices = [index for index, arg in enumerate(node.args) if arg in self.active]
+        if self._is_masked_weight(node):
+            return Motion(ew.as_bool(node), _ZERO, is_fixed=False)
         if ew.function_of(node) is ew.sub and (difference := _own_difference(node)):
             return difference
         if ew.function_of(node):
@@ -81,6 +83,13 @@ class Motions:
             return None
         at_rest = self._at_rest(node)
         return Motion(mask, at_rest, inner.is_fixed, inner.only_selects, inner.tests + 1)
+
+    def _is_masked_weight(self, node: Node) -> bool:
+        """A softmax, or a function like exp, of an operand that may be -inf."""
+        function = ew.function_of(node)
+        has_tail = function and function.tail != "plain" and self.bounds(node).low == 0
+        is_weight = has_tail or isinstance(node.op, Softmax)
+        return bool(is_weight) and self.infinities(node.args[0])
 
     def _at_rest(self, node: Node) -> Interval:
         """The range of `node` where its operands stand still."""

@@ -277,10 +277,10 @@ class Workbench:
 
     def _divisors(self, factors: list[Node]) -> list[Node]:
         """One product, except that two factors of unknown size divide in turn: it may overflow."""
-        unknown = [x for x in factors if not (ew.is_static(x) or self.bounds(x).bounded)]
-        apart = unknown[1:] if self.guards else []
-        together = [x for x in factors if x not in apart]
-        return [reduce(ew.mul, together), *apart] if factors else []
+        known = [x for x in factors if not self.guards or x.static or self.bounds(x).bounded]
+        unknown = [x for x in factors if x not in known]
+        together = sorted(known + unknown[:1], key=factors.index)
+        return [reduce(ew.mul, together), *unknown[1:]] if factors else []
 
     def _ordered(self, factors: list[sympy.Expr]) -> list[Node]:
         """Small before large, which saves work; then x·dz, dA·A·(1 - A) and (A - Y)·x."""

@@ -94,6 +94,8 @@ SMOOTH = [
     ("sum(sqrt(1 - a**x))", {"a": 0.5}, DOSES),
     ("sum(sqrt(z - z[0]) + sqrt(max(z) - z))", {"z": [1, 2, 4]}, {}),
     ("sum(abs(z[:, None] - z)**p)", {"z": [1, 2, 4], "p": 0.7}, {}),
+    ("h = (a * x)**2; sum(sqrt(sqrt(h * a)))", {"a": 0.7}, DOSES),
+    ("sum(sqrt(1 - exp(-a * softmax(z + M))))", LOGITS | {"a": 0.7}, MASK),
     ("sum(arccosh(1 + a * x))", {"a": 2}, DOSES),
     ("sum(arctan2(a * x, b * x))", {"a": 0.4, "b": 1}, DOSES),
     ("sum(exp(-(x / l)**k))", {"l": 2, "k": 0.7}, DOSES),
