@@ -9,6 +9,7 @@ from symgrad.graph.leaves import Step, Variable
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import dependents, topological
+from symgrad.language.comparisons import compare
 from symgrad.language.context import Context
 from symgrad.language.expressions import Expressions, Scope
 from symgrad.language.values import Refusal, Value
@@ -61,7 +62,7 @@ def _conditions(reader: Expressions, part: ast.expr, scope: Scope, text: str) ->
             values = [reader.value(side, scope) for side in [first, *rest]]
             for operator, left, right in zip(operators, values, values[1:], strict=False):
                 if not _on_sizes(reader, operator, left, right, text):
-                    yield reader.compare(operator, left, right)
+                    yield compare(context, operator, left, right)
         case ast.BoolOp(ast.Or(), options):
             condition = reader.array(options[0], scope)
             for option in options[1:]:
@@ -87,7 +88,7 @@ def _on_sizes(
         ]
         differences = [a - b for a, b in pairs]
     elif context.number(left) is not None and context.number(right) is not None:
-        if not context.number(reader.compare(operator, left, right)):
+        if not context.number(compare(context, operator, left, right)):
             raise Refusal(never, "Correct the assert or the numbers.")
         return True
     elif context.is_whole(left) and context.is_whole(right):

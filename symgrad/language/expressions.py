@@ -13,6 +13,7 @@ from symgrad.graph.leaves import Constant, as_node
 from symgrad.graph.movement import matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError
 from symgrad.language import advice, limits, namespace
+from symgrad.language.comparisons import compare, compare_wholes
 from symgrad.language.context import Context
 from symgrad.language.pointwise import condition
 from symgrad.language.sequences import call_primitive, items_of
@@ -41,14 +42,6 @@ _OPERATORS = {
     ast.MatMult: "matmul",
     ast.BitAnd: "logical_and",
     ast.BitOr: "logical_or",
-}
-COMPARISONS = {
-    ast.Gt: ew.greater,
-    ast.GtE: ew.greater_equal,
-    ast.Lt: ew.less,
-    ast.LtE: ew.less_equal,
-    ast.Eq: ew.equal,
-    ast.NotEq: ew.not_equal,
 }
 _SHAPE_REMEDY = (
     "Sizes fit when they are the same name or number, and only a literal 1 stretches. "
@@ -275,64 +268,14 @@ class Expressions:
         values = [self.value(side, scope) for side in sides]
         if len(values) == 2 and isinstance(tree.ops[0], ast.Is | ast.IsNot) and values[1] is None:
             return (values[0] is None) == isinstance(tree.ops[0], ast.Is)
-        if len(values) == 2 and (known := self._as_python(tree.ops[0], *values)) is not None:
+        known = compare_wholes(self.context, tree.ops[0], *values) if len(values) == 2 else None
+        if known is not None:
             return known
         result = None
         for operator, left, right in zip(tree.ops, values, values[1:], strict=False):
-            link = self.compare(operator, left, right)
+            link = compare(self.context, operator, left, right)
             result = link if result is None else self.context.apply(ew.logical_and, result, link)
         return result
-
-    def _as_python(self, operator: ast.cmpop, left: Value, right: Value) -> bool | None:
-        """Strings, lists and tuples are compared as wholes. None where an array takes part."""
-        if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, list | tuple):
-            found = any(self._is_same(left, item) for item in items_of(self.context, right))
-            return found == isinstance(operator, ast.In)
-        are_words = all(isinstance(side, str | None) for side in (left, right))
-        are_lists = all(isinstance(side, list | tuple) for side in (left, right))
-        is_mixed = any(isinstance(side, str) for side in (left, right))
-        if isinstance(operator, ast.Eq | ast.NotEq) and (are_words or are_lists or is_mixed):
-            return self._is_same(left, right) == isinstance(operator, ast.Eq)
-        return None
-
-    def _is_same(self, left: Value, right: Value) -> bool:
-        context, pairs, is_certain = self.context, [(left, right)], True
-        while pairs:
-            context.spend(tokens=1)
-            a, b = pairs.pop()
-            if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-                if len(a) != len(b) or isinstance(a, tuple) != isinstance(b, tuple):
-                    return False
-                pairs += zip(a, b, strict=True)
-            elif any(isinstance(x, Node) and x.shape for x in (a, b)):
-                is_certain = False
-            elif not (isinstance(a, Node | bool) and isinstance(b, Node | bool)):
-                if a != b:
-                    return False
-            elif None in (numbers := [context.number(a), context.number(b)]):
-                is_certain &= a is b
-            elif numbers[0] != numbers[1]:
-                return False
-        if not is_certain:
-            raise Refusal(
-                "Python compares these as wholes, and the outcome is known only at run time",
-                "To compare entry by entry, make arrays of them.",
-            )
-        return True
-
-    def compare(self, operator: ast.cmpop, left: Value, right: Value) -> Node:
-        if type(operator) not in COMPARISONS:
-            raise Refusal("this comparison is not available", "Use < <= > >= == or !=.")
-        lists = sum(isinstance(side, list | tuple) for side in (left, right))
-        has_number = any(isinstance(x, bool) or getattr(x, "static", False) for x in (left, right))
-        if lists == 2 or (lists and has_number and isinstance(operator, ast.Eq | ast.NotEq)):
-            raise Refusal(
-                "Python compares a list as a whole, unless the other side is an array",
-                "To compare entry by entry, write array([...]).",
-            )
-        self.context.spend(operations=1)
-        operands = map(self.context.array, (left, right))
-        return self.context.apply(COMPARISONS[type(operator)], *operands)
 
     def _short_circuit(self, tree: ast.BoolOp, scope: Scope) -> Value:
         """As in Python, it gives the operand that decides."""

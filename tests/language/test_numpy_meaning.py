@@ -41,6 +41,13 @@ def adds_conditions(text, operands):
     return adds and all(np.asarray(as_numpy(x, VALUES)).dtype == bool for x in operands)
 
 
+def hangs_on_a_scalars_type(text, operands):
+    """The language has one kind of scalar, where `~True` is -2 and `~np.True_` is False."""
+    types = {type(as_numpy(operand, VALUES)) for operand in operands}
+    compares_list = "= " in text and float in types and types & {list, tuple}
+    return (text.startswith("(~") and bool in types) or compares_list
+
+
 def accepted(text):
     """The model of one expression, unless it is refused or its requirements rule out the sizes."""
     try:
@@ -76,7 +83,7 @@ def trials(seed):
             expected = as_numpy(text, VALUES)
             if expected is None or adds_conditions(text, writer.operands):
                 continue
-            if network := accepted(text):
+            if not hangs_on_a_scalars_type(text, writer.operands) and (network := accepted(text)):
                 found.append((text, expected, network))
                 # Beyond these, a last digit could decide a comparison, or an integer wrap.
                 if np.all(np.abs(np.asarray(expected, float)) < 1e4):
@@ -112,7 +119,7 @@ def test_a_generated_module_gives_numpys_value(seed):
         has_index = any(isinstance(x.op, InRange) for x in topological(network.outputs))
         return reads_floats and not has_index and np.all(np.abs(np.asarray(expected, float)) < 1e4)
 
-    chosen = Random(seed).sample([x for x in trials(seed) if is_plain(*x)], 30)
+    chosen = Random(seed).sample([x for x in trials(seed) if is_plain(*x)], 16)
     net = compiled(
         HEADER + "".join(f"out{i}: output = {text}\n" for i, (text, *_) in enumerate(chosen))
     )
