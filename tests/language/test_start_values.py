@@ -36,6 +36,7 @@ abs(a) < 0.1; a**2 < 1; a**2 + b**2 < 1; a * a > 9; abs(a - 5) < g; a > g; a < g
 a > 0 and b > 0 and d > 0 and 2 * a * b > d**2; a > 0 and 0 < b < 2 and a * b > 1; a * b > 4
 a > 0 and b > 0 and a / b > 10; np.exp(a) + np.exp(b) < 1; np.log(a) > 3; np.tanh(a) > 0.9
 np.allclose(a + b, 1) and a > 0 and b > 0; a == 3; np.allclose(a, 2 * b); a > 5 or a < -5
+2 * a * b > d**2; a > abs(b)
 a**3 < -8; np.all(w > a); np.all(c < w); np.all(K > w); np.max(w) < -1; np.min(P) > a
 np.all(w > 0) and np.sum(w) < 1; np.all(w > 0) and np.all(c > 0) and np.sum(w) + np.sum(c) < 1
 np.allclose(np.sum(w), 0); np.allclose(np.mean(w), 1) and np.all(w > 0); np.allclose(w.sum(), 5)

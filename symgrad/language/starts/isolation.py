@@ -195,8 +195,8 @@ class Isolation:
         """For `abs(inner) ** power`. Beyond a limit, it takes the side on which there is room."""
         if side is Side.ABOVE and self._bounds(limit).high <= 0:
             return
-        if self._bounds(limit).low < 0:
-            yield Demand(limit, Side.ABOVE, as_node(0))
+        # Even if its range says so: that may have been learnt from this very demand.
+        yield Demand(limit, Side.ABOVE, as_node(0))
         radius, span = _root(limit, power), self._bounds(inner)
         if side is Side.AT:
             yield Demand(inner, side, ew.mul(fn.sign(self._drafted(inner)), radius))
