@@ -20,13 +20,13 @@ def _batch_of(data: Array, axis: int, size: int, dtype: Any, *place: Array) -> t
 
     `place` is the last three arguments of `_gather_batch`.
     """
-    data = np.moveaxis(data, axis, 0)
+    data = data.swapaxes(axis, 0)
     is_by_rows = data[0].size > 1 and data[0].flags.c_contiguous
     offsets = np.zeros((), np.intp)
     for length, stride in zip(data.shape[1:], data.strides[1:], strict=True):
         offsets = np.add.outer(offsets, np.arange(length) * stride)
     room = np.empty((size, offsets.size), data.dtype, order="C" if is_by_rows else "F")
-    batch = np.moveaxis(room.reshape(size, *offsets.shape), 0, axis)
+    batch = room.reshape(size, *offsets.shape).swapaxes(0, axis)
     return batch, (_gather_batch, dtype, room, data, offsets.ravel(), *place)
 
 

@@ -28,6 +28,7 @@ from symgrad.runtime.numba.values import (
     _Operand,
     _Running,
     _Value,
+    _vminimum,
     _where,
 )
 
@@ -108,7 +109,9 @@ def _enter(plan: _Value, operands: _Value, count: _Value) -> _Value:
     _write(frame.threads, _python("PyLong_AsLongLong", threads))
     _write(
         frame.block_bytes,
-        _convert(_python("PyFloat_AsDouble", block_bytes, result=_DOUBLE), _INTEGER),
+        _convert(
+            _vminimum(_python("PyFloat_AsDouble", block_bytes, result=_DOUBLE), 2**60), _INTEGER
+        ),
     )
     _write(frame.failure, 0)
     _write(frame.runs, _python("PyLong_AsLongLong", runs))

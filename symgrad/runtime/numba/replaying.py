@@ -40,7 +40,7 @@ class _Replay:
                     self.kept.append(argument)
                 place += _argument_bytes(np.ndim(argument))
         self.nbytes = sum(getattr(x, "nbytes", 0) for x in self.kept)
-        expected = [KERNEL_THREADS, BLOCK_BYTES]
+        expected = [KERNEL_THREADS, min(BLOCK_BYTES, 2**60)]
         for x in operands:
             expected += [x] if type(x) is int else [*np.shape(x), *getattr(x, "strides", ())]
         addresses, self.dtype = [_address_of(x) for x in bound], script.calls[0][1]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import functools
 import time
+import weakref
+from typing import Any
 
 import numpy as np
 
@@ -45,13 +47,16 @@ class _DrawnBatches(_Batches):
 class _Bursts:
     """The steps of one training: each gathers a batch, runs the kernels and updates."""
 
-    def __init__(self, fun: _KernelObjective, optimizer: _Optimizer, batches: _Batches) -> None:
-        self.fun, self.optimizer, self.batches = fun, optimizer, batches
+    def __init__(self, fun: _Objective, optimizer: _Optimizer, batches: _Batches) -> None:
+        # A cycle of references would keep the data alive after the training.
+        self.fun: Any = weakref.proxy(fun)
+        self.optimizer, self.batches = optimizer, batches
         # The steps that a burst may take, and that the next one will.
-        self.most, self.length = (
-            _MOST_STEPS if batches.is_whole else min(_MOST_ROWS // batches.size + 1, _MOST_STEPS),
-            1,
-        )
+        fitting = _MOST_STEPS if batches.is_whole else _MOST_ROWS // batches.size + 1
+        self.most = min(fitting, _MOST_STEPS)
+        # Until one is timed, only the steps of a tiny model are known to be short.
+        entries = sum(np.size(fun.given[name]) for name in _AXES)
+        self.length = min((1 << 25) // entries**2 + 1, self.most)
         self.numbers = np.empty((self.most, _NUMBERS))
         self.losses, self.step = np.empty(self.most, fun.x.dtype), np.zeros(1, np.intp)
         self.rows = np.empty(0 if batches.is_whole else self.most * batches.size, np.intp)
@@ -85,9 +90,8 @@ class _Bursts:
             return None
         script, (loss, *grads) = _Script([*gathers, *listed[0]]), listed[1]
         schedule = loss.reshape(1), self.numbers, self.losses, self.step, script.threads
-        script.extend(
-            [_update(self.optimizer, self.fun.x, _segments(grads[: len(_PARAMS)]), *schedule)]
-        )
+        slopes = _segments(grads[: len(_PARAMS)])
+        script.extend([_update(self.optimizer, self.fun.x, slopes, *schedule)])
         return script
 
     def draw(self, count: int) -> None:
@@ -141,12 +145,14 @@ class _KernelObjective(_Objective):
         """A replay on a vector and room for its gradient, both in float64, and its loss."""
         if not (listed := _gradient_calls(self.given, checks=bool(self.recheck))):
             return None
-        gradient, (loss, *grads), dtype = _Script(listed[0]), listed[1], self.given.dtype
-        x, slope = np.empty((2, len(self.x)))
-        script = _Script([(_copy_vector, dtype, self.x, x, gradient.threads), *listed[0]])
-        script.extend(
-            [(_join_segments, dtype, slope, _segments(grads[: len(_PARAMS)]), gradient.threads)]
+        calls, (loss, *grads) = listed
+        dtype, threads, (x, slope) = (
+            self.given.dtype,
+            _Script(calls).threads,
+            np.empty((2, len(self.x))),
         )
+        join = _join_segments, dtype, slope, _segments(grads[: len(_PARAMS)]), threads
+        script = _Script([(_copy_vector, dtype, self.x, x, threads), *calls, join])
         return (_Replay(script, [x, slope], [x, slope]), loss) if script.is_bound else None
 
     def __call__(self, x: Array) -> tuple[float, Array]:

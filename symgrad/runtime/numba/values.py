@@ -18,6 +18,13 @@ _BOOLEAN = _ir.IntType(1)
 _DOUBLE = _ir.DoubleType()
 _SINGLE = _ir.FloatType()
 _VOID = _ir.VoidType()
+# Python's name for each of NumPy's operators.
+_OPERATORS = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
+    "floor_divide": "floordiv", "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor",
+    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt",
+    "greater_equal": "ge",
+}  # fmt: skip
 _Operand: TypeAlias = "_Value | float"
 _Binary: TypeAlias = "Callable[[_Value, _Operand], _Value]"
 
@@ -88,17 +95,14 @@ class _Value:
         return _Value(_trace.builder.not_(self.ir))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> _Value:
-        """The few of NumPy's functions that the optimizers' rules and its own numbers call."""
-        known: dict[np.ufunc, Callable[..., _Value]] = {
-            np.sqrt: functools.partial(_llvm, "sqrt"),
-            np.minimum: _vminimum,
-            np.maximum: _vmaximum,
-            np.add: operator.add,
-            np.subtract: operator.sub,
-            np.multiply: operator.mul,
-            np.divide: operator.truediv,
+        """What the optimizers' rules call, and the operators with a NumPy number on the left."""
+        functions: dict[str, Any] = {
+            "sqrt": lambda x: x**0.5,
+            "minimum": _vminimum,
+            "maximum": _vmaximum,
         }
-        return known[ufunc](*_alike(*operands)) if ufunc in known else NotImplemented
+        function = functions.get(name := ufunc.__name__) or getattr(operator, _OPERATORS[name])
+        return function(*(x if isinstance(x, _Value) else np.asarray(x).item() for x in operands))
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value is not known yet: use _where or _when in place of `if`")

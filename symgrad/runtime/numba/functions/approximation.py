@@ -98,8 +98,9 @@ def _scaled(x: _Value, k: _Value) -> _Value:
         options = _ir.IntType(width)(-1), _INT32(4)
         pairs = zip(_cut(x, width), _cut(k, width), strict=True)
         return _end_to_end([_call(name, a.type, a.ir, b.ir, a.ir, *options) for a, b in pairs])
-    k = _bits(k + _rounder(k)) - _bits(_rounder(k))
-    return x * _two_to(k >> 1, x) * _two_to(k - (k >> 1), x)
+    half = _fma(k, 0.5, _rounder(k))
+    rest = k - (half - _rounder(k)) + _rounder(k)
+    return x * _two_to(_bits(half), x) * _two_to(_bits(rest), x)
 
 
 def _each(name: str, *operands: _Value) -> _Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from symgrad.runtime.numba.control import _return, _when
 from symgrad.runtime.numba.functions.algebraic import _vabs
 from symgrad.runtime.numba.functions.approximation import (
     _bits,
@@ -14,8 +15,10 @@ from symgrad.runtime.numba.functions.approximation import (
     _series,
     _two_to,
 )
+from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
+    _any,
     _convert,
     _fma,
     _llvm,
@@ -47,6 +50,11 @@ def _split_exp(x: _Value, correction: _Value | None = None) -> tuple[_Value, _Va
 @_elementary
 def _vexp(x: _Value) -> _Value:
     limit = _format(x).maxexp
+    if not _trace.processor.has_masks:
+        # Without an instruction for `_scaled`, it pays to know that 2**k is a normal number.
+        with _when(~_any(_vabs(x) > 0.68 * limit), likely=True):
+            k, q = _split_exp(x)
+            _return((1 + q) * _two_to(_bits(k + _rounder(k)), x))
     k, q = _split_exp(_vmaximum(_vminimum(x, limit), -limit))
     return _scaled(1 + q, k)
 
