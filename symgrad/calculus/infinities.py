@@ -89,7 +89,11 @@ class Infinities:
 
 def _may_rest_at_pole(node: Node) -> bool:
     factors = numerator_factors(node, through_names=True)
-    return any(_is_data(unmoved(factor)) or is_clipped(factor) for factor in factors)
+    return any(_is_data(unmoved(x)) or is_clipped(x) or _selects_zero(x) for x in factors)
+
+
+def _selects_zero(node: Node) -> bool:
+    return ew.function_of(node) is fn.where and 0 in map(ew.static_value, node.args[1:])
 
 
 def is_clipped(node: Node) -> bool:

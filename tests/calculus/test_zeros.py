@@ -96,6 +96,8 @@ SMOOTH = [
     ("sum(abs(z[:, None] - z)**p)", {"z": [1, 2, 4], "p": 0.7}, {}),
     ("h = (a * x)**2; sum(sqrt(sqrt(h * a)))", {"a": 0.7}, DOSES),
     ("sum(sqrt(1 - exp(-a * softmax(z + M))))", LOGITS | {"a": 0.7}, MASK),
+    ("h = tanh(a) + x; sum(a * log(h * a))", {"a": 0.7}, DOSES),
+    ("h = tanh(log(a * x)); sum(x * (log(a * x) + h))", {"a": 0.7}, DOSES),
     ("sum(arccosh(1 + a * x))", {"a": 2}, DOSES),
     ("sum(arctan2(a * x, b * x))", {"a": 0.4, "b": 1}, DOSES),
     ("sum(exp(-(x / l)**k))", {"l": 2, "k": 0.7}, DOSES),

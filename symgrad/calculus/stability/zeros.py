@@ -103,13 +103,10 @@ class ZeroRules:
 
     def _guarded(self, weight: Node, value: Node) -> Node:
         """`value`, with each term that is infinite where the weight is 0 made finite there."""
-        region = topological([value], stop=lambda part: not _adds_terms(part))
-        changes = {
-            part: finite
-            for part in region
-            if not _adds_terms(part) and (finite := self._finite_term(weight, part, part is value))
-        }
-        return substitute([value], changes)[value] if changes else value
+        parts = topological([value], stop=lambda x: not _adds_terms(x))
+        terms = [x for x in parts if not _adds_terms(x)]
+        finite = {term: self._finite_term(weight, term, term is value) or term for term in terms}
+        return substitute([value], finite)[value]
 
     def _finite_term(self, weight: Node, term: Node, is_alone: bool) -> Node | None:
         inner = self.exponents.peek(term)
@@ -133,9 +130,12 @@ class ZeroRules:
         inner, own = self.exponents.peek(term), numerator_factors(weight)
         argument, bounds = inner.args[0], self.bench.bounds
         factors = numerator_factors(argument)
-        safe = {x: guards.nonzero(x) for x in factors if x in own and not bounds(x).avoids_zero}
-        if not safe:
+        zeros = {x: guards.nonzero(x) for x in factors if x in own and not bounds(x).avoids_zero}
+        if not zeros:
             return None
+        # Only the product changes, and not the steps behind its other factors.
+        parts = topological([argument], stop=lambda x: not _multiplies(x))
+        safe = {x: x for x in parts if not _multiplies(x)} | zeros
         self.exponents.behind_names(term)
         divisor = argument.args[1] if ew.function_of(argument) is ew.div else None
         if divisor and divisor.shape == weight.shape and self._may_vanish(divisor):
@@ -194,6 +194,10 @@ class ZeroRules:
     def _is_weight(self, node: Node) -> bool:
         is_fixed = node not in self._varying and not _is_square(unnamed(node))
         return is_fixed or self.bench.bounds(node).positive
+
+
+def _multiplies(node: Node) -> bool:
+    return ew.function_of(node) in (ew.mul, ew.div, ew.neg)
 
 
 def _adds_terms(node: Node) -> bool:
