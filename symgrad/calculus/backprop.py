@@ -1,7 +1,8 @@
 """Backpropagation one named step at a time, naming each gradient as it goes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import sympy
 
@@ -10,6 +11,9 @@ from symgrad.calculus.simplify import denominators
 from symgrad.calculus.workbench import is_gradient
 from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Step, Variable, name_of
+from symgrad.graph.loops import Result, stacked
+from symgrad.graph.movement import broadcast
+from symgrad.graph.nesting import Loop, nested_order
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
 from symgrad.graph.traverse import topological
@@ -39,8 +43,19 @@ class Gradient:
     facts: tuple[str, ...] = ()
 
 
+Arrivals = dict[Node, list[Arrival]]
+
+
 def is_boundary(node: Node) -> bool:
-    return isinstance(node.op, Step | Variable)
+    return isinstance(node.op, Step | Variable | Result)
+
+
+def _stations(order: Sequence[Node | Loop]) -> list[Node | Loop]:
+    return [x for x in order if isinstance(x, Loop) or isinstance(x.op, Step)]
+
+
+def _terms(arrivals: Sequence[Arrival]) -> list[Term]:
+    return [term for arrival in arrivals for term in arrival.terms]
 
 
 def gradient_names(network: Network) -> dict[str, str]:
@@ -74,6 +89,10 @@ class Backprop:
     def __init__(self, network: Network, sweep: Sweep) -> None:
         self.sweep, self.bench = sweep, sweep.bench
         self.names = gradient_names(network)
+        # For each step of a loop: its true gradient in all the turns, stacked.
+        self.stacks: dict[str, Node] = {}
+        # The loop whose body is being gone through.
+        self._loop: Loop | None = None
 
     def run(
         self,
@@ -87,24 +106,86 @@ class Backprop:
 
         `nameless` steps get no gradient of their own name, because only part of it passes them.
         """
-        arrivals: dict[Node, list[Arrival]] = {}
+        arrivals: Arrivals = {}
+        order = _stations(nested_order(steps))
         first_reader: dict[Node, int] = {}
         used = set(topological(seeds))
-        for index, step in enumerate(steps):
-            for node in topological(step.args, stop=is_boundary) if step in used else ():
+        for index, station in enumerate(order):
+            is_loop = isinstance(station, Loop)
+            reads = station.reads if isinstance(station, Loop) else station.args
+            for node in topological(reads, stop=is_boundary) if is_loop or station in used else ():
                 first_reader.setdefault(node, index)
         due: dict[int, list[Node]] = {}
         for node in variables:
             due.setdefault(first_reader.get(node, 0), []).append(node)
-        for index, step in reversed(list(enumerate(steps))):
-            if step in self.sweep.active and (step in arrivals or step in seeds):
-                own = arrivals.pop(step, [])
-                scale = (scales or {}).get(str(name_of(step)))
-                gradient, expr = self._of_step(step, own, seeds.get(step), step in nameless, scale)
-                yield gradient
-                self._send(gradient, expr, arrivals)
+        for index, station in reversed(list(enumerate(order))):
+            if isinstance(station, Loop):
+                yield from self._of_loop(station, arrivals, nameless)
+            elif station in self.sweep.active and (station in arrivals or station in seeds):
+                scale = (scales or {}).get(str(name_of(station)))
+                yield self._passed(station, arrivals, seeds.get(station), nameless, scale)
             for node in due.get(index, []):
                 yield self._of_variable(node, arrivals.get(node, []))
+
+    def _passed(
+        self,
+        step: Node,
+        arrivals: Arrivals,
+        seed: Node | None,
+        nameless: Collection[Node],
+        scale: sympy.Expr | None,
+    ) -> Gradient:
+        """A step's gradient, once it has been sent on."""
+        gradient, expr = self._of_step(step, arrivals.pop(step, []), seed, step in nameless, scale)
+        self._send(gradient, expr, arrivals)
+        return gradient
+
+    def _of_loop(
+        self, loop: Loop, arrivals: Arrivals, nameless: Collection[Node]
+    ) -> list[Gradient]:
+        """The gradients of the body's steps, as they stand in the backward loop."""
+        given = {x: _terms(arrivals.pop(x)) for x in loop.results if x in arrivals}
+        if not given:
+            return []
+        found: list[Gradient] = []
+        outer, self._loop = self._loop, loop
+        backward = self.sweep.reversed(loop, given, partial(self._of_body, loop, nameless, found))
+        self._loop = outer
+        for item in found:
+            name = str(name_of(item.target))
+            own = broadcast(item.value, item.target.shape)
+            value = self.stacks[name] if item.target.turns - loop.inside else own
+            self.stacks[name] = stacked(backward.recurrence, ew.as_array(backward.move(value)))
+        starts: dict[Node, list[Term]] = {}
+        for read, gradient in backward.gradients:
+            starts.setdefault(read, []).append(Term(self.bench.symbol(gradient)))
+        self._arrive(backward.recurrence, starts, arrivals)
+        return [replace(item, value=backward.move(item.value)) for item in found]
+
+    def _of_body(
+        self,
+        loop: Loop,
+        nameless: Collection[Node],
+        found: list[Gradient],
+        starts: dict[Node, list[Term]],
+    ) -> dict[Node, Node]:
+        arrivals: Arrivals = {}
+        self._arrive(loop.recurrence, starts, arrivals)
+        for station in reversed(_stations(nested_order(starts, loop.inside, loop.is_read))):
+            if isinstance(station, Loop):
+                found += self._of_loop(station, arrivals, nameless)
+            elif station in arrivals and not loop.is_read(station):
+                # A carried gradient is a true one, so no factor is held back inside a loop.
+                found.append(self._passed(station, arrivals, None, nameless, sympy.S.One))
+        return {
+            node: self.sweep.finished(_terms(own), node.shape) for node, own in arrivals.items()
+        }
+
+    def _arrive(self, via: Node, starts: dict[Node, list[Term]], arrivals: Arrivals) -> None:
+        """Sends on what a loop, or the turn after this one, has sent back."""
+        reached, facts = self._region(starts)
+        for target, terms in reached.items():
+            arrivals.setdefault(target, []).append(Arrival(via, via, terms, terms, facts, facts))
 
     def _of_step(
         self,
@@ -124,7 +205,7 @@ class Backprop:
         return Gradient(step, value, term.scale, arrivals, facts), term.expr
 
     def _of_variable(self, node: Node, arrivals: list[Arrival]) -> Gradient:
-        terms = [term for arrival in arrivals for term in arrival.terms]
+        terms = _terms(arrivals)
         facts = [fact for arrival in arrivals for fact in arrival.facts]
         if any(arrival.written_out is not arrival.terms for arrival in arrivals):
             term, used = self._best(arrivals, [], None)
@@ -162,23 +243,26 @@ class Backprop:
             for node in topological([root], stop=is_known)
         )
 
-    def _send(
-        self, gradient: Gradient, expr: sympy.Expr, arrivals: dict[Node, list[Arrival]]
-    ) -> None:
+    def _send(self, gradient: Gradient, expr: sympy.Expr, arrivals: Arrivals) -> None:
         step, is_named = gradient.target, is_gradient(gradient.value)
         upstream = self.sweep.standing_for(gradient.value, expr) if is_named else expr
-        terms, facts = self._region(step, Term(upstream, gradient.scale))
+        terms, facts = self._region({step.args[0]: [Term(upstream, gradient.scale)]})
         long_terms, long_facts = terms, facts
         if is_named and any(map(self.bench.varies, denominators(expr))):
-            long_terms, long_facts = self._region(step, Term(expr, gradient.scale))
+            long_terms, long_facts = self._region({step.args[0]: [Term(expr, gradient.scale)]})
         for target, own in terms.items():
             arrival = Arrival(
                 step, gradient.value, own, long_terms.get(target, own), facts, long_facts
             )
             arrivals.setdefault(target, []).append(arrival)
 
-    def _region(self, step: Node, term: Term) -> tuple[dict[Node, list[Term]], tuple[str, ...]]:
+    def _region(
+        self, starts: dict[Node, list[Term]]
+    ) -> tuple[dict[Node, list[Term]], tuple[str, ...]]:
         used = self.sweep.algebra.facts_used
         used.clear()
-        reached = self.sweep.through({step.args[0]: [term]}, is_boundary)
+        loop = self._loop
+        reached = self.sweep.through(
+            starts, lambda node: is_boundary(node) or bool(loop and loop.is_read(node))
+        )
         return reached, tuple(used)

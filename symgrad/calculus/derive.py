@@ -11,6 +11,7 @@ from symgrad.calculus.workbench import is_gradient
 from symgrad.errors import SymgradError
 from symgrad.graph.elementwise import as_array, is_static
 from symgrad.graph.leaves import as_node, name_of, variable
+from symgrad.graph.loops import in_each_turn
 from symgrad.graph.movement import full
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
@@ -91,14 +92,17 @@ def _backward(
         stable.computed[root]: seed for root, seed in starting_gradients(network, seeds).items()
     }
     steps = [step.computed for step in stable.steps]
-    sweep = Sweep(network, starts, computed.values(), names=steps)
+    sweep = Sweep(network, starts, map(in_each_turn, computed.values()), names=steps)
     nameless = stable.bypassed if named_only is None else set(steps) - {stable.computed[named_only]}
     variables = [node for node in computed.values() if not node.args]
-    found = list(Backprop(network, sweep).run(starts, steps, variables, nameless))
+    backprop = Backprop(network, sweep)
+    found = list(backprop.run(starts, steps, variables, nameless))
     by_target = {item.target: item for item in found}
     gradients = {}
     for name, node in computed.items():
-        if node in by_target:
+        if name in backprop.stacks:
+            gradients[name] = backprop.stacks[name]
+        elif node in by_target:
             term = Term(sweep.bench.symbol(by_target[node].value), by_target[node].scale)
             gradients[name] = as_array(sweep.finished([term], node.shape))
         else:

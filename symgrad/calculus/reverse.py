@@ -6,6 +6,7 @@ from functools import reduce
 
 import sympy
 
+from symgrad.calculus.loops import Reversed, reversed_loop
 from symgrad.calculus.pieces import joined
 from symgrad.calculus.poles import Poles, with_bare_logarithm
 from symgrad.calculus.simplify import Simplifier, leaves
@@ -15,11 +16,13 @@ from symgrad.calculus.zero_masks import ZeroMasks
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Variable, as_node
+from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
+from symgrad.graph.nesting import OUTSIDE, Loop, Within, influenced, nested_order
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, count, padded
 from symgrad.graph.reduction import AlongAxes, Mean, Reduce, Sum
-from symgrad.graph.traverse import dependents, topological
+from symgrad.graph.traverse import topological
 
 # A longer product becomes a node, so that expressions cannot grow with the model's depth.
 _LONGEST_PRODUCT = 8
@@ -51,7 +54,7 @@ class Sweep:
         self.bench = Workbench(network.facts, order)
         self.algebra = Simplifier(self.bench, network.facts)
         self.zeros = ZeroMasks(self.bench)
-        self.active = {node for node in dependents(order, sources) if node.kind == "float"}
+        self.active = {node for node in influenced(order, sources) if node.kind == "float"}
         self.poles = Poles(network, self.bench, roots, self.active)
 
     def gradients(
@@ -72,11 +75,18 @@ class Sweep:
         starts: dict[Node, list[Term]],
         stop: Callable[[Node], bool],
         elementwise: bool = False,
+        within: Within = OUTSIDE,
     ) -> dict[Node, list[Term]]:
         """The terms that arrive where `stop` holds. With `elementwise`, none is summed to shape."""
         arrived = {node: list(terms) for node, terms in starts.items()}
-        for node in reversed(topological(starts, stop=lambda n: stop(n) or n not in self.active)):
-            if node not in arrived or stop(node):
+        order = nested_order(starts, within, lambda node: stop(node) or self._is_fixed(node))
+        for node in reversed(order):
+            if isinstance(node, Loop):
+                given = {x: arrived.pop(x) for x in node.results if x in arrived}
+                for read, gradient in self.reversed(node, given).gradients if given else ():
+                    arrived.setdefault(read, []).append(Term(self.bench.symbol(gradient)))
+                continue
+            if node not in arrived or stop(node) or isinstance(node.op, Result):
                 continue
             term = self.merged(arrived.pop(node))
             indices = [index for index, arg in enumerate(node.args) if arg in self.active]
@@ -96,6 +106,30 @@ class Sweep:
                     part = part if elementwise else self._unbroadcast(part, node.shape, arg.shape)
                     arrived.setdefault(arg, []).append(self._deferred(Term(part, term.scale)))
         return arrived
+
+    def _is_fixed(self, node: Node) -> bool:
+        return node not in self.active and not isinstance(node.op, Recurrence)
+
+    def reversed(
+        self,
+        loop: Loop,
+        given: Mapping[Node, Sequence[Term]],
+        through_body: Callable[[dict[Node, list[Term]]], Mapping[Node, Node]] | None = None,
+    ) -> Reversed:
+        """The loop that carries the gradients of this one's results back to what it reads."""
+
+        def body_gradients(seeds: list[tuple[Node, Node]]) -> Mapping[Node, Node]:
+            starts: dict[Node, list[Term]] = {}
+            for root, seed in seeds:
+                if root in self.active:
+                    starts.setdefault(root, []).append(Term(self.bench.symbol(seed)))
+            if through_body:
+                return through_body(starts)
+            reached = self.through(starts, loop.is_read, within=loop.inside)
+            return {node: self.finished(terms, node.shape) for node, terms in reached.items()}
+
+        gradients = {result: self.finished(terms, result.shape) for result, terms in given.items()}
+        return reversed_loop(loop, gradients, self.active, body_gradients)
 
     def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
         """What an element-wise function sends to one operand: its gradient times its slope."""

@@ -109,6 +109,8 @@ class Apply(Op):
         return self.function is not cast and all(arg.static for arg in args)
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        if self.function is logical_not and not node.shape and not node.static:
+            return f"not {args[0]}"  # a comparison of counters is Python's bool, where ~True is -2
         if self.function.spelling:
             return self.function.spelling.format(*args)
         return f"{self.function.ufunc or self.function.name}({', '.join(args)})"
@@ -263,6 +265,28 @@ cast = define(
     linear_in=(0,),
     textbook=lambda a: a,
     cost=1,
+)
+
+# Of whole numbers, such as a loop's counter.
+floor_divide = define(
+    "floor_divide",
+    None,
+    "np.floor_divide",
+    spelling="{0} // {1}",
+    arity=2,
+    family="arithmetic",
+    bounds=lambda a, b: Interval(0) if a.nonnegative and b.positive else Interval(),
+    has_finite_slope=True,
+)
+mod = define(
+    "mod",
+    None,
+    "np.mod",
+    spelling="{0} % {1}",
+    arity=2,
+    family="arithmetic",
+    bounds=lambda a, b: Interval(0, b.high) if b.positive else Interval(),
+    has_finite_slope=True,
 )
 
 greater = _test("greater", "{0} > {1}", ">", ">")

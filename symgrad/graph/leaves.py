@@ -11,7 +11,8 @@ from symgrad.graph.interval import UNIT, Interval
 from symgrad.graph.node import Kind, Node, Op, Shape, Size, SizeSpeller, make, show_shape
 
 # A seed is an argument that the model does not declare: a layer's `dout`, the `v` of `hvp`.
-Role = Literal["input", "index", "param", "const", "seed"]
+# A loop sets the variables whose role is "turn".
+Role = Literal["input", "index", "param", "const", "seed", "turn"]
 Operand: TypeAlias = Node | int | float | sympy.Expr
 
 

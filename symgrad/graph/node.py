@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from threading import Lock
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
 import sympy
@@ -20,6 +20,7 @@ Kind = Literal["float", "int", "bool"]
 SizeSpeller = Callable[[Size], str]
 
 ONE = sympy.Integer(1)
+_NO_TURNS: frozenset[Any] = frozenset()
 
 
 class ShapeError(ValueError):
@@ -56,6 +57,11 @@ class Op:
 
     def is_static(self, args: Sequence[Node]) -> bool:
         return False
+
+    def turns(self, args: Sequence[Node]) -> frozenset[Any]:
+        """The loops from whose turn to turn its value changes."""
+        inside = [arg.turns for arg in args if arg.turns]
+        return inside[0].union(*inside[1:]) if inside else _NO_TURNS
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         """A NumPy expression. `args` come in parentheses; the printer drops the needless ones."""
@@ -98,6 +104,7 @@ class Node:
     shape: Shape
     kind: Kind
     static: bool
+    turns: frozenset[Any]
 
     @property
     def ndim(self) -> int:
@@ -116,7 +123,7 @@ def make(op: Op, *args: Node) -> Node:
     key = (op, tuple(map(id, args)))
     node = _interned.get(key)
     if node is None:
-        fresh = Node(op, args, op.shape(args), op.kind(args), op.is_static(args))
+        fresh = Node(op, args, op.shape(args), op.kind(args), op.is_static(args), op.turns(args))
         with _interning:
             node = _interned.setdefault(key, fresh)
     return node

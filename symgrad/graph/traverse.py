@@ -1,11 +1,17 @@
 """Walks and rebuilds graphs, without recursion."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from symgrad.graph.node import Node, make
 
+Operands = Callable[[Node], Sequence[Node]]
+_ARGS: Operands = attrgetter("args")
 
-def topological(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+
+def topological(
+    roots: Iterable[Node], stop: Callable[[Node], bool] | None = None, operands: Operands = _ARGS
+) -> list[Node]:
     """Every node under `roots`, operands first. One where `stop` holds is listed, not entered."""
     order: list[Node] = []
     seen: set[Node] = set()
@@ -18,7 +24,7 @@ def topological(roots: Iterable[Node], stop: Callable[[Node], bool] | None = Non
             seen.add(node)
             stack.append((node, True))
             if stop is None or not stop(node):
-                stack.extend((arg, False) for arg in reversed(node.args))
+                stack.extend((arg, False) for arg in reversed(operands(node)))
     return order
 
 
@@ -48,10 +54,12 @@ def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict
     return new
 
 
-def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+def dependents(
+    order: Iterable[Node], sources: Iterable[Node], operands: Operands = _ARGS
+) -> set[Node]:
     """The sources, and every node of a topological `order` that is computed from them."""
     reached = set(sources)
     for node in order:
-        if any(arg in reached for arg in node.args):
+        if any(arg in reached for arg in operands(node)):
             reached.add(node)
     return reached

@@ -15,12 +15,15 @@ from symgrad.graph.network import Requirement
 from symgrad.graph.node import Axes, Kind, Node, Shape, Size, as_shape, make, padded, show_shape
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import limits
+from symgrad.language.counters import Counters
 from symgrad.language.kinds import HeldAs, Kinds
 from symgrad.language.values import (
     Builtin,
     Defined,
     Determinant,
+    InLoop,
     Refusal,
+    Rows,
     Unavailable,
     Value,
     describe,
@@ -42,6 +45,7 @@ class Context:
         self.text = ""
         self.draws = 0
         self.kinds = Kinds()
+        self.counters = Counters()
         self._numbers: dict[Node, float] = {}
         self._exact: dict[Node, sympy.Expr | None] = {}
         self._names_infinity: dict[Node, bool] = {}
@@ -244,6 +248,11 @@ class Context:
             return sympy.expand(exact)
         if exact is not None:
             raise Refusal(f"{what} must be a whole number, not {exact}", "Divide sizes with //.")
+        if isinstance(value, Node) and value.turns and not value.shape:
+            raise Refusal(
+                f"{what} cannot change from turn to turn of this loop",
+                "Keep every shape the same, and use a mask, as in where(arange(T) < t, x, 0).",
+            )
         remedy = "Use a whole number, a size's name such as m, or a short formula of sizes."
         if isinstance(value, Node) and isinstance(value.op, Variable) and not value.shape:
             remedy = f"Declare it as a size, as in `{value.op.name}: size = 3`, or write a number."
@@ -299,6 +308,22 @@ class Context:
         if not margin.is_nonnegative and (not known or constant < known.margin - rest):
             self.requirements[rest] = Requirement(margin, text)
 
+    def need(self, margin: Size) -> None:
+        """A requirement of the subscript being read."""
+        constant, rest = sympy.expand(margin).as_coeff_Add()
+        if rest == 0:
+            self.require(margin, "", f"{self.text} is empty or out of range")
+        else:
+            self.require(margin, f"{self.text} needs {rest} >= {-constant}")
+
+    def proves(self, margin: Size) -> bool:
+        """Whether `margin >= 0` holds for all sizes that meet the requirements so far."""
+        margin = sympy.expand(margin)
+        self._meet(margin)
+        constant, rest = margin.as_coeff_Add()
+        known = self.requirements.get(rest)
+        return bool(margin.is_nonnegative or (known and constant >= known.margin - rest))
+
     def divide_evenly(self, top: Size, bottom: Size) -> Size:
         """`top / bottom`, which is required to be whole."""
         quotient = sympy.expand(sympy.cancel(top / bottom))
@@ -322,6 +347,10 @@ class Context:
             case list() | tuple() if value:
                 self.spend(tokens=len(value))
                 return self._stacked([self.array(item, depth + 1) for item in value])
+            case Rows():
+                return value.array
+            case InLoop():
+                raise value.refusal()
             case Unavailable():
                 raise Refusal(value.cause, value.remedy)
             case Determinant():

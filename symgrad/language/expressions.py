@@ -16,6 +16,8 @@ from symgrad.language import advice, limits, namespace
 from symgrad.language.comparisons import compare, compare_wholes
 from symgrad.language.context import Context
 from symgrad.language.pointwise import condition
+from symgrad.language.positions import moves
+from symgrad.language.rows import joined
 from symgrad.language.sequences import call_primitive, items_of
 from symgrad.language.source import Source
 from symgrad.language.subscripts import subscript
@@ -23,9 +25,11 @@ from symgrad.language.table import PRIMITIVES
 from symgrad.language.values import (
     Builtin,
     Defined,
+    InLoop,
     Iterated,
     Module,
     Refusal,
+    Rows,
     SignAndLog,
     Value,
     describe,
@@ -118,13 +122,11 @@ class Expressions:
                 return self._comparison(tree, scope)
             case ast.BoolOp():
                 return self._short_circuit(tree, scope)
-            case ast.IfExp():
-                chosen = tree.body if self.decided(tree.test, scope) else tree.orelse
-                return self.value(chosen, scope)
             case ast.Attribute():
                 return self._attribute(self._owner(tree, scope), tree.attr)
             case ast.Subscript():
-                return self._subscript(tree, scope)
+                owner, key = self.value(tree.value, scope), self.value(tree.slice, scope)
+                return self.subscripted(tree, owner, key)
             case ast.Call():
                 return self._call(tree, scope)
             case ast.Lambda():
@@ -198,7 +200,10 @@ class Expressions:
     def operate(self, operator: ast.operator, left: Value, right: Value) -> Value:
         context = self.context
         context.spend(operations=1)
-        lists = [side for side in (left, right) if isinstance(side, list | tuple)]
+        are_lists = all(isinstance(side, Rows | list) for side in (left, right))
+        if isinstance(operator, ast.Add) and are_lists and Rows in (type(left), type(right)):
+            return joined(context, left, right)
+        lists = [side for side in (left, right) if isinstance(side, list | tuple | Rows)]
         if isinstance(operator, ast.Add) and len(lists) == 2:
             if isinstance(left, tuple) != isinstance(right, tuple):
                 raise Refusal(
@@ -227,6 +232,12 @@ class Expressions:
         return isinstance(value, bool) or (is_scalar and self.context.kinds(value) != "float")
 
     def _divide_sizes(self, operator: ast.operator, left: Value, right: Value) -> Node:
+        if moves(left):
+            divisor = as_node(self.context.whole(right, "the right side of // and %"))
+            self.context.check_divisor(divisor)
+            return (ew.floor_divide if isinstance(operator, ast.FloorDiv) else ew.mod)(
+                left, divisor
+            )
         top, bottom = (self.context.whole(x, "each side of // and %") for x in (left, right))
         self.context.check_divisor(as_node(bottom))
         quotient = sympy.expand(top / bottom)
@@ -309,6 +320,8 @@ class Expressions:
             return namespace.member(owner, name)
         if isinstance(owner, SignAndLog) and name in owner._fields:
             return getattr(owner, name)
+        if isinstance(owner, InLoop) and name in ("shape", "size", "ndim"):
+            owner = owner.stand_in()
         x = self.context.array(owner)
         if name in ("shape", "size", "ndim"):
             return PRIMITIVES[name](self.context, x)
@@ -326,8 +339,7 @@ class Expressions:
             "Arrays have .T, .shape, .size and .ndim, and matrices .mT.",
         )
 
-    def _subscript(self, tree: ast.Subscript, scope: Scope) -> Value:
-        owner, key = self.value(tree.value, scope), self.value(tree.slice, scope)
+    def subscripted(self, tree: ast.Subscript, owner: Value, key: Value) -> Value:
         context = self.context
         context.spend(operations=1)
         if isinstance(owner, list | tuple) and isinstance(key, slice):
@@ -347,7 +359,11 @@ class Expressions:
                 f"Call it in round brackets: {owner.name}(x).",
             )
         self._quote(tree)
-        return subscript(context, context.array(owner), key if isinstance(key, tuple) else [key])
+        keys = key if isinstance(key, tuple) else [key]
+        if isinstance(owner, InLoop):
+            return owner.read(context, keys)
+        part = subscript(context, context.array(owner), keys)
+        return Rows(part) if isinstance(owner, Rows) and isinstance(key, slice) else part
 
     def _call(self, tree: ast.Call, scope: Scope) -> Value:
         args: list[Value] = []
@@ -355,7 +371,7 @@ class Expressions:
             owner, name = self._owner(tree.func, scope), tree.func.attr
             if isinstance(owner, Module):
                 callee = namespace.member(owner, name)
-            elif isinstance(owner, list) and name == "copy":
+            elif isinstance(owner, list | Rows) and name == "copy":
                 callee, args = Builtin("list"), [owner]
             else:
                 callee, args = namespace.function(name, f"the method {name}"), [owner]

@@ -3,6 +3,7 @@
 CHARACTERS = 200_000
 NESTING = 60  # expressions, blocks and calls of the model's functions, one inside another
 CHAIN = 1_000  # terms of one unbracketed sum or product
+UNROLLED = 16  # a literal loop of more turns stays a loop, if it can
 STEPS = 5_000  # named steps, after loops are unrolled
 OPERATIONS = 15_000  # operators, calls, subscripts and turns of loops, after unrolling
 TOKENS = 150_000  # names, numbers and list entries read, after unrolling

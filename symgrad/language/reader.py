@@ -1,17 +1,22 @@
 """Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
 
 import ast
+import math
 from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, name_of, variable
+from symgrad.graph.loops import Final, in_each_turn, stacked, turn_of
 from symgrad.graph.movement import reshape
+from symgrad.graph.nesting import has_loops, without_idle_carries
 from symgrad.graph.network import Declaration, Fact, Network
 from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
-from symgrad.graph.traverse import rewrite, topological
+from symgrad.graph.traverse import dependents, rewrite, topological
+from symgrad.graph.vectorize import without_needless_loops
 from symgrad.language import limits, namespace
 from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
@@ -19,9 +24,10 @@ from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
 from symgrad.language.kinds import HeldAs
+from symgrad.language.loops.comprehensions import Comprehensions
 from symgrad.language.source import Source
 from symgrad.language.starts.choice import chosen_starts
-from symgrad.language.statements import Returned, Statements
+from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Value
 
 _ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
@@ -30,12 +36,27 @@ _KINDS = [*_ROLES, "size", "output", "loss"]
 
 def read(text: str, name: str = "model", file: str = "<model>") -> Network:
     """Raises ModelError, with the place in `file`, at the first fault."""
-    return _Reader(Source(text, file)).network(name)
+    source = Source(text, file)
+    reader = _Reader(source, limits.UNROLLED)
+    try:
+        return reader.network(name)
+    except ModelError as error:
+        if not reader.has_rolled_literal:
+            raise
+        rolled = error
+    # A loop of literal length that cannot stay a loop is written out.
+    try:
+        return _Reader(source, math.inf).network(name)
+    except ModelError as error:
+        raise (rolled if "passes the limit" in error.cause else error) from None
 
 
-class _Reader(Statements):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+class _Reader(Comprehensions):
+    def __init__(self, source: Source, longest_unrolled: float) -> None:
+        super().__init__(source, longest_unrolled)
+        # The steps that turned out to be partial sums, and the carries that start without a value.
+        self._dropped: set[Node] = set()
+        self._unset: set[Node] = set()
         self.declarations: dict[str, Declaration] = {}
         self.facts: list[Fact] = []
         self.steps: list[Node] = []
@@ -77,7 +98,40 @@ class _Reader(Statements):
             if isinstance(self.names.get(name), Builtin | Module):
                 self.names[name] = value
 
+    def step(self, name: str, value: Value, scope: Scope) -> Value:
+        is_step = scope is self.names and isinstance(value, Node) and value.kind == "float"
+        return self._step(name, value, is_assigned=False) if is_step and name != "_" else value
+
+    def mark(self) -> Callable[[], None]:
+        forget, steps = super().mark(), len(self.steps)
+
+        def forget_steps_too() -> None:
+            forget()
+            self._dropped.difference_update(self.steps[steps:])
+            del self.steps[steps:]
+
+        return forget_steps_too
+
+    def end_loop(self, loop: Node, sums: Sequence[Node], unset: Sequence[Node]) -> None:
+        """Each step inside the loop now stands for its values in all the turns, stacked."""
+        turn = turn_of(loop)
+        inside = [x for x in self.steps if turn in x.turns and x not in self._dropped]
+        partial_sums = dependents(topological(inside, lambda x: not x.turns), sums)
+        self._dropped.update(partial_sums.intersection(inside))
+        self._unset.update(unset)
+        for position, step in enumerate(self.steps):
+            if turn in step.turns and step not in self._dropped:
+                values = step.args[0] if in_each_turn(step) is not step else step
+                self.steps[position] = make(step.op, stacked(loop, values))
+
     def named(self, name: str, value: Value, origin: ast.AST) -> Value:
+        if self.context.counters.ends:
+            is_index = isinstance(value, Node) and value.kind == "int" and not value.shape
+            return (
+                value
+                if is_index or not isinstance(value, Node) or name == "_"
+                else self._step(name, value, is_assigned=False)
+            )
         if isinstance(value, Node) and name != "_":
             if not self._is_size_arithmetic(value, origin):
                 return self._step(name, value)
@@ -97,7 +151,7 @@ class _Reader(Statements):
         is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
         return is_computed and _reads_a_name(origin)
 
-    def _step(self, name: str, value: Node) -> Node:
+    def _step(self, name: str, value: Node, is_assigned: bool = True) -> Node:
         if len(self.steps) == limits.STEPS:
             raise Refusal(
                 f"the model passes the limit of {limits.STEPS:,} steps once its loops are unrolled",
@@ -107,7 +161,8 @@ class _Reader(Statements):
         step = make(Step(f"{len(self.steps)}", name), value)
         self.context.inherit(step, value)
         self.steps.append(step)
-        self.assignments[name].append(step)
+        if is_assigned:
+            self.assignments[name].append(step)
         return step
 
     def _declare(
@@ -247,7 +302,7 @@ class _Reader(Statements):
         outputs, losses = (self._results(kind) for kind in ("output", "loss"))
         self._check_whole(outputs + losses)
         renamed = self._renamed()
-        steps = tuple(renamed[step] for step in self.steps)
+        steps = tuple(renamed[step] for step in self.steps if step not in self._dropped)
         declarations = list(self.declarations.values())
         starts = chosen_starts(self.context, declarations, steps, self.facts)
         return Network(
@@ -315,14 +370,15 @@ class _Reader(Statements):
     def _renamed(self) -> dict[Node, Node]:
         """The last assignment keeps a name. Earlier ones are numbered: h_1, h_2, ..."""
         written = [step.op.written for step in self.steps if isinstance(step.op, Step)]
-        last = {name: position for position, name in enumerate(written)}
+        kept = [step not in self._dropped for step in self.steps]
+        last = {name: position for position, name in enumerate(written) if kept[position]}
         declared = {*self.declarations, *self.context.sizes}
         taken = {*declared, *written, *self.names}
         numbers: Counter[str] = Counter()
         names = []
         for position, name in enumerate(written):
             unique = name
-            if position != last[name] or name in declared:
+            if kept[position] and (position != last[name] or name in declared):
                 while unique in taken:
                     numbers[name] += 1
                     unique = f"{name}_{numbers[name]}"
@@ -336,7 +392,23 @@ class _Reader(Statements):
                 return None
             return make(Step(names[int(node.op.name)], node.op.written), *node.args)
 
-        return rewrite(self.steps, rename)
+        steps = [step for step in self.steps if step not in self._dropped]
+        renamed = rewrite(steps, rename)
+        return dict(zip(steps, self._with_loops_settled([renamed[x] for x in steps]), strict=True))
+
+    def _with_loops_settled(self, steps: list[Node]) -> list[Node]:
+        """Only now is it known which carried values are read after their loops."""
+        if not has_loops(steps):
+            return steps
+        steps = without_idle_carries(steps)
+        for node in topological(steps):
+            if isinstance(node.op, Final) and node.args[1] in self._unset:
+                name, length = (
+                    str(name_of(node.args[1])).rpartition("_")[0],
+                    turn_of(node.args[0]).length,
+                )
+                self.context.require(length - 1, f"{name} is set only in a loop, so {length} >= 1")
+        return without_needless_loops(steps)
 
 
 @lru_cache(maxsize=1)

@@ -11,8 +11,18 @@ from symgrad.graph.movement import Span, reshape, slice_axis
 from symgrad.graph.node import Node, count
 from symgrad.language import creation
 from symgrad.language.context import Context
+from symgrad.language.rows import on_rows
 from symgrad.language.table import call, define
-from symgrad.language.values import Builtin, Generated, Iterated, Refusal, Value, describe
+from symgrad.language.values import (
+    Builtin,
+    Generated,
+    InLoop,
+    Iterated,
+    Refusal,
+    Rows,
+    Value,
+    describe,
+)
 
 # Given an iterator, these can mean nothing but its items.
 _TAKING_ITEMS = """
@@ -25,6 +35,8 @@ def items_of(context: Context, value: Value) -> list[Value]:
     """What a loop or an unpacking takes from `value`."""
     if isinstance(value, Iterated):
         value.use_up()
+    if isinstance(value, Rows | InLoop):
+        value = context.array(value)
     if isinstance(value, list | tuple):
         context.spend(tokens=len(value))
         return list(value)
@@ -32,8 +44,8 @@ def items_of(context: Context, value: Value) -> list[Value]:
         raise Refusal(f"{describe(value)} has no items", "Use range(3), a list or a tuple.")
     if not value.shape[0].is_Integer:
         raise Refusal(
-            f"a loop or an unpacking needs a literal count, and {value.shape[0]} is a named size",
-            "Write the number itself, here or in the declaration, or operate on the whole array.",
+            f"this needs a literal number of items, and {value.shape[0]} is a named size",
+            "Go through the array itself with `for`, or write the number in its declaration.",
         )
     length = int(value.shape[0])
     context.spend(operations=length)
@@ -81,6 +93,17 @@ def call_primitive(
 ) -> Value:
     """Python and NumPy both have a sum, a max and a min: takes the one that can be meant."""
     name, items = callee.name, []
+    if args and isinstance(args[0], InLoop) and name == "len":
+        args = [args[0].stand_in(), *args[1:]]
+    if args and isinstance(args[0], Rows):
+        if (result := on_rows(context, callee, args, keywords)) is not None:
+            return result
+        if args[0].array.shape[0].is_Integer:
+            args = [items_of(context, args[0]), *args[1:]]
+        elif callee.bare and name in ("sum", "max", "min") and not keywords:
+            _refuse_list_of_arrays(
+                context, name, [slice_axis(args[0].array, 0, Span(sympy.S.Zero, None))]
+            )
     is_generated = bool(args) and isinstance(args[0], Generated)
     given = [_taken(callee, value) for value in args]
     if callee.bare and name == "bool" and len(given) == 1 and not keywords:

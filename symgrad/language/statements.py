@@ -1,4 +1,4 @@
-"""Reads assignments, loops and functions, by writing them out."""
+"""Reads assignments, and functions by writing them out."""
 
 import ast
 from collections import ChainMap
@@ -18,7 +18,9 @@ from symgrad.language.table import bind
 from symgrad.language.values import Builtin, Defined, Generated, Refusal, Value
 
 _INSTEAD: dict[type, str] = {
-    ast.While: "Loop a literal number of times, as in `for _ in range(3):`.",
+    ast.While: "Loop a given number of times, as in `for _ in range(n):`.",
+    ast.Break: "Let the loop run on, and put its work under an `if`.",
+    ast.Continue: "Put the rest of the turn under an `if`.",
     ast.AnnAssign: "Declare inputs, params, outputs and the loss outside any def.",
     ast.Assert: "State facts outside any def.",
     ast.FunctionDef: "Define each function outside any other.",
@@ -57,19 +59,11 @@ class Statements(Expressions):
                 for target in targets:
                     self.assign(target, value, scope, tree)
             case ast.AugAssign(target=target, op=operator, value=tree):
-                self.target_name(target)
                 left, right = self.value(target, scope), self.value(tree, scope)
                 if isinstance(left, list) and isinstance(right, list | tuple):
                     right = items_of(self.context, right)
                 value = self.operate(operator, left, right)
                 self.assign(target, value, scope, statement)
-            case ast.For(target=target, iter=tree, body=body, orelse=[]):
-                for item in self._turns(tree, scope):
-                    self.assign(target, item, scope, None)
-                    if returned := self.run(body, scope):
-                        return returned
-            case ast.If(test=test, body=body, orelse=otherwise):
-                return self.run(body if self.decided(test, scope) else otherwise, scope)
             case ast.Return(value=ast.expr() as tree) if self._calls:
                 return Returned(self.value(tree, scope))
             case ast.Expr(
@@ -92,11 +86,6 @@ class Statements(Expressions):
                 )
         return None
 
-    def _turns(self, tree: ast.expr, scope: Scope) -> list[Value]:
-        value = self.value(tree, scope)
-        with self.at(tree):
-            return items_of(self.context, value)
-
     def assign(self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None) -> None:
         """`origin` is what was typed for the value; a loop's variable has none."""
         with self.at(target):
@@ -118,8 +107,8 @@ class Statements(Expressions):
     def target_name(self, target: ast.expr) -> str:
         if not isinstance(target, ast.Name):
             raise Refusal(
-                "only a name can be assigned to",
-                "Build the whole array at once, with where, stack or concatenate.",
+                "only a name, or a part of a named array, can be assigned to",
+                "Write it as in `h = ...` or `h[t] = ...`.",
             )
         return target.id
 
@@ -127,32 +116,17 @@ class Statements(Expressions):
         """What a name at the top of the model stands for once `value` is assigned to it."""
         return value
 
-    def read(self, tree: ast.expr, scope: Scope) -> Value:
-        if isinstance(tree, ast.ListComp | ast.GeneratorExp):
-            items = self._comprehension(tree.elt, tree.generators, ChainMap({}, scope))
-            return items if isinstance(tree, ast.ListComp) else self._generated(items, tree, scope)
-        return super().read(tree, scope)
+    def step(self, name: str, value: Value, scope: Scope) -> Value:
+        """As `named`, for a value that no single assignment to the name gives."""
+        return value
 
-    def _generated(self, items: list[Value], tree: ast.GeneratorExp, scope: Scope) -> Generated:
+    def generated(self, items: list[Value], tree: ast.GeneratorExp, scope: Scope) -> Generated:
         parts = list(ast.walk(tree))
         self.context.spend(tokens=len(parts) // 8)
         names = [part for part in parts if isinstance(part, ast.Name)]
         own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
         read = {name.id: scope.get(name.id) for name in names if name.id not in own}
         return Generated(items, lambda: all(scope.get(name) is read[name] for name in read))
-
-    def _comprehension(
-        self, element: ast.expr, loops: list[ast.comprehension], scope: Scope
-    ) -> list[Value]:
-        if not loops:
-            return [self.value(element, scope)]
-        items = []
-        for item in self._turns(loops[0].iter, scope):
-            self.assign(loops[0].target, item, scope, None)
-            if all(self.decided(test, scope) for test in loops[0].ifs):
-                with self.at(loops[0].iter):
-                    items += self._comprehension(element, loops[1:], scope)
-        return items
 
     def defined(self, tree: ast.FunctionDef, outside: dict[str, Value]) -> Defined:
         spec = tree.args

@@ -13,6 +13,7 @@ from symgrad.graph.indexing import Gather, InRange, pick
 from symgrad.graph.leaves import Arange, Table, Variable, name_of, unnamed
 from symgrad.graph.movement import Reshape, Span, insert_axes, slice_axis, sliced, transpose, whole
 from symgrad.graph.node import Node, Size, as_shape, broadcast_shapes, make, padded, show_shape
+from symgrad.language import positions
 from symgrad.language.context import Context
 from symgrad.language.values import Refusal, Value
 
@@ -29,6 +30,9 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     for item in _one_per_axis(x, items):
         if item is None:
             new_axes.append(position)
+        elif isinstance(item, slice) and positions.moves(item):
+            x = make(Gather(len(spans)), x, positions.window(context, item, x.shape[len(spans)]))
+            spans.append(whole(x.shape[len(spans)]))
         elif isinstance(item, slice):
             spans.append(_span(context, item, x.shape[len(spans)]))
         elif context.exact(item) is None:
@@ -106,27 +110,19 @@ def _one_per_axis(x: Node, items: Sequence[Value]) -> list[Value]:
     return [*items[:gap], *[slice(None)] * (x.ndim - used), *items[gap + 1 :]]
 
 
-def _need(context: Context, margin: Size) -> None:
-    constant, rest = sympy.expand(margin).as_coeff_Add()
-    if rest == 0:
-        context.require(margin, "", f"{context.text} is empty or out of range")
-    else:
-        context.require(margin, f"{context.text} needs {rest} >= {-constant}")
-
-
 def _position(context: Context, value: Value, size: Size) -> Size:
     """Counts a negative position from the end."""
     position = context.whole(value, "an index")
     if position.is_nonpositive and position != 0:
-        _need(context, -position - 1)
+        context.need(-position - 1)
         return sympy.expand(size + position)
     return position
 
 
 def _entry(context: Context, value: Value, size: Size) -> Span:
     position = _position(context, value, size)
-    _need(context, position)
-    _need(context, size - 1 - position)
+    context.need(position)
+    context.need(size - 1 - position)
     return Span(position, None)
 
 
@@ -145,8 +141,8 @@ def _span(context: Context, part: slice, size: Size) -> Span:
             return high
         if (position - low).is_nonpositive:
             return low
-        _need(context, position)
-        _need(context, high - position)
+        context.need(position)
+        context.need(high - position)
         return position
 
     start, stop = (
@@ -159,7 +155,7 @@ def _span(context: Context, part: slice, size: Size) -> Span:
 def range_length(context: Context, start: Size, stop: Size, step: int) -> Size:
     """The length of `range(start, stop, step)`, which must not be empty."""
     distance = sympy.expand((stop - start) * (1 if step > 0 else -1))
-    _need(context, distance - 1)
+    context.need(distance - 1)
     if abs(step) == 1:
         return distance
     return sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step)))
@@ -189,14 +185,18 @@ def _counting(index: Node) -> Arange | None:
 
 def in_range(context: Context, index: Node, limit: Size) -> Node:
     """`index`, known to lie in [0, limit) or checked when it is used."""
+    if positions.counts(index):
+        return positions.position(context, index, limit)
+    if index.turns and context.counters.guard is not None:
+        index = where(context.counters.guard, index, 0)
     source = unnamed(index)
     if counting := _counting(index):
-        _need(context, limit - counting.length)
+        context.need(limit - counting.length)
         return index
     if isinstance(source.op, Table):
         lowest, highest = _extremes(source)
-        _need(context, limit - 1 - highest)
-        _need(context, limit + lowest)
+        context.need(limit - 1 - highest)
+        context.need(limit + lowest)
         return index if lowest >= 0 else _from_the_start(source, limit)
     named = index
     while name_of(named) is None and named.op.moves:

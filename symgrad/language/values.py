@@ -1,7 +1,7 @@
 """What an expression can stand for while a model is read, beside arrays."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from inspect import Signature
 from typing import Any, NamedTuple, TypeAlias
@@ -63,6 +63,28 @@ class SignAndLog(NamedTuple):
     logabsdet: Node
 
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A list that a loop has filled. Its items are the rows of one array."""
+
+    array: Node
+
+
+class InLoop:
+    """An array or a list that a loop is filling, of which only some entries can be read."""
+
+    def refusal(self) -> Refusal:
+        """For any use of the whole."""
+        raise NotImplementedError
+
+    def read(self, context: Any, keys: Sequence[Value]) -> Value:
+        raise NotImplementedError
+
+    def stand_in(self) -> Value:
+        """Something of the same shape."""
+        raise self.refusal()
+
+
 class Iterated(list):
     """The items of `zip` and its like, which Python gives only once."""
 
@@ -105,6 +127,8 @@ def describe(value: Value) -> str:
             return f"the module {value.name}"
         case list() | tuple():
             return f"a {'list' if isinstance(value, list) else 'tuple'} of {len(value)}"
+        case Rows() | InLoop():
+            return "a list or an array that a loop fills"
         case str():
             return "a string"
         case None | bool():

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation
-from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.leaves import name_of
 from symgrad.graph.node import show_shape
 from symgrad.targets.module.asserts import given
 from symgrad.targets.module.entry import Entry, unpacking
-from symgrad.targets.module.readable import Listing, Statement
+from symgrad.targets.module.readable import Listing
+from symgrad.targets.module.statements import Statement
 from symgrad.targets.spelling import spell_size
 from symgrad.targets.wrapping import INDENT, WIDTH, keyed, listed, names_in, quoted, tupled
 
@@ -25,14 +26,14 @@ class Passes:
         self.backward_names = names_in("\n".join([*self.backward, self.gradients]))
         # Each is a key in the cache with its identifier.
         self.recalled = {
-            self._key(item): item.identifier
+            item.key: item.identifier
             for item in listing.forward
             if item.identifier in self.backward_names
         }
         self.cached = {
-            self._key(item): item.identifier
+            item.key: item.identifier
             for item in listing.forward
-            if isinstance(item.node.op, Step) or item.identifier in self.backward_names
+            if item.is_step or item.identifier in self.backward_names
         }
 
     def returning(self, cache: str) -> list[str]:
@@ -40,12 +41,6 @@ class Passes:
         line = f"return {self.value}, {cache}"
         fits = len(INDENT + line) <= WIDTH
         return [line] if fits else [f"cache = {cache}", f"return {self.value}, cache"]
-
-    def _key(self, statement: Statement) -> str:
-        """A step's name, unless that stands for some other value."""
-        name = name_of(statement.node)
-        is_own = name and self.listing.identifiers(name) == statement.identifier
-        return name if name and is_own else statement.identifier
 
 
 def forward_body(passes: Passes, entry: Entry) -> list[str]:
@@ -119,4 +114,6 @@ def commented(statements: Sequence[Statement]) -> list[str]:
     column = max(
         (len(item.code) for item in statements if len(item.code) <= min(room, 64)), default=0
     )
-    return [f"{item.code:{column}}  # {item.shape}" for item in statements]
+    return [
+        f"{item.code:{column}}  # {item.shape}" if item.shape else item.code for item in statements
+    ]

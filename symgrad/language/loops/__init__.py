@@ -1,0 +1,1 @@
+"""Loops that stay loops: their ranges, carried values, filled arrays and growing lists."""

@@ -1,0 +1,62 @@
+"""Comprehensions, read as the loops that they stand for."""
+
+import ast
+from collections import ChainMap
+from functools import partial
+
+from symgrad.graph.leaves import as_node
+from symgrad.language.expressions import Scope
+from symgrad.language.loops.body import Body
+from symgrad.language.loops.branches import Block
+from symgrad.language.loops.rolling import Rolling
+from symgrad.language.values import Value
+
+# What a comprehension collects. No model can have this name.
+_COLLECTED = "<items>"
+
+
+class Comprehensions(Rolling):
+    def read(self, tree: ast.expr, scope: Scope) -> Value:
+        match tree:
+            case ast.Call(ast.Name("sum"), [ast.GeneratorExp(element, loops)], []) if (
+                "sum" not in scope and "sum" not in self.starred
+            ):
+                return self.context.counted(self._collected(element, loops, scope, is_sum=True))
+            case ast.ListComp(element, loops):
+                return self._collected(element, loops, scope)
+            case ast.GeneratorExp(element, loops):
+                items = self._collected(element, loops, scope)
+                return self.generated(items, tree, scope) if isinstance(items, list) else items
+        return super().read(tree, scope)
+
+    def _collected(
+        self, element: ast.expr, loops: list[ast.comprehension], outer: Scope, is_sum: bool = False
+    ) -> Value:
+        nothing = as_node(0)
+        scope: Scope = ChainMap({_COLLECTED: nothing if is_sum else []}, outer)
+
+        def collect() -> None:
+            value, so_far = self.value(element, scope), scope[_COLLECTED]
+            if not is_sum:
+                self.append(_COLLECTED, value, scope)
+            elif so_far is nothing and not self.context.counters.ends:
+                scope[_COLLECTED] = self.context.array(value)
+            else:
+                scope[_COLLECTED] = self.operate(ast.Add(), so_far, value)
+
+        def only_if(test: ast.expr, block: Block) -> Block:
+            return lambda: self.branch(self.truth(test, scope), scope, block, lambda: None)
+
+        block: Block = collect
+        for loop in reversed(loops):
+            for test in reversed(loop.ifs):
+                block = only_if(test, block)
+            block = partial(self._each_anew, loop, block, [_COLLECTED] * (not is_sum), scope)
+        block()
+        return scope[_COLLECTED]
+
+    def _each_anew(
+        self, loop: ast.comprehension, block: Block, appended: list[str], scope: Scope
+    ) -> None:
+        with self.at(loop.iter):
+            self.each(loop.iter, Body(loop.target, block, (), appended), scope)
