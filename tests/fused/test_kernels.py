@@ -190,6 +190,14 @@ def test_float32_sums_stay_accurate_over_millions():
     np.testing.assert_allclose(many, single, 1e-6)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_float32_running_sums_keep_their_small_terms(axis):
+    net = fused(f"X: input[m, n]\na: param\nJ: loss = max(cumsum(a * X, axis={axis}))")
+    X = np.ones((41, 41), np.float32)
+    X[0, 0] = 2**24
+    assert net.value_and_grad({"a": np.float32(1)}, X)[0] == 2**24 + 40
+
+
 def test_names_of_the_runtime_are_free_for_models():
     text = """
         _load: input[t, m]

@@ -149,9 +149,12 @@ class Procedure:
         if running is None and depth == self.homes[array].depth:
             yield call(f"{self._locals[array]}.fill", start)
         elif running == depth < len(statement.loops):
-            if array.lanes is None and not self._keeps_lanes(statement):
+            has_lanes = array.lanes is not None or self._keeps_lanes(statement)
+            # Sums in the lanes are short, unless they run along a long swept size.
+            is_short = array.lanes is not None or self.kernel.axis.is_short
+            if not has_lanes:
                 start = call("_double", start)
-            elif array.lanes is None and not self.kernel.axis.is_short:
+            elif statement.mode == "scan" or not is_short:
                 start = call("_double", call("_lanes", start))
             yield Assign(self._so_far(statement), call("_Running", start))
 
@@ -184,8 +187,8 @@ class Procedure:
     def _closing(self, statement: Statement) -> Iterator[Line]:
         total, place = self._so_far(statement), self._resolved(statement.target)
         if total != place:
-            is_swept = statement.target.array.lanes is not None
-            yield Assign(place, total if is_swept else call(ew.cast, total))
+            is_real = statement.target.array.lanes is not None and statement.mode != "scan"
+            yield Assign(place, total if is_real else call(ew.cast, total))
 
     def _keeps_lanes(self, statement: Statement) -> bool:
         loops = enumerate(statement.loops)
@@ -195,7 +198,11 @@ class Procedure:
         array = statement.target.array
         name = self._locals[array]
         is_variable = array.lanes is not None and not self.homes[array].axes
-        return Name(name if is_variable else self.names.unique(f"{name}_so_far"))
+        return Name(
+            name
+            if is_variable and statement.mode != "scan"
+            else self.names.unique(f"{name}_so_far")
+        )
 
     def _resolved(self, expression: Expression) -> Expression:
         return expression.mapped(lambda x: self._place(x) if isinstance(x, Access) else x)

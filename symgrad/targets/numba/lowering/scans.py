@@ -1,4 +1,4 @@
-"""Rules for operations that carry a value along an axis."""
+"""Rules for operations that carry a value along an axis. It is carried in float64."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class LargestSoFar(Running):
 
 def summed(lowering: Lowering, node: Node) -> Iterator[Statement]:
     def step(index: Index, _: Index) -> Expression:
-        return call(ew.add, CARRIED, lowering.read(node.args[0], index))
+        return call(ew.add, CARRIED, call("_double", lowering.read(node.args[0], index)))
 
     yield _scan(lowering, node, ZERO, step)
 
@@ -53,7 +53,8 @@ def summed_with_shifts(lowering: Lowering, node: Node) -> Iterator[Statement]:
 
     def step(index: Index, before: Index) -> Expression:
         shifts = lowering.stretched(tops, before), lowering.stretched(tops, index)
-        return call(ew.add, call("_reshifted", CARRIED, *shifts), lowering.read(terms, index))
+        term = call("_double", lowering.read(terms, index))
+        return call(ew.add, call("_reshifted", CARRIED, *shifts), term)
 
     yield _scan(lowering, node, ZERO, step)
 
