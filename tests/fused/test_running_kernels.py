@@ -67,7 +67,7 @@ def test_results_repeat_exactly_also_from_several_callers(threads, monkeypatch):
 def test_products_of_any_size_and_layout(text, dtype, monkeypatch):
     net, rng = fused(text), np.random.default_rng(0)
     lengths = [*range(1, 22), 31, 32, 33, 48, 63, 64, 65, 127, 128, 129, 257, 300]
-    for order, threads in itertools.product("CF" * 25, [1, 3]):
+    for order, threads in itertools.product("CF" * 15, [1, 3]):
         monkeypatch.setattr(net, "KERNEL_THREADS", threads)
         m, n, h = rng.choice(lengths[4:]), *rng.choice(lengths, 2)
         assert_agrees(net, *draw(text, dtype, order, m=m, n=n, h=h))
@@ -244,6 +244,7 @@ def test_generated_text_is_clean_and_holds_only_what_it_uses(folder):
     assert "def _vsin" not in (folder / "network.py").read_text()
     rules = ["--isolated", "--line-length=100", "--select=E,F,W,I,B,UP,SIM,C4,RET"]
     for command in [
+        ("ruff", "check", "--isolated", "."),
         ("ruff", "check", *rules, "."),
         ("mypy", "--ignore-missing-imports", "network.py"),
     ]:

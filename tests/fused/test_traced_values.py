@@ -11,6 +11,7 @@ from symgrad.runtime.numba.launching import _Index, _Input, _run
 from symgrad.runtime.numba.moving import _load, _store
 from symgrad.runtime.numba.runs import _runs
 from symgrad.runtime.numba.sweeping import _begin, _tiles
+from symgrad.runtime.numba.values import _where
 
 NUMBERS = np.array([-np.inf, -2.5, -1, 0, 1, 2, 3.5, np.inf, np.nan])
 
@@ -25,6 +26,11 @@ def test_operators_with_a_numpy_number_on_the_left():
 
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(on_lanes(formula, NUMBERS), formula(NUMBERS), 1e-15)
+
+
+def test_a_python_number_is_never_cut_down_to_the_type_of_a_truth_value():
+    results = on_lanes(lambda x: _where(x > 0, 0.5, 0) + (x > 1) * 4 + (x < 0) * 0.25, NUMBERS)
+    np.testing.assert_array_equal(results, [0.25, 0.25, 0.25, 0, 0.5, 4.5, 4.5, 4.5, 0])
 
 
 def test_a_python_branch_on_a_traced_value_is_refused():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -135,7 +135,7 @@ class _Sum(_Staged):
     def __init__(self, *shape: _Operand) -> None:
         super().__init__(shape, shape, _trace.register_bytes)
 
-    def __iadd__(self, term: _Operand) -> _Sum:
+    def __iadd__(self, term: _Operand) -> Self:
         term = _folded(_where(_trace.run.present, _lanes(term), 0), _trace.width)
         _write(self.address, _read(self.address, _trace.real, _trace.width) + term)
         return self
@@ -169,6 +169,6 @@ class _Table(_Total):
         padded = [*shape[:-1], (_integer(shape[-1]) + 3) & -4] if shape else []
         super().__init__(shape, *_reserve(padded, 8), np.float64)
 
-    def __iadd__(self, term: _Operand) -> _Table:
+    def __iadd__(self, term: _Operand) -> Self:
         _add_at(self, (), term)
         return self

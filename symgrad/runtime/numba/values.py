@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -128,7 +129,7 @@ class _Running(_Value):
         """The value at this point, which later updates leave alone."""
         return _Value(self.ir)
 
-    def __iadd__(self, term: _Operand) -> _Running:  # type: ignore[misc]
+    def __iadd__(self, term: _Operand) -> Self:  # type: ignore[misc]
         term = _convert(term, self.type)
         if getattr(term.ir, "opname", "") == "fmul":
             a, b = map(_Value, term.ir.operands)
@@ -175,6 +176,13 @@ def _alike(*operands: _Operand) -> list[_Value]:
     values = [x for x in operands if isinstance(x, _Value)]
     ranked = sorted(values, key=lambda x: (x.is_float, x.element != _BOOLEAN))
     element = ranked[-1].element if ranked else _INTEGER
+    numbers = [x for x in operands if not isinstance(x, _Value)]
+    if isinstance(element, _ir.IntType) and any(
+        isinstance(x, float | np.floating) for x in numbers
+    ):
+        element = _trace.real
+    elif element == _BOOLEAN and any(x not in (0, 1) for x in numbers):
+        element = _INTEGER
     target = _vector(element, max((x.width for x in values), default=0))
     return [_convert(x, target) for x in operands]
 
@@ -228,12 +236,18 @@ def _where(condition: _Operand, a: _Operand, b: _Operand) -> _Value:
     return _Value(_trace.builder.select(condition.ir, a.ir, b.ir))
 
 
+def _is_nan(x: _Operand) -> _Operand:
+    if not isinstance(x, _Value):
+        return math.isnan(x)
+    return x.is_float and _Value(_trace.builder.fcmp_unordered("uno", x.ir, x.ir))
+
+
 def _vmaximum(a: _Operand, b: _Operand) -> _Value:
-    return _where(b != b, b, _where(b > a, b, a))
+    return _where(_is_nan(b), b, _where(b > a, b, a))
 
 
 def _vminimum(a: _Operand, b: _Operand) -> _Value:
-    return _where(b != b, b, _where(b < a, b, a))
+    return _where(_is_nan(b), b, _where(b < a, b, a))
 
 
 def _any(mask: _Value) -> _Value:
