@@ -115,7 +115,7 @@ class _Puller:
         return form
 
     def _sum(self, node: Node, op: Sum, form: Scaled) -> Scaled:
-        """Typed terms keep their factors: the sum of x may overflow where that of x / s does not."""
+        """Typed terms keep their factors: the sum of x may overflow, and not that of x / s."""
         result = summed(node, op, form)
         is_safe = not result.factors or not form.core or self.magnitudes.is_modest(form.core)
         if is_safe or node not in self.graph.typed:
