@@ -124,6 +124,22 @@ def test_an_operation_that_no_rule_knows_runs_between_kernels(monkeypatch):
     assert_agrees(fused(text), *draw(text, m=70))
 
 
+def test_quotients_round_down(monkeypatch):
+    # The language itself has these only for single whole numbers.
+    for name, function in [("quotient", ew.floor_divide), ("rest", ew.mod)]:
+        monkeypatch.setitem(PRIMITIVES, name, lambda context, a, b, f=function: f(a, b))
+    text = """
+        x: input[m]
+        a: param
+        k = arange(m) - 20
+        whole = quotient(k, 3) + rest(k, -7) + quotient(50, k) + rest(50, k)
+        J: loss = sum(sin(a * whole + quotient(9 * x, -0.7) + rest(9 * x - 4, 0.7)))
+    """
+    assert phases_of(text) == "kernel"
+    with np.errstate(divide="ignore"):
+        assert_agrees(fused(text), *draw(text, m=45))
+
+
 def test_a_kernel_that_declines_one_block_leaves_the_call_to_numpy():
     text = "y: index[m]\nE: param[v, 2, 2]\nJ: loss = sum(logdet(E[y] + 3 * eye(2)))"
     params, inputs = draw(text, m=50)

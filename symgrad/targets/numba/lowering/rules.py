@@ -22,7 +22,7 @@ NO_RULE = "no kernel form"
 LARGE_MATRICES = "only for large matrices, where LAPACK is faster"
 # An inlined value is spelled out at each use, so its spelling must stay small.
 _MOST_INLINED = 60
-_ON_INTEGERS = (ew.cast, fn.where, fn.maximum, fn.minimum)
+_ON_INTEGERS = (ew.cast, ew.floor_divide, ew.mod, fn.where, fn.maximum, fn.minimum)
 
 
 def _objection_to_function(node: Node) -> str:
