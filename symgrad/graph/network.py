@@ -8,7 +8,9 @@ from functools import cached_property
 import sympy
 
 from symgrad.graph.leaves import Role, Variable, name_of
+from symgrad.graph.loops import Recurrence
 from symgrad.graph.node import Node, Shape, Size, size_symbol
+from symgrad.graph.traverse import topological
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Network:
     requirements: tuple[Requirement, ...] = ()
     # For each name at the top of the model, the step that each assignment made, or None.
     assignments: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
+    # The size that `B: examples` names.
+    declared_examples: str | None = None
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)
@@ -99,15 +103,23 @@ class Network:
 
     @cached_property
     def examples(self) -> sympy.Symbol | None:
-        """The size that every array input has and no parameter has; failing just one, m.
+        """Unless declared, the size that every array input has and no parameter has.
 
-        An input such as class weights or a fixed mask may lack m.
+        Of several, it is the one that no loop runs over. Failing just one, it is m, which an
+        input such as class weights or a fixed mask may lack.
         """
+        if self.declared_examples:
+            return size_symbol(self.declared_examples)
         inputs = [item.shape for item in self.declared("input", "index") if item.shape]
         in_params = sympy.Tuple(*(size for item in self.declared("param") for size in item.shape))
         free = [size for size in map(size_symbol, self.sizes) if not in_params.has(size)]
         common = [size for size in free if inputs and all(size in shape for shape in inputs)]
-        if len(common) == 1:
-            return common[0]
-        m = size_symbol("m")
-        return m if m in free and any(m in shape for shape in inputs) else None
+        m = [x for x in free if x.name == "m" and any(x in shape for shape in inputs)]
+        apart = [[x for x in sizes if x not in self.looped_sizes] for sizes in (common, m)]
+        return next((sizes[0] for sizes in [*apart, common, m] if len(sizes) == 1), None)
+
+    @cached_property
+    def looped_sizes(self) -> frozenset[sympy.Symbol]:
+        """The sizes on which the length of a loop depends."""
+        loops = (node.op for node in topological(self.steps) if isinstance(node.op, Recurrence))
+        return frozenset(size for loop in loops for size in loop.turn.length.free_symbols)

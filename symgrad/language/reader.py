@@ -31,7 +31,7 @@ from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Value
 
 _ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
-_KINDS = [*_ROLES, "size", "output", "loss"]
+_KINDS = [*_ROLES, "size", "examples", "output", "loss"]
 
 
 def read(text: str, name: str = "model", file: str = "<model>") -> Network:
@@ -62,8 +62,8 @@ class _Reader(Comprehensions):
         self.steps: list[Node] = []
         # For each name, the step that each assignment made, or None.
         self.assignments: dict[str, list[Node | None]] = defaultdict(list)
-        # The statements that declare each size, each output, and the loss.
-        self.marks: dict[str, dict[str, ast.AST]] = {"size": {}, "output": {}, "loss": {}}
+        # The statements that declare each size, the examples, each output, and the loss.
+        self.marks: dict[str, dict[str, ast.AST]] = {x: {} for x in _KINDS if x not in _ROLES}
         # The shape of the parameter whose start value is being read.
         self._start_shape: Shape | None = None
 
@@ -178,11 +178,13 @@ class _Reader(Comprehensions):
                     f"{self.source.quote(head)} is not a kind of declaration",
                     called or suggestion(kind, _KINDS) or f"The kinds are {', '.join(_KINDS)}.",
                 )
-            if sizes and kind in ("const", "size", "output", "loss"):
+            if sizes and kind not in ("input", "index", "param"):
                 remedy = "Declare an array as an input." if kind == "const" else "Delete them."
                 raise Refusal(f"{kind} takes no sizes in brackets", remedy)
         if kind == "size":
             self._declare_size(statement, name, value)
+        elif kind == "examples":
+            self._declare_examples(statement, name, value)
         elif kind in _ROLES:
             self._declare_variable(name, _ROLES[kind], self._shape(sizes), value)
         elif value is None:
@@ -219,6 +221,26 @@ class _Reader(Comprehensions):
             with self.at(value):
                 self.context.integer(default, "a size's default")
                 self.context.sizes[name] = int(self.context.length(default))
+
+    def _declare_examples(self, statement: ast.stmt, name: str, value: ast.expr | None) -> None:
+        if value:
+            raise Refusal("examples takes no value", f"Write `{name}: examples`.")
+        if self.marks["examples"]:
+            other = next(iter(self.marks["examples"]))
+            raise Refusal(f"the examples already lie along {other}", "Keep one declaration.")
+        if name not in self.context.sizes:
+            self._refuse_taken(name)
+            self._add_size(name)
+        self.marks["examples"][name] = statement
+
+    def _check_examples(self) -> None:
+        for name, statement in self.marks["examples"].items():
+            size, remedy = size_symbol(name), "Name the size that counts the examples in the data."
+            with self.at(statement):
+                if size in self.context.param_sizes:
+                    raise Refusal(f"a parameter has the size {name}", remedy)
+                if not any(size in item.shape for item in self.declarations.values()):
+                    raise Refusal(f"no input has an axis of length {name}", remedy)
 
     def _shape(self, sizes: ast.expr | None) -> Shape:
         """A name that is new here is a size."""
@@ -301,6 +323,7 @@ class _Reader(Comprehensions):
         self.run(self.source.tree.body, self.names)
         outputs, losses = (self._results(kind) for kind in ("output", "loss"))
         self._check_whole(outputs + losses)
+        self._check_examples()
         renamed = self._renamed()
         steps = tuple(renamed[step] for step in self.steps if step not in self._dropped)
         declarations = list(self.declarations.values())
@@ -318,6 +341,7 @@ class _Reader(Comprehensions):
             outputs=tuple(renamed[output] for output in outputs),
             loss=renamed[losses[0]] if losses else None,
             facts=tuple(self.facts),
+            declared_examples=next(iter(self.marks["examples"]), None),
             requirements=tuple(self.context.requirements.values()),
             assignments={
                 written: tuple(name_of(renamed[step]) if step else None for step in made)
