@@ -162,6 +162,15 @@ def test_pairs_are_never_built_whole(name):
     assert not any(routes.axis.holds_pairs(x) for part in routes.parts for x in part.plan.whole)
 
 
+def test_the_size_of_the_pairs_is_swept_though_another_has_more_work():
+    text = """
+        X: param[n, d]
+        W: param[d, h]
+        J: loss = sum(exp(-sum((X[:, None] - X) ** 2, axis=2))) + sum(tanh(sin(W) * W) ** 3)
+    """
+    assert str(routes_of(text).axis.size) == "n"
+
+
 def test_an_energy_of_all_pairs_takes_memory_in_proportion_to_the_particles():
     net = fused(GRAVITY)
     assert_agrees(net, *draw(GRAVITY, n=131))

@@ -175,5 +175,8 @@ def _busiest_size(
         if node.args and not objection(node) and any(len(shape) > 1 for shape in shapes):
             lengths = [length for shape in shapes for length in shape]
             for size in sorted(sympy.Tuple(*lengths).free_symbols - {besides}, key=str):
-                work[size] = work.get(size, 0) + network.nominal(count(_extents(node)))
+                # Only a sweep along their own size saves building pairs whole.
+                is_paired = Axis(size).holds_pairs(node) and not isinstance(node.op, Contract)
+                share = network.nominal(count(_extents(node))) * (2 if is_paired else 1)
+                work[size] = work.get(size, 0) + share
     return max(work, key=work.__getitem__, default=None)
