@@ -10,6 +10,7 @@ import sympy
 from symgrad.graph.leaves import Role, Variable, name_of
 from symgrad.graph.loops import Recurrence
 from symgrad.graph.node import Node, Shape, Size, size_symbol
+from symgrad.graph.origins import Origin, Place, Rolled
 from symgrad.graph.traverse import topological
 
 
@@ -72,10 +73,11 @@ class Network:
     loss: Node | None
     facts: tuple[Fact, ...] = ()
     requirements: tuple[Requirement, ...] = ()
-    # For each name at the top of the model, the step that each assignment made, or None.
-    assignments: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
     # The size that `B: examples` names.
     declared_examples: str | None = None
+    # Each step's origin by its name, and the loops that stay loops by what they go through.
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    rolled: Mapping[Place, Rolled] = field(default_factory=dict)
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)

@@ -64,14 +64,15 @@ class Expressions:
         self.callee: ast.expr | None = None
         # What `from module import *` has brought in. The model's own names come first.
         self.starred: dict[str, Value] = {}
-        self._depth = 0
+        # What is being read, and all that it is a part of.
+        self.places: list[ast.AST] = []
 
     @contextmanager
     def at(self, place: ast.AST) -> Iterator[None]:
         """Places the faults found inside, and bounds the nesting."""
-        self._depth += 1
+        self.places.append(place)
         try:
-            if self._depth > limits.NESTING:
+            if len(self.places) > limits.NESTING:
                 raise Refusal(
                     f"this passes the limit of {limits.NESTING} levels of nesting",
                     "Split it into named steps.",
@@ -82,7 +83,7 @@ class Expressions:
         except ShapeError as error:
             raise self.source.error(place, str(error), _SHAPE_REMEDY) from None
         finally:
-            self._depth -= 1
+            self.places.pop()
 
     def value(self, tree: ast.expr, scope: Scope) -> Value:
         with self.at(tree):

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,9 +12,10 @@ from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, name_of, variable
 from symgrad.graph.loops import Final, in_each_turn, stacked, turn_of
 from symgrad.graph.movement import reshape
-from symgrad.graph.nesting import has_loops, without_idle_carries
+from symgrad.graph.nesting import counter_symbol, has_loops, without_idle_carries
 from symgrad.graph.network import Declaration, Fact, Network
 from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
+from symgrad.graph.origins import Origin
 from symgrad.graph.traverse import dependents, rewrite, topological
 from symgrad.graph.vectorize import without_needless_loops
 from symgrad.language import limits, namespace
@@ -25,6 +26,8 @@ from symgrad.language.creation import DRAWS, draw
 from symgrad.language.expressions import Scope
 from symgrad.language.kinds import HeldAs
 from symgrad.language.loops.comprehensions import Comprehensions
+from symgrad.language.loops.histories import Filling
+from symgrad.language.loops.writes import written_place
 from symgrad.language.source import Source
 from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned
@@ -60,10 +63,9 @@ class _Reader(Comprehensions):
         self.declarations: dict[str, Declaration] = {}
         self.facts: list[Fact] = []
         self.steps: list[Node] = []
-        # For each name, the step that each assignment made, or None.
-        self.assignments: dict[str, list[Node | None]] = defaultdict(list)
         # The statements that declare each size, the examples, each output, and the loss.
         self.marks: dict[str, dict[str, ast.AST]] = {x: {} for x in _KINDS if x not in _ROLES}
+        self.origins: list[Origin] = []
         # The shape of the parameter whose start value is being read.
         self._start_shape: Shape | None = None
 
@@ -100,7 +102,7 @@ class _Reader(Comprehensions):
 
     def step(self, name: str, value: Value, scope: Scope) -> Value:
         is_step = scope is self.names and isinstance(value, Node) and value.kind == "float"
-        return self._step(name, value, is_assigned=False) if is_step and name != "_" else value
+        return self._step(name, value) if is_step and name != "_" else value
 
     def mark(self) -> Callable[[], None]:
         forget, steps = super().mark(), len(self.steps)
@@ -108,7 +110,7 @@ class _Reader(Comprehensions):
         def forget_steps_too() -> None:
             forget()
             self._dropped.difference_update(self.steps[steps:])
-            del self.steps[steps:]
+            del self.steps[steps:], self.origins[steps:]
 
         return forget_steps_too
 
@@ -123,6 +125,8 @@ class _Reader(Comprehensions):
             if turn in step.turns and step not in self._dropped:
                 values = step.args[0] if in_each_turn(step) is not step else step
                 self.steps[position] = make(step.op, stacked(loop, values))
+                origin = self.origins[position]
+                self.origins[position] = replace(origin, stacked=(turn, *origin.stacked))
 
     def named(self, name: str, value: Value, origin: ast.AST) -> Value:
         if self.context.counters.ends:
@@ -130,13 +134,12 @@ class _Reader(Comprehensions):
             return (
                 value
                 if is_index or not isinstance(value, Node) or name == "_"
-                else self._step(name, value, is_assigned=False)
+                else self._step(name, value)
             )
         if isinstance(value, Node) and name != "_":
             if not self._is_size_arithmetic(value, origin):
                 return self._step(name, value)
             value = as_node(self.context.whole(value, name))
-        self.assignments[name].append(None)
         return value
 
     def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
@@ -151,7 +154,7 @@ class _Reader(Comprehensions):
         is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
         return is_computed and _reads_a_name(origin)
 
-    def _step(self, name: str, value: Node, is_assigned: bool = True) -> Node:
+    def _step(self, name: str, value: Node) -> Node:
         if len(self.steps) == limits.STEPS:
             raise Refusal(
                 f"the model passes the limit of {limits.STEPS:,} steps once its loops are unrolled",
@@ -161,9 +164,18 @@ class _Reader(Comprehensions):
         step = make(Step(f"{len(self.steps)}", name), value)
         self.context.inherit(step, value)
         self.steps.append(step)
-        if is_assigned:
-            self.assignments[name].append(step)
+        self.origins.append(self._origin(name))
         return step
+
+    def _origin(self, name: str) -> Origin:
+        tree = self.places[-1]
+        if isinstance(tree, ast.Subscript):
+            name = self.target_name(written_place(tree)[0])
+        entry, value = [], self.names.get(name)
+        while isinstance(value, Filling):
+            entry.append((value.axis, counter_symbol(value.turn) + value.offset))
+            value = value.current
+        return Origin((tree, tuple(self.turns)), name, tuple(entry))
 
     def _declare(
         self, statement: ast.stmt, name: str, annotation: ast.expr, value: ast.expr | None
@@ -343,10 +355,12 @@ class _Reader(Comprehensions):
             facts=tuple(self.facts),
             declared_examples=next(iter(self.marks["examples"]), None),
             requirements=tuple(self.context.requirements.values()),
-            assignments={
-                written: tuple(name_of(renamed[step]) if step else None for step in made)
-                for written, made in self.assignments.items()
+            origins={
+                str(name_of(renamed[step])): origin
+                for step, origin in zip(self.steps, self.origins, strict=True)
+                if step in renamed
             },
+            rolled=self.rolled,
         )
 
     def _results(self, kind: str) -> list[Node]:

@@ -6,7 +6,7 @@ refused whatever is not part of the language.
 """
 
 import ast
-from collections import ChainMap, deque
+from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.names import Builtin, Module, operation_name
 from symgrad.checking.reference.operations import Generated, Operations, SignAndLog
+from symgrad.checking.reference.steps import Steps
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Step
 from symgrad.graph.network import Network
@@ -95,22 +96,17 @@ class _Interpreter:
         self.in_floats = _Floats(arithmetic)
         # The model's own names come before those of `from module import *`.
         self.names: ChainMap[str, Any] = ChainMap({}, {})
-        self.found: dict[str, Array] = {}
-        # For each name as written, the step that each of its coming assignments makes, if any.
-        self.coming = {name: deque(steps) for name, steps in network.assignments.items()}
 
     def steps(self, sizes: Mapping[str, int], values: Arrays) -> dict[str, Array]:
-        self.declared = {name: self._shifted(name, value) for name, value in values.items()}
         self.sizes = sizes
+        self.made = made = Steps(self.network, self.arithmetic, self.operations, sizes, self.shifts)
+        self.declared = {name: made.shifted(name, value) for name, value in values.items()}
         self._run(self.network.tree.body, self.names)
         for node in filter(None, (*self.network.outputs, self.network.loss)):
             assert isinstance(node.op, Step)
             value = self.operations.array(self.names[node.op.written])
-            self.found[node.op.name] = value.reshape(()) if node is self.network.loss else value
-        return self.found
-
-    def _shifted(self, name: str, value: Array) -> Array:
-        return self.operations.add(value, self.shifts[name]) if name in self.shifts else value
+            made.end_with(node.op.name, value.reshape(()) if node is self.network.loss else value)
+        return made.found()
 
     def _run(self, body: Sequence[ast.stmt], scope: Scope) -> list:
         """A list that holds the value returned, if any."""
@@ -124,6 +120,7 @@ class _Interpreter:
             case ast.AnnAssign(target, ast.Name("loss" | "output" as kind), ast.expr() as tree):
                 value = self.operations.array(self._value(tree, scope))
                 self._assign(target, value.reshape(()) if kind == "loss" else value, scope)
+                self._passed(statement, scope)
             case ast.AnnAssign(ast.Name(name), annotation):
                 for part in ast.walk(annotation):
                     if isinstance(part, ast.Name) and part.id in self.sizes:
@@ -136,13 +133,12 @@ class _Interpreter:
             case ast.AugAssign(target, operator, tree):
                 operands = self._value(target, scope), self._value(tree, scope)
                 self._assign(target, self._operate(operator, *operands), scope)
-            case ast.For(target, tree, body):
-                for item in list(self._value(tree, scope)):
-                    self._assign(target, item, scope, is_step=False)
-                    if returned := self._run(body, scope):
-                        return returned
+            case ast.For():
+                return self._loop(statement, scope)
             case ast.If(test, body, otherwise):
-                return self._run(body if self._holds(test, scope) else otherwise, scope)
+                returned = self._run(body if self._holds(test, scope) else otherwise, scope)
+                self._passed(statement, scope)
+                return returned
             case ast.Return(ast.expr() as tree):
                 return [self._value(tree, scope)]
             case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])):
@@ -167,15 +163,38 @@ class _Interpreter:
                 raise _unknown(ast.unparse(statement))
         return []
 
-    def _assign(self, target: ast.expr, value: Any, scope: Scope, is_step: bool = True) -> None:
+    def _loop(self, loop: ast.For, scope: Scope) -> list:
+        items = list(self._value(loop.iter, scope))
+        is_top = scope is self.names
+        for number in self.made.turns(loop.iter, len(items)) if is_top else range(len(items)):
+            if number is not None:
+                self._assign(loop.target, items[number], scope)
+                if returned := self._run(loop.body, scope):
+                    return returned
+            self._passed(loop, scope)
+        self._passed(loop, scope)
+        return []
+
+    def _passed(self, tree: ast.AST, scope: Scope) -> None:
+        if scope is self.names:
+            self.made.at(tree, scope)
+
+    def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Tuple | ast.List):
             for part, item in zip(target.elts, value, strict=True):
-                self._assign(part, item, scope, is_step)
+                self._assign(part, item, scope)
             return
-        assert isinstance(target, ast.Name)
-        if is_step and scope is self.names and (name := self.coming[target.id].popleft()):
-            self.found[name] = value = self._shifted(name, self.operations.array(value))
-        scope[target.id] = value
+        base, keys = target, []
+        while isinstance(base, ast.Subscript):
+            keys.insert(0, self._value(base.slice, scope))
+            base = base.value
+        assert isinstance(base, ast.Name)
+        if keys and isinstance(items := scope[base.id], list):
+            item = self.made.item(target, value) if scope is self.names else value
+            items[self.operations.to_int(keys[0])] = item
+            return
+        scope[base.id] = self.operations.assigned(scope[base.id], keys, value) if keys else value
+        self._passed(target, scope)
 
     def _defined(self, tree: ast.FunctionDef, outside: Scope) -> _Defined:
         spec = tree.args

@@ -162,8 +162,8 @@ class Operations(Elementary):
     def enumerate(self, items: Any, start: Any = 0) -> list:
         return list(enumerate(items, self._whole(start)))
 
-    def zip(self, *sequences: Any) -> list:
-        return list(zip(*sequences, strict=False))
+    def zip(self, *sequences: Any, strict: bool = False) -> list:
+        return list(zip(*sequences, strict=strict))
 
     def reversed(self, items: Any) -> list:
         return list(items)[::-1]
@@ -179,6 +179,17 @@ class Operations(Elementary):
         ):
             return owner[places[0]]
         return self._array(owner)[tuple(places)]
+
+    def assigned(self, array: Array, keys: list, value: Array) -> Array:
+        """A copy of `array` after `array[i][j] = value`, for the `keys` i and j."""
+        part = copy = np.array(self._real(array))
+        *outer, last = self._whole(keys)
+        for key in outer:
+            part = part[key]
+        value = self._real(value)
+        # An array of objects would take another array for one entry.
+        part[last] = value if np.ndim(part[last]) else value.item()
+        return copy
 
     def transpose(self, x: Array, *order: Any, axes: Any = None) -> Array:
         return self._moved(x, order[0] if len(order) == 1 else order or axes, how=np.transpose)

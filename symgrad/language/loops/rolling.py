@@ -1,7 +1,8 @@
 """Reads a loop's body once for all its turns."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 
 import sympy
@@ -11,6 +12,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import Turn, final, recurrence, summed
 from symgrad.graph.nesting import counter_symbol
 from symgrad.graph.node import Node, Shape, Size
+from symgrad.graph.origins import Place, Rolled
 from symgrad.language.expressions import Scope
 from symgrad.language.loops.body import Body, appended_to, open_histories
 from symgrad.language.loops.branches import Truth, copied, is_same, own_names, reset
@@ -48,6 +50,9 @@ class Rolling(Writes):
         super().__init__(source)
         self._longest_unrolled = longest_unrolled
         self.has_rolled_literal = False
+        # The turn of each loop around what is being read. None in a loop that stays one.
+        self.turns: list[int | None] = []
+        self.rolled: dict[Place, Rolled] = {}
         self._identifiers = {x.id for x in ast.walk(source.tree) if isinstance(x, ast.Name)}
 
     def mark(self) -> Callable[[], None]:
@@ -72,7 +77,8 @@ class Rolling(Writes):
         is_literal = bool(found.length.is_Integer)
         if not found.is_listed and not (is_literal and found.length <= self._longest_unrolled):
             self.has_rolled_literal |= is_literal
-            self._roll(found, body, scope)
+            turn = self._roll(found, body, scope)
+            self.rolled[tree, tuple(self.turns)] = Rolled(turn, found.start)
             return None
         with self.at(tree):
             if not is_literal:
@@ -80,11 +86,20 @@ class Rolling(Writes):
             self.context.spend(operations=max(int(found.length), 0))
         for number in range(int(found.length)):
             self.assign(body.target, found.nth(sympy.Integer(number)), scope, None)
-            if returned := body.block():
-                return returned
+            with self._in_turn(number):
+                if returned := body.block():
+                    return returned
         return None
 
-    def _roll(self, found: Walk, body: Body, scope: Scope) -> None:
+    @contextmanager
+    def _in_turn(self, number: int | None) -> Iterator[None]:
+        self.turns.append(number)
+        try:
+            yield
+        finally:
+            self.turns.pop()
+
+    def _roll(self, found: Walk, body: Body, scope: Scope) -> Turn:
         counters, names = self.context.counters, own_names(scope)
         turn, ends = self._turn_for(found, body.target)
         for name in body.changed_in_part:
@@ -108,6 +123,7 @@ class Rolling(Writes):
         finally:
             del counters.ends[turn]
             counters.starting.discard(turn)
+        return turn
 
     def _turn_for(self, found: Walk, target: ast.expr) -> tuple[Turn, tuple[Size, Size]]:
         """A range that moves with an outer loop is taken at its widest."""
@@ -150,8 +166,9 @@ class Rolling(Writes):
         names.update(targets)
         histories = open_histories(self, turn, body, scope, before)
         entered = {name: copied(value) for name, value in names.items()}
-        if self.branch(self._is_in_range(turn, found), scope, body.block, lambda: None):
-            raise Refusal("a loop of this length cannot return", "Return after the loop.")
+        with self._in_turn(None):
+            if self.branch(self._is_in_range(turn, found), scope, body.block, lambda: None):
+                raise Refusal("a loop of this length cannot return", "Return after the loop.")
 
         changed = [
             name

@@ -1,0 +1,41 @@
+"""Where in a model's text each step arises, for those who run the text turn by turn."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from symgrad.graph.loops import Turn
+from symgrad.graph.nesting import counter_symbol
+from symgrad.graph.node import Size
+
+# A part of the syntax tree, and the turn of each loop around it: None in one that stays a loop.
+Place = tuple[ast.AST, tuple[int | None, ...]]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A step is what `variable` holds once the target, `if` or `for` at `place` is done."""
+
+    place: Place
+    variable: str
+    # The step is only this entry of an array that loops fill: an axis and an index, in turn.
+    entry: tuple[tuple[int, Size], ...] = ()
+    # The loops over whose turns it is stacked, the outermost first.
+    stacked: tuple[Turn, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rolled:
+    """A loop that stays one. If its range moves with an outer loop, `turn` has the widest."""
+
+    turn: Turn
+    start: Size
+
+
+def whole_number(formula: Size, sizes: Mapping[str, int], counters: Mapping[Turn, int]) -> int:
+    """The value of a formula of sizes and counters."""
+    if formula.is_Integer:
+        return int(formula)
+    known = {counter_symbol(turn): count for turn, count in counters.items()}
+    symbols = formula.free_symbols
+    return int(formula.xreplace({x: known[x] if x in known else sizes[x.name] for x in symbols}))
