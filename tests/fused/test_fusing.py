@@ -21,8 +21,9 @@ from symgrad.targets.numba.phases import Kernel
 from symgrad.targets.numba.routes import Routes
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
-FOLDERS = Path(symgrad.__file__).parent / "models", Path(__file__).parent.parent / "literature"
-FILES = {path.stem: path for folder in FOLDERS for path in sorted(folder.glob("*.sg"))}
+FILES = {x.stem: x for x in sorted((Path(symgrad.__file__).parent / "models").glob("*.sg"))}
+for path in sorted((Path(__file__).parent.parent / "literature").glob("*.sg")):
+    FILES[f"{path.stem}_from_literature" if path.stem in FILES else path.stem] = path
 # The gradient of any other model is one kernel. Arrays that are typed out are not counted.
 PHASES = {
     "batch_norm": "kernel kernel kernel kernel kernel",
