@@ -1,12 +1,14 @@
 """Splits a graph into stages that run once and stages that run on each block of examples."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import sympy
 
 from symgrad.graph.elementwise import is_static
 from symgrad.graph.leaves import Variable
+from symgrad.graph.loops import Recurrence, Result
+from symgrad.graph.nesting import OUTSIDE, Loop, Within, nested_order
 from symgrad.graph.node import Node
 from symgrad.graph.separation import Separation, separate
 from symgrad.graph.traverse import topological
@@ -18,7 +20,10 @@ MOST_SWEEPS = 2
 
 @dataclass(frozen=True)
 class Stage:
-    """Nodes to compute, operands first. Variables and static numbers are never listed."""
+    """Nodes to compute, operands first. Variables and static numbers are never listed.
+
+    A loop is listed as its recurrence, and then its results; `turn_stage` lists its body.
+    """
 
     nodes: tuple[Node, ...]
     # Whether it is a sweep: it runs on each block, and only its sums and stores outlive it.
@@ -27,12 +32,20 @@ class Stage:
     sums: tuple[Node, ...] = ()
     # Those of `nodes` that are results and carry the examples. A block gives a slice of each.
     stores: tuple[Node, ...] = ()
+    # The loop that each recurrence among `nodes` stands for.
+    loops: Mapping[Node, Loop] = field(default_factory=dict)
+
+    def operands(self, node: Node) -> Sequence[Node]:
+        """What must be there before one of its nodes is computed."""
+        if node in self.loops:
+            return self.loops[node].reads
+        return node.args[:1] if isinstance(node.op, Result) else node.args
 
     @property
     def reads(self) -> tuple[Node, ...]:
         """The variables and the values of earlier stages that it needs."""
         own = set(self.nodes)
-        operands = (arg for node in self.nodes for arg in node.args)
+        operands = (arg for node in self.nodes for arg in self.operands(node))
         return tuple(dict.fromkeys(x for x in operands if x not in own and not is_static(x)))
 
 
@@ -51,7 +64,7 @@ class Schedule:
 def schedule(graph: Graph, most_sweeps: int = MOST_SWEEPS) -> Schedule:
     """`graph` is optimized: it holds no Mean."""
     axis: Mapping[Node, int] = {}
-    stages = [Stage(_computed(graph.order))]
+    stages = [_stage(graph.results, set(graph.order))]
     obstacle = "the model has no axis of examples"
     if graph.examples is not None:
         separation = separate(graph.results, graph.examples)
@@ -75,18 +88,37 @@ def _stages(graph: Graph, separation: Separation, sweeps: int) -> list[Stage]:
             due[arg] = min(due[arg], due[node])
     stages = []
     for sweep in range(sweeps + 1):
-        nodes = _computed([node for node in graph.order if due[node] == sweep])
-        stages.append(Stage(tuple(x for x in nodes if x not in axis and x not in sums)))
+        nodes = [node for node in graph.order if due[node] == sweep and _is_listed(node)]
+        once = [x for x in nodes if x not in axis and x not in sums and not _is_in_loop(x)]
+        stages.append(_stage(once, set(once)))
         summed = tuple(node for node in nodes if node in sums)
         stored = tuple(node for node in nodes if node in axis and node in results)
-        body = _within({*axis, *summed}, summed + stored)
-        stages.append(Stage(_computed(body), True, summed, stored))
+        body = _stage(summed + stored, {*axis, *summed})
+        stages.append(replace(body, blocked=True, sums=summed, stores=stored))
     return stages
 
 
-def _within(region: set[Node], roots: Sequence[Node]) -> list[Node]:
-    return [node for node in topological(roots, lambda x: x not in region) if node in region]
+def turn_stage(loop: Loop) -> Stage:
+    """What one turn computes."""
+    region = {node for node in topological(loop.body) if not loop.is_read(node)}
+    return _stage(loop.body, region, loop.inside)
 
 
-def _computed(nodes: Sequence[Node]) -> tuple[Node, ...]:
-    return tuple(x for x in nodes if not isinstance(x.op, Variable) and not is_static(x))
+def _stage(roots: Sequence[Node], region: Container[Node], within: Within = OUTSIDE) -> Stage:
+    """The nodes of `region` that `roots` need."""
+
+    def is_given(node: Node) -> bool:
+        return node not in region and not _is_in_loop(node, within)
+
+    items = nested_order(roots, within, is_given)
+    loops = {item.recurrence: item for item in items if isinstance(item, Loop)}
+    nodes = [item.recurrence if isinstance(item, Loop) else item for item in items]
+    return Stage(tuple(x for x in nodes if _is_listed(x) and not is_given(x)), loops=loops)
+
+
+def _is_in_loop(node: Node, within: Within = OUTSIDE) -> bool:
+    return not node.turns <= within or isinstance(node.op, Recurrence)
+
+
+def _is_listed(node: Node) -> bool:
+    return not isinstance(node.op, Variable) and not is_static(node)

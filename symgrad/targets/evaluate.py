@@ -1,7 +1,7 @@
 """Computes nodes by running the same NumPy expressions that generated modules hold."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node
-from symgrad.graph.traverse import topological
+from symgrad.graph.loops import Final, Total
+from symgrad.graph.nesting import Loop, nested_order
+from symgrad.graph.node import Node, Size
 from symgrad.targets.helpers import helper_sources, helpers_for
-from symgrad.targets.spelling import spell
+from symgrad.targets.loop_lines import TYPES
+from symgrad.targets.spelling import spell, spell_size
 
 _SIZE_PREFIX = "size_"
 
@@ -23,22 +25,58 @@ def evaluate(
     sizes: Mapping[str, int],
     dtype: type = np.float64,
 ) -> dict[Node, Any]:
-    """The value of every node under `roots`, given each variable's value by its name."""
+    """The value of every node under `roots`, given each variable's value by its name.
+
+    The nodes in a loop's body are left out: its results have their values.
+    """
     scope: dict[str, Any] = {"np": np, "dtype": dtype, "rng": np.random.default_rng(0)}
     scope |= {_SIZE_PREFIX + name: size for name, size in sizes.items()}
     exec(_helpers(), scope)
     found: dict[Node, Any] = {}
+    order = nested_order(roots)
+    for node in order:
+        if isinstance(node, Node) and isinstance(node.op, Variable):
+            found[node] = np.asarray(values[node.op.name], np.intp if node.kind == "int" else dtype)
     with np.errstate(all="ignore"):
-        for node in topological(roots):
-            if isinstance(node.op, Variable):
-                kind = np.intp if node.kind == "int" else dtype
-                found[node] = np.asarray(values[node.op.name], kind)
-                continue
-            code, uses_scipy = _compiled(node)
+        _compute(order, found, scope)
+    return found
+
+
+def _compute(order: Sequence[Node | Loop], found: dict[Node, Any], scope: dict[str, Any]) -> None:
+    for item in order:
+        if isinstance(item, Loop):
+            found |= _results(item, found, scope)
+        elif item not in found:
+            code, uses_scipy = _compiled(item)
             if uses_scipy:
                 scope["special"] = importlib.import_module("scipy.special")
-            found[node] = eval(code, scope, {"operands": [found[arg] for arg in node.args]})
-    return found
+            found[item] = eval(code, scope, {"operands": [found[arg] for arg in item.args]})
+
+
+def _results(loop: Loop, outer: Mapping[Node, Any], scope: dict[str, Any]) -> dict[Node, Any]:
+    def number(size: Size) -> int:
+        return int(eval(spell_size(size, _SIZE_PREFIX.__add__), scope))
+
+    order = nested_order(loop.body, loop.inside, loop.is_read)
+    reads = {node: outer[node] for node in loop.reads}
+    carried = {carry: reads[start] for carry, (start, _) in loop.carried.items()}
+    stacks = {
+        result: np.empty(
+            [number(size) for size in (loop.turn.length, *result.args[1].shape)],
+            eval(TYPES[result.kind], scope),
+        )
+        for result in loop.results
+        if not isinstance(result.op, Final)
+    }
+    start, positions = number(loop.turn.start), range(number(loop.turn.length))
+    for position in reversed(positions) if loop.turn.reverse else positions:
+        found = reads | carried | {loop.turn.counter: start + position}
+        _compute(order, found, scope)
+        for result, stack in stacks.items():
+            stack[position] = found[result.args[1]]
+        carried = {carry: found[update] for carry, (_, update) in loop.carried.items()}
+    totals = {x: stack.sum(axis=0) for x, stack in stacks.items() if isinstance(x.op, Total)}
+    return {x: carried[x.args[1]] for x in loop.results if x not in stacks} | stacks | totals
 
 
 @cache

@@ -1,12 +1,14 @@
 """Identifiers for the values of an optimized graph, which say what they hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Gather, InRange, OneHot, Pick
 from symgrad.graph.leaves import Variable
+from symgrad.graph.loops import Final, LoopVariable, Recurrence, Result, Stacked
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import Reduce
@@ -24,6 +26,12 @@ _NOUNS = {
     ew.cast: "factor",
     fn.where: "choice",
 }
+_OPERATION_NOUNS: dict[type, str] = {
+    Contract: "dot",
+    Concatenate: "parts",
+    Stacked: "all",
+    Final: "last",
+}
 
 
 class Namer:
@@ -38,9 +46,15 @@ class Namer:
         # The model's identifiers are reserved, for the first node that asks for each.
         self._unclaimed: set[str] = set()
         order = topological(results)
-        for node in order:
-            if isinstance(node.op, Variable):
+        counters = [node.op.turn.counter for node in order if isinstance(node.op, Recurrence)]
+        for node in order + counters:
+            if isinstance(node.op, LoopVariable):
+                self._wishes[node] = program.rename(node.op.name)
+                self._unclaimed.add(self._wishes[node])
+            elif isinstance(node.op, Variable):
                 self._given[node] = self._wishes[node] = program.rename(node.op.name)
+            elif isinstance(node.op, Result) and names.get(node) == names.get(node.args[1]):
+                continue  # The name is that of one turn's value.
             elif node in names and not names[node].startswith(HINT):
                 stem = names[node].removesuffix(UNSCALED)
                 self._wishes[node] = program.rename(stem) + names[node].removeprefix(stem)
@@ -57,7 +71,8 @@ class Namer:
             owner = owner.removesuffix(UNSCALED).removesuffix("_values")
             self._owners.update(dict.fromkeys(node.args, owner))
         for node in order:
-            wish = names.get(node, "").removeprefix(HINT) or self._described(node)
+            hint = names.get(node, "") if names.get(node, "").startswith(HINT) else ""
+            wish = hint.removeprefix(HINT) or self._described(node)
             if node not in self._wishes and 0 < len(wish) <= LONGEST:
                 self._wishes[node] = wish
 
@@ -67,6 +82,13 @@ class Namer:
             self._given[node] = wish if wish in self._unclaimed else self.fresh(wish)
             self._unclaimed.discard(wish)
         return self._given[node]
+
+    @contextmanager
+    def in_loop(self) -> Iterator[None]:
+        """The identifiers that are given meanwhile become free again afterwards."""
+        before = dict(self._given), set(self._taken), set(self._unclaimed), dict(self._counts)
+        yield
+        self._given, self._taken, self._unclaimed, self._counts = before
 
     def fresh(self, wish: str) -> str:
         """An identifier like `wish` for something that is not a node."""
@@ -80,6 +102,9 @@ class Namer:
     def _described(self, node: Node) -> str:
         """A name made of the operands' names; "" if there is no good one."""
         op, function = node.op, ew.function_of(node)
+        if isinstance(op, Result):
+            stem = self._wishes.get(node.args[1], "").removesuffix("_prev").removesuffix("_next")
+            return stem and f"{stem.removesuffix(UNSCALED)}_{_noun(node)}"
         operands = [arg for arg in node.args if not ew.is_static(arg)]
         parts = [self._wishes.get(arg, "").removesuffix(UNSCALED) for arg in operands]
         if not parts or not all(parts):
@@ -131,6 +156,4 @@ def _noun(node: Node) -> str:
         return "mask"
     if function:
         return _NOUNS.get(function, function.name)
-    if isinstance(node.op, Contract):
-        return "dot"
-    return "parts" if isinstance(node.op, Concatenate) else type(node.op).__name__.lower()
+    return _OPERATION_NOUNS.get(type(node.op), type(node.op).__name__.lower())

@@ -31,6 +31,10 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else ascii(text)
 
 
+def indented(lines: Iterable[str]) -> list[str]:
+    return [line and INDENT + line for line in lines]
+
+
 def listed(items: Iterable[str]) -> str:
     """A tuple without its parentheses."""
     items = list(items)

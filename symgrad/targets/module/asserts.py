@@ -296,7 +296,9 @@ def limit_line(limit: Limit, rename: Identifiers) -> str:
 
 
 def _variables(roots: Sequence[Node]) -> tuple[Node, ...]:
-    return tuple(node for node in topological(roots) if isinstance(node.op, Variable))
+    return tuple(
+        node for node in topological(roots) if isinstance(node.op, Variable) and not node.turns
+    )
 
 
 def _name(node: Node) -> str:

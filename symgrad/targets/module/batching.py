@@ -3,6 +3,7 @@
 import sympy
 
 from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, show_shape
 from symgrad.graph.traverse import topological, users
@@ -30,7 +31,11 @@ def batch_refusal(network: Network) -> str:
 
 
 def _reads_positions(node: Node, examples: sympy.Symbol) -> bool:
-    """Means, maxima and products of all the examples do not; slices and running sums do."""
+    """Means, maxima and products of all the examples do not; slices, running sums and loops do."""
+    if isinstance(node.op, Recurrence):
+        return bool(node.op.turn.length.has(examples))
+    if isinstance(node.op, Result):
+        return False
     axes = [axis for axis, size in enumerate(node.shape) if size.has(examples)]
     if not all(_is_whole(node.shape[axis], examples) for axis in axes):
         return True

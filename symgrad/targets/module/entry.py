@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
+from symgrad.calculus.record import Derivation
+from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration, Network, Requirement
 from symgrad.graph.node import Node, Shape
 from symgrad.graph.traverse import topological
@@ -116,6 +118,11 @@ class Entry:
                 value = spell_size(length, given)
                 lines.append(f"_expect_length(given, {quoted(str(length))}, {value}, {sizes})")
         return lines
+
+
+def output_roots(derivation: Derivation) -> list[Node]:
+    """What decides the arguments of `predict`: the outputs, as written and as computed."""
+    return without_idle_carries([*derivation.network.outputs, *derivation.outputs])
 
 
 def checked_call(data: Iterable[Declaration], values: Mapping[str, str]) -> str:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.leaves import name_of
+from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration
 from symgrad.graph.node import Node
 from symgrad.targets.identifiers import unused
 from symgrad.targets.module.asserts import assertions
 from symgrad.targets.module.bodies import Passes, backward_body, forward_body, upstream
-from symgrad.targets.module.entry import Entry, declared_axes
+from symgrad.targets.module.entry import Entry, declared_axes, output_roots
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
 from symgrad.targets.module.training import Training
@@ -39,7 +40,7 @@ class Functions:
             self._programs["loss"] = (self.whole, (), self.values)
         self.outputs = None
         if network.outputs:
-            self.outputs = self._entry("_output_arguments", [*network.outputs, *derivation.outputs])
+            self.outputs = self._entry("_output_arguments", output_roots(derivation))
             self._programs["predict"] = (self.outputs, (), derivation.outputs)
         for extra in extras:
             entry = self.outputs if extra.name == "jacobian" and self.outputs else self.whole
@@ -67,7 +68,7 @@ class Functions:
         return [
             Program(
                 f"_{name}",
-                tuple(results),
+                tuple(without_idle_carries(results)),
                 self.network,
                 self.rename,
                 frozenset(self.rename.taken),

@@ -3,14 +3,17 @@
 import ast
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeGuard
 
 from symgrad.calculus.record import Derivation
 from symgrad.graph.leaves import name_of
+from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.node import Size, show_shape
+from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.asserts import assertions, broken_codes
 from symgrad.targets.module.bodies import Passes, commented, looked_up
-from symgrad.targets.module.entry import Entry, declared_axes, unmet
+from symgrad.targets.module.entry import Entry, declared_axes, output_roots, unmet
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
 from symgrad.targets.spelling import spell_size
@@ -41,13 +44,12 @@ def minimal_context(derivation: Derivation, listing: Listing) -> dict[str, objec
 
 def _predict(derivation: Derivation, listing: Listing) -> dict[str, object]:
     network = derivation.network
-    roots = [*network.outputs, *derivation.outputs]
-    entry = Entry("", network, roots, assertions(network), listing.identifiers)
-    result = ", ".join(listing.predictions)
-    values = {item.identifier: item.value for item in listing.forward}
-    needed = _needed(values, result)
-    lines = commented([item for item in listing.forward if item.identifier in needed])
-    lines.append(f"return {result}")
+    entry = Entry("", network, output_roots(derivation), assertions(network), listing.identifiers)
+    # A derivation of the outputs alone: its loops save nothing for a way back.
+    outputs = tuple(without_idle_carries(derivation.outputs))
+    alone = replace(derivation, forward=(), backward=(), loss=None, outputs=outputs, gradients={})
+    forward = Listing(alone, Identifiers(derivation))
+    lines = [*commented(forward.forward), f"return {', '.join(forward.predictions)}"]
     return {"signature": entry.signature(), "lines": [*_opening(entry, lines), *lines]}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
+from symgrad.graph.nesting import has_loops
 from symgrad.graph.node import Node
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.routes import Routes
@@ -17,6 +18,9 @@ def left_to_numpy(programs: Sequence[Program]) -> str:
     """
     found: dict[str, dict[str, None]] = {}
     for program in programs:
+        if has_loops(program.results):
+            found.setdefault("no kernel form", {})["loops"] = None
+            continue
         routes = Routes(program.optimized, program.network)
         for job in (job for part in routes.parts for job in part.plan.by_numpy):
             if _is_worth_telling(job):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from symgrad.graph.nesting import has_loops
 from symgrad.targets.numba.breaches import breaches
 from symgrad.targets.numba.driver import Driver
 from symgrad.targets.numba.routes import Routes
@@ -18,6 +19,9 @@ _REPEATED = "_value_and_grad"
 def print_programs(programs: Sequence[Program]) -> Printed:
     plain, fused, has_shortcuts = [], [], False
     for program in programs:
+        if has_loops(program.results):
+            plain.append(program)
+            continue
         fallback = replace(program, name=f"{program.name}_numpy")
         routes = Routes(fallback.optimized, program.network)
         is_driven = routes.has_kernels and not routes.is_slight

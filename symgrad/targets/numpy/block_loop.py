@@ -7,16 +7,14 @@ import sympy
 from symgrad.graph.contraction import Contract
 from symgrad.graph.node import Node, count, show_shape
 from symgrad.optimize.schedule import Stage
+from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.numpy.body import Body
-from symgrad.targets.numpy.context import TYPES, Context
+from symgrad.targets.numpy.context import Context
+from symgrad.targets.numpy.for_loop import loop_lines
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
 from symgrad.targets.spelling import tidy
-from symgrad.targets.wrapping import INDENT, listed, tupled
-
-
-def indented(lines: Sequence[str]) -> list[str]:
-    return [line and INDENT + line for line in lines]
+from symgrad.targets.wrapping import indented, listed, tupled
 
 
 def as_tuple(items: Sequence[str]) -> str:
@@ -30,13 +28,13 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
     made = stage.sums + stage.stores
     names = {node: outer.name(node) for node in stage.reads + made}
     arrays = [node for node in stage.reads + stage.stores if node in plan.axis]
-    nodes = sums_first(stage.nodes, plan.axis)
+    operands = sums_first(stage, plan.axis)
+    nodes = list(operands)
     per_example = [node for node in nodes if node in plan.axis]
     large = largest(per_example)
     small = {node for node in per_example if node not in large}
-    operands = {node: node.args for node in nodes}
     # Such as `L.sum()`. A large operand would have to be kept from being overwritten.
-    final = [x for x in stage.sums if not x.shape and small.issuperset(x.args)]
+    final = [x for x in stage.sums if not x.shape and small.issuperset(operands[x])]
     memory = Memory(nodes, operands, made, context.named, stage.stores, small=small, final=final)
     block, length = context.namer.fresh("block"), context.length
     body = Body(context, memory, context.size_in_part(length), large, stage, names)
@@ -45,7 +43,13 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
     lines = [
         "",
         f"def {block}({listed([*(names[x] for x in arrays), length, context.empty])}):",
-        *indented([*context.conversions(stage.reads), *body.lines({}), f"return {returned}"]),
+        *indented(
+            [
+                *context.conversions(stage.reads),
+                *body.lines(loop_lines(body, stage)),
+                f"return {returned}",
+            ]
+        ),
         "",
     ]
     for node in stage.stores:

@@ -1,7 +1,7 @@
 """The statements of one function's body."""
 
 import textwrap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from symgrad.graph.contraction import Contract
@@ -64,7 +64,7 @@ class Body:
             return f"({spell(node, {}, self.context.program.rename)})"
         return f"({self._code(node)})" if node in self.memory.inlined else self.name(node)
 
-    def lines(self, ready: Mapping[Node, list[str]]) -> list[str]:
+    def lines(self, ready: Mapping[Node, Iterable[str]]) -> list[str]:
         """`ready` holds the statements of nodes that are computed elsewhere."""
         memory, in_workspace = self.memory, self.workspace.replaced
 

@@ -9,12 +9,12 @@ from symgrad.graph.node import Node, Size, SizeSpeller
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.schedule import Schedule
+from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.naming import Namer
 from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import spell_size
 
-TYPES = {"float": "dtype", "int": "np.intp", "bool": "np.bool_"}
 # Of a statement, before it is indented.
 LONGEST_LINE = 80
 

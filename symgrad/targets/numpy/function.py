@@ -9,13 +9,16 @@ from symgrad.graph.node import Axes, Node
 from symgrad.graph.reduction import Reduce
 from symgrad.graph.unit_axes import long_axes
 from symgrad.optimize.schedule import Schedule, Stage
-from symgrad.targets.numpy.block_loop import as_tuple, indented, sweep_lines
+from symgrad.targets.loop_lines import TYPES
+from symgrad.targets.numpy.block_loop import as_tuple, sweep_lines
 from symgrad.targets.numpy.body import Body
-from symgrad.targets.numpy.context import TYPES, Context
+from symgrad.targets.numpy.context import Context
+from symgrad.targets.numpy.for_loop import loop_lines
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.numpy.workspace import largest
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import tidy
+from symgrad.targets.wrapping import indented
 
 
 def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes]) -> list[str]:
@@ -25,6 +28,7 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
     sweeps: dict[Node, Stage] = {}
     operands: dict[Node, Sequence[Node]] = {}
     swept: dict[Node, list[str]] = {}
+    once: list[Stage] = []
     for stage in plan.stages:
         if stage.blocked and (stage.stores or any(node in plan.axis for node in stage.reads)):
             made = stage.sums + stage.stores
@@ -32,7 +36,8 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
             operands |= dict.fromkeys(made, ()) | {made[0]: stage.reads}
             swept |= {node: [] for node in made}
         else:
-            operands |= {node: node.args for node in sums_first(stage.nodes, plan.axis)}
+            operands |= sums_first(stage, plan.axis)
+            once.append(stage)
     named = {*context.named, *swept, *(node for stage in sweeps.values() for node in stage.reads)}
     final = _scaled_sums(plan.results, operands, swept)
     memory = Memory(list(operands), operands, plan.results, named, given=swept, final=final)
@@ -48,12 +53,13 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
             arguments.append(f"{hook}=None")
             runner = f"({hook} or _sweep)"
         swept |= {node: sweep_lines(body, stage, runner) for node, stage in sweeps.items()}
-    whole = [arg for node in operands if node not in swept for arg in node.args]
+    whole = [arg for node in operands if node not in swept for arg in operands[node]]
     lines = [f"{name} = _order({context.namer(node)})" for node, name in context.leaders.items()]
     if body.workspace.replaced:
         size = context.size(body.workspace.entries(body.large))
         lines.append(f"{context.empty} = _pooled_empty({size}, dtype)")
-    lines += context.conversions([*whole, *plan.results]) + body.lines(swept)
+    ready = {node: lines for stage in once for node, lines in loop_lines(body, stage).items()}
+    lines += context.conversions([*whole, *plan.results]) + body.lines({**ready, **swept})
     returned = map(transposed_code, _owned(body, plan.results), transposes)
     lines.append(f"return {as_tuple(list(map(tidy, returned)))}")
     head = f"def {program.name}({', '.join(arguments)}):"

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from symgrad.graph.elementwise import cast, function_of, is_static
 from symgrad.graph.indexing import Gather
+from symgrad.graph.loops import Recurrence
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
 from symgrad.graph.node import Node, Shape
+from symgrad.optimize.schedule import Stage
 from symgrad.targets.numpy.calls import is_ufunc
 
 # The most operations that one statement holds.
@@ -58,7 +60,9 @@ class Memory:
         self._lasting = {self.base.get(node, node) for node in kept}
         # The operand that a node overwrites.
         self.host = self._hosts({*placed, *given, *small, *final})
-        self.inlined = self._inlined({*kept, *named}) | dict.fromkeys(final, len(nodes))
+        loops = [node for node in nodes if isinstance(node.op, Recurrence)]
+        looped = [x for loop in loops for x in (loop, *operands[loop], *self.readers[loop])]
+        self.inlined = self._inlined({*kept, *named, *looped}) | dict.fromkeys(final, len(nodes))
 
     def _last_reads(self, position: Mapping[Node, int]) -> dict[Node, int]:
         last: dict[Node, int] = {}
@@ -149,11 +153,15 @@ class Memory:
         return peak
 
 
-def sums_first(nodes: Sequence[Node], axis: Mapping[Node, int]) -> list[Node]:
-    """Each sum over the examples follows its last operand, which then can be overwritten sooner."""
+def sums_first(stage: Stage, axis: Mapping[Node, int]) -> dict[Node, Sequence[Node]]:
+    """The stage's nodes with their operands, in the order of the code.
+
+    Each sum over the examples follows its last operand, which then can be overwritten sooner.
+    """
     place: dict[Node, tuple[int, int]] = {}
-    for index, node in enumerate(nodes):
-        is_sum = node not in axis and any(arg in axis for arg in node.args)
-        after = max((place[arg][0] for arg in node.args if arg in place), default=index)
+    for index, node in enumerate(stage.nodes):
+        args = stage.operands(node)
+        is_sum = node not in axis and any(arg in axis for arg in args)
+        after = max((place[arg][0] for arg in args if arg in place), default=index)
         place[node] = (after if is_sum or is_view(node) else index, index)
-    return sorted(nodes, key=place.__getitem__)
+    return {node: stage.operands(node) for node in sorted(place, key=place.__getitem__)}

@@ -46,7 +46,7 @@ def groups(nodes: Sequence[Node], axis: Mapping[Node, int]) -> list[Group]:
     rigid = {node for node in neighbours if 0 < axis[node] < node.ndim - 1}
     read: set[Node] = set()
     for node in reversed(nodes):
-        if is_matrix_product(node):
+        if is_matrix_product(node) and not node.turns:
             continue
         met = [x for x in (node, *node.args) if x in neighbours]
         if _is_rigid(node):
@@ -72,6 +72,8 @@ def groups(nodes: Sequence[Node], axis: Mapping[Node, int]) -> list[Group]:
 def _is_rigid(node: Node) -> bool:
     """Whether it yields C order, or is slow on anything else."""
     op = node.op
+    if node.turns:
+        return True
     if isinstance(op, Reshape):
         return not only_adds_unit_axes(node)
     if isinstance(op, Contract):
