@@ -5,6 +5,7 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
 from support import TARGET
 
 ROOT = Path(__file__).parents[2]
@@ -53,18 +54,52 @@ def test_no_modules_import_each_other():
     assert order.index("symgrad.graph.node") < order.index("symgrad.model")
 
 
-def test_the_documented_way_to_add_an_operation_is_all_it_takes():
-    snippets = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    homes = ["graph.functions", "language.pointwise", "checking.reference.elementary"]
-    script = f"""
-import importlib, symgrad
-for home, snippet in zip({homes}, {snippets}, strict=True):
-    exec(snippet, vars(importlib.import_module("symgrad." + home)))
-model = symgrad.parse("x: input[m]; w: param; J: loss = mean(arcsinh(w * x)**2)")
-print(model.check(target={TARGET!r}, extras="hessian").outcome, model.derivation(brief=True))
+# Runs each file with the snippet at its end, as if it had been typed there.
+WITH_SNIPPETS = """
+import importlib.machinery, sys
+source_of = importlib.machinery.SourceFileLoader.get_source
+def get_code(loader, name):
+    if name not in snippets:
+        return usual(loader, name)
+    return compile(source_of(loader, name) + snippets[name], name, "exec")
+usual = importlib.machinery.SourceFileLoader.get_code
+importlib.machinery.SourceFileLoader.get_code = get_code
 """
+
+
+def output_of(script):
     result = subprocess.run(
         [sys.executable, "-X", "utf8", "-c", script], capture_output=True, encoding="utf-8"
     )
-    assert result.stdout.startswith("passed"), result.stderr
-    assert "arcsinh(w x" in result.stdout
+    assert not result.returncode, result.stderr
+    return result.stdout
+
+
+def test_the_documented_way_to_add_a_function_is_all_it_takes():
+    homes = ["symgrad.graph.functions", "symgrad.checking.reference.functions"]
+    snippets = dict(zip(homes, re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), strict=True))
+    output = output_of(f"""
+snippets = {snippets}
+{WITH_SNIPPETS}
+import symgrad
+model = symgrad.parse("x: input[m]; w: param; J: loss = mean(where(x > 0, cbrt(w * x), w)**2)")
+print(model.check(target={TARGET!r}, extras="hessian").outcome)
+print(model.compile({TARGET!r}, check=False).value_and_grad({{"w": 1.0}}, [8.0, 0.0, -8.0])[1]["w"])
+document = model.derivation()
+print(*(document.render(format).count("cbrt") > 0 for format in ("text", "latex", "markdown", "html")))
+""").split()
+    assert output[0] == "passed"
+    assert float(output[1]) == pytest.approx((2 / 3 * 4 + 2 + 2) / 3)
+    assert output[2:] == ["True"] * 4
+
+
+def test_a_deep_graph_needs_no_deep_stack():
+    """A def's locals are not steps, so this is one expression, 600 operations deep."""
+    output = output_of(f"""
+import sys, symgrad
+text = "x: input[m]\\nw: param\\ndef f(h):\\n" + "    h = sin(h + w)\\n" * 300
+model = symgrad.parse(text + "    return h\\nJ: loss = mean(f(x))")
+sys.setrecursionlimit(400)
+print(len(model.source({TARGET!r})) > 0, len(str(model.derivation())) > 0)
+""")
+    assert output.split() == ["True", "True"]
