@@ -28,6 +28,7 @@ _KINDS = {
     "edge": "with zeros and edges",
     "extreme": "with extreme values",
     "sized": "of larger sizes",
+    "long": "with many turns",
 }
 
 
@@ -94,8 +95,10 @@ def _special_points(survey: Survey, code: Generated, ordinary: Point) -> Iterato
             survey.remarks.append(_NO_START)
     if not ordinary.is_users:
         yield from special.edges()
+        yield from special.short()
         yield from special.extremes()
         yield from special.sized()
+        yield from special.long()
 
 
 def _method(visited: Counter[str]) -> str:

@@ -30,6 +30,8 @@ class Rolled:
 
     turn: Turn
     start: Size
+    # The loops around it that stay loops.
+    within: tuple[Turn, ...]
 
 
 def whole_number(formula: Size, sizes: Mapping[str, int], counters: Mapping[Turn, int]) -> int:

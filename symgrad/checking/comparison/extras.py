@@ -42,7 +42,7 @@ class Extras:
             "jacobian": self.jacobian,
             "per_example_grads": self.per_example,
         }.items():
-            if not self.code.has(function) or self.point.origin == "extreme":
+            if not self.code.has(function) or self.point.origin in ("extreme", "long"):
                 continue
             rows = {f"{function} {name}": name for name in self.shapes}
             for row, name in rows.items():
@@ -149,7 +149,7 @@ class Extras:
         return math.prod(self._leading(function)) * self.count
 
     def _fits(self, function: str) -> bool:
-        is_chosen = self.point.origin == "sized"
+        is_chosen = self.point.origin in ("sized", "long")
         if is_chosen and function in ("hessian", "hessian_diag", "jacobian") and self._is_costly:
             return False
         most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES

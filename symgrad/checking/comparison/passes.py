@@ -34,12 +34,15 @@ class Passes:
             row = self._value_row(name)
             claim = Claim({k: rows[row] for k, rows in found.items() if row in rows}, noise[row])
             visit.record(row, name, compare_values(visit.probe, name, claim, visit.forgiving))
+        if point.origin == "long":
+            return
         for name in self.names:
             visit.ledger.entry(name, visit.shapes[name])
         found = {"backward": found.pop("forward"), **found}
         claims = {
             name: Claim({k: rows[name] for k, rows in found.items() if name in rows}, noise[name])
             for name in reversed(self.names)
+            if 0 not in self.shapes[name]
         }
         visit.compare(visit.objective, claims)
 

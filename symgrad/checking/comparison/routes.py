@@ -47,6 +47,7 @@ class Routes:
 
     def __init__(self, visit: Visit, code: Generated, turn: int) -> None:
         self.visit, self.code, self.point, self.turn = visit, code, visit.point, turn
+        self._is_slow = visit.drawer.sizes.is_slow(self.point.sizes)
 
     def compare(self, anchor: Function, functions: Sequence[Function], truth: Arrays) -> None:
         """`truth` is what `anchor` gives here in float64."""
@@ -74,6 +75,8 @@ class Routes:
             self._compare(function, form, standard)
 
     def _forms(self, function: Function) -> list[Form]:
+        if self._is_slow:
+            return self._few_forms(function)
         if self.point.origin in ("edge", "extreme", "start"):
             forms = [Form(np.float32), Form(), Form(block_bytes=1)]
             is_wanted = self.point.origin == "start" or not function.is_wrapper
@@ -83,6 +86,14 @@ class Routes:
             return forms[1:3] if self.turn % 2 else forms[3:]
         forms += self._forced()
         return forms[self.turn % 3 :: 3] if function.is_wrapper else forms
+
+    def _few_forms(self, function: Function) -> list[Form]:
+        """Each turn of each block takes its time, so long loops run in just a few forms."""
+        if function.is_wrapper:
+            return []
+        if not function.is_tuned:
+            return [Form(np.float32)]
+        return [Form(), Form(np.float32, "F"), *itertools.islice(self._forced(), 1)]
 
     def _forced(self) -> Iterator[Form]:
         """Settings for a few blocks, many blocks and the smallest, with and without threads."""
@@ -162,7 +173,7 @@ class _Standard:
         rows = []
         for row, value in result.items():
             allowed = _ROUNDING[dtype] * self._scales[row] + floor
-            if np.max(np.abs(value - self.truth[row])) <= allowed:
+            if np.max(np.abs(value - self.truth[row]), initial=0) <= allowed:
                 continue
             gap = np.max(gaps_between(value, self.truth[row]))
             if gap > allowed and gap > allowed + _MARGIN * eps * self._sensitivity(row):

@@ -14,10 +14,13 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
+from symgrad.graph.loops import Recurrence, stacked, turn_of
+from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Max, Softmax, reduced
 from symgrad.graph.traverse import topological
+from symgrad.graph.vectorize import without_needless_loops
 from symgrad.targets.evaluate import evaluate
 
 Values = Mapping[Node, Array]
@@ -83,9 +86,10 @@ def tied(network: Network) -> set[str]:
 def required(network: Network) -> list[Condition]:
     """The asserts and the ranges of indices."""
     conditions = [_true(fact.condition, f"assert {fact.text}") for fact in network.facts]
+    in_all_turns = _closing(network)
     for node in topological(network.steps):
         if isinstance(node.op, InRange):
-            index, limit = node.args[0], node.op.limit
+            index, limit = in_all_turns(node.args[0]), node.op.limit
             inside = ew.logical_and(ew.greater_equal(index, 0), ew.less(index, limit))
             conditions.append(_true(inside, f"0 <= {node.op.label} < {limit}"))
     return conditions
@@ -93,13 +97,14 @@ def required(network: Network) -> list[Condition]:
 
 def domains(network: Network) -> Iterator[Condition]:
     """Enough for every function to be defined. A `where` may make some of them needless."""
+    in_all_turns = _closing(network)
     for node in topological(network.steps):
         function = ew.function_of(node)
         if isinstance(node.op, Cholesky):
-            yield _positive_definite(node.args[0])
+            yield _positive_definite(in_all_turns(node.args[0]))
         elif isinstance(node.op, Softmax | LogSoftmax | LogSumExp):
             # A mask must leave something in each row.
-            yield _true(ew.greater(reduced(Max, node.args[0], node.op.axes), -np.inf))
+            yield _true(ew.greater(in_all_turns(reduced(Max, node.args[0], node.op.axes)), -np.inf))
         elif function is None or ew.is_static(node):
             continue
         elif function.name in FUNCTIONS:
@@ -107,13 +112,13 @@ def domains(network: Network) -> Iterator[Condition]:
             if domain.low > -np.inf:
                 # The root of a distance to itself is fine.
                 above = ew.greater_equal if _has_value(function.name, domain.low) else ew.greater
-                yield _true(above(node.args[0], domain.low))
+                yield _true(above(in_all_turns(node.args[0]), domain.low))
             if domain.high < np.inf:
-                yield _true(ew.less(node.args[0], domain.high))
+                yield _true(ew.less(in_all_turns(node.args[0]), domain.high))
         elif function is ew.power and node.args[1].kind != "int":
-            yield _true(ew.greater_equal(node.args[0], 0))
+            yield _true(ew.greater_equal(in_all_turns(node.args[0]), 0))
         elif function is ew.div and not ew.is_static(node.args[1]):
-            yield _true(ew.not_equal(node.args[1], 0))
+            yield _true(ew.not_equal(in_all_turns(node.args[1]), 0))
 
 
 def index_limits(network: Network, sizes: Mapping[str, int]) -> dict[str, int]:
@@ -138,6 +143,22 @@ def special_values(network: Network) -> dict[str, float]:
                 if isinstance(op, Variable) and op.role != "param" and value is not None:
                     found[op.name] = float(value) if value.is_number else 0.0
     return found
+
+
+def _closing(network: Network) -> Callable[[Node], Node]:
+    """A function that stacks a value of a loop's body over the turns, and leaves any other."""
+    loops = {turn_of(x): x for x in topological(network.steps) if isinstance(x.op, Recurrence)}
+
+    def in_all_turns(node: Node) -> Node:
+        if not node.turns:
+            return node
+        while node.turns:
+            around = [loop for turn, loop in loops.items() if turn in node.turns]
+            outer = {turn for loop in around for turn in loop.turns}
+            node = stacked(next(x for x in around if turn_of(x) not in outer), node)
+        return without_needless_loops(without_idle_carries([node]))[0]
+
+    return in_all_turns
 
 
 def _has_value(function: str, x: float) -> bool:

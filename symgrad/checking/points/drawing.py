@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from symgrad.checking.points.conditions import DATA_ROUNDING, ROUNDING, Conditio
 from symgrad.checking.points.point import Point, lengths, magnitude, usual_spread
 from symgrad.checking.points.repair import repaired
 from symgrad.checking.points.sizes import Sizes
+from symgrad.checking.points.steadiness import unsteadiness
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.network import Declaration, Network
@@ -51,6 +53,8 @@ STYLES = (
 _UNREACHABLE_DOMAINS = 2
 # A prime. A larger array repeats its entries, to spare the memory of drawing them all.
 _MOST_DRAWS = 1_000_003
+# Past this many turns, a recurrence may explode or become chaotic. Smaller parameters calm it.
+_FEW_TURNS, _SHRINKINGS = 16, (0.5, 0.2, 0.02)
 
 
 class NoPoint(Exception):
@@ -89,7 +93,30 @@ class Drawer:
             values[item.name] = value if value.shape == shape else np.resize(value, shape)
             drawn.append(item.name)
         point = Point(sizes, values, given.origin if given else "drawn")
-        return self.satisfying(point, drawn), drawn
+        point = self.satisfying(point, drawn)
+        is_long = self.sizes.longest_loop(sizes) > _FEW_TURNS
+        return self._steadied(point, drawn) if is_long else point, drawn
+
+    def _steadied(self, point: Point, drawn: Sequence[str]) -> Point:
+        """The first point of its kind at which the loops are stable, or else the most stable."""
+        items = [x for x in self.network.declared("param", "const") if x.name in drawn]
+        declared = {
+            x.name: self._start(x, point) + point.values[x.name] / 100
+            for x in items
+            if x.start_is_declared
+        }
+        changes = [{}, *[declared] * bool(declared)]
+        changes += [{x.name: share * point.values[x.name] for x in items} for share in _SHRINKINGS]
+        best, least = point, math.inf
+        for change in changes if items else ():
+            with suppress(NoPoint):
+                moved = self.satisfying(point.moved(change), drawn)
+                found = unsteadiness(self.network, moved, partial(self.jittered, moved))
+                if found <= 1:
+                    return moved
+                if found < least:
+                    best, least = moved, found
+        return best
 
     def jittered(self, point: Point, size: float) -> tuple[Point, Point]:
         """Two points on either side, each entry moved by up to `size` of itself.

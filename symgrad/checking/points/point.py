@@ -12,8 +12,9 @@ from symgrad.graph.node import Shape
 Arrays = Mapping[str, Array]
 # "given" is the user's own data, "near" the same with its differentiated arrays moved a little.
 # "start" has the parameters of `init_params`; an "edge" has zeros, ends of ranges or sizes of 1; an
-# "extreme" has tiny and large values side by side; a "sized" point has the sizes of real work.
-Origin = Literal["drawn", "given", "near", "start", "edge", "extreme", "sized"]
+# "extreme" has tiny and large values side by side; a "sized" point has the sizes of real work,
+# except that its loops are short; a "long" one has many turns.
+Origin = Literal["drawn", "given", "near", "start", "edge", "extreme", "sized", "long"]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -10,6 +11,7 @@ import sympy
 from symgrad.checking.points.point import lengths
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.linalg import OnMatrices
+from symgrad.graph.loops import Turn
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import topological
@@ -26,6 +28,12 @@ _TALL, _MANY, _SOME, _FEW = 4099, 211, 67, 2
 _NARROW, _WIDE, _WIDEST = 4, (131, 137, 139, 149), 293
 # The entries that a point's arrays may have, beyond what the model's literal sizes force.
 _SMALL_BUDGET, _LARGE_BUDGET = 2e5, 5e5
+# Turns at an ordinary point: a first, a last and one between.
+_SOME_TURNS = 3
+# The operations that the loops of a long point may take, and those of a turn that the graph lacks.
+_LONG_BUDGET, _OPERATIONS_PER_TURN = 6000, 5
+# Past this many operations in loops, every run of the equations or of the code counts.
+_SLOW_FROM = 1500
 
 
 class Sizes:
@@ -40,6 +48,9 @@ class Sizes:
         margins += [size - 1 for size in every if not size.is_Atom]
         # The most demanding first: whatever meets x[599] also meets x[598].
         self._margins = sorted(dict.fromkeys(margins), key=_reach, reverse=True)
+        turns = dict.fromkeys(loop.turn.length for loop in network.rolled.values())
+        self._loop_lengths = [length for length in turns if length.free_symbols]
+        self._looped = sorted({x.name for length in turns for x in length.free_symbols})
         self._neighbours: dict[str, set[str]] = {name: set() for name in network.sizes}
         for shape in self._shapes:
             names = [symbol.name for symbol in sympy.Tuple(*shape).free_symbols]
@@ -62,11 +73,12 @@ class Sizes:
             if fixed or self.held(sizes) <= budget:
                 break
             sizes |= change
-        return self._fitted(sizes, rng, fixed)
+        several = [*self._margins, *(length - _SOME_TURNS for length in self._loop_lengths)]
+        return self._fitted(sizes, rng, fixed, several) or self._fitted(sizes, rng, fixed)
 
     def of_real_work(self, small: Mapping[str, int], rng: np.random.Generator) -> Iterator[Lengths]:
         """Tall, wide by turns and all over, with few examples, and as declared."""
-        others = [name for name in small if name != self._examples]
+        others = [name for name in small if name != self._examples and name not in self._looped]
         wide = dict(zip(others, itertools.cycle(_WIDE)))
         turns = min(len(others), 3)
         narrow = {name: min(small[name], _NARROW) for name in others}
@@ -78,10 +90,55 @@ class Sizes:
         seen = [dict(small)]
         for examples, changes in cases:
             changes = ({self._examples: examples} if self._examples else {}) | changes
+            changes = {name: size for name, size in changes.items() if name not in self._looped}
             sizes = self._fitted(self._affordable(small, changes), rng, {})
             if sizes and sizes not in seen and self.held(sizes) <= 4 * self._budget(small):
                 seen.append(sizes)
                 yield sizes
+
+    def with_few_turns(self, small: Mapping[str, int]) -> Iterator[Lengths]:
+        """Each loop with 0, 1 and 2 turns, as far as one size of at least 1 can make it so."""
+        margins = [item.margin for item in self.network.requirements]
+        margins += [size - 1 for item in self.network.declarations for size in item.shape]
+        seen = [dict(small)]
+        for length, turns in itertools.product(self._loop_lengths, range(_SOME_TURNS)):
+            names = sorted(symbol.name for symbol in length.free_symbols)
+            shorter = ({**small, x: n} for x in names for n in range(small[x], 0, -1))
+            for sizes in shorter:
+                if lengths((length,), sizes) == (turns,) and all(
+                    _is_met(x, sizes) for x in margins
+                ):
+                    if sizes not in seen:
+                        seen.append(sizes)
+                        yield sizes
+                    break
+
+    def with_many_turns(
+        self, small: Mapping[str, int], rng: np.random.Generator
+    ) -> Iterator[Lengths]:
+        """Each size that a loop runs over, as large as can be afforded."""
+        for name in self._looped:
+            size = _TALL
+            while size > _SOME and (
+                self.operations({**small, name: size}) > _LONG_BUDGET + self.operations(small)
+                or self.held({**small, name: size}) > self._budget(small)
+            ):
+                size = size * 3 // 4 | 1
+            if size > small[name] and (sizes := self._fitted({**small, name: size}, rng, {})):
+                yield sizes
+
+    def longest_loop(self, sizes: Mapping[str, int]) -> int:
+        return max((_repeats([x.turn], sizes) for x in self.network.rolled.values()), default=0)
+
+    def operations(self, sizes: Mapping[str, int]) -> int:
+        """Roughly how many the loops take, one after another."""
+        in_text = sum(_repeats([x.turn, *x.within], sizes) for x in self.network.rolled.values())
+        bodies = Counter(node.turns for node in self._nodes if node.turns)
+        in_graph = sum(count * _repeats(turns, sizes) for turns, count in bodies.items())
+        return max(in_graph, _OPERATIONS_PER_TURN * in_text)
+
+    def is_slow(self, sizes: Mapping[str, int]) -> bool:
+        return self.operations(sizes) > _SLOW_FROM
 
     def least(self, rng: np.random.Generator) -> Lengths | None:
         """Every size 1, where the model allows it."""
@@ -119,7 +176,8 @@ class Sizes:
 
     def _entries(self, sizes: Mapping[str, int]) -> dict[Node, float]:
         counts = {shape: float(abs(math.prod(lengths(shape, sizes)))) for shape in self._shapes}
-        return {node: counts[node.shape] for node in self._nodes}
+        repeats = {x: _repeats(x, sizes) for x in {node.turns for node in self._nodes}}
+        return {node: counts[node.shape] * repeats[node.turns] for node in self._nodes}
 
     def _budget(self, small: Mapping[str, int]) -> float:
         return _LARGE_BUDGET + self.held(small)
@@ -136,13 +194,18 @@ class Sizes:
         return {**small, **changes}
 
     def _fitted(
-        self, sizes: Lengths, rng: np.random.Generator, fixed: Mapping[str, int]
+        self,
+        sizes: Lengths,
+        rng: np.random.Generator,
+        fixed: Mapping[str, int],
+        margins: Sequence[Size] = (),
     ) -> Lengths | None:
-        """Sizes near these that meet the model's requirements."""
+        """Sizes near these that meet the `margins`, by default the model's requirements."""
+        margins = margins or self._margins
         wanted, sizes = sizes, dict(sizes)
         defaults = {name: size for name, size in self.network.sizes.items() if size}
         for tried in range(_TRIES):
-            unmet = next((margin for margin in self._margins if not _is_met(margin, sizes)), None)
+            unmet = next((margin for margin in margins if not _is_met(margin, sizes)), None)
             if unmet is None:
                 return sizes
             free = sorted({symbol.name for symbol in unmet.free_symbols} - set(fixed))
@@ -178,6 +241,10 @@ class Sizes:
 
 
 _CHEAP = ("add", "subtract", "multiply", "divide", "negative", "power", "maximum", "minimum")
+
+
+def _repeats(turns: Iterable[Turn], sizes: Mapping[str, int]) -> int:
+    return math.prod(lengths(tuple(turn.length for turn in turns), sizes))
 
 
 def _reach(margin: Size) -> int:

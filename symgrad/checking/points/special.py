@@ -10,6 +10,7 @@ from symgrad.checking.points.conditions import DATA_ROUNDING, broken
 from symgrad.checking.points.drawing import Drawer, NoPoint
 from symgrad.checking.points.point import Arrays, Origin, Point, is_moderate, show_sizes
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.elementary import NothingToJoin
 from symgrad.checking.reference.interpreter import run
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Declaration
@@ -89,6 +90,16 @@ class SpecialPoints:
             if point := self._marked(point, "sized", f"at {self._shown(sizes)}"):
                 yield point
 
+    def short(self) -> Iterator[Point]:
+        for sizes in self._drawer.sizes.with_few_turns(self._ordinary.sizes):
+            if point := self._marked(self._drawn(sizes), "edge", f"at {self._shown(sizes)}"):
+                yield point
+
+    def long(self) -> Iterator[Point]:
+        for sizes in self._drawer.sizes.with_many_turns(self._ordinary.sizes, self._rng):
+            if point := self._marked(self._drawn(sizes), "long", f"at {self._shown(sizes)}"):
+                yield point
+
     def _drawn(self, sizes: Mapping[str, int]) -> Point | None:
         for style in _SIZED_STYLES:
             try:
@@ -166,7 +177,10 @@ class SpecialPoints:
         if broken(self._drawer.required, point, DATA_ROUNDING):
             return False
         network, arithmetic = self._network, Arithmetic()
-        steps = run(network, arithmetic, point.sizes, point.values, {})
+        try:
+            steps = run(network, arithmetic, point.sizes, point.values, {})
+        except NothingToJoin:
+            return False
         results = (name_of(node) for node in (*network.outputs, network.loss) if node)
         return all(is_moderate(arithmetic.floats(steps[str(name)])) for name in results)
 

@@ -13,6 +13,10 @@ from symgrad.checking.reference.functions import FUNCTIONS, Domain, Formula, Pri
 _LEAK = 0.01
 
 
+class NothingToJoin(ValueError):
+    """A loop without turns has left a list empty, which NumPy cannot stack."""
+
+
 def is_whole(x: Any) -> bool:
     return np.asarray(x).dtype.kind in "bi"
 
@@ -36,7 +40,7 @@ class Elementary:
     def _array(self, x: Any) -> Array:
         """A list stands for its items, stacked."""
         if isinstance(x, list | tuple):
-            return np.stack(self._common(*x))
+            return np.stack(self._common(*x)) if x else self._arithmetic.real(np.zeros(0))
         return np.asarray(x)
 
     def _real(self, x: Any) -> Array:

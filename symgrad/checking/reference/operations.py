@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgrad.checking.reference.arithmetic import Array
-from symgrad.checking.reference.elementary import Elementary, is_whole
+from symgrad.checking.reference.elementary import Elementary, NothingToJoin, is_whole
 
 # These only choose among entries, so conditions give conditions. A slice picks those operands.
 _CHOOSING = {
@@ -55,6 +55,8 @@ class Operations(Elementary):
         return how(self._array(x), *self._whole(args), **named)
 
     def _joined(self, arrays: Array, *args: Any, how: Callable, **named: Any) -> Array:
+        if not len(arrays):
+            raise NothingToJoin
         return how(self._common(*arrays), *self._whole(args), **named)
 
     def _product(self, a: Array, b: Array, *args: Any, how: Callable, **named: Any) -> Array:
@@ -234,7 +236,7 @@ class Operations(Elementary):
 
     def mean(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
         total = self.sum(x, axis, keepdims)
-        return self.divide(total, self.size(x) // np.size(total))
+        return self.divide(total, self.size(x) // max(np.size(total), 1))
 
     def var(self, x: Array, axis: Any = None, ddof: Any = 0, keepdims: bool = False) -> Array:
         total = self.sum(self.square(self.subtract(x, self.mean(x, axis, True))), axis, keepdims)

@@ -78,7 +78,8 @@ class Rolling(Writes):
         if not found.is_listed and not (is_literal and found.length <= self._longest_unrolled):
             self.has_rolled_literal |= is_literal
             turn = self._roll(found, body, scope)
-            self.rolled[tree, tuple(self.turns)] = Rolled(turn, found.start)
+            within = tuple(self.context.counters.ends)
+            self.rolled[tree, tuple(self.turns)] = Rolled(turn, found.start, within)
             return None
         with self.at(tree):
             if not is_literal:
