@@ -42,3 +42,9 @@ def test_most_of_them_are_verified():
 def test_most_of_them_get_kernels():
     sources = [symgrad.parse(model_text(seed)).source("numba") for seed in SEEDS]
     assert sum("_kernel(" in source for source in sources) >= 0.8 * len(SEEDS)
+
+
+@pytest.mark.parametrize("loss", ["sum(b * (X @ W) * (0 < 0 < X @ W)) + b"])
+def test_what_longer_runs_have_found(loss):
+    text = f"X: input[m, n]\nW: param[n, h]\nb: param\nJ: loss = {loss}"
+    assert symgrad.parse(text).check(target=TARGET).outcome != "failed"
