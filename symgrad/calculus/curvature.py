@@ -19,11 +19,13 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards
 from symgrad.graph.leaves import Arange, Variable, as_node
+from symgrad.graph.loops import Carry, Result
 from symgrad.graph.movement import reshape
+from symgrad.graph.nesting import influenced
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count, make
 from symgrad.graph.norm import Norm
-from symgrad.graph.traverse import dependents, rewrite, topological
+from symgrad.graph.traverse import rewrite, topological
 
 
 def gradients_for_curvature(
@@ -32,7 +34,7 @@ def gradients_for_curvature(
     """The derivation's own gradients, unless the loss has a length or a root."""
     loss, network = derivation.loss, derivation.network
     assert loss is not None
-    active = dependents(topological([loss]), unknowns.values())
+    active = influenced(topological([loss]), unknowns.values())
     steps = [step.computed for step in derivation.forward]
     new = rewrite([*steps, loss], _without_kink)
     sweep = _CurvatureSweep(network, new[loss], unknowns.values(), [new[step] for step in steps])
@@ -87,8 +89,11 @@ class _CurvaturePoles(Poles):
     def moving(self, root: Node, motion: Motion | None = None) -> Node:
         """False for an entry that no unknown changes, such as a point's distance to itself."""
         nudged = self._nudged
-        for node in topological([root], stop=nudged.__contains__):
-            if node not in nudged:
+        for node in topological([root], lambda x: x in nudged or isinstance(x.op, Result)):
+            if node not in nudged and isinstance(node.op, Carry | Result):
+                # What comes from other turns counts as an unknown of its own.
+                nudged[node] = _nudged(node, len(nudged)) if node in self.active else node
+            elif node not in nudged:
                 nudged[node] = make(node.op, *(nudged[arg] for arg in node.args))
         return ew.not_equal(nudged[root], root)
 

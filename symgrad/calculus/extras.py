@@ -1,6 +1,7 @@
 """Curvature, Jacobians and per-example gradients: the same sweep, run on the gradient's graph."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import sympy
@@ -10,10 +11,11 @@ from symgrad.calculus.batching.products import (
     Dummy,
     Product,
     Products,
+    Value,
     product_of,
     relabelled,
 )
-from symgrad.calculus.batching.propagate import NotLinear, Propagation, Value, directions
+from symgrad.calculus.batching.propagate import NotLinear, Propagation, directions
 from symgrad.calculus.curvature import gradients_for_curvature
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep
@@ -21,11 +23,14 @@ from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Constant, as_node, name_of, variable
+from symgrad.graph.loops import Recurrence
 from symgrad.graph.movement import broadcast, concatenate, reshape, transpose
+from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, count
+from symgrad.graph.node import LostAxis, Node, Size, count
+from symgrad.graph.reduction import Mean
 from symgrad.graph.separation import Separation, separate
-from symgrad.graph.traverse import rewrite
+from symgrad.graph.traverse import rewrite, topological
 
 
 def extras(derivation: Derivation, option: str) -> tuple[Extra, ...]:
@@ -37,7 +42,12 @@ def extras(derivation: Derivation, option: str) -> tuple[Extra, ...]:
         )
     if not _unknowns(derivation.network):
         raise SymgradError(f"{option} needs a parameter or an input to differentiate by")
-    return OPTIONS[option](derivation)
+    return tuple(map(_without_idle_carries, OPTIONS[option](derivation)))
+
+
+def _without_idle_carries(extra: Extra) -> Extra:
+    results = without_idle_carries(list(extra.results.values()))
+    return replace(extra, results=dict(zip(extra.results, results, strict=True)))
 
 
 def _unknowns(network: Network) -> dict[str, Node]:
@@ -130,13 +140,16 @@ def _jacobian_of(derivation: Derivation, output: Node) -> Node:
     products, examples = Products(network.nominal), network.examples
     seed = _seed(network, "direction", output)
     linear = _pullback(derivation, [(output, seed)])
+    if _grows_faster(output, unknowns.values()):
+        columns = [_columns(derivation, products, linear[name], seed) for name in unknowns]
+        return concatenate(columns, 1)
     axis: int | None = None
     unsummed: Sequence[Node] = ()
     if examples and network.declared("param") and examples in output.shape:
         # Where examples do not mix, one pass that leaves them unsummed gives all their rows.
         forward, backward = separate([output], examples), separate(linear.values(), examples)
         if not (forward.coupling or forward.feedback or backward.coupling or backward.feedback):
-            axis, unsummed = forward.axis[output], backward.sums
+            axis, unsummed = forward.axis[output], _sums_over(linear.values(), examples)
     batches, units = directions(output.shape, skip=axis)
     each = None if axis is None else batches[axis]
     values = Propagation(products, examples, unsummed, each).run(linear.values(), {seed: units})
@@ -150,6 +163,50 @@ def _jacobian_of(derivation: Derivation, output: Node) -> Node:
     return transpose(concatenate(rows, 0))
 
 
+def _grows_faster(output: Node, unknowns: Iterable[Node]) -> bool:
+    """Whether the Jacobian gains rows faster than columns as the loops get longer."""
+    loops = (node.op for node in topological([output]) if isinstance(node.op, Recurrence))
+    lengths = {size for loop in loops for size in loop.turn.length.free_symbols}
+
+    def degree(shape: Sequence[Size]) -> int:
+        return sum(not lengths.isdisjoint(size.free_symbols) for size in shape)
+
+    return degree(output.shape) > max(degree(node.shape) for node in unknowns)
+
+
+def _columns(derivation: Derivation, products: Products, gradient: Node, seed: Node) -> Node:
+    """One parameter's columns of the Jacobian, from a loop that runs forwards.
+
+    `gradient` is linear in `seed`, so its own gradient by `seed` is the output's change.
+    """
+    network = derivation.network
+    nudge = _seed(network, "nudge", gradient)
+    change = Sweep(network, [gradient], [seed]).gradients([(gradient, nudge)], {"": seed})[""]
+    batches, units = directions(nudge.shape)
+    value = Propagation(products, network.examples).run([change], {nudge: units}).get(change, [])
+    block = products.total(value, [*range(seed.ndim), *batches], seed.shape + nudge.shape)
+    return reshape(block, [count(seed.shape), count(nudge.shape)])
+
+
+def _sums_over(roots: Iterable[Node], examples: sympy.Symbol) -> list[Node]:
+    """The nodes that add up one term per example, in loops too."""
+
+    def is_summed(node: Node, index: int, axis: int) -> bool:
+        is_mean = isinstance(node.op, Mean) and axis in node.op.axes
+        return is_mean or node.op.result_axis(node, index, axis) is LostAxis.SUMMED
+
+    return [
+        node
+        for node in topological(roots)
+        if examples not in node.shape
+        and any(
+            is_summed(node, index, arg.shape.index(examples))
+            for index, arg in enumerate(node.args)
+            if examples in arg.shape
+        )
+    ]
+
+
 def _per_example(derivation: Derivation) -> tuple[Extra, Extra]:
     network, products = derivation.network, Products(derivation.network.nominal)
     examples = _separable_examples(derivation, products)
@@ -160,9 +217,8 @@ def _per_example(derivation: Derivation) -> tuple[Extra, Extra]:
 
     new = rewrite([derivation.gradients[name] for name in unknowns], alone)
     roots = {name: new[derivation.gradients[name]] for name in unknowns}
-    values = Propagation(products, examples, separate(roots.values(), examples).sums, each).run(
-        roots.values(), {}
-    )
+    unsummed = _sums_over(roots.values(), examples)
+    values = Propagation(products, examples, unsummed, each).run(roots.values(), {})
     gradients, squares = {}, []
     for name, root in roots.items():
         value = values.get(root, [product_of(root, range(root.ndim))])
@@ -206,7 +262,7 @@ def _separable_examples(derivation: Derivation, products: Products) -> sympy.Sym
     elif examples is None:
         reason = (
             "the model has no examples' axis: a size that every array input has "
-            "and no parameter has (of several, the one named m)"
+            "and no parameter has (of several, name one, as in `B: examples`)"
         )
     else:
         split = separate([loss], examples)
@@ -221,8 +277,9 @@ def _separable_examples(derivation: Derivation, products: Products) -> sympy.Sym
 def _is_linear_in_sums(
     loss: Node, split: Separation, products: Products, examples: sympy.Symbol
 ) -> bool:
+    unsummed = _sums_over([loss], examples)
     try:
-        Propagation(products, examples, split.sums, Batch("example", examples)).run([loss], {})
+        Propagation(products, examples, unsummed, Batch("example", examples)).run([loss], {})
     except NotLinear:
         return False
     return not any(depth and node.kind == "bool" for node, depth in split.depth.items())

@@ -53,6 +53,10 @@ class Product:
         return list(dict.fromkeys(label for factor in self.factors for label in factor.labels))
 
 
+# A sum of products.
+Value = list[Product]
+
+
 def product_of(node: Node, labels: Sequence[Hashable], apart: bool = False) -> Product:
     if (value := ew.static_value(node)) is not None:
         return Product((), value)

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import sympy
 
+from symgrad.calculus.batching.loops import WidenedLoops
 from symgrad.calculus.batching.products import (
     Batch,
     Dummy,
     Factor,
     Product,
     Products,
+    Value,
     product_of,
     relabelled,
 )
@@ -19,13 +21,12 @@ from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
 from symgrad.graph.leaves import Eye, as_node
+from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
 from symgrad.graph.node import Node, count, make, padded
 from symgrad.graph.reduction import Mean, Sum
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, long_sizes
-
-Value = list[Product]
 
 
 class NotLinear(Exception):
@@ -48,14 +49,26 @@ class Propagation:
 
     def run(self, roots: Iterable[Node], seeds: Mapping[Node, Value]) -> dict[Node, Value]:
         """The value of each node that depends on a seed or on an unsummed node."""
-        values = dict(seeds)
-        for node in topological(roots):
-            if node.kind == "bool":
-                continue  # a mask of what any example uses serves each of them
-            if node in self.unsummed or any(arg in values for arg in node.args):
-                result = self._through(node, [values.get(arg) for arg in node.args])
-                values[node] = self.products.added(map(self.products.shortened, result))
-        return values
+        order, loops = topological(roots), WidenedLoops(self.products)
+        while True:
+            values = {**seeds, **loops.carries()}
+            for node in order:
+                if (value := self._value(node, values, loops)) is not None:
+                    values[node] = self.products.added(map(self.products.shortened, value))
+            if loops.is_settled:
+                return values
+
+    def _value(self, node: Node, values: Mapping[Node, Value], loops: WidenedLoops) -> Value | None:
+        if node.kind == "bool":
+            return None  # a mask of what any example uses serves each of them
+        if isinstance(node.op, Recurrence):
+            loops.widen(node, values)
+            return None
+        if isinstance(node.op, Result):
+            return loops.result(node, values)
+        if node in self.unsummed or any(arg in values for arg in node.args):
+            return self._through(node, [values.get(arg) for arg in node.args])
+        return None
 
     def _through(self, node: Node, args: list[Value | None]) -> Value:
         op = node.op
@@ -214,12 +227,21 @@ class Propagation:
             hot = make(OneHot(table.shape[op.axis + offset], len(own)), drop_axes(index, units))
             hots = self.products.times(hots, product_of(hot, [*own, classes[offset]]))
         dummies = [label for label in gone if isinstance(label, Dummy)]
-        return [
-            self.products.summed(
-                self.products.times(relabelled(p, dict(enumerate(labels))), hots), dummies
-            )
-            for p in value
-        ]
+        result = []
+        for product in (relabelled(p, dict(enumerate(labels))) for p in value):
+            tables = [f for f in product.factors if set(f.labels) & set(dummies)]
+            if node.turns and isinstance(op, Gather) and not any(f.apart for f in tables):
+                # At once, or later operations would work on the whole table in every turn.
+                product = self._looked_up(product, tables, hots) if tables else product
+            else:
+                product = self.products.summed(self.products.times(product, hots), dummies)
+            result.append(product)
+        return result
+
+    def _looked_up(self, product: Product, tables: list[Factor], hots: Product) -> Product:
+        collapsed = self.products.collapsed
+        both = collapsed(Product(product.factors + hots.factors, product.coefficient), tables)
+        return collapsed(both, [both.factors[-1], *hots.factors])
 
     def _concatenated(self, node: Node, args: list[Value | None]) -> Value:
         assert isinstance(node.op, Concatenate)
