@@ -1,5 +1,6 @@
 """Checks a generated module against the equations that it came from."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import ModuleType
@@ -24,6 +25,11 @@ _NO_START = (
     "The start values were not checked: with the inputs tried, they break an assert or give no "
     "finite result."
 )
+_TOO_LONG = (
+    "Checking loops of this length would take minutes. Name the length, as in "
+    "`T: size = 100000`, and the check will choose shorter ones."
+)
+_MOST_OPERATIONS, _MOST_OF_A_KIND = 1e6, 3
 _KINDS = {
     "edge": "with zeros and edges",
     "extreme": "with extreme values",
@@ -52,6 +58,12 @@ def check_module(
     sizes = survey.drawer.sizes.choose(0, np.random.default_rng(seed), {})
     if data is None and sizes is not None and survey.drawer.sizes.held(sizes) > FRUGAL_FROM:
         return check_frugally(title, code, survey.drawer, names)
+    if (
+        data is None
+        and sizes is not None
+        and survey.drawer.sizes.operations(sizes) > _MOST_OPERATIONS
+    ):
+        return Report(title, (), doubts=(_TOO_LONG,))
     visited: Counter[str] = Counter()
 
     def against_equations(visit: Visit) -> None:
@@ -67,7 +79,8 @@ def check_module(
     if survey.probes and not survey.ledger.has_failed:
         first = survey.probes[0]
         survey.visit(first, by_every_route)
-        for point in _special_points(survey, code, first.point):
+        special = _special_points(survey, code, first.point)
+        for point in itertools.islice(special, max(survey.affordable(first.point), 1)):
             if survey.ledger.has_failed:
                 break
             if progress:
@@ -94,11 +107,20 @@ def _special_points(survey: Survey, code: Generated, ordinary: Point) -> Iterato
         else:
             survey.remarks.append(_NO_START)
     if not ordinary.is_users:
-        yield from special.edges()
-        yield from special.short()
-        yield from special.extremes()
-        yield from special.sized()
-        yield from special.long()
+        kinds = [
+            special.edges(),
+            special.short(),
+            special.extremes(),
+            special.sized(),
+            special.long(),
+        ]
+        if survey.drawer.sizes.is_slow(ordinary.sizes):
+            # There is time for only the first few, so the kinds take turns.
+            yield from (
+                x for _ in range(_MOST_OF_A_KIND) for kind in kinds if (x := next(kind, None))
+            )
+        else:
+            yield from itertools.chain.from_iterable(kinds)
 
 
 def _method(visited: Counter[str]) -> str:

@@ -175,8 +175,16 @@ class Comparison:
     def _judge(self, group: Sequence[str]) -> Finding:
         aims = [self._aims[name] for name in group]
         direction = {name: aim.direction for name, aim in zip(group, aims, strict=True)}
-        slope = self.probe.slope(self.objective, direction, depth=self._depth)
         claimed = {route: sum(aim.slopes[route] for aim in aims) for route in aims[0].slopes}
+        if aims[0].is_visible and self.forgiving and len(self.claims[group[0]].factors) == 1:
+            # No chance makes one side agree, so the other is needed only to explain a gap.
+            right = self.probe.right_slope(self.objective, direction, self._depth)
+            gaps = {
+                k: abs(x - right / self.claims[group[0]].factors[0]) for k, x in claimed.items()
+            }
+            if all(gap <= TOLERANCE for gap in gaps.values()):
+                return Finding(Verdict.AGREES, max(gaps.values()))
+        slope = self.probe.slope(self.objective, direction, depth=self._depth)
         if not math.isfinite(slope.value + slope.doubt):
             return Finding(Verdict.UNCLEAR, note="the equations have no finite slope")
         factors = self.claims[group[0]].factors
@@ -269,6 +277,8 @@ def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Fi
         return Finding(Verdict.AGREES, error)
     gap = max(gaps.values())
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
+        return _INEXACT_AS_WRITTEN
+    if not (probe.is_precise or probe.could_be_precise) and probe.leaves_float64:
         return _INEXACT_AS_WRITTEN
     if probe.is_outside:
         return Finding(Verdict.UNCLEAR, note="the equations have only a limit")

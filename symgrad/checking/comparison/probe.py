@@ -204,18 +204,42 @@ class Probe:
     ) -> Slope:
         """`depth` is how many digits below the objective's own size the slopes of interest lie."""
         if self.is_precise and not in_float64:
-            return self._precise_slope(objective, direction, depth, leaky, step)
-        step /= self._reach(direction)
-        sides = []
-        for side, arithmetic in ((1, ComplexStep()), (-1.3, Noisy(self._rng))):
-            shifts = {name: 1j * side * step * part for name, part in direction.items()}
-            value = self._evaluate(objective, arithmetic, shifts, side * _FLOAT_STEP, leaky)
-            sides.append(float(value.imag / (side * step)) if np.isfinite(value) else math.nan)
+            (right, resolution), (left, _) = (
+                self._precise_slope(objective, direction, depth, leaky, side * step)
+                for side in (1, -1)
+            )
+            with Precise(self.digits).active():
+                return Slope(float((right + left) / 2), float(abs(right - left) + resolution))
+        sides = [
+            self._complex_slope(objective, direction, arithmetic, leaky, side, step)
+            for side, arithmetic in ((1, ComplexStep()), (-1.3, Noisy(self._rng)))
+        ]
         return Slope(sum(sides) / 2, abs(sides[0] - sides[1]))
+
+    def right_slope(self, objective: Objective, direction: Arrays, depth: float) -> float:
+        """The slope on one side alone, for half the work or less."""
+        if self.is_precise:
+            return float(self._precise_slope(objective, direction, depth, False, _STEP)[0])
+        return self._complex_slope(objective, direction, ComplexStep(), False, 1, _STEP)
+
+    def _complex_slope(
+        self,
+        objective: Objective,
+        direction: Arrays,
+        arithmetic: Arithmetic,
+        leaky: bool,
+        side: float,
+        length: float,
+    ) -> float:
+        step = side * length / self._reach(direction)
+        shifts = {name: 1j * step * part for name, part in direction.items()}
+        value = self._evaluate(objective, arithmetic, shifts, side * _FLOAT_STEP, leaky)
+        return float(value.imag / step) if np.isfinite(value) else math.nan
 
     def _precise_slope(
         self, objective: Objective, direction: Arrays, depth: float, leaky: bool, length: float
-    ) -> Slope:
+    ) -> tuple[Any, Any]:
+        """A one-sided slope, and the least that it can show."""
         spare = self.digits + 10 * math.ceil(depth / 10)
         arithmetic = Precise(spare + 20 * (objective.along is not None))
         with arithmetic.active():
@@ -229,10 +253,8 @@ class Probe:
             centre = self._centres[key][1]
             step = arithmetic.constant(length / self._reach(direction))
             shifts = {name: step * arithmetic.real(part) for name, part in direction.items()}
-            right = (value(shifts) - centre) / step
-            left = (centre - value({name: -part for name, part in shifts.items()})) / step
-            resolution = max(abs(centre), 1) / step / 10 ** (_DIGITS + int(depth) - 6)
-            return Slope(float((right + left) / 2), float(abs(right - left) + resolution))
+            resolution = max(abs(centre), 1) / abs(step) / 10 ** (_DIGITS + int(depth) - 6)
+            return (value(shifts) - centre) / step, resolution
 
     def _evaluate(
         self, objective: Objective, arithmetic: Arithmetic, shifts: Arrays, step: float, leaky: bool

@@ -1,5 +1,6 @@
 """Examines code at one point after another, until each quantity is settled."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -23,6 +24,8 @@ Examine = Callable[[Visit], None]
 # With few entries, one point takes few of the branches; but then more points cost little.
 _POINTS, _POINTS_IF_SMALL, _SMALL_WORK = 2, 5, 3000
 _NEAR_POINTS = 3
+# The operations of long loops, at all special points together.
+_LOOP_BUDGET = 50_000
 _VALUE_ROWS = ("loss ", "output ")
 
 
@@ -57,13 +60,20 @@ class Survey:
                 self.probes.append(probe)
                 if progress:
                     progress(f"checking against finite differences, point {len(self.probes)}")
-                if len(self.probes) == 1 and probe.work < _SMALL_WORK and not self._given:
-                    ledger.points = _POINTS_IF_SMALL
+                if len(self.probes) == 1 and not self._given:
+                    usual = _POINTS_IF_SMALL if probe.work < _SMALL_WORK else _POINTS
+                    ledger.points = min(usual, max(self.affordable(probe.point) // 3, 1))
                 is_done = self.visit(probe, examine) and not any(
                     map(ledger.is_open, ledger.entries)
                 )
                 if is_done or ledger.has_failed:
                     return
+
+    def affordable(self, point: Point) -> int:
+        """How many points like this there is time for, which only a long loop limits."""
+        if not self.drawer.sizes.is_slow(point.sizes):
+            return sys.maxsize
+        return _LOOP_BUDGET // self.drawer.sizes.operations(point.sizes)
 
     def visit(self, probe: Probe, examine: Examine, ledger: Ledger | None = None) -> bool:
         """Returns whether the code ran to the end."""
@@ -176,8 +186,12 @@ class Survey:
             return
         work = self.drawer.sizes.work(point.sizes)
         probe = Probe(self.network, point, work, self.moving)
-        if not probe.is_defined and drawn:
-            probe = Probe(self.network, self.drawer.into_domain(point, drawn), work, self.moving)
+        if (
+            not probe.is_defined
+            and drawn
+            and (moved := self.drawer.into_domain(point, drawn)) is not point
+        ):
+            probe = Probe(self.network, moved, work, self.moving)
         if probe.is_defined:
             yield probe
         else:

@@ -55,6 +55,8 @@ _UNREACHABLE_DOMAINS = 2
 _MOST_DRAWS = 1_000_003
 # Past this many turns, a recurrence may explode or become chaotic. Smaller parameters calm it.
 _FEW_TURNS, _SHRINKINGS = 16, (0.5, 0.2, 0.02)
+# The operations of loops past which a search, with its hundreds of runs, takes too long.
+_MOST_REPEATED = 2e4
 
 
 class NoPoint(Exception):
@@ -94,12 +96,13 @@ class Drawer:
             drawn.append(item.name)
         point = Point(sizes, values, given.origin if given else "drawn")
         point = self.satisfying(point, drawn)
-        is_long = self.sizes.longest_loop(sizes) > _FEW_TURNS
-        return self._steadied(point, drawn) if is_long else point, drawn
+        return self.steadied(point, drawn), drawn
 
-    def _steadied(self, point: Point, drawn: Sequence[str]) -> Point:
+    def steadied(self, point: Point, drawn: Sequence[str]) -> Point:
         """The first point of its kind at which the loops are stable, or else the most stable."""
         items = [x for x in self.network.declared("param", "const") if x.name in drawn]
+        if not items or self.sizes.longest_loop(point.sizes) <= _FEW_TURNS:
+            return point
         declared = {
             x.name: self._start(x, point) + point.values[x.name] / 100
             for x in items
@@ -108,7 +111,7 @@ class Drawer:
         changes = [{}, *[declared] * bool(declared)]
         changes += [{x.name: share * point.values[x.name] for x in items} for share in _SHRINKINGS]
         best, least = point, math.inf
-        for change in changes if items else ():
+        for change in changes:
             with suppress(NoPoint):
                 moved = self.satisfying(point.moved(change), drawn)
                 found = unsteadiness(self.network, moved, partial(self.jittered, moved))
@@ -153,6 +156,8 @@ class Drawer:
 
     def into_domain(self, point: Point, movable: Collection[str]) -> Point:
         """Brings the arguments of logarithms, roots and their kin into range, where it can."""
+        if self.sizes.operations(point.sizes) > _MOST_REPEATED:
+            return point
         unreachable: set[Condition] = set()
         while len(unreachable) <= _UNREACHABLE_DOMAINS:
             unmet = broken(self._domains, point)

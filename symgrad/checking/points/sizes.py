@@ -34,6 +34,8 @@ _SOME_TURNS = 3
 _LONG_BUDGET, _OPERATIONS_PER_TURN = 6000, 5
 # Past this many operations in loops, every run of the equations or of the code counts.
 _SLOW_FROM = 1500
+# The multiplications that take as long as to start one operation.
+_CALL = 100.0
 
 
 class Sizes:
@@ -162,7 +164,7 @@ class Sizes:
     def work(self, sizes: Mapping[str, int]) -> float:
         """Roughly the multiplications in one run of the equations."""
         entries = self._entries(sizes)
-        total = 0.0
+        total = _CALL * self.operations(sizes) if self.is_slow(sizes) else 0.0
         for node in self._nodes:
             function = function_of(node)
             if function is not None:

@@ -14,6 +14,7 @@ from symgrad.checking.reference.elementary import NothingToJoin
 from symgrad.checking.reference.interpreter import run
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Declaration
+from symgrad.graph.node import size_symbol
 
 # How often a set of changes may be tried, whole or in halves, before the rest is given up.
 _TRIALS = 12
@@ -86,8 +87,7 @@ class SpecialPoints:
 
     def sized(self) -> Iterator[Point]:
         for sizes in self._drawer.sizes.of_real_work(self._ordinary.sizes, self._rng):
-            point = self._drawn(sizes) or self._resampled(sizes)
-            if point := self._marked(point, "sized", f"at {self._shown(sizes)}"):
+            if point := self._marked(self._drawn(sizes), "sized", f"at {self._shown(sizes)}"):
                 yield point
 
     def short(self) -> Iterator[Point]:
@@ -101,29 +101,32 @@ class SpecialPoints:
                 yield point
 
     def _drawn(self, sizes: Mapping[str, int]) -> Point | None:
+        is_slow = self._drawer.sizes.is_slow(sizes)
         for style in _SIZED_STYLES:
             try:
                 point, drawn = self._drawer.draw(style, Point(sizes, {}))
             except NoPoint:
                 continue
-            if found := self._valid(point, drawn):
+            if found := self._valid(point, () if is_slow else drawn):
                 return found
-        return None
+        return self._resampled(sizes)
 
     def _resampled(self, sizes: Mapping[str, int]) -> Point | None:
-        """The ordinary point's examples over and over, where no others could be found."""
-        base, examples = self._base, self._network.examples
-        if examples is None or {**sizes, examples.name: base.sizes[examples.name]} != base.sizes:
+        """The ordinary point's examples or turns over and over, where no others could be found."""
+        base = self._base
+        changed = [size_symbol(name) for name in sizes if sizes[name] != base.sizes[name]]
+        if len(changed) != 1:
             return None
-        chosen = self._rng.integers(base.sizes[examples.name], size=sizes[examples.name])
+        (grown,) = changed
+        chosen = self._rng.integers(base.sizes[grown.name], size=sizes[grown.name])
         values = dict(base.values)
         for item in self._network.declarations:
             for axis, size in enumerate(item.shape):
-                if size == examples:
+                if size == grown:
                     values[item.name] = np.take(values[item.name], chosen, axis)
-                elif size.has(examples):
+                elif size.has(grown):
                     return None
-        return self._valid(Point(sizes, values), ())
+        return self._valid(self._drawer.steadied(Point(sizes, values), list(values)), ())
 
     def _some_zeros(self, item: Declaration, value: Array) -> Array:
         """Single entries, and a whole example too, so that a distance or a norm is 0."""

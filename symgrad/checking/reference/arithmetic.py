@@ -134,7 +134,7 @@ class ComplexStep(Arithmetic):
     def rounded(self, x: Array) -> Array:
         x = np.asarray(x)
         infinite = np.isinf(x.real)
-        return np.where(infinite, x.real, x) if infinite.any() else x
+        return np.where(infinite, x.real, x) if np.count_nonzero(infinite) else x
 
     def _joined(self, value: Array, step: Array, has_moved: Array) -> Array:
         return self.rounded(value + 1j * np.where(has_moved & np.isfinite(value), step, 0))

@@ -45,19 +45,24 @@ class Elementary:
 
     def _real(self, x: Any) -> Array:
         x = self._array(x)
-        if x.dtype == bool and self._leak is not None:
+        if self._leak is not None and x.dtype == bool:
             return np.where(x, 1 - self._leak, self._leak)
         return self._arithmetic.real(x)
 
     def _common(self, *operands: Any) -> list[Array]:
         """Integers stay integers, for use as indices and sizes."""
         arrays = list(map(self._array, operands))
-        return arrays if all(x.dtype.kind == "i" for x in arrays) else list(map(self._real, arrays))
+        for x in arrays:
+            if x.dtype.kind != "i":
+                return list(
+                    map(self._arithmetic.real if self._leak is None else self._real, arrays)
+                )
+        return arrays
 
     def _exact(self, x: Array, y: Array, operation: Callable) -> Array:
         x, y = self._common(x, y)
-        if is_whole(x):
-            if np.all(np.abs(operation(x * 1.0, y * 1.0)) < 2**53):
+        if x.dtype.kind == "i":
+            if not np.count_nonzero(np.abs(operation(x * 1.0, y * 1.0)) >= 2**53):
                 return operation(x, y)
             x, y = self._real(x), self._real(y)
         return self._arithmetic.rounded(operation(x, y))
@@ -87,7 +92,7 @@ class Elementary:
         return self.add(value, self.multiply(self._leak, self._shift(x)))
 
     def _notice_poles(self, value: Array) -> Array:
-        if np.any(value == np.inf):
+        if np.count_nonzero(value == np.inf):
             self._has_pole = self._arithmetic.took_limit = True
         return value
 
@@ -100,7 +105,7 @@ class Elementary:
         """A size or position, or several. `n / 2` may stand for one."""
         if isinstance(x, list | tuple):
             return tuple(map(self._whole, x))
-        if x is None or x is ...:
+        if x is None or x is ... or type(x) is int:
             return x
         if isinstance(x, slice):
             return slice(*self._whole((x.start, x.stop, x.step)))
@@ -126,7 +131,7 @@ class Elementary:
     def multiply(self, x: Array, y: Array) -> Array:
         """0 times the infinity of a mask or of log(0) is its limit, 0. A pole gives no limit."""
         product = self._exact(x, y, operator.mul)
-        if self._has_pole or not np.any(product != product):
+        if self._has_pole or not np.count_nonzero(product != product):
             return product
         x, y = self._common(x, y)
         is_limit = ((x == 0) & (np.abs(y) == np.inf)) | ((y == 0) & (np.abs(x) == np.inf))
@@ -135,7 +140,7 @@ class Elementary:
 
     def divide(self, x: Array, y: Array) -> Array:
         x, y = self._real(x), self._real(y)
-        if np.any(y == 0):
+        if np.count_nonzero(y == 0):
             self._has_pole = self._arithmetic.took_limit = True
         return self._arithmetic.rounded(x / y)
 

@@ -212,7 +212,10 @@ class _Interpreter:
                 is_real = type(value) is float or (type(value) is int and value >= 2**53)
                 return self.arithmetic.constant(value) if is_real else value  # type: ignore[arg-type]
             case ast.Name(name):
-                return scope[name] if name in scope else self._builtin(name)
+                try:
+                    return scope[name]
+                except KeyError:
+                    return self._builtin(name)
             case ast.Tuple(items):
                 return tuple(self._items(items, scope))
             case ast.List(items):

@@ -46,8 +46,9 @@ class Operations(Elementary):
         return _CHOOSING.get(name, slice(0))
 
     def _array(self, x: Any) -> Array:
-        is_mask = isinstance(x, list | tuple) and _is_condition(x)
-        return np.array(x) if is_mask else super()._array(x)
+        if not isinstance(x, list | tuple):
+            return np.asarray(x)
+        return np.array(x) if _is_condition(x) else super()._array(x)
 
     def _moved(self, x: Array, *args: Any, how: Callable, **named: Any) -> Array:
         """A NumPy function of an array and of whole numbers."""
