@@ -144,6 +144,25 @@ def test_a_written_module_is_cached_and_survives_a_fork(folder):
     assert python(code, folder, NUMBA_NUM_THREADS="2") == "True 2 1.7183\n"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_child_can_compile_though_another_thread_was_compiling_at_the_fork(folder):
+    code = """if True:
+        import os, signal, threading, time, line
+        def compile_slowly():
+            with line._compiler_lock:
+                began.set()
+                time.sleep(0.2)
+        began = threading.Event()
+        threading.Thread(target=compile_slowly).start()
+        began.wait()
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(int(line.value_and_grad({"w": 0.0}, [1.0, 3.0])[1]["w"] != 2))
+        print(os.wait()[1])
+    """
+    assert python(code, folder) == "0\n"
+
+
 def test_no_process_runs_the_kernel_of_an_earlier_text(tmp_path):
     """The old process compiles after the file has changed, whose size and time stay the same."""
     for name, factor in [("line", 2), ("later", 3)]:

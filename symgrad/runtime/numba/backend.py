@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from numba.core import codegen, config
@@ -13,6 +14,13 @@ from numba.misc.appdirs import AppDirs
 # LLVM's types and instructions.
 _ir: Any = ir
 _compiler_lock: Any = global_compiler_lock
+if hasattr(os, "register_at_fork"):
+    # A child would wait for ever if another thread held the lock at the fork.
+    os.register_at_fork(
+        before=_compiler_lock.acquire,
+        after_in_parent=_compiler_lock.release,
+        after_in_child=_compiler_lock.release,
+    )
 
 
 def _numba_setting(name: str) -> Any:

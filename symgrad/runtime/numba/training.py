@@ -140,8 +140,7 @@ class _KernelObjective(_Objective):
 
     bursts: _Bursts | None = None
 
-    @functools.cached_property
-    def bound(self) -> tuple[_Replay, Array] | None:
+    def bind(self) -> tuple[_Replay, Array] | None:
         """A replay on a vector and room for its gradient, both in float64, and its loss."""
         if not (listed := _gradient_calls(self.given, checks=bool(self.recheck))):
             return None
@@ -156,6 +155,9 @@ class _KernelObjective(_Objective):
         return (_Replay(script, [x, slope], [x, slope]), loss) if script.is_bound else None
 
     def __call__(self, x: Array) -> tuple[float, Array]:
+        # `cached_property` may hold a lock meanwhile, which a fork would inherit.
+        if not hasattr(self, "bound"):
+            self.bound = self.bind()
         if bound := self.bound:
             slope = np.empty(len(self.x))
             if bound[0].runs_on(x, slope):
