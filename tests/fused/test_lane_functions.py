@@ -34,7 +34,8 @@ def exact_log_ndtr(x):
 
 SAME_NAME = "exp expm1 log log1p log10 tanh sinh cosh sin cos tan sqrt floor ceil sign erf erfc"
 EXACT = {name: getattr(mpmath, name) for name in SAME_NAME.split()}
-EXACT |= {f"arc{x}": getattr(mpmath, f"a{x}") for x in "sin cos tan sinh cosh tanh tan2".split()}
+INVERTED = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
+EXACT |= {f"arc{name}": getattr(mpmath, f"a{name}") for name in INVERTED}
 EXACT |= {
     "abs": abs,
     "rint": mpmath.nint,
