@@ -6,7 +6,7 @@ from functools import partial
 
 import sympy
 
-from symgrad.calculus.reverse import Sweep, Term
+from symgrad.calculus.reverse import Arrived, Sweep, Term
 from symgrad.calculus.simplify import denominators
 from symgrad.calculus.workbench import is_gradient
 from symgrad.graph import elementwise as ew
@@ -156,9 +156,9 @@ class Backprop:
             own = broadcast(item.value, item.target.shape)
             value = self.stacks[name] if item.target.turns - loop.inside else own
             self.stacks[name] = stacked(backward.recurrence, ew.as_array(backward.move(value)))
-        starts: dict[Node, list[Term]] = {}
+        starts: Arrived = {}
         for read, gradient in backward.gradients:
-            starts.setdefault(read, []).append(Term(self.bench.symbol(gradient)))
+            starts.setdefault(read, []).append(Term(self.sweep.zeros.symbol(gradient)))
         self._arrive(backward.recurrence, starts, arrivals)
         return [replace(item, value=backward.move(item.value)) for item in found]
 
@@ -167,8 +167,9 @@ class Backprop:
         loop: Loop,
         nameless: Collection[Node],
         found: list[Gradient],
-        starts: dict[Node, list[Term]],
-    ) -> dict[Node, Node]:
+        starts: Arrived,
+    ) -> Arrived:
+        found.clear()  # of an earlier try at this body
         arrivals: Arrivals = {}
         self._arrive(loop.recurrence, starts, arrivals)
         for station in reversed(_stations(nested_order(starts, loop.inside, loop.is_read))):
@@ -177,11 +178,9 @@ class Backprop:
             elif station in arrivals and not loop.is_read(station):
                 # A carried gradient is a true one, so no factor is held back inside a loop.
                 found.append(self._passed(station, arrivals, None, nameless, sympy.S.One))
-        return {
-            node: self.sweep.finished(_terms(own), node.shape) for node, own in arrivals.items()
-        }
+        return {node: _terms(own) for node, own in arrivals.items()}
 
-    def _arrive(self, via: Node, starts: dict[Node, list[Term]], arrivals: Arrivals) -> None:
+    def _arrive(self, via: Node, starts: Arrived, arrivals: Arrivals) -> None:
         """Sends on what a loop, or the turn after this one, has sent back."""
         reached, facts = self._region(starts)
         for target, terms in reached.items():
@@ -256,9 +255,7 @@ class Backprop:
             )
             arrivals.setdefault(target, []).append(arrival)
 
-    def _region(
-        self, starts: dict[Node, list[Term]]
-    ) -> tuple[dict[Node, list[Term]], tuple[str, ...]]:
+    def _region(self, starts: Arrived) -> tuple[Arrived, tuple[str, ...]]:
         used = self.sweep.algebra.facts_used
         used.clear()
         loop = self._loop

@@ -1,7 +1,7 @@
 """From a network to the record of its derivation."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from symgrad.calculus.backprop import Backprop, Gradient, seed_names
 from symgrad.calculus.record import BackwardStep, Derivation
@@ -11,7 +11,7 @@ from symgrad.calculus.workbench import is_gradient
 from symgrad.errors import SymgradError
 from symgrad.graph.elementwise import as_array, is_static
 from symgrad.graph.leaves import as_node, name_of, variable
-from symgrad.graph.loops import in_each_turn
+from symgrad.graph.loops import arranged_like, in_each_turn, is_only_repeated
 from symgrad.graph.movement import full
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
@@ -28,9 +28,9 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
     )
     found, gradients = _backward(network, stable, targets, seeds)
     for name, target in targets.items():
-        if stable.computed.get(target) in stable.bypassed:
+        if in_each_turn(stable.computed.get(target, target)) in stable.bypassed:
             # The stable loss skips this step, so its gradient needs a loss that does not.
-            closed = stabilize(network, closed=target)
+            closed = stabilize(network, closed=in_each_turn(target))
             more, own = _backward(network, closed, {name: target}, seeds, named_only=target)
             found, gradients[name] = found + more, own[name]
     needed = set(topological(gradients.values()))
@@ -76,6 +76,11 @@ def _targets(network: Network, wrt: Sequence[str]) -> dict[str, Node]:
             )
         if known[name].kind != "float":
             raise SymgradError(f"{name} holds whole numbers or truth values, so it has no gradient")
+        if is_only_repeated(known[name]):
+            raise SymgradError(
+                f"{name} is the same in every turn of its loop. "
+                "To differentiate by it, compute it before that loop."
+            )
         targets.setdefault(name, known[name])
     return targets
 
@@ -93,7 +98,9 @@ def _backward(
     }
     steps = [step.computed for step in stable.steps]
     sweep = Sweep(network, starts, map(in_each_turn, computed.values()), names=steps)
-    nameless = stable.bypassed if named_only is None else set(steps) - {stable.computed[named_only]}
+    nameless: Collection[Node] = stable.bypassed
+    if named_only is not None:
+        nameless = set(map(in_each_turn, steps)) - {in_each_turn(stable.computed[named_only])}
     variables = [node for node in computed.values() if not node.args]
     backprop = Backprop(network, sweep)
     found = list(backprop.run(starts, steps, variables, nameless))
@@ -101,7 +108,7 @@ def _backward(
     gradients = {}
     for name, node in computed.items():
         if name in backprop.stacks:
-            gradients[name] = backprop.stacks[name]
+            gradients[name] = arranged_like(node, backprop.stacks[name])
         elif node in by_target:
             term = Term(sweep.bench.symbol(by_target[node].value), by_target[node].scale)
             gradients[name] = as_array(sweep.finished([term], node.shape))

@@ -15,10 +15,12 @@ from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Constant, Step, Table, Variable, unnamed
+from symgrad.graph.loops import Carry, Result
+from symgrad.graph.nesting import handed_on
 from symgrad.graph.network import Fact, Network
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import LogSoftmax, LogSumExp, Softmax
-from symgrad.graph.traverse import topological, users
+from symgrad.graph.traverse import topological
 
 # A const whose default is positive and smaller than this is there to keep a value from 0.
 _LARGEST_EPSILON = 1e-2
@@ -44,6 +46,18 @@ class Infinities:
         self._open = {*filter(_is_data, self._log_terms), *_interval_ends(written, self.bounds)}
         self._known: dict[Node, bool] = {}
         self._masked: set[Node] = set()
+        self._settle_carries(written)
+
+    def _settle_carries(self, order: Sequence[Node]) -> None:
+        """A carry is open if its start or its next value may be infinite."""
+        carries = {x: own for x, own in handed_on(order).items() if isinstance(x.op, Carry)}
+        while fresh := [
+            carry
+            for carry, own in carries.items()
+            if carry not in self._open and any(map(self, own))
+        ]:
+            self._open.update(fresh)
+            self._known, self._masked = {}, set()
 
     def __call__(self, root: Node) -> bool:
         for node in topological([root], stop=self._known.__contains__):
@@ -82,6 +96,7 @@ class Infinities:
 
     def _is_passed_on(self, node: Node) -> bool:
         operands = node.args[:1] if ew.function_of(node) is ew.div else node.args
+        operands = operands[1:] if isinstance(node.op, Result) else operands
         if not any(self._known[arg] for arg in operands) or isinstance(node.op, Contract):
             return False
         return node.kind == "float" and not self.bounds(node).bounded
@@ -108,16 +123,18 @@ def is_clipped(node: Node) -> bool:
 
 def absorbed_nodes(order: Sequence[Node], roots: Collection[Node]) -> set[Node]:
     """The nodes that may be infinite while `roots` are finite, as the operand of `exp` may."""
-    readers, absorbed = users(order), set()
-    for node in reversed(order):
-        paths = (
-            reader in absorbed or not keeps_infinity(reader, reader.args.index(node))
-            for reader in readers[node]
-            if reader.kind == "float"
-        )
-        if node not in roots and not isinstance(node.op, Contract) and all(paths):
-            absorbed.add(node)
-    return absorbed
+    across = handed_on(order)
+
+    def kept_operands(node: Node) -> Sequence[Node]:
+        if node.kind != "float":
+            return ()
+        # Whether a carry's value reaches a root depends on the turn, so it may be absorbed.
+        if node in across:
+            return () if isinstance(node.op, Carry) else across[node]
+        return [arg for index, arg in enumerate(node.args) if keeps_infinity(node, index)]
+
+    products = (node for node in order if isinstance(node.op, Contract))
+    return set(order) - set(topological([*roots, *products], operands=kept_operands))
 
 
 def keeps_infinity(node: Node, index: int) -> bool:
@@ -171,14 +188,12 @@ def is_sum_of_variables(root: Node) -> bool:
 
 def _log_terms(order: Sequence[Node]) -> set[Node]:
     """The terms of the operand of a softmax, and the data that is added in an exponent."""
-    terms: set[Node] = set()
-    for node in reversed(order):
-        if is_log_domain(node):
-            terms.update(node.args)
-        elif ew.function_of(node) is fn.exp and ew.function_of(unnamed(node.args[0])) is ew.add:
+    across = handed_on(order)
+    operands = (arg for node in order if is_log_domain(node) for arg in node.args)
+    terms = set(topological(operands, operands=lambda node: across.get(node) or _terms_of(node)))
+    for node in order:
+        if ew.function_of(node) is fn.exp and ew.function_of(unnamed(node.args[0])) is ew.add:
             terms.update(filter(_is_data, map(unmoved, unnamed(node.args[0]).args)))
-        elif node in terms:
-            terms.update(_terms_of(node))
     return terms
 
 

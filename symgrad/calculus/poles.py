@@ -21,6 +21,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Step, Variable
+from symgrad.graph.loops import Result, Stacked
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import substitute, topological
@@ -146,7 +147,9 @@ class Poles:
         found: set[Node] = set()
         for node in self._order:
             op = node.op
-            adds = op.is_additive() or op.moves or isinstance(op, Step) or is_log_domain(node)
+            adds = (
+                op.is_additive() or op.moves or isinstance(op, Step | Result) or is_log_domain(node)
+            )
             is_leaf = not node.args and not ew.is_static(node)
             if is_leaf or (adds and not found.isdisjoint(node.args)):
                 found.add(node)
@@ -158,8 +161,8 @@ class Poles:
         found: set[Node] = set()
         for node in reversed(self._order):
             op = node.op
-            if isinstance(op, Step) and node in found:
-                found.add(node.args[0])
+            if isinstance(op, Step | Stacked) and node in found:
+                found.add(node.args[-1])
             elif node in found and (op.moves or op.broadcasts):
                 found.update(x for index, x in enumerate(node.args) if op.is_linear_in(index))
             if node in self.active and ew.function_of(node):

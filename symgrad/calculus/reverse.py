@@ -2,26 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import sympy
 
-from symgrad.calculus.loops import Reversed, reversed_loop
+from symgrad.calculus.loops.reversal import Reversal, Reversed
 from symgrad.calculus.pieces import joined
 from symgrad.calculus.poles import Poles, with_bare_logarithm
 from symgrad.calculus.simplify import Simplifier, leaves
 from symgrad.calculus.slopes import slope
+from symgrad.calculus.unused_rows import rows_used, without_unused_rows
 from symgrad.calculus.workbench import Workbench
-from symgrad.calculus.zero_masks import ZeroMasks
+from symgrad.calculus.zero_masks import Masked, ZeroMasks, is_data_mask
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
 from symgrad.graph.nesting import OUTSIDE, Loop, Within, influenced, nested_order
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, count, padded
-from symgrad.graph.reduction import AlongAxes, Mean, Reduce, Sum
+from symgrad.graph.reduction import AlongAxes, Mean, Reduce, Sum, total
 from symgrad.graph.traverse import topological
 
 # A longer product becomes a node, so that expressions cannot grow with the model's depth.
@@ -37,6 +39,9 @@ class Term:
 
     expr: sympy.Expr
     scale: sympy.Expr = sympy.S.One
+
+
+Arrived = dict[Node, list[Term]]
 
 
 class Sweep:
@@ -61,7 +66,7 @@ class Sweep:
         self, seeds: Sequence[tuple[Node, Node]], unknowns: Mapping[str, Node]
     ) -> dict[str, Node]:
         """Of the sum of the products root · seed, with no step named on the way."""
-        starts: dict[Node, list[Term]] = {}
+        starts: Arrived = {}
         for root, seed in seeds:
             starts.setdefault(root, []).append(Term(self.bench.symbol(seed)))
         reached = self.through(starts, lambda node: isinstance(node.op, Variable))
@@ -72,11 +77,11 @@ class Sweep:
 
     def through(
         self,
-        starts: dict[Node, list[Term]],
+        starts: Arrived,
         stop: Callable[[Node], bool],
         elementwise: bool = False,
         within: Within = OUTSIDE,
-    ) -> dict[Node, list[Term]]:
+    ) -> Arrived:
         """The terms that arrive where `stop` holds. With `elementwise`, none is summed to shape."""
         arrived = {node: list(terms) for node, terms in starts.items()}
         order = nested_order(starts, within, lambda node: stop(node) or self._is_fixed(node))
@@ -84,7 +89,7 @@ class Sweep:
             if isinstance(node, Loop):
                 given = {x: arrived.pop(x) for x in node.results if x in arrived}
                 for read, gradient in self.reversed(node, given).gradients if given else ():
-                    arrived.setdefault(read, []).append(Term(self.bench.symbol(gradient)))
+                    arrived.setdefault(read, []).append(Term(self.zeros.symbol(gradient)))
                 continue
             if node not in arrived or stop(node) or isinstance(node.op, Result):
                 continue
@@ -114,22 +119,29 @@ class Sweep:
         self,
         loop: Loop,
         given: Mapping[Node, Sequence[Term]],
-        through_body: Callable[[dict[Node, list[Term]]], Mapping[Node, Node]] | None = None,
+        through_body: Callable[[Arrived], Arrived] | None = None,
     ) -> Reversed:
         """The loop that carries the gradients of this one's results back to what it reads."""
 
-        def body_gradients(seeds: list[tuple[Node, Node]]) -> Mapping[Node, Node]:
-            starts: dict[Node, list[Term]] = {}
+        def body_gradients(seeds: list[tuple[Node, Masked]]) -> Mapping[Node, Masked]:
+            starts: Arrived = {}
             for root, seed in seeds:
                 if root in self.active:
-                    starts.setdefault(root, []).append(Term(self.bench.symbol(seed)))
+                    starts.setdefault(root, []).append(Term(self.zeros.symbol(seed)))
             if through_body:
-                return through_body(starts)
-            reached = self.through(starts, loop.is_read, within=loop.inside)
-            return {node: self.finished(terms, node.shape) for node, terms in reached.items()}
+                return self._masked(through_body(starts))
+            return self._masked(self.through(starts, loop.is_read, within=loop.inside))
 
-        gradients = {result: self.finished(terms, result.shape) for result, terms in given.items()}
-        return reversed_loop(loop, gradients, self.active, body_gradients)
+        return Reversal(loop, self._masked(given), self.active).run(body_gradients)
+
+    def _masked(self, arrived: Mapping[Node, Sequence[Term]]) -> dict[Node, Masked]:
+        return {
+            node: self.zeros.masked(
+                self.finished(terms, node.shape),
+                sympy.Add(*(term.expr for term in terms), evaluate=False),
+            )
+            for node, terms in arrived.items()
+        }
 
     def passed_on(self, gradient: sympy.Expr, node: Node, index: int) -> sympy.Expr:
         """What an element-wise function sends to one operand: its gradient times its slope."""
@@ -151,8 +163,8 @@ class Sweep:
             scales = [term.scale for term in terms]
             per_example = [s for s in scales if self.examples and s.has(self.examples)]
             scale = min(per_example or scales, key=leaves)
-        total = sympy.Add(*(term.expr * (term.scale / scale) for term in terms))
-        return Term(self.algebra.simplified(joined(self.bench, total)), scale)
+        expr = sympy.Add(*(term.expr * (term.scale / scale) for term in terms))
+        return Term(self.algebra.simplified(joined(self.bench, expr)), scale)
 
     def standing_for(self, node: Node, expr: sympy.Expr) -> sympy.Expr:
         """The symbol of `node`, which is known to equal `expr`."""
@@ -198,15 +210,8 @@ class Sweep:
         for mask in filter(self.bench.is_selector, self.zeros.masks(expr)):
             plain = self.bench.symbol(ew.cast(self.bench.node(mask)))
             uses = self.bench.lower(self.algebra.summed(plain, shape, axes, len(target)))
-            self._pass_on(result, self.bench.selector(ew.greater(uses, 0)))
+            self.zeros.pass_on(result, self.bench.selector(ew.greater(uses, 0)))
         return result
-
-    def _pass_on(self, expr: sympy.Expr, mask: sympy.Symbol) -> None:
-        """Notes the support of a product of numbers and one node."""
-        symbols = self.bench.symbols(expr)
-        arrays = [s for s in symbols if self.bench.node(s).shape] or symbols
-        if len(arrays) == 1 and arrays[0] in sympy.Mul.make_args(expr):
-            self.zeros.remember(arrays[0], [mask])
 
     def _deferred(self, term: Term) -> Term:
         """Holds back a division by sizes while the gradient is still the same for every entry."""
@@ -230,12 +235,15 @@ class Sweep:
         bench, op, scale = self.bench, node.op, term.scale
         if isinstance(op, Mean) and self._is_uniform(term.expr):
             op, scale = Sum(op.axes, op.keepdims), scale / op.terms(node)
+        missing = self._data_masks(term.expr)
+        if isinstance(op, Contract):
+            node = reduce(partial(without_unused_rows, 1 - index), missing, node)
 
         def pull(gradient: Node) -> Node:
             gradient = ew.as_float(gradient)
             if not op.accepts_unstretched:
                 gradient = ew.as_array(broadcast(gradient, node.shape))
-            return op.pullback(node, index, gradient)
+            return _without_kept_axes(op.pullback(node, index, gradient))
 
         # Every rule is linear, so scalar factors can wait outside.
         factors = sympy.Mul.make_args(term.expr)
@@ -254,19 +262,36 @@ class Sweep:
         masks = self.zeros.masks(inside)
         kind = bench.selector if masks and bench.is_selector(masks[0]) else bench.symbol
         if masks and isinstance(op, Sum | Mean):
-            self._pass_on(result, kind(op.restored(node, bench.node(masks[0]))))
+            self.zeros.pass_on(result, kind(op.restored(node, bench.node(masks[0]))))
+        elif masks and isinstance(op, Reshape) and not bench.node(masks[0]).shape:
+            self.zeros.pass_on(result, kind(bench.node(masks[0])))
         elif masks and isinstance(op, Transpose | Reshape):
-            mask = broadcast(bench.node(masks[0]), node.shape)
-            self._pass_on(result, kind(op.pullback(node, index, mask)))
-        elif op.moves and (masks or count(node.shape) != count(node.args[0].shape)):
+            mask = bench.node(masks[0])
+            mask = mask if isinstance(op, Transpose) else broadcast(mask, node.shape)
+            self.zeros.pass_on(result, kind(op.pullback(node, index, mask)))
+        elif (masks and (op.moves or op.is_additive())) or (
+            op.moves and count(node.shape) != count(node.args[0].shape)
+        ):
             # The entries that a slice or an index leaves out are unused too.
             used = pull(bench.node(masks[0]) if masks else as_node(1))
-            self._pass_on(result, kind(ew.greater(used, 0)))
+            self.zeros.pass_on(result, kind(ew.greater(used, 0)))
         elif isinstance(op, AlongAxes) and not op.is_linear_in(index) and bench.guards:
-            result = self._without_unused_rows(result, node, masks)
+            result = self._of_used_rows(result, node, masks)
+        if not (op.moves or op.is_additive() or isinstance(op, Sum | Mean)):
+            for rows in filter(None, (rows_used(index, node, mask) for mask in missing)):
+                if isinstance(op, Contract) and rows.shape:
+                    self.zeros.pass_on(result, bench.selector(rows))  # they are 0 already
+                else:
+                    result *= bench.selector(rows)
         return Term(outside * result, scale)
 
-    def _without_unused_rows(
+    def _data_masks(self, expr: sympy.Expr) -> list[Node]:
+        """The conditions on the data under which a `where` has kept this gradient."""
+        bench = self.bench
+        selectors = filter(bench.is_selector, self.zeros.masks(expr) if bench.guards else ())
+        return [mask for mask in map(bench.node, selectors) if is_data_mask(mask, self.active)]
+
+    def _of_used_rows(
         self, result: sympy.Expr, node: Node, masks: Sequence[sympy.Symbol]
     ) -> sympy.Expr:
         """An unused row sends 0, even if it is -inf throughout and its softmax is NaN."""
@@ -315,3 +340,12 @@ class Sweep:
         if function is fn.where:
             return bench.selector(node.args[0]) * args[0]
         return function.formula(*args) if function and function.formula else args[0]
+
+
+def _without_kept_axes(node: Node) -> Node:
+    """A sum that keeps its axes only for a reshape to drop them, as a plain sum."""
+    inner = node.args[0] if isinstance(node.op, Reshape) else node
+    if inner is node or not isinstance(inner.op, Sum):
+        return node
+    plain = total(inner.args[0], inner.op.axes)
+    return plain if plain.shape == node.shape else node

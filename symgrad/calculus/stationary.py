@@ -5,8 +5,9 @@ entry has slope 0, although the root's own slope may be infinite there.
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import cast
 
 import sympy
 
@@ -17,7 +18,8 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.interval import Interval
-from symgrad.graph.leaves import Arange, unnamed
+from symgrad.graph.leaves import Arange, name_of, unnamed
+from symgrad.graph.loops import Carry, Recurrence, recurrence, stacked
 from symgrad.graph.movement import broadcast, full, reshape
 from symgrad.graph.node import Node, count, make
 from symgrad.graph.reduction import Extreme, Max, Softmax, reduced
@@ -54,7 +56,9 @@ class Motions:
             return node in self._known or node not in self.active
 
         for node in topological([root], stop=is_settled):
-            if not is_settled(node):
+            if not is_settled(node) and isinstance(node.op, Carry):
+                self._known |= {node: None} | self._of_carries(node)
+            elif not is_settled(node):
                 motion = self._of(node) if node.args else None
                 self._known[node] = motion if motion and motion.tests <= _MOST_TESTS else None
         return self._known.get(root)
@@ -64,6 +68,39 @@ class Motions:
         function = ew.function_of(unnamed(node))
         is_tail = function and function.tail != "plain" and self.bounds(node).nonnegative
         return not (is_tail or ew.is_static(node) or self.bounds(node).avoids_zero)
+
+    def _of_carries(self, carry: Node) -> dict[Node, Motion | None]:
+        """A state that starts at rest may stay so. A copy of its loop carries the masks along."""
+        loops = (x for x in self.bench.forward if isinstance(x.op, Recurrence))
+        loop = next((x for x in loops if carry in cast(Recurrence, x.op).carries), None)
+        if loop is None or not isinstance(op := loop.op, Recurrence):
+            return {}
+        starts, updates = op.starts(loop), op.updates(loop)
+        unknown: dict[Node, Motion | None] = {x: None for x in op.carries if x in self.active}
+        first = {x: motion for x in unknown if (motion := self._even_if_fixed(starts[x]))}
+        masks = {x: op.turn.carry(f"{name_of(x)}_moves", x.shape, "bool") for x in first}
+        assumed = {x: Motion(masks[x], first[x].at_rest, False) for x in first}
+        while True:
+            turn = Motions(self.bench, self.infinities, self.active)
+            turn._known = self._known | unknown | assumed
+            later = {x: motion for x in assumed if (motion := turn._even_if_fixed(updates[x]))}
+            kept = {x: _covering(assumed[x], later[x]) for x in later}
+            if kept == assumed:
+                break
+            assumed = kept
+        carried = {x: (starts[x], updates[x]) for x in op.carries}
+        for x in assumed:
+            carried[masks[x]] = broadcast(first[x].mask, x.shape), broadcast(later[x].mask, x.shape)
+        tracked = recurrence(op.turn, carried)
+        return unknown | {
+            x: replace(motion, mask=op.turn.entry(stacked(tracked, motion.mask)))
+            for x, motion in assumed.items()
+        }
+
+    def _even_if_fixed(self, node: Node) -> Motion | None:
+        if node in self.active:
+            return self(node)
+        return Motion(ew.greater(full((), 0), 0), self.bounds(node))
 
     def _of(self, node: Node) -> Motion | None:
         indices = [index for index, arg in enumerate(node.args) if arg in self.active]
@@ -173,6 +210,12 @@ class Motions:
         for index, mask in masks.items():
             args[index] = ew.as_array(mask)
         return ew.as_bool(make(op, *args))
+
+
+def _covering(assumed: Motion, found: Motion) -> Motion:
+    """`assumed`, with its range at rest given up unless that holds after a turn too."""
+    holds = assumed.at_rest | found.at_rest == assumed.at_rest
+    return assumed if holds else replace(assumed, at_rest=Interval())
 
 
 def _own_difference(node: Node) -> Motion | None:

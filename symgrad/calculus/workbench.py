@@ -16,7 +16,7 @@ from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step, Variable, as_node, unnamed
 from symgrad.graph.linalg import Solve
-from symgrad.graph.movement import Reshape, reshape
+from symgrad.graph.movement import Reshape, Transpose, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, make
 from symgrad.graph.symbolic import Guard, Power
@@ -48,6 +48,8 @@ class Workbench:
                 self._names.setdefault(value, node)
                 if isinstance(value.op, Reshape) and isinstance(value.args[0].op, Solve):
                     self._names.setdefault(value.args[0], reshape(node, value.args[0].shape))
+                if isinstance(value.op, Transpose) and isinstance(value.args[0].op, Solve):
+                    self._names.setdefault(value.args[0], value.op.pullback(value, 0, node))
         self._symbols: dict[tuple[Node, bool], sympy.Symbol] = {}
         self._nodes: dict[sympy.Symbol, Node] = {}
         self._selectors: set[sympy.Symbol] = set()

@@ -4,6 +4,8 @@
 remembers the mask outside which it is 0, and the mask is applied again after such a slope.
 """
 
+from collections.abc import Container
+from dataclasses import dataclass
 from functools import reduce
 
 import sympy
@@ -11,9 +13,29 @@ import sympy
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Eye, Variable
+from symgrad.graph.loops import Counter, Result
 from symgrad.graph.node import Node, broadcast_shapes
+from symgrad.graph.traverse import topological
 
 _MOST_MASKS = 4
+
+
+@dataclass(frozen=True)
+class Masked:
+    """A finished gradient, which is 0 wherever `used` is false."""
+
+    value: Node
+    used: Node | None = None
+    # Whether the unused entries were discarded by a `where`, and so may be NaN.
+    selects: bool = False
+
+
+def is_data_mask(condition: Node, active: Container[Node]) -> bool:
+    """Whether the data alone decide it, as they decide which entries are missing or padding."""
+    parts = topological([condition], lambda node: node in active or isinstance(node.op, Result))
+    sources = (x for x in parts if isinstance(x.op, Variable | Result))
+    reads_data = any(not isinstance(x.op, Counter) for x in sources)
+    return reads_data and not any(node in active for node in parts)
 
 
 class ZeroMasks:
@@ -24,6 +46,32 @@ class ZeroMasks:
     def remember(self, symbol: sympy.Expr, masks: list[sympy.Symbol]) -> None:
         if symbol.is_Symbol and masks and self.bench.node(symbol) not in self.bench.forward:
             self._masks.setdefault(symbol, self._few(masks))
+
+    def pass_on(self, expr: sympy.Expr, mask: sympy.Symbol) -> None:
+        """Notes the support of a product of numbers and one node."""
+        symbols = self.bench.symbols(expr)
+        arrays = [s for s in symbols if self.bench.node(s).shape] or symbols
+        if len(arrays) == 1 and arrays[0] in sympy.Mul.make_args(expr):
+            self.remember(arrays[0], [mask])
+
+    def masked(self, value: Node, expr: sympy.Expr) -> Masked:
+        """`value`, which is `expr` up to positive factors, with the masks of that."""
+        bench = self.bench
+        masks = self.masks(expr) if bench.guards else []
+        masks = [x for x in masks if _fits(bench.node(x), value)]
+        selectors = list(filter(bench.is_selector, masks))
+        if not masks:
+            return Masked(value)
+        used = reduce(ew.logical_and, map(bench.node, selectors or masks))
+        return Masked(value, used, bool(selectors))
+
+    def symbol(self, gradient: Masked) -> sympy.Expr:
+        bench, expr = self.bench, self.bench.symbol(gradient.value)
+        if gradient.used and bench.guards:
+            self.pass_on(
+                expr, (bench.selector if gradient.selects else bench.symbol)(gradient.used)
+            )
+        return expr
 
     def _few(self, masks: list[sympy.Symbol]) -> list[sympy.Symbol]:
         """Many masks as their conjunction, so that they cannot pile up with the model's depth."""
@@ -58,8 +106,7 @@ class ZeroMasks:
             return product * self._chosen(gradient, node, slope)
         for mask in self.masks(gradient):
             # A branch of `where` may hold anything, such as missing data.
-            fits = broadcast_shapes(bench.node(mask).shape, node.shape) == node.shape
-            if bench.is_selector(mask) or (fits and self._is_steep(node)):
+            if bench.is_selector(mask) or (_fits(bench.node(mask), node) and self._is_steep(node)):
                 selector = bench.selector(bench.node(mask))
                 if mask in sympy.Mul.make_args(product):
                     product /= mask
@@ -99,6 +146,10 @@ class ZeroMasks:
         selects = all(any(map(bench.is_selector, masks)) for masks in others)
         either = reduce(ew.logical_or, conditions)
         return [*common, bench.selector(either) if selects else bench.symbol(either)]
+
+
+def _fits(mask: Node, node: Node) -> bool:
+    return broadcast_shapes(mask.shape, node.shape) == node.shape
 
 
 def _is_limit(node: Node) -> bool:

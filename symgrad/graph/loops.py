@@ -16,6 +16,7 @@ from symgrad.graph.elementwise import add, as_array, sub
 from symgrad.graph.indexing import Gather
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Step, Variable, as_node
+from symgrad.graph.movement import Broadcast, Transpose, transpose
 from symgrad.graph.node import Kind, Node, Op, Shape, Size, make
 
 
@@ -37,8 +38,10 @@ class Turn:
         """Where this turn's value lies among the stacked ones."""
         return shifted(self.counter, -self.start)
 
-    def carry(self, name: str, shape: Shape, kind: Kind = "float") -> Node:
-        return make(Carry(name, "turn", shape, self, kind))
+    def carry(
+        self, name: str, shape: Shape, kind: Kind = "float", gradient_of: Node | None = None
+    ) -> Node:
+        return make(Carry(name, "turn", shape, self, kind, gradient_of))
 
     def backwards(self) -> Turn:
         return Turn(self.name, self.start, self.length, not self.reverse)
@@ -73,6 +76,8 @@ class Carry(LoopVariable):
     """What the previous turn left."""
 
     entries: Kind
+    # In a backward loop, the carry of the forward one.
+    gradient_of: Node | None = None
 
     def kind(self, args: Sequence[Node]) -> Kind:
         return self.entries
@@ -161,10 +166,39 @@ def summed(recurrence: Node, value: Node) -> Node:
 
 def in_each_turn(node: Node) -> Node:
     """A step of a loop's body, for the step of that name which stacks it. Else `node` itself."""
-    value = node.args[0] if isinstance(node.op, Step) else node
-    while isinstance(value.op, Stacked):
-        value = value.args[1]
-    return value if isinstance(node.op, Step) and value.op == node.op else node
+    inner = _stacking(node)[-1]
+    return inner if isinstance(node.op, Step) and inner.op == node.op else node
+
+
+def arranged_like(step: Node, stack: Node) -> Node:
+    """`stack` has an axis for each loop around `in_each_turn(step)`, the outermost first."""
+    *layers, inner = _stacking(step)
+    order = list(range(inner.ndim))
+    for layer in reversed(layers):
+        if isinstance(layer.op, Transpose):
+            order = [order[axis] for axis in layer.op.order]
+        else:
+            order = [0, *(axis + 1 for axis in order)]
+    return transpose(stack, order)
+
+
+def is_only_repeated(step: Node) -> bool:
+    """Whether it stacks a step that is the same in every turn of one of its loops."""
+    *layers, inner = _stacking(step)
+    repeats = (
+        isinstance(x.op, Broadcast)
+        or (isinstance(x.op, Stacked) and turn_of(x.args[0]) not in x.args[1].turns)
+        for x in layers
+    )
+    return isinstance(step.op, Step) and inner.op == step.op and any(repeats)
+
+
+def _stacking(node: Node) -> list[Node]:
+    """A step's value, and what that stacks. A loop that became an axis leaves a transpose."""
+    layers = [node.args[0] if isinstance(node.op, Step) else node]
+    while isinstance(layers[-1].op, Stacked | Transpose | Broadcast):
+        layers.append(layers[-1].args[-1])
+    return layers
 
 
 def shifted(index: Node, offset: Size) -> Node:

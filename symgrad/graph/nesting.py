@@ -105,6 +105,15 @@ def influenced(order: Sequence[Node], sources: Iterable[Node]) -> set[Node]:
     return reached
 
 
+def handed_on(order: Iterable[Node]) -> dict[Node, list[Node]]:
+    """For each carry and each result of a loop, the values that it takes from other turns."""
+    order = list(order)
+    found = {node: [node.args[1]] for node in order if isinstance(node.op, Result)}
+    for value, carry in _feeds(order):
+        found.setdefault(carry, []).append(value)
+    return found
+
+
 def without_idle_carries(roots: Sequence[Node]) -> list[Node]:
     """The same values, from loops that carry nothing which they do not need."""
     order = topological(roots)
@@ -143,9 +152,8 @@ def _values(node: Node) -> Sequence[Node]:
 
 def _needed(roots: Iterable[Node], order: Iterable[Node]) -> set[Node]:
     """What the roots are computed from, in this turn or an earlier one, within `order`."""
-    sources: dict[Node, list[Node]] = {node: list(_values(node)) for node in order}
-    for value, carry in _feeds(list(sources)):
-        sources.setdefault(carry, []).append(value)
+    operands = {node: node.args for node in order}
+    sources: dict[Node, Sequence[Node]] = {**operands, **handed_on(operands)}
     return set(topological(roots, operands=lambda node: sources.get(node, ())))
 
 

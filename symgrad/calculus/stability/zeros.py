@@ -10,6 +10,8 @@ from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.leaves import Role, unnamed
+from symgrad.graph.loops import Stacked, Total
+from symgrad.graph.nesting import influenced
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, broadcast_shapes, make
 from symgrad.graph.reduction import LogSoftmax, Mean, Sum
@@ -26,7 +28,9 @@ class ZeroRules:
         # What depends on the unknowns, which are the inputs too in a layer.
         is_layer = network.loss is None or not network.declared("param")
         roles: tuple[Role, ...] = ("param", "input") if is_layer else ("param",)
-        self._varying = {item.node for item in network.declared(*roles)}
+        reached = influenced(topological(network.steps), (x.node for x in network.declared(*roles)))
+        # The variables and carries; the rest follows as each node is kept.
+        self._varying = {node for node in reached if not node.args}
 
     def observe(self, written: Node, kept: Node) -> None:
         """Notes what the rules need to know of each node that is kept."""
@@ -185,6 +189,8 @@ class ZeroRules:
                 pending += node.args
             elif function is ew.div or isinstance(node.op, Sum | Mean) or node.op.moves:
                 pending.append(node.args[0])
+            elif isinstance(node.op, Stacked | Total):
+                pending.append(node.args[1])
             elif function is ew.mul or isinstance(node.op, Contract):
                 pending += [x for x in node.args if not self._is_weight(x)] or [node.args[0]]
             else:

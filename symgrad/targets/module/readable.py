@@ -170,10 +170,16 @@ class Listing:
                 )
         if loop.carried:
             updates = ", ".join(self._code(update) for _, update in loop.carried.values())
-            body.append(Statement(f"{', '.join(map(self._code, loop.carried))} = {updates}"))
+            body.append(
+                Statement(
+                    f"{', '.join(map(self._code, loop.carried))} = {updates}", loop.recurrence
+                )
+            )
         lines = [
             *before,
-            Statement(header(loop.turn, self.names[loop.turn.counter], self._size)),
+            Statement(
+                header(loop.turn, self.names[loop.turn.counter], self._size), loop.turn.counter
+            ),
             *(statement.indented() for statement in body),
             *(self._definition(named, self.names[result.args[1]]) for result, named in after),
         ]

@@ -1,0 +1,1 @@
+"""The gradient of a loop is a loop: the body's gradient, run backwards over saved values."""
