@@ -18,7 +18,7 @@ from symgrad.language.reader import read
 from symgrad.language.table import PRIMITIVES
 from symgrad.targets.module.assembly import module_programs
 from symgrad.targets.numba.phases import Kernel
-from symgrad.targets.numba.routes import Routes
+from symgrad.targets.numba.routes import routes_for
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
 FILES = {x.stem: x for x in sorted((Path(symgrad.__file__).parent / "models").glob("*.sg"))}
@@ -60,7 +60,7 @@ LAYERS = """
 def routes_of(text):
     program = module_programs(derive(read(text)))[0]
     assert program.name == "_value_and_grad"
-    return Routes(program.optimized, program.network)
+    return routes_for(program.optimized, program.network)[0]
 
 
 def phases_of(text):

@@ -19,9 +19,7 @@ from symgrad.runtime.numba.values import (
     _any,
     _convert,
     _integer,
-    _lanes,
     _Operand,
-    _real,
     _Running,
     _Value,
     _vector,
@@ -98,15 +96,18 @@ class _Array:
         return result.now()
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        view = self.view(index)
-        if view.step is None:
-            _write(view.address, _real(value))
+        self.view(index).write(value)
+
+    def write(self, value: _Operand) -> None:
+        if self.step is None:
+            _write(self.address, _convert(value, self.element))
             return
-        with _either(view.is_direct()) as (direct, other):
+        lanes = _convert(value, _vector(self.element, _trace.lanes))
+        with _either(self.is_direct()) as (direct, other):
             with direct:
-                _write_some(view.address, _lanes(value), view.mask())
+                _write_some(self.address, lanes, self.mask())
             with other:
-                _write_run(_lanes(value), view.address, view.step, _trace.run.count)
+                _write_run(lanes, self.address, self.step, _trace.run.count)
 
     def fill(self, value: float) -> None:
         """For scratch memory, which is padded to whole registers."""
@@ -138,24 +139,33 @@ def _reserve(shape: Sequence[_Operand], entry_bytes: int) -> tuple[_Value, list[
     return address, strides[1:]
 
 
-def _scratch(*shape: _Operand) -> _Array:
-    address, strides = _reserve(shape, _trace.dtype.itemsize)
-    return _Array(address, shape, strides, _trace.dtype)
+def _kept_as(is_precise: bool) -> np.dtype:
+    return np.dtype(np.float64) if is_precise else _trace.dtype
+
+
+def _scratch(*shape: _Operand, is_precise: bool = False) -> _Array:
+    dtype = _kept_as(is_precise)
+    address, strides = _reserve(shape, dtype.itemsize)
+    array = _Array(address, shape, strides, dtype)
+    array.element = _element(dtype)
+    return array
 
 
 class _Tile(_Array):
     """Scratch memory whose entries are lanes: an array for each of the examples in hand."""
 
-    def __init__(self, *shape: _Operand) -> None:
-        address, strides = _reserve(shape, _trace.tile_bytes)
+    def __init__(self, *shape: _Operand, is_precise: bool = False) -> None:
+        dtype = _kept_as(is_precise)
+        address, strides = _reserve(shape, _trace.lanes * dtype.itemsize)
         _trace.tiles_bytes = _after(_trace.tiles_bytes, _trace.free - address)
-        super().__init__(address, shape, strides, _trace.dtype)
+        super().__init__(address, shape, strides, dtype)
+        self.element = _element(dtype)
 
     def read(self) -> _Value:
         return _read(self.address, self.element, _trace.lanes)
 
-    def __setitem__(self, index: Any, value: _Operand) -> None:
-        _write(self.view(index).address, _lanes(value))
+    def write(self, value: _Operand) -> None:
+        _write(self.address, _convert(value, _vector(self.element, _trace.lanes)))
 
 
 def _fail_if(condition: _Value) -> None:

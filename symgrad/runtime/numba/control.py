@@ -82,7 +82,7 @@ def _routine(body: Callable[..., Any], returns: bool = False) -> Callable[..., _
 
     def call(*operands: _Operand, **options: object) -> _Value:
         values = [x if isinstance(x, _Value) else _integer(x) for x in operands]
-        key = _trace.dtype, *map(_suffix, values), *options.items()
+        key = _trace.dtype, _trace.lanes, *map(_suffix, values), *options.items()
         result, types = values[0].type if returns else _VOID, [x.type for x in values]
         if key not in symbols:
             fixed = functools.partial(body, **options)

@@ -28,6 +28,7 @@ from symgrad.runtime.numba.memory import _argument_bytes, _Frame, _read
 from symgrad.runtime.numba.sweeping import _DECLINED, _DONE
 from symgrad.runtime.numba.threads import _MOST_THREADS
 from symgrad.runtime.numba.trace import _trace, _tracing
+from symgrad.runtime.numba.turns import _Fixed
 from symgrad.runtime.numba.values import _INTEGER, _integer, _Value, _where
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
@@ -59,7 +60,8 @@ def _trace_part(kernel: Callable[..., None], samples: tuple, frame: _Value, part
         shape, strides = [_read(x) for x in axes], [_read(x + 8) for x in axes]
         array = _Array(_read(place), shape, strides, _passed_as(sample, _trace.dtype)[0])
         array.element = {"_Input": _trace.real, "_Index": _INTEGER}.get(role, array.element)
-        arguments.append(array if axes else array.read())
+        is_fixed = isinstance(sample, _Fixed)
+        arguments.append(array if axes else int(sample) if is_fixed else array.read())
         place += _argument_bytes(len(axes))
     _trace.part, _trace.round_number = part % _MOST_THREADS, part // _MOST_THREADS
     _trace.block_bytes = _read(_trace.frame.block_bytes)

@@ -50,7 +50,7 @@ class _Processor:
         named = features.split(",")
         self.is_x86 = triple.startswith("x86")
         # Masks make a part of a register as quick to read or write as the whole.
-        self.has_masks = "+avx512f" in named
+        self.has_masks = "+avx512vl" in named
         self.has_fma = "+fma" in named or triple.startswith(("aarch64", "arm64"))
         self.register_bytes = 64 if self.has_masks else 32 if "+avx" in named else 16
         self.registers = 16 if self.is_x86 and not self.has_masks else 32

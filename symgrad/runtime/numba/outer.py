@@ -48,9 +48,9 @@ class _Outer(_Staged):
             super().open()
             self.state.has_terms.update(True)
 
-    def set_aside(self, is_first: _Value) -> None:
+    def set_aside(self) -> None:
         self.start()
-        super().set_aside(is_first)
+        super().set_aside()
 
     def settle(self) -> None:
         self.start()

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from symgrad.runtime.numba.arrays import _add_at, _after, _Array, _reserve
-from symgrad.runtime.numba.control import _range, _routine
+from symgrad.runtime.numba.control import _range, _routine, _when
 from symgrad.runtime.numba.memory import _read, _write
 from symgrad.runtime.numba.shuffles import _folded, _lane, _totals
 from symgrad.runtime.numba.trace import _element, _trace
 from symgrad.runtime.numba.values import (
+    _BOOLEAN,
     _DOUBLE,
     _SINGLE,
     _convert,
@@ -28,6 +29,9 @@ from symgrad.runtime.numba.values import (
     _vmaximum,
     _where,
 )
+
+# The tiles, or the turns of a loop, whose terms may be summed in float32.
+_MOST_RECENT = 32
 
 
 def _total(x: _Operand) -> _Value:
@@ -62,11 +66,11 @@ class _Total(_Array):
         """Before the part's first tile."""
         _clear(self.address, self.end)
 
-    def set_aside(self, is_first: _Value) -> None:
-        """After every so many tiles."""
+    def set_aside(self) -> None:
+        """After every so many tiles or turns."""
 
     def take_back(self) -> None:
-        """After the part's last tile, if anything was set aside."""
+        """After the part's last tile."""
 
     def settle(self) -> None:
         """Before the other parts read it."""
@@ -107,14 +111,17 @@ class _Staged(_Total):
         super().__init__(shape, *_reserve(room, entry_bytes), _trace.dtype)
         if self.dtype == np.float32:
             self.earlier, _ = _reserve([self.end - self.address], 2)
+            self.has_earlier = _Running(_convert(False, _BOOLEAN))
 
-    def set_aside(self, is_first: _Value) -> None:
+    def set_aside(self) -> None:
         if self.dtype == np.float32:
-            _move_terms(self.address, self.end, self.earlier, ~is_first, False)
+            _move_terms(self.address, self.end, self.earlier, self.has_earlier, False)
+            self.has_earlier.update(True)
 
     def take_back(self) -> None:
         if self.dtype == np.float32:
-            _move_terms(self.address, self.end, self.earlier, True, True)
+            with _when(self.has_earlier):
+                _move_terms(self.address, self.end, self.earlier, True, True)
 
 
 @_routine

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from symgrad.runtime.numba.control import _return_if, _when
 from symgrad.runtime.numba.memory import _Frame, _read, _write
 from symgrad.runtime.numba.runs import _runs
+from symgrad.runtime.numba.sums import _MOST_RECENT
 from symgrad.runtime.numba.threads import _MOST_THREADS, _Round
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import (
@@ -24,8 +25,6 @@ from symgrad.runtime.numba.values import (
 _DONE, _DECLINED = 0, -1
 # The operations on lanes that make a thread worth its while: some three microseconds.
 _LEAST_SHARE = 6000
-# The tiles whose terms may be summed in float32.
-_MOST_RECENT = 32
 
 
 def _scaled_limit(limit: _Operand) -> _Value:
@@ -38,6 +37,7 @@ def _begin(
     work: _Operand = 0,
     insists: bool = False,
     threads: _Operand = _MOST_THREADS,
+    has_loops: bool = False,
 ) -> None:
     """Ends the declarations, and splits the examples into parts. `work` is per example.
 
@@ -47,7 +47,9 @@ def _begin(
     examples, work, frame = _integer(examples), _integer(work), _trace.frame
     tiles, needed = (examples + _trace.lanes - 1) // _trace.lanes, _trace.free - _trace.origin
     if not insists:
-        _return_if(_is_unfit(examples, work, tiles) & (_trace.block_bytes != 1), _DECLINED)
+        # NumPy would pay for each operation in each turn of a loop.
+        is_unfit = _leaves_cache(8) if has_loops else _is_unfit(examples, work, tiles)
+        _return_if(is_unfit & (_trace.block_bytes != 1), _DECLINED)
     # The parts' sums must be added up, so large sums call for few parts.
     registers = (examples + _trace.width - 1) // _trace.width
     whole, sums = registers * work // 4, _scaled_limit(_trace.sums_bytes)
@@ -65,15 +67,19 @@ def _begin(
     _trace.round = _Round(_trace.parts, 0)
 
 
+def _leaves_cache(times: int) -> _Value:
+    cache = max(_trace.processor.far_cache_bytes, 1 << 20)
+    return _trace.tiles_bytes > _scaled_limit(times * cache)
+
+
 def _is_unfit(examples: _Value, work: _Value, tiles: _Value) -> _Value:
     cache = _trace.processor.far_cache_bytes
-    leaves_cache = _trace.tiles_bytes > _scaled_limit(max(cache, 1 << 20))
     # Products take only the registers that hold examples; all else takes a whole tile.
     wastes_lanes = (4 * examples <= _trace.lanes) & (work > 4 * _LEAST_SHARE)
     wastes_lanes &= not _trace.has_products
     # Large embeddings of which few rows are used.
     is_sparse = _trace.sums_bytes > _vmaximum(32 * tiles * work, cache)
-    return leaves_cache | wastes_lanes | is_sparse
+    return _leaves_cache(1) | wastes_lanes | is_sparse
 
 
 def _share(length: _Operand, parts: _Value | None = None) -> tuple[_Value, _Value]:
@@ -101,11 +107,9 @@ def _tiles(spacing: _Operand = 0) -> Iterator[_Value]:
             done += 1
             with _when((done % _MOST_RECENT == 0) & ~_trace.run.is_last, likely=False):
                 for total in _trace.sums:
-                    total.set_aside(is_first=done == _MOST_RECENT)
-        with _when(done > _MOST_RECENT):
-            for total in _trace.sums:
-                total.take_back()
+                    total.set_aside()
         for total in _trace.sums:
+            total.take_back()
             total.settle()
         _return_if(_trace.part != 0, _DONE)
     _trace.round.end()

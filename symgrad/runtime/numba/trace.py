@@ -76,6 +76,14 @@ def _tracing(dtype: Any) -> Iterator[None]:
             vars(_trace).clear()
 
 
+@contextlib.contextmanager
+def _in_lanes(lanes: int) -> Iterator[None]:
+    """For an element-wise function of fewer numbers than a tile has."""
+    usual, _trace.lanes = _trace.lanes, lanes
+    yield
+    _trace.lanes = usual
+
+
 def _element(dtype: np.dtype) -> Any:
     """LLVM's type for an array's entries."""
     if dtype.kind == "f":

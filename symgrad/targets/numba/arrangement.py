@@ -7,14 +7,15 @@ import sympy
 
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.node import Node, Size, count
+from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.fusion import fused
-from symgrad.targets.numba.jobs import Axis, Job
+from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.lanes import memory_order, outside_sweep, within_sweep
-from symgrad.targets.numba.loops import SWEPT, Access, Array, Counter, Expression, Statement
+from symgrad.targets.numba.loops import SWEPT, Access, Array, Body, Counter, Expression, Statement
 from symgrad.targets.numba.lowering.filling import exported, imported, loaded
 from symgrad.targets.numba.phases import Kernel
 from symgrad.targets.numba.repeating import with_repeats
-from symgrad.targets.numba.storage import Body, Storage, merge_single_uses
+from symgrad.targets.numba.storage import Storage, merge_single_uses
 
 # What copying an entry in or out costs, and reaching one by an index, in additions.
 _COPY_COST, _LOOKUP_COST = 4, 10
@@ -25,7 +26,7 @@ class Arrangement:
 
     def __init__(self, kernel: Kernel, axis: Axis, named: Set[Node]) -> None:
         self.axis, self.length = axis, kernel.length
-        self.sums = [job.array for job in kernel.sweep if job.array.lanes is None]
+        self.sums = [job.array for job in kernel.sweep if job.lanes and job.lanes.is_summed]
         stores = [exported(job.array) for job in kernel.exports if job.array.lanes is not None]
         returns = [exported(job.array) for job in kernel.exports if job.array.lanes is None]
 
@@ -81,7 +82,7 @@ class Arrangement:
 
     def _divided(self, epilogue: list[Statement]) -> tuple[list[Statement], list[Statement]]:
         """Sums of parameters, such as a penalty, go first, so that other loops can be shared."""
-        if not self.sums:
+        if not self.sums or any(statement.turns for statement in epilogue):
             return [], epilogue
         late = set(self.sums)
         for statement in epilogue:
@@ -108,8 +109,12 @@ class Arrangement:
 
 def work_of(statements: Iterable[Statement]) -> Size:
     """In additions; for a sweep, at each position."""
-    turns = ((x, count([*(loop.length for loop in x.loops), *x.volume])) for x in statements)
-    return sympy.Add(*(_cost(statement) * times for statement, times in turns))
+    return sympy.Add(*(_cost(statement) * _times(statement) for statement in statements))
+
+
+def _times(statement: Statement) -> Size:
+    lengths = [x.length for x in statement.turns] + [x.length for x in statement.loops]
+    return count([*lengths, *statement.volume])
 
 
 def _cost(statement: Statement) -> int:

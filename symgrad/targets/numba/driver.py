@@ -36,12 +36,17 @@ class _Scope:
 
 
 class Driver:
-    """It hands over to the function `fallback` when a kernel declines."""
+    """It hands over to the function `fallback` when a kernel declines.
 
-    def __init__(self, program: Program, routes: Routes, fallback: str) -> None:
-        self.program, self.routes = program, routes
+    Sizes that are out of the routes' bounds go to the driver `successor`.
+    """
+
+    def __init__(
+        self, program: Program, name: str, routes: Routes, fallback: str, successor: str = ""
+    ) -> None:
+        self.program, self.name, self.routes, self.successor = program, name, routes, successor
         self.names = Names(program, routes.graph)
-        self.kernels = Kernels(program.name, self.names, routes.graph)
+        self.kernels = Kernels(name, self.names, routes.graph)
         self._variables = {node: program.rename(str(name_of(node))) for node in program.variables}
         self.parameters = [*self._variables.values(), *map(program.rename, program.sizes), "dtype"]
         # What else the NumPy route takes: symgrad.chunked passes its own loop over the examples.
@@ -50,6 +55,9 @@ class Driver:
 
     def lines(self) -> Iterator[str]:
         routes, retreat = self.routes, self._retreat
+        if routes.bounds:
+            yield f"if {self._is_out_of_bounds()}:"
+            yield f"{INDENT}return {self.successor}({', '.join(self.parameters)}, *{self.options})"
         if routes.few:
             yield f"if {self._is_few()} and not {self.options}:"
             yield from _indented(self._route([Part(routes.few)], retreat))
@@ -78,6 +86,8 @@ class Driver:
         converted = self._needing_conversion(part.plan)
         reasons += [f"{self.names(x)}.dtype != {_TYPES[x.kind]}" for x in converted]
         lines = [f"if {' or '.join(reasons)}:", f"{INDENT}return None"] if reasons else []
+        if routes.bounds:
+            lines[:0] = [f"if {self._is_out_of_bounds()}:", INDENT + self._successors_calls]
         scope, calls = self._start(), []
         for phase in part.plan.phases:
             if isinstance(phase, Job):
@@ -95,6 +105,16 @@ class Driver:
         length, swept = scope.block_length if scope else "", str(self.routes.axis.size)
         rename = self.program.rename
         return spell_size(size, lambda name: length if length and name == swept else rename(name))
+
+    @property
+    def _successors_calls(self) -> str:
+        return f"return {self.successor}_calls({', '.join(self.parameters)})"
+
+    def _is_out_of_bounds(self) -> str:
+        """A short series is not worth compiling a kernel for its sizes."""
+        turns = self._size(sympy.Add(*self.routes.axis.durations))
+        tests = (f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.bounds)
+        return " or ".join([f"{turns} < BLOCK_BYTES // 2**18", *tests])
 
     def _is_few(self) -> str:
         positions, work = self._size(self.routes.axis.size), self._size(self.routes.work)
@@ -133,7 +153,7 @@ class Driver:
         """An inner function for one block of examples, and the call that runs it on all."""
         assert part.stage is not None
         names, sums, stores = self.names, part.stage.sums, part.stage.stores
-        length, block = names.unique("length"), names.unique("block", part.stage)
+        length, block = names.unique("length"), names.unique("block", sums + stores)
         scope = replace(outer, codes=dict(outer.codes), boxed=set(outer.boxed), block_length=length)
         slices = {node: names.unique(f"{names(node)}_out") for node in stores}
         parameters = [*(slices.get(node, names(node)) for node, _ in part.axes), length, "_"]
@@ -198,7 +218,11 @@ class Driver:
                 scope.boxed.add(node)
 
     def _arguments(self, kernel: Kernel, plan: Plan, scope: _Scope) -> str:
-        source = self.kernels.source(kernel, plan, scope.boxed, lambda x: self._size(x, scope))
+        def length(size: Size) -> str:
+            code = self._size(size, scope)
+            return f"_fixed({code})" if plan.axis.is_fixed(size) else code
+
+        source = self.kernels.source(kernel, plan, scope.boxed, length)
         return ", ".join([source.name, "dtype", *source.arguments])
 
     def _result(self, node: Node, scope: _Scope) -> str:

@@ -2,21 +2,38 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from itertools import groupby
 
-from symgrad.targets.numba.loops import Access, Array, Counter, Nest, Range, Statement
+from symgrad.targets.numba.loops import Access, Array, Body, Counter, Cycle, Nest, Range, Statement
+
+_Step = Statement | Cycle
 
 
-def fused(
-    statements: Sequence[Statement], sums: Set[Array], depth: int = 0
-) -> list[Nest | Statement]:
-    """`sums` are the arrays that add up over a sweep, which nothing in it reads."""
+def fused(statements: Sequence[Statement], sums: Set[Array], level: int = 0) -> Body:
+    """`sums` are the arrays that add up over a sweep, which nothing in it reads.
+
+    The statements lie within `level` of the model's loops. Those of one loop stand together.
+    """
+    steps: list[_Step] = []
+    for turns, run in groupby(statements, lambda x: x.turns[level : level + 1]):
+        members = list(run)
+        if turns:
+            ending = [x for x in members if x.ends_turn and len(x.turns) == level + 1]
+            parts = members[: len(members) - len(ending)], ending
+            steps.append(Cycle(turns[0], *(fused(part, sums, level + 1) for part in parts)))
+        else:
+            steps += members
+    return _nested(steps, sums, 0)
+
+
+def _nested(statements: Sequence[_Step], sums: Set[Array], depth: int) -> Body:
     grouping = _Grouping(statements, sums, depth)
-    body: list[Nest | Statement] = []
+    body: Body = []
     for group in grouping.groups:
         if group.range is None:
             body += group.statements
         elif group.statements:
-            body.append(Nest(group.range, fused(group.statements, sums, depth + 1)))
+            body.append(Nest(group.range, _nested(group.statements, sums, depth + 1)))
     return body
 
 
@@ -26,38 +43,39 @@ class _Group:
 
     range: Range | None
     is_routine: bool
-    statements: list[Statement] = field(default_factory=list)
+    statements: list[_Step] = field(default_factory=list)
 
 
 class _Grouping:
-    def __init__(self, statements: Sequence[Statement], sums: Set[Array], depth: int) -> None:
+    def __init__(self, statements: Sequence[_Step], sums: Set[Array], depth: int) -> None:
         self.depth = depth
         self.groups: list[_Group] = []
-        self.home: dict[Statement, _Group] = {}
-        self.writers: dict[Array, list[Statement]] = {}
-        self.readers: dict[Statement, list[tuple[Statement, Access]]] = {x: [] for x in statements}
+        self.home: dict[_Step, _Group] = {}
+        self.writers: dict[Array, list[_Step]] = {}
+        self.readers: dict[_Step, list[tuple[_Step, Access]]] = {x: [] for x in statements}
         for statement in statements:
-            self._place(statement, statement.target.array in sums)
+            self._place(statement, all(x.array in sums for x in statement.targets))
         self.positions = {group: position for position, group in enumerate(self.groups)}
         for statement in reversed(statements):
             self._sink(statement)
 
-    def _range(self, statement: Statement) -> Range | None:
+    def _range(self, statement: _Step) -> Range | None:
         return statement.loops[self.depth] if self.depth < len(statement.loops) else None
 
-    def _takes(self, group: _Group, statement: Statement) -> bool:
+    def _takes(self, group: _Group, statement: _Step) -> bool:
         own = self._range(statement)
         return (
             group.range == own and not group.is_routine and bool(own or statement.mode != "routine")
         )
 
-    def _is_in_step(self, access: Access, writer: Statement) -> bool:
+    def _is_in_step(self, access: Access, writer: _Step) -> bool:
         """Whether the entries read are finished by `writer` in the same turn of the loop."""
         counter = Counter(self.depth)
-        places = zip(access.index, writer.target.index, strict=True)
-        return self._range(writer) is None or (counter, counter) in places
+        if self._range(writer) is None:
+            return True
+        return (counter, counter) in zip(access.index, writer.targets[0].index, strict=True)
 
-    def _place(self, statement: Statement, is_sum: bool) -> None:
+    def _place(self, statement: _Step, is_sum: bool) -> None:
         """It joins the first group that it can."""
         earliest = ready = 0
         for access in statement.reads:
@@ -74,9 +92,10 @@ class _Grouping:
             self.groups.insert(ready if is_sum else len(self.groups), group)
         group.statements.append(statement)
         self.home[statement] = group
-        self.writers.setdefault(statement.target.array, []).append(statement)
+        for array in dict.fromkeys(target.array for target in statement.targets):
+            self.writers.setdefault(array, []).append(statement)
 
-    def _sink(self, statement: Statement) -> None:
+    def _sink(self, statement: _Step) -> None:
         """Computing a value in the loop that first reads it saves storing it."""
         home, readers = self.home, self.readers[statement]
         if statement.mode == "routine" or self._range(statement) is None or not readers:

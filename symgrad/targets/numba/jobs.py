@@ -12,36 +12,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-import sympy
-
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Variable
+from symgrad.graph.loops import Carry, Result
+from symgrad.graph.nesting import Loop, nested_order
 from symgrad.graph.node import LostAxis, Node, Shape, count
 from symgrad.graph.traverse import topological
+from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.loops import SWEPT, Array, Statement
 from symgrad.targets.numba.lowering.context import Lanes, Lowering, without_ones
 from symgrad.targets.numba.lowering.rules import NO_RULE, RULES, inlined_nodes, objection
+from symgrad.targets.numba.lowering.turns import CannotSweepError, LoopLowering, Piece
 
 NUMPY, PROLOGUE, SWEEP, EPILOGUE = range(4)
 SLOTS_PER_ROUND = 4
 FOR_BLAS = "BLAS is faster"
 # A product of matrices with no more terms than this takes less time than a call to NumPy.
 _MOST_LITERAL_TERMS = 4096
-
-
-@dataclass(frozen=True)
-class Axis:
-    """The size that decides what the lanes run along."""
-
-    size: sympy.Symbol | None = None
-    # It is too short to fill the lanes, so there is no sweep and they run along other axes.
-    is_short: bool = False
-
-    def places(self, shape: Shape) -> list[int]:
-        return [axis for axis, length in enumerate(shape) if self.size in length.free_symbols]
-
-    def holds_pairs(self, node: Node) -> bool:
-        return len(self.places(node.shape)) > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +46,8 @@ class Job:
     wholes: tuple[Node, ...] = ()
     # Why NumPy does it.
     reason: str = ""
+    # The outermost of the model's loops that it is a piece of. All its pieces run in one slot.
+    loop: Loop | None = None
 
     @property
     def array(self) -> Array:
@@ -84,15 +73,18 @@ class Jobs:
     ) -> None:
         self.axis, self._pair_axis = axis, pair_axis
         order = topological(results, stop=given.__contains__)
-        self.given = {x for x in order if x in given or isinstance(x.op, Variable)}
+        self.given = {x for x in order if x in given or _is_argument(x)}
         self.inlined = inlined_nodes(order, self.given)
         self.has_pairs = any(map(axis.holds_pairs, order))
         self.makers: dict[Node, Job] = {}
         self.ordered: list[Job] = []
         self._by_tile: dict[Array, Job] = {}
         self._lowering = Lowering(RULES, self.inlined, self.given, self._by_tile.keys())
-        for node in order:
-            is_stored = node not in self.inlined or node in results
+        for node in nested_order(results, stop=given.__contains__):
+            if isinstance(node, Loop):
+                self._add_loop(node)
+                continue
+            is_stored = (node not in self.inlined or node in results) and node not in self.makers
             if is_stored and node not in self.given and not node.static:
                 self._add(node)
             elif node in self.inlined and self._is_one_label(node):
@@ -114,9 +106,64 @@ class Jobs:
         self.makers[node] = found[0]
         self._offer(found if self.axis.holds_pairs(node) else found[:1])
 
+    def _add_loop(self, loop: Loop) -> None:
+        """In a sweep if each example can take its turns alone, or else on whole arrays."""
+        try:
+            jobs = [self._piece(x, loop, (SWEEP,)) for x in self._swept_pieces(loop)]
+        except CannotSweepError:
+            lowering = replace(self._lowering, is_unrolled=self.axis.fixed is not None)
+            pieces = LoopLowering(lowering).pieces(loop)
+            statements = [x for piece in pieces for x in piece.statements]
+            sizes = (*(x for piece in pieces for x in piece.array.node.shape), loop.turn.length)
+            parts = (EPILOGUE,) if self._is_long(statements, sizes) else (PROLOGUE, EPILOGUE)
+            jobs = [self._piece(piece, loop, parts) for piece in pieces]
+        earliest = max(job.earliest for job in jobs)
+        jobs = [replace(job, earliest=earliest) for job in jobs]
+        self.makers |= {job.node: job for job in jobs if job.node in loop.results}
+        self.ordered += jobs
+        self._by_tile |= {
+            job.array: job for job in map(self.makers.__getitem__, loop.results) if _is_tile(job)
+        }
+
+    def _swept_pieces(self, loop: Loop) -> list[Piece]:
+        if self.axis.is_short or self.axis.is_time or self.axis.fixed is not None:
+            raise CannotSweepError
+        return LoopLowering(self._lowering, self._lanes_in_loop).pieces(loop)
+
+    def _lanes_in_loop(self, node: Node) -> Lanes | None:
+        places, size = self.axis.places(node.shape), self.axis.size
+        if isinstance(node.op, Carry | Result):
+            choices = [Lanes(axis, node.shape[axis]) for axis in places]
+        else:
+            choices = [x for x in self._choices(node) if x.is_summed != bool(places)]
+            places = places or [x for arg in node.args for x in self.axis.places(arg.shape)][:1]
+        if not places:
+            return None
+        if len(places) > 1 or len(choices) != 1 or choices[0].length != size:
+            raise CannotSweepError
+        return choices[0]
+
+    def _piece(self, piece: Piece, loop: Loop, parts: tuple[int, ...]) -> Job:
+        statements = piece.statements
+        if self.axis.fixed is not None:
+            statements = tuple(map(_unrolled, statements))
+        job = Job(piece.array.node, parts, 0, piece.lanes, statements, loop=loop)
+        return self._timed(self._with_reads(job))
+
+    def _with_reads(self, job: Job) -> Job:
+        reads = (access.array for x in job.statements for access in x.reads)
+        arrays = [x for x in dict.fromkeys(reads) if not x.node.turns and not x.is_precise]
+        tiles = tuple(self._by_tile[array] for array in arrays if array in self._by_tile)
+        wholes = tuple(dict.fromkeys(array.node for array in arrays if array not in self._by_tile))
+        return replace(job, tiles=tiles, wholes=wholes)
+
+    def _is_long(self, statements: Sequence[Statement], shape: Shape) -> bool:
+        sizes = tuple(loop.length for x in statements for loop in x.loops)
+        return bool(self.axis.places(sizes + shape)) and not self.axis.is_short
+
     def _offer(self, jobs: list[Job]) -> None:
         self.ordered += jobs
-        self._by_tile |= {job.array: job for job in jobs if job.lanes and not job.lanes.is_summed}
+        self._by_tile |= {job.array: job for job in jobs if _is_tile(job)}
 
     def _is_one_label(self, node: Node) -> bool:
         """One integer or truth value for each position, which a sweep keeps in a variable."""
@@ -131,7 +178,7 @@ class Jobs:
             return objection(node)
         sizes = tuple(node.op.sizes(node.args).values())
         swept, terms = len(self.axis.places(sizes)), count(sizes)
-        is_small = terms.is_number and terms <= _MOST_LITERAL_TERMS
+        is_small = terms <= _MOST_LITERAL_TERMS if terms.is_number else self.axis.is_fixed(terms)
         return "" if swept in (1, 2) or is_small or node.op.is_matrix_vector(node) else FOR_BLAS
 
     def _choices(self, node: Node) -> Iterator[Lanes]:
@@ -153,18 +200,14 @@ class Jobs:
 
     def _job(self, node: Node, lanes: Lanes | None) -> Job:
         statements = replace(self._lowering, lanes=lanes).statements(node)
-        arrays = dict.fromkeys(access.array for x in statements for access in x.reads)
-        tiles = tuple(self._by_tile[array] for array in arrays if array in self._by_tile)
-        wholes = tuple(dict.fromkeys(array.node for array in arrays if array not in self._by_tile))
         if lanes:
             parts: tuple[int, ...] = (SWEEP,)
         else:
             # Each thread runs the prologue, which must therefore be small beside the sweep.
-            sizes = tuple(loop.length for x in statements for loop in x.loops)
-            is_long = self.axis.places(sizes + node.shape) and not self.axis.is_short
+            is_long = self._is_long(statements, node.shape)
             is_small = not is_long or (self.has_pairs and not self.axis.holds_pairs(node))
             parts = (PROLOGUE, EPILOGUE) if is_small else (EPILOGUE,)
-        return self._timed(Job(node, parts, 0, lanes, statements, tiles, wholes))
+        return self._timed(self._with_reads(Job(node, parts, 0, lanes, statements)))
 
     def _timed(self, job: Job) -> Job:
         ready = [*(tile.earliest for tile in job.tiles), *map(self._whole_at, job.wholes)]
@@ -196,7 +239,7 @@ class Jobs:
         made = [self.makers[x] for x in wholes if x in self.makers and self.axis.places(x.shape)]
         late = [x for x in made if not x.reason and (not x.lanes or x.lanes.is_summed)]
         if not tiles:
-            return not late and not self.has_pairs
+            return not late and not self.has_pairs and not self.axis.is_time
         current = max(tile.earliest for tile in tiles)
         return all(self._whole_at(x.node) <= current for x in late)
 
@@ -205,3 +248,15 @@ class Jobs:
         sizes = tuple(loop.length for loop in statement.loops)
         scatters = any(x != SWEPT and x.mentions(SWEPT) for x in statement.target.index)
         return bool(self.axis.places(sizes) or statement.volume or scatters)
+
+
+def _is_argument(node: Node) -> bool:
+    return isinstance(node.op, Variable) and not node.turns
+
+
+def _is_tile(job: Job) -> bool:
+    return job.lanes is not None and not job.lanes.is_summed
+
+
+def _unrolled(statement: Statement) -> Statement:
+    return replace(statement, loops=tuple(replace(x, is_unrolled=True) for x in statement.loops))

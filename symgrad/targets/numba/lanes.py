@@ -6,7 +6,7 @@ largest array is contiguous, or else not at all.
 
 from dataclasses import replace
 
-from symgrad.targets.numba.jobs import Axis
+from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.loops import Access, Affine, Array, Counter, Range, Statement
 
 # A literal length below this is walked one entry at a time.
@@ -23,17 +23,19 @@ def within_sweep(statement: Statement, axis: Axis) -> Statement:
 
 def outside_sweep(statement: Statement, axis: Axis) -> Statement:
     sized = axis.places(tuple(loop.length for loop in statement.loops))
-    chosen = _in_lanes(statement, axis, sized)
+    chosen = None if statement.mode == "routine" else _in_lanes(statement, axis, sized)
 
     def rank(depth: int) -> int:
-        """A sum along the swept size comes last, to stay in registers."""
+        """A sum along the swept size comes last, as does any in a turn, to stay in registers."""
         if depth == chosen:
             return 2
         if depth in sized:
             return 1 if statement.target.mentions(Counter(depth)) else 3
+        if statement.turns and not statement.target.mentions(Counter(depth)):
+            return 3 if chosen is None or statement.target.mentions(Counter(chosen)) else 1
         return 0
 
-    loops = [Range(loop.length, depth == chosen) for depth, loop in enumerate(statement.loops)]
+    loops = [replace(loop, in_lanes=depth == chosen) for depth, loop in enumerate(statement.loops)]
     order = [*sorted(_free_depths(statement), key=rank), *_fixed_depths(statement)]
     return replace(statement, loops=tuple(loops)).reordered(order)
 
@@ -73,7 +75,7 @@ def _in_lanes(statement: Statement, axis: Axis, sized: list[int]) -> int | None:
 
 
 def _is_tiny(loop: Range) -> bool:
-    return bool(loop.length.is_number and loop.length < _LEAST_LANES)
+    return loop.is_unrolled or bool(loop.length.is_number and loop.length < _LEAST_LANES)
 
 
 def _can_store(target: Access, counter: Counter) -> bool:

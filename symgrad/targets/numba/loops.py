@@ -1,6 +1,7 @@
 """The loop form: what stands between a graph and the text of a kernel.
 
 Lowering gives each node `Statement`s, each inside loops of its own. Fusion gathers them in `Nest`s.
+A model's own loop is a `Cycle` around those.
 Once it is known where each value lives, the same expressions make up `Line`s, which are printed.
 """
 
@@ -9,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import sympy
 
 from symgrad.graph.elementwise import Function
+from symgrad.graph.loops import Carry, Turn
 from symgrad.graph.node import Node, Shape, Size
 
 
@@ -53,6 +55,13 @@ class Counter(Expression):
 
 # The sweep's own variable: the positions in hand, one in each lane.
 SWEPT = Counter(-1)
+
+
+@dataclass(frozen=True)
+class Count(Expression):
+    """The variable of one of the model's loops."""
+
+    turn: Turn
 
 
 @dataclass(frozen=True)
@@ -166,6 +175,13 @@ class Array:
     is_argument: bool = False
     # Tells apart the copies of a value that is computed more than once.
     repeat: int = 0
+    # A total so far, in float64.
+    is_precise: bool = False
+
+    @property
+    def is_updated(self) -> bool:
+        """Whether it lives on from turn to turn of a model's loop, and changes in each."""
+        return self.is_precise or (isinstance(self.node.op, Carry) and not self.repeat)
 
     @cached_property
     def axes(self) -> tuple[int, ...]:
@@ -212,12 +228,13 @@ class Range:
 
     length: Size
     in_lanes: bool = False
+    is_unrolled: bool = False
 
 
 # How a statement's values go into its target. "set" writes each entry at most once. In a "scan"
 # each turn of the innermost loop writes an entry, which the next turn reads as CARRIED. In a
-# "routine" the value is a call that does the writing.
-Mode = Literal["set", "sum", "max", "min", "scan", "routine"]
+# "routine" the value is a call that does the writing. "add" adds to what the target holds already.
+Mode = Literal["set", "add", "sum", "max", "min", "scan", "routine"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,6 +247,13 @@ class Statement:
     volume: Shape = ()
     # What a scan carries into its first turn.
     start: Expression = ZERO
+    # The model's loops around it, outermost first, and whether it sets a carry for the next turn.
+    turns: tuple[Turn, ...] = ()
+    ends_turn: bool = False
+
+    @property
+    def targets(self) -> tuple[Access, ...]:
+        return (self.target,)
 
     @cached_property
     def reads(self) -> tuple[Access, ...]:
@@ -256,11 +280,47 @@ class Nest:
     """A loop that several statements share."""
 
     range: Range
-    body: list[Nest | Statement] = field(default_factory=list)
+    body: Body = field(default_factory=list)
 
-    def statements(self) -> Iterator[Statement]:
-        for item in self.body:
-            yield from item.statements() if isinstance(item, Nest) else [item]
+
+@dataclass(eq=False)
+class Cycle:
+    """One of the model's loops. To what stands around it, it is like a call of a routine."""
+
+    turn: Turn
+    body: Body
+    # Sets the carries, once the body has read them for the last time.
+    ending: Body
+
+    loops: ClassVar[tuple[Range, ...]] = ()
+    mode: ClassVar[Mode] = "routine"
+
+    @cached_property
+    def targets(self) -> tuple[Access, ...]:
+        return tuple(statement.target for statement in statements_in(self))
+
+    @cached_property
+    def reads(self) -> tuple[Access, ...]:
+        """What it updates counts too."""
+        return (*(x for statement in statements_in(self) for x in statement.reads), *self.targets)
+
+
+Item: TypeAlias = Nest | Cycle | Statement
+Body: TypeAlias = list[Item]
+
+
+def bodies_of(item: Item) -> list[Body]:
+    if isinstance(item, Cycle):
+        return [item.body, item.ending]
+    return [item.body] if isinstance(item, Nest) else []
+
+
+def statements_in(item: Item) -> Iterator[Statement]:
+    if isinstance(item, Statement):
+        yield item
+    for body in bodies_of(item):
+        for inner in body:
+            yield from statements_in(inner)
 
 
 @dataclass(frozen=True)
@@ -274,7 +334,7 @@ class Assign:
 class Loop:
     """`turns` calls one of the runtime's ways to walk an axis."""
 
-    counter: Counter
+    counter: Counter | Count
     turns: Call
     body: tuple[Line, ...]
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
+from symgrad.graph.nesting import Loop
 from symgrad.graph.node import Node, Size
-from symgrad.targets.numba.jobs import EPILOGUE, NUMPY, SLOTS_PER_ROUND, SWEEP, Axis, Job, Jobs
+from symgrad.targets.numba.axis import Axis
+from symgrad.targets.numba.jobs import EPILOGUE, NUMPY, SLOTS_PER_ROUND, SWEEP, Job, Jobs
 
 # Each sweep computes again what it needs of the earlier ones, so that memory stays flat. That is
 # enough for a batch norm inside a network. With more sweeps, they hand their values on.
@@ -30,7 +32,7 @@ class Kernel:
     @property
     def length(self) -> Size | None:
         """Of the axis that it sweeps."""
-        return self.sweep[0].lanes.length if self.sweep and self.sweep[0].lanes else None
+        return next((job.lanes.length for job in self.sweep if job.lanes), None)
 
 
 # A job on its own is a NumPy statement.
@@ -59,7 +61,7 @@ class Plan:
         return (
             not self.by_numpy
             and len(jobs) < _LEAST_WEIGHT
-            and not any(x.statements[0].loops or x.lanes for x in jobs)
+            and not any(x.statements[0].loops or x.lanes or x.loop for x in jobs)
         )
 
     @property
@@ -105,7 +107,12 @@ class _Timetable:
         # The jobs whose values must outlive their sweep.
         self.kept = set(wanted)
         self.slots: dict[Job, int] = {}
+        loops: set[Loop] = set()
         for job in reversed(jobs.ordered):
+            if job.loop and job.loop not in loops:
+                loops.add(job.loop)
+                pieces = [x for x in jobs.ordered if x.loop is job.loop]
+                due |= dict.fromkeys(pieces, min(due.get(x, self.end) for x in pieces))
             if job not in due:
                 continue
             slot = self.slots[job] = job.last_slot(due[job])
@@ -142,7 +149,7 @@ class _Timetable:
     def _sweeps(self, jobs: list[Job]) -> Iterator[tuple[Job, ...]]:
         """One for each length, with the jobs of earlier sweeps that it does again."""
         for length in dict.fromkeys(job.lanes.length for job in jobs if job.lanes):
-            pending = [job for job in jobs if job.lanes and job.lanes.length == length]
+            pending = [job for job in jobs if self._length(job) == length]
             body = set(pending)
             for job in pending:
                 for tile in job.tiles:
@@ -151,16 +158,22 @@ class _Timetable:
                         pending.append(tile)
             yield tuple(job for job in self.jobs.ordered if job in body)
 
+    def _length(self, job: Job) -> Size | None:
+        """A piece of a loop may be the same for all the examples."""
+        return job.lanes.length if job.lanes else self.jobs.axis.size
+
     def _is_handed_on(self, tile: Job, slot: int) -> bool:
         maker = self.jobs.makers.get(tile.node)
         if maker is None or self.slots.get(maker, slot) >= slot:
             return False
-        if self.hands_on and not self.jobs.axis.holds_pairs(tile.node):
+        if maker.loop or (self.hands_on and not self.jobs.axis.holds_pairs(tile.node)):
             self.kept.add(maker)
         return maker in self.kept
 
     def _unless_slight(self, phase: Phase) -> list[Phase]:
         if isinstance(phase, Job) or phase.sweep or _weight(phase) >= _LEAST_WEIGHT:
+            return [phase]
+        if any(job.loop for job in phase.jobs):
             return [phase]
         return [self.jobs.by_numpy(job.node, reason="") for job in phase.jobs]
 

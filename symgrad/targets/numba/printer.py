@@ -11,6 +11,7 @@ from symgrad.targets.numba.loops import (
     Affine,
     Assign,
     Call,
+    Count,
     Counter,
     Digit,
     Expression,
@@ -61,7 +62,7 @@ class Printer:
         match expression:
             case Name(identifier):
                 return identifier
-            case Counter():
+            case Counter() | Count():
                 return self.names.counter(expression)
             case Static(node):
                 return f"({self._number(node)})"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph.loops import Stacked
 from symgrad.graph.node import Node
 from symgrad.targets.numba.arrangement import Arrangement, work_of
 from symgrad.targets.numba.loops import (
@@ -16,20 +17,26 @@ from symgrad.targets.numba.loops import (
     Array,
     Assign,
     Call,
+    Count,
     Counter,
+    Cycle,
     Expression,
+    Item,
     Line,
     Loop,
     Name,
     Nest,
+    Range,
     Statement,
     Subscript,
     affine,
     call,
+    statements_in,
 )
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.storage import placed
 
+_TRUE = Name("True")
 _STARTS = {"sum": ZERO, "max": MINUS_INFINITY, "min": INFINITY}
 _ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
 _EXTREMES = {"max": fn.maximum, "min": fn.minimum}
@@ -50,6 +57,7 @@ class Procedure:
         read = dict.fromkeys(array.node for array in reads if array not in self.homes)
         self.operands = [node for node in read if node not in outputs]
         self._locals = self._local_names({*read, *outputs})
+        self._updated = {name for array, name in self._locals.items() if array.is_updated}
         self.lines: list[Line] = [*self._declarations(), *self._body(insists)]
 
     def _local_names(self, arguments: Set[Node]) -> dict[Array, str]:
@@ -58,6 +66,9 @@ class Procedure:
         taken = set(arguments)
         for array in self.homes:
             name = self.names(array.node)
+            if array.is_precise:
+                found[array] = self.names.unique(f"{name}_so_far", array)
+                continue
             if array.node in taken:
                 suffix = "again" if array.repeat else "value" if array.lanes is None else "tile"
                 name = self.names.unique(f"{name}_{suffix}", array)
@@ -69,13 +80,21 @@ class Procedure:
         kernel = self.kernel
         for array, *heirs in [*kernel.storage.shared, *([array] for array in kernel.sums)]:
             name, shape = Name(self._locals[array]), map(affine, self.homes[array].shape)
-            yield Assign(name, call(self._array_type(array), *shape))
+            options = {"is_precise": _TRUE} if array.is_precise else {}
+            yield Assign(name, call(self._array_type(array), *shape, **options))
             yield from (Assign(Name(self._locals[heir]), name) for heir in heirs)
 
     def _array_type(self, array: Array) -> str:
+        kernel, node = self.kernel, array.node
+        if array in kernel.sums:
+            return kernel.sum_type(array)
+        if array in kernel.streams:
+            return "_Stream"
         if array.lanes is not None:
-            return "_Stream" if array in self.kernel.streams else "_Tile"
-        return self.kernel.sum_type(array) if array in self.kernel.sums else "_scratch"
+            is_long = any(map(kernel.axis.is_duration, self.homes[array].shape))
+            return "_Series" if is_long else "_Tile"
+        is_in_turn = array.is_precise or (node.turns and not isinstance(node.op, Stacked))
+        return "_Registers" if is_in_turn and kernel.axis.fixed is not None else "_scratch"
 
     def _body(self, insists: bool) -> Iterator[Line]:
         kernel = self.kernel
@@ -84,7 +103,8 @@ class Procedure:
             yield from self._lines(kernel.epilogue)
             return
         sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
-        yield call("_begin", **sizes, **({"insists": Name("True")} if insists else {}))
+        flags = {"insists": insists, "has_loops": any(x.turns for x in kernel.swept)}
+        yield call("_begin", **sizes, **{name: _TRUE for name, holds in flags.items() if holds})
         yield from self._lines(kernel.prologue)
         spacing = []
         if source := kernel.sole_input():
@@ -94,36 +114,62 @@ class Procedure:
         for item in kernel.epilogue:
             yield from self._lines([item], is_shared=self._can_share(item))
 
-    def _can_share(self, item: Nest | Statement) -> bool:
+    def _can_share(self, item: Item) -> bool:
         """Whether threads can divide the outer loop, since the nest keeps nothing for later."""
         for path, statement in placed([item]):
             home = self.homes.get(statement.target.array)
-            if len(path) < 2 or path[0].range.in_lanes or (home and not home.depth):
+            if (
+                statement.turns
+                or len(path) < 2
+                or path[0].range.in_lanes
+                or (home and not home.depth)
+            ):
                 return False
         return True
 
     def _lines(
-        self, body: Sequence[Nest | Statement], depth: int = 0, is_shared: bool = False
+        self, body: Sequence[Item], depth: int = 0, is_shared: bool = False
     ) -> Iterator[Line]:
         for item in body:
-            statements = list(item.statements()) if isinstance(item, Nest) else [item]
+            if isinstance(item, Cycle):
+                yield self._cycle(item)
+                continue
+            statements = list(statements_in(item))
             for statement in statements:
                 yield from self._opening(statement, depth)
             if isinstance(item, Statement):
                 yield from self._step(item)
                 continue
-            length: Expression = affine(item.range.length)
-            bounds = call("*_share", length) if is_shared else length
-            turns = call("_runs" if item.range.in_lanes else "_range", bounds)
-            yield Loop(Counter(depth), turns, tuple(self._lines(item.body, depth + 1)))
+            lines = [*self._lines(item.body, depth + 1)]
+            if self.kernel.axis.is_duration(item.range.length):
+                lines += self._relief(item, Counter(depth))
+            yield Loop(Counter(depth), _walk(item.range, is_shared), tuple(lines))
             for statement in statements:
                 if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
 
+    def _cycle(self, cycle: Cycle) -> Loop:
+        turn, counter = cycle.turn, Count(cycle.turn)
+        options: dict[str, Expression] = {"start": affine(turn.start)} if turn.start != 0 else {}
+        options |= {"reverse": _TRUE} if turn.reverse else {}
+        lines = (
+            *self._lines(cycle.body),
+            *self._lines(cycle.ending),
+            *self._relief(cycle, counter),
+        )
+        return Loop(counter, call("_turns", affine(turn.start + turn.length), **options), lines)
+
+    def _relief(self, loop: Nest | Cycle, counter: Expression) -> Iterator[Line]:
+        """For the sums over the examples to whose entries each of many turns adds."""
+        targets = (x.target for x in statements_in(loop) if x.target.array in self.kernel.sums)
+        arrays = dict.fromkeys(x.array for x in targets if not x.mentions(counter))
+        if names := [Name(self._locals[x]) for x in arrays if self.kernel.sum_type(x) != "_Table"]:
+            yield call("_keep_digits", counter, *names)
+
     def _is_reduction(self, statement: Statement) -> bool:
         """Whether it combines values in the kernel's own memory, which must be prepared."""
         return (
-            statement.mode not in ("set", "routine")
+            statement.mode not in ("set", "add", "routine")
             and statement.target.array not in self.kernel.sums
         )
 
@@ -150,13 +196,22 @@ class Procedure:
             yield call(f"{self._locals[array]}.fill", start)
         elif running == depth < len(statement.loops):
             has_lanes = array.lanes is not None or self._keeps_lanes(statement)
-            # Sums in the lanes are short, unless they run along a long swept size.
-            is_short = array.lanes is not None or self.kernel.axis.is_short
-            if not has_lanes:
+            if statement.loops[depth].is_unrolled and statement.mode != "scan":
+                start = call(ew.cast, start)
+            elif not has_lanes:
                 start = call("_double", start)
-            elif statement.mode == "scan" or not is_short:
+            elif not self._is_short(statement):
                 start = call("_double", call("_lanes", start))
             yield Assign(self._so_far(statement), call("_Running", start))
+
+    def _is_short(self, statement: Statement) -> bool:
+        """Whether it combines so few terms in each lane that the working type will do."""
+        axis, target = self.kernel.axis, statement.target
+        loops = enumerate(statement.loops)
+        lengths = (x.length for depth, x in loops if not target.mentions(Counter(depth)))
+        if statement.mode == "scan" or any(map(axis.is_duration, lengths)):
+            return False
+        return target.array.lanes is not None or axis.is_short or bool(statement.turns)
 
     def _step(self, statement: Statement) -> Iterator[Line]:
         mode, value = statement.mode, self._resolved(statement.value)
@@ -170,9 +225,13 @@ class Procedure:
             yield call(f"{carried.identifier}.update", value)
             yield from self._closing(statement)
             return
+        if statement.target.array.is_updated:
+            yield self._update(statement, value)
+            return
         running = self._running_depth(statement)
         if mode == "set" or running == len(statement.loops):
-            yield Assign(self._resolved(statement.target), value)
+            place = self._resolved(statement.target)
+            yield Assign(place, self._settled(value) if isinstance(place, Name) else value)
             return
         if any(loop.in_lanes for loop in statement.loops) and not self._keeps_lanes(statement):
             value = call(_ACROSS_LANES[mode], value)
@@ -184,10 +243,32 @@ class Procedure:
         else:
             yield Assign(total, call(_EXTREMES[mode], total, value))
 
+    def _update(self, statement: Statement, value: Expression) -> Line:
+        """Of a carry or a total, which lies in an array or else in a `_Running`."""
+        array, place = statement.target.array, self._resolved(statement.target)
+        if statement.mode == "add":
+            return Assign(place, value if isinstance(place, Name) else call("_double", value), True)
+        if not isinstance(place, Name):
+            return Assign(place, value)
+        if statement.ends_turn:
+            return call(f"{place.identifier}.update", value)
+        if array.lanes is not None:
+            value = call("_lanes", value)
+        elif not array.is_precise and not (isinstance(value, Call) and value.callee is ew.cast):
+            value = call(ew.cast, value)
+        return Assign(
+            place, call("_Running", call("_double", value) if array.is_precise else value)
+        )
+
+    def _settled(self, value: Expression) -> Expression:
+        """Another name for a carry must not follow it into the next turn."""
+        name = value.identifier if isinstance(value, Name) else ""
+        return call(f"{name}.now") if name in self._updated else value
+
     def _closing(self, statement: Statement) -> Iterator[Line]:
         total, place = self._so_far(statement), self._resolved(statement.target)
         if total != place:
-            is_real = statement.target.array.lanes is not None and statement.mode != "scan"
+            is_real = statement.target.array.lanes is not None and self._is_short(statement)
             yield Assign(place, total if is_real else call(ew.cast, total))
 
     def _keeps_lanes(self, statement: Statement) -> bool:
@@ -198,11 +279,8 @@ class Procedure:
         array = statement.target.array
         name = self._locals[array]
         is_variable = array.lanes is not None and not self.homes[array].axes
-        return Name(
-            name
-            if is_variable and statement.mode != "scan"
-            else self.names.unique(f"{name}_so_far")
-        )
+        is_final = is_variable and self._is_short(statement)
+        return Name(name if is_final else self.names.unique(f"{name}_so_far"))
 
     def _resolved(self, expression: Expression) -> Expression:
         return expression.mapped(lambda x: self._place(x) if isinstance(x, Access) else x)
@@ -216,3 +294,9 @@ class Procedure:
         if not index and array not in self.kernel.sums:
             return Name(name)
         return Subscript(f"_Padded({name})" if access.is_padded else name, index)
+
+
+def _walk(turns: Range, is_shared: bool) -> Call:
+    length = affine(turns.length)
+    walk = "range" if turns.is_unrolled else "_runs" if turns.in_lanes else "_range"
+    return call(walk, call("*_share", length) if is_shared else length)

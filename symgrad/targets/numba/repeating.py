@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from symgrad.graph.elementwise import Function
-from symgrad.targets.numba.loops import Access, Array, Call, Expression, Statement
-from symgrad.targets.numba.storage import Body, Path, placed
+from symgrad.targets.numba.loops import Access, Array, Body, Call, Expression, Statement
+from symgrad.targets.numba.storage import Path, placed
 
 # In additions.
 _MOST_COST = 4
@@ -22,23 +22,27 @@ def with_repeats(statements: Sequence[Statement], body: Body) -> list[Statement]
     found: list[Statement] = []
     copies: dict[tuple[Array, Path], Array] = {}
 
-    def copied(array: Array, path: Path) -> Array:
+    def copied(array: Array, reader: Statement) -> Array:
+        path = paths[reader]
         if (array, path) not in copies:
             copies[array, path] = copy = replace(array, repeat=len(copies) + 1)
             writer = cheap[array]
-            value = writer.value.mapped(partial(redirected, path))
+            value = writer.value.mapped(partial(redirected, reader))
             found.append(replace(writer, target=replace(writer.target, array=copy), value=value))
         return copies[array, path]
 
-    def redirected(path: Path, x: Expression) -> Expression:
+    def redirected(reader: Statement, x: Expression) -> Expression:
         if not isinstance(x, Access) or x.array not in cheap:
             return x
-        writer = cheap[x.array]
+        writer, path = cheap[x.array], paths[reader]
         is_alike = x == writer.target and tuple(nest.range for nest in path) == writer.loops
-        return replace(x, array=copied(x.array, path)) if is_alike and path != paths[writer] else x
+        is_alike &= writer.turns == reader.turns and not reader.ends_turn
+        return (
+            replace(x, array=copied(x.array, reader)) if is_alike and path != paths[writer] else x
+        )
 
     for statement in statements:
-        redirecting = statement.mapped(partial(redirected, paths[statement]))
+        redirecting = statement.mapped(partial(redirected, statement))
         found.append(redirecting)
     return _without_unread(found, {*cheap, *copies.values()})
 

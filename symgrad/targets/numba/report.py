@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
-from symgrad.graph.nesting import has_loops
 from symgrad.graph.node import Node
 from symgrad.targets.numba.jobs import Job
-from symgrad.targets.numba.routes import Routes
+from symgrad.targets.numba.lowering.rules import NO_RULE
+from symgrad.targets.numba.recurrent.preparing import Loops, prepared, unfit_for_loops
+from symgrad.targets.numba.respelling import respelled
+from symgrad.targets.numba.routes import routes_for
 from symgrad.targets.program import Program
 
 
@@ -18,15 +20,19 @@ def left_to_numpy(programs: Sequence[Program]) -> str:
     """
     found: dict[str, dict[str, None]] = {}
     for program in programs:
-        if has_loops(program.results):
-            found.setdefault("no kernel form", {})["loops"] = None
-            continue
-        routes = Routes(program.optimized, program.network)
-        for job in (job for part in routes.parts for job in part.plan.by_numpy):
+        routes = routes_for(program.optimized, program.network)
+        for node in () if routes else _unfit(program):
+            found.setdefault(NO_RULE, {})[f"the loop with {_described(node)}"] = None
+        for job in (job for x in routes for part in x.parts for job in part.plan.by_numpy):
             if _is_worth_telling(job):
                 found.setdefault(job.reason, {})[_described(job.node)] = None
     clauses = [f"{_enumerated(list(things))} ({reason})" for reason, things in found.items()]
     return f"Left to NumPy: {'; '.join(clauses)}." if clauses else ""
+
+
+def _unfit(program: Program) -> list[Node]:
+    axis = Loops(program.optimized).usual_axis()
+    return unfit_for_loops(prepared(respelled(program.optimized, axis), axis))
 
 
 def _is_worth_telling(job: Job) -> bool:

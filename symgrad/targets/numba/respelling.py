@@ -11,14 +11,18 @@ from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import Extreme, Min, reduced, total
 from symgrad.graph.running import RunningMax
 from symgrad.optimize.graph import Graph
-from symgrad.targets.numba.jobs import Axis
+from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.entries import ZeroExtended
 from symgrad.targets.numba.lowering.rules import objection
 from symgrad.targets.numba.lowering.scans import LargestSoFar
 
 
 def respelled(graph: Graph, axis: Axis) -> Graph:
-    return graph.rewritten(lambda x: _in_strips(x, axis) or _extended(x, axis) or _in_two_passes(x))
+    def rule(node: Node) -> Node | None:
+        whole = None if node.turns else _in_strips(node, axis) or _extended(node, axis)
+        return whole or _in_two_passes(node)
+
+    return graph.rewritten(rule)
 
 
 def _extended(node: Node, axis: Axis) -> Node | None:

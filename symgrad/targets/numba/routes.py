@@ -1,5 +1,6 @@
 """The routes that a program can take, and the sizes that choose among them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,14 +9,16 @@ import sympy
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Variable
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Shape, Size, count
+from symgrad.graph.node import Node, Size, count
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.schedule import Stage, schedule
 from symgrad.targets.numba.arrangement import work_of
-from symgrad.targets.numba.jobs import Axis
-from symgrad.targets.numba.lowering.context import without_ones
+from symgrad.targets.numba.axis import Axis
+from symgrad.targets.numba.lowering.context import extents, without_ones
+from symgrad.targets.numba.lowering.matrices import InLoop
 from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
+from symgrad.targets.numba.recurrent.preparing import Limits, Loops, prepared, unfit_for_loops
 from symgrad.targets.numba.respelling import respelled
 
 # A kernel without a sweep repeats its work for each position. One with a sweep loses less.
@@ -28,6 +31,8 @@ _LEAST_ROW = 16
 _MOST_ENTRIES = sympy.Integer(2**19)
 # The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
 _PRODUCTS_PER_ENTRY = 25
+# In a turn without a sweep, BLAS overtakes plain loops at this many terms, and LAPACK sooner.
+_MOST_PER_TURN, _SLOWER_ELIMINATION = sympy.Integer(2**19), 8
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,35 @@ class Part:
     axes: tuple[tuple[Node, int], ...] = ()
 
 
+def routes_for(graph: Graph, network: Network) -> list["Routes"]:
+    """Each takes the sizes that are out of bounds for those before it.
+
+    There are none if a loop holds an operation that no kernel computes.
+    """
+    loops = Loops(graph)
+    if not loops.durations:
+        axis = Axis(graph.examples or _size_to_sweep(graph, network))
+        return [Routes(respelled(graph, axis), network, axis, [])]
+    choices: list[tuple[Axis, Limits]] = [(loops.usual_axis(), [])]
+    if unrolled := loops.unrolled_axis():
+        bounds = _open(loops.unrolled_limits())
+        choices = [(unrolled, bounds), *choices[: bool(bounds)]]
+    graphs = [prepared(respelled(graph, axis), axis) for axis, _ in choices]
+    if any(map(unfit_for_loops, graphs)):
+        return []
+    return [Routes(x, network, *choice) for x, choice in zip(graphs, choices, strict=True)]
+
+
+def _open(limits: Limits) -> Limits:
+    return [(a, b) for a, b in dict.fromkeys(limits) if (a > b) is not sympy.false]
+
+
 class Routes:
     """`parts` are the usual route. Where the swept axis is very short, `few` may take over."""
 
-    def __init__(self, graph: Graph, network: Network) -> None:
-        self.axis = Axis(graph.examples or _size_to_sweep(graph, network))
-        self._network = network
-        self.graph = respelled(graph, self.axis)
+    def __init__(self, graph: Graph, network: Network, axis: Axis, bounds: Limits) -> None:
+        """`graph` is respelled for `axis`. `bounds` are those of an unrolled loop."""
+        self.graph, self._network, self.axis, self.bounds = graph, network, axis, bounds
         self._whole = plan(self.graph.results, self.axis)
         self.parts = self._in_blocks() or [Part(self._whole)]
 
@@ -77,11 +104,13 @@ class Routes:
             return None
         if self.graph.examples is not None and not self._matrix_products():
             return None
-        if len(self.graph.order) > _MOST_NODES_TWICE:
+        if len(self.graph.order) > _MOST_NODES_TWICE or self.axis.fixed is not None:
             return None
         if all(len(self._other_sizes(node)) <= 2 for node in self._contractions()):
             found = plan(self.graph.results, replace(self.axis, is_short=True))
             return found if found.kernels else None
+        if self.axis.durations:
+            return None
         # Each position has products of matrices to itself, so a sweep can run along those.
         other = Axis(_busiest_size(self.graph, self._network, besides=self.axis.size))
         found = plan(self.graph.results, other)
@@ -105,18 +134,29 @@ class Routes:
         if len(products) - len(set(products)) > 1:
             # Sweeps that compute products again must save as much on element-wise steps.
             swept = dict.fromkeys(x.node for kernel in self._whole.kernels for x in kernel.sweep)
-            repeated = sympy.Add(*(count(_extents(node)) for node in products))
+            repeated = sympy.Add(*(count(extents(node)) for node in products))
             spare = sympy.Add(*(count(x.shape) for x in swept if self.axis.places(x.shape)))
             one = {self.axis.size: 1}
             limits.append((repeated.subs(one), _PRODUCTS_PER_ENTRY * spare.subs(one)))
-        return [(a, b) for a, b in dict.fromkeys(limits) if (a > b) is not sympy.false]
+        if self.axis.fixed is None:
+            limits += [(terms, _MOST_PER_TURN) for terms in self._products_in_turns()]
+        return _open(limits)
+
+    def _products_in_turns(self) -> Iterator[Size]:
+        """The terms of each product and elimination that a loop does without a sweep."""
+        for job in (x for kernel in self._whole.kernels for x in kernel.prologue + kernel.epilogue):
+            if job.loop and isinstance(job.node.op, Contract):
+                yield count(extents(job.node))
+            elif job.loop and isinstance(job.node.op, InLoop):
+                yield _SLOWER_ELIMINATION * count(job.node.shape) * job.node.shape[-2]
 
     def _contractions(self) -> list[Node]:
         jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
         return [job.node for job in jobs if isinstance(job.node.op, Contract)]
 
     def _other_sizes(self, node: Node) -> list[Size]:
-        return [size for size in without_ones(_extents(node)) if not size.has(self.axis.size)]
+        sizes = (size for size in without_ones(extents(node)) if not size.has(self.axis.size))
+        return [size for size in sizes if not self.axis.is_duration(size)]
 
     def _matrix_products(self) -> list[Node]:
         """Each as often as a sweep computes it."""
@@ -125,7 +165,7 @@ class Routes:
 
     def _in_blocks(self) -> list[Part] | None:
         """What passes between kernels and NumPy is held for a block of examples at a time."""
-        if not self._whole.whole or self.graph.examples is None:
+        if not self._whole.whole or self.graph.examples is None or self.axis.size is None:
             return None
         stages = schedule(self.graph, MOST_SWEEPS)
         if stages.obstacle:
@@ -139,14 +179,9 @@ class Routes:
                 parts.append(Part(found, stage, tuple((x, stages.axis[x]) for x in arrays)))
             else:
                 results = [node for node in stage.nodes if node in needed]
-                parts.append(Part(plan(results, Axis(), set(stage.reads))))
+                parts.append(Part(plan(results, replace(self.axis, size=None), set(stage.reads))))
             needed.update(stage.reads)
         return parts[::-1] if all(part.axes for part in parts if part.stage) else None
-
-
-def _extents(node: Node) -> Shape:
-    """Of the loops that compute it."""
-    return tuple(node.op.sizes(node.args).values()) if isinstance(node.op, Contract) else node.shape
 
 
 def _size_to_sweep(graph: Graph, network: Network) -> sympy.Symbol | None:
@@ -177,6 +212,6 @@ def _busiest_size(
             for size in sorted(sympy.Tuple(*lengths).free_symbols - {besides}, key=str):
                 # Only a sweep along their own size saves building pairs whole.
                 is_paired = Axis(size).holds_pairs(node) and not isinstance(node.op, Contract)
-                share = network.nominal(count(_extents(node))) * (2 if is_paired else 1)
+                share = network.nominal(count(extents(node))) * (2 if is_paired else 1)
                 work[size] = work.get(size, 0) + share
     return max(work, key=work.__getitem__, default=None)

@@ -4,22 +4,32 @@ from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
+from symgrad.graph.loops import Turn
 from symgrad.graph.node import Node, Shape
-from symgrad.targets.numba.loops import Access, Array, Counter, Expression, Nest, Statement
+from symgrad.targets.numba.loops import (
+    Access,
+    Array,
+    Body,
+    Counter,
+    Expression,
+    Item,
+    Nest,
+    Statement,
+    bodies_of,
+)
 
-Body = list[Nest | Statement]
 Path = tuple[Nest, ...]
 # The most statements that one line may take in.
 _MOST_PER_LINE = 6
 
 
-def placed(body: Sequence[Nest | Statement], path: Path = ()) -> Iterator[tuple[Path, Statement]]:
+def placed(body: Sequence[Item], path: Path = ()) -> Iterator[tuple[Path, Statement]]:
     """Each statement in order, with the loops around it."""
     for item in body:
-        if isinstance(item, Nest):
-            yield from placed(item.body, (*path, item))
-        else:
+        if isinstance(item, Statement):
             yield path, item
+        for inner in bodies_of(item):
+            yield from placed(inner, (*path, item) if isinstance(item, Nest) else path)
 
 
 def merge_single_uses(sections: Sequence[Body], named: Set[Node]) -> None:
@@ -30,12 +40,12 @@ def merge_single_uses(sections: Sequence[Body], named: Set[Node]) -> None:
     single = {array for array, times in uses.items() if times == writes[array] == 1}
     bodies = list(sections)
     for body in bodies:
-        bodies += [item.body for item in body if isinstance(item, Nest)]
+        bodies += [inner for item in body for inner in bodies_of(item)]
         body[:] = _merged(body, single, named)
 
 
 def _merged(body: Body, single: Set[Array], named: Set[Node]) -> Body:
-    lines: dict[Nest | Statement, None] = {}
+    lines: dict[Item, None] = {}
     # Statements that a later one may take in, and how many each holds already.
     offered: dict[Array, tuple[Statement, int]] = {}
     for item in body:
@@ -77,10 +87,11 @@ class Storage:
     ) -> None:
         self._lines = list(placed(body))
         self._writes = Tally(statement.target.array for _, statement in self._lines)
-        self._spans: dict[Nest, tuple[int, int]] = {}
+        self._spans: dict[Nest | Turn, tuple[int, int]] = {}
         self._uses: dict[Array, list[tuple[int, Access]]] = {}
         for number, (path, statement) in enumerate(self._lines):
-            for nest in path:
+            around: list[Nest | Turn] = [*statement.turns, *path]
+            for nest in around:
                 self._spans[nest] = self._spans.get(nest, (number, number))[0], number
             for access in statement.reads:
                 if access.array in self._uses:
@@ -121,11 +132,17 @@ class Storage:
 
     def _span(self, array: Array, number: int) -> tuple[int, int]:
         """The lines of the loop, in the array's home, that holds this line."""
-        path, depth = self._lines[number][0], self.homes[array].depth
+        (path, statement), depth = self._lines[number], self.homes[array].depth
+        if passing := [turn for turn in statement.turns if self._outlives(array, turn)]:
+            return self._spans[passing[0]]
         return self._spans[path[depth]] if depth < len(path) else (number, number)
 
+    def _outlives(self, array: Array, turn: Turn) -> bool:
+        (first, last), uses = self._spans[turn], self._uses[array]
+        return uses[0][0] < first or uses[-1][0] > last
+
     def _can_follow(self, old: Array, new: Array) -> bool:
-        if self.homes[old].shape != self.homes[new].shape:
+        if (self.homes[old].shape, old.is_precise) != (self.homes[new].shape, new.is_precise):
             return False
         number, target = self._uses[new][0]
         start = self._span(new, number)[0]
@@ -134,6 +151,7 @@ class Storage:
         # Or in place: each entry is read for the last time in the turn that overwrites it.
         path, writer = self._lines[number]
         is_plain = writer.mode == "set" and self._writes[new] == 1
+        is_plain &= not any(self._outlives(x, turn) for x in (old, new) for turn in writer.turns)
         if not is_plain or self.homes[old].depth != self.homes[new].depth:
             return False
         places = [target.index[axis] for axis in self.homes[new].axes]

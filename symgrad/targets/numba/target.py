@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symgrad.graph.nesting import has_loops
 from symgrad.targets.numba.breaches import breaches
 from symgrad.targets.numba.driver import Driver
-from symgrad.targets.numba.routes import Routes
+from symgrad.targets.numba.routes import routes_for
 from symgrad.targets.numpy import target as numpy_target
 from symgrad.targets.program import Printed, Program
 from symgrad.targets.wrapping import wrap_source
@@ -19,17 +18,19 @@ _REPEATED = "_value_and_grad"
 def print_programs(programs: Sequence[Program]) -> Printed:
     plain, fused, has_shortcuts = [], [], False
     for program in programs:
-        if has_loops(program.results):
+        fallback = replace(program, name=f"{program.name}_numpy")
+        drivers = _drivers(program, fallback)
+        if not drivers or not drivers[0].routes.has_kernels:
             plain.append(program)
             continue
-        fallback = replace(program, name=f"{program.name}_numpy")
-        routes = Routes(fallback.optimized, program.network)
-        is_driven = routes.has_kernels and not routes.is_slight
+        is_driven = not drivers[0].routes.is_slight
         plain.append(fallback if is_driven else program)
-        driver = Driver(program, routes, fallback.name)
-        calls = driver.listed_calls() if program.name == _REPEATED and routes.has_kernels else None
+        calls = drivers[0].listed_calls() if program.name == _REPEATED else None
         if is_driven or calls:
-            fused.append(_source(driver, list(driver.lines()) if is_driven else None, calls))
+            fused.append(_source(drivers[0], [*drivers[0].lines()] if is_driven else None, calls))
+        for driver in drivers[1:]:
+            theirs = calls and (driver.listed_calls() or ["return None"])
+            fused.append(_source(driver, [*driver.lines()], theirs))
         if calls:
             fused.append(_breaches_source(program))
         has_shortcuts |= is_driven and bool(calls)
@@ -47,18 +48,31 @@ def print_programs(programs: Sequence[Program]) -> Printed:
     )
 
 
+def _drivers(program: Program, fallback: Program) -> list[Driver]:
+    """A second one takes the loops whose arrays are too large to be unrolled."""
+    routes = routes_for(fallback.optimized, program.network)
+    names = [program.name, f"{program.name}_wide"]
+    return [
+        Driver(program, name, x, fallback.name, successor=names[1])
+        for name, x in zip(names, routes, strict=False)
+    ]
+
+
 def _breaches_source(program: Program) -> str:
     """Only its calls are needed, for the native loops that must test the asserts."""
     if not (asserts := breaches(program)):
         return "def _breaches_calls(*arguments: Any) -> Any:\n    return [], ()"
-    driver = Driver(asserts, Routes(asserts.optimized, asserts.network), fallback="")
+    routes = routes_for(asserts.optimized, asserts.network)
+    if not routes:
+        return "def _breaches_calls(*arguments: Any) -> Any:\n    return None"
+    driver = Driver(asserts, asserts.name, routes[-1], fallback="")
     return _source(driver, None, driver.listed_calls() or ["return None"])
 
 
 def _source(driver: Driver, lines: list[str] | None, calls: list[str] | None) -> str:
     return render(
         "numba/program.py.j2",
-        name=driver.program.name,
+        name=driver.name,
         parameters=driver.parameters,
         options=driver.options,
         lines=lines,

@@ -12,7 +12,7 @@ from symgrad.runtime.numba.backend import _ir
 from symgrad.runtime.numba.control import _function, _range, _when
 from symgrad.runtime.numba.memory import _read, _spilled, _write
 from symgrad.runtime.numba.shuffles import _cut, _end_to_end, _lane
-from symgrad.runtime.numba.trace import _trace
+from symgrad.runtime.numba.trace import _in_lanes, _trace
 from symgrad.runtime.numba.values import (
     _DOUBLE,
     _INT32,
@@ -32,8 +32,10 @@ from symgrad.runtime.numba.values import (
 
 def _on_lanes(function: Callable[..., _Value], *operands: _Operand) -> _Value:
     """Single numbers take the same route as lanes, and so give the same results."""
-    result = function(*map(_lanes, operands))
-    return result if any(getattr(x, "width", 0) for x in operands) else _lane(result, 0)
+    if any(getattr(x, "width", 0) for x in operands):
+        return function(*map(_lanes, operands))
+    with _in_lanes(16 // _trace.dtype.itemsize):
+        return _lane(function(*map(_lanes, operands)), 0)
 
 
 def _elementary(body: Callable[..., _Value]) -> Callable[..., _Value]:
@@ -93,9 +95,10 @@ def _polynomial(x: _Value, coefficients: Any) -> _Value:
 def _scaled(x: _Value, k: _Value) -> _Value:
     """x * 2**k for whole k, also where that is subnormal or infinite."""
     if _trace.processor.has_masks:
-        name = f"llvm.x86.avx512.mask.scalef.p{'d' if x.element == _DOUBLE else 's'}.512"
-        width = 64 // _bytes(x.element)
-        options = _ir.IntType(width)(-1), _INT32(4)
+        width = min(64 // _bytes(x.element), x.width)
+        bits = 8 * width * _bytes(x.element)
+        name = f"llvm.x86.avx512.mask.scalef.p{'d' if x.element == _DOUBLE else 's'}.{bits}"
+        options = [_ir.IntType(max(width, 8))(-1), *[_INT32(4)] * (bits == 512)]
         pairs = zip(_cut(x, width), _cut(k, width), strict=True)
         return _end_to_end([_call(name, a.type, a.ir, b.ir, a.ir, *options) for a, b in pairs])
     half = _fma(k, 0.5, _rounder(k))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
+from symgrad.graph.contraction import Contract
+from symgrad.graph.indexing import Gather
 from symgrad.graph.movement import Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Op, Shape, Size
 from symgrad.targets.numba.loops import (
@@ -20,6 +22,11 @@ from symgrad.targets.numba.loops import (
     Static,
     WholeAxis,
 )
+
+
+@dataclass(frozen=True)
+class Row(Gather):
+    """A gather at one place, as `X[:, t]` is. It is read where it lies."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class Lowering:
     tiles: Set[Array]
     # None outside a sweep.
     lanes: Lanes | None = None
+    # Whether the counters of the statements' loops are Python's numbers.
+    is_unrolled: bool = False
 
     @property
     def kept_axis(self) -> int | None:
@@ -127,6 +136,11 @@ def loops_over(
     return tuple(loops), tuple(index)
 
 
+def extents(node: Node) -> Shape:
+    """Of the loops that compute it."""
+    return tuple(node.op.sizes(node.args).values()) if isinstance(node.op, Contract) else node.shape
+
+
 def without_ones(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
 
@@ -138,4 +152,4 @@ def is_plain_view(node: Node) -> bool:
     if isinstance(node.op, Slice):
         spans = zip(node.op.spans, node.args[0].shape, strict=True)
         return all(span.length is None or span.covers(size) for span, size in spans)
-    return isinstance(node.op, Transpose)
+    return isinstance(node.op, Transpose | Row)

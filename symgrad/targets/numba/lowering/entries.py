@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import Gather, InRange, OneHot
+from symgrad.graph.loops import LoopVariable
 from symgrad.graph.movement import Pad, Slice, Span, Transpose
-from symgrad.graph.node import Node, Shape, count
+from symgrad.graph.nesting import offset_from
+from symgrad.graph.node import Node, Shape, Size, count
 from symgrad.targets.numba.loops import (
     ZERO,
     Access,
     Affine,
+    Count,
     Digit,
     Expression,
     Index,
@@ -23,7 +26,15 @@ from symgrad.targets.numba.lowering.context import Lowering
 def applied(lowering: Lowering, node: Node, index: Index) -> Expression:
     function = ew.function_of(node)
     assert function is not None
+    if node.turns and (formula := _as_place(node)):
+        return formula
     return call(function, *(lowering.stretched(arg, index) for arg in node.args))
+
+
+def _as_place(node: Node) -> Expression | None:
+    """A shifted counter, in the form in which shifts cancel."""
+    shifts = ((turn, offset_from(node, turn)) for turn in node.turns)
+    return next((affine(by, (1, Count(turn))) for turn, by in shifts if by is not None), None)
 
 
 def broadcast(lowering: Lowering, node: Node, index: Index) -> Expression:
@@ -96,7 +107,12 @@ def diagonal(lowering: Lowering, node: Node, index: Index) -> Expression:
 def position(lowering: Lowering, node: Node, index: Index) -> Expression:
     # A literal place would stay a Python number, on which `~` means something else.
     is_literal = isinstance(index[0], Affine) and not index[0].places
-    return call("_integer", index[0]) if is_literal else index[0]
+    return call("_integer", index[0]) if is_literal or lowering.is_unrolled else index[0]
+
+
+def counted(lowering: Lowering, node: Node, index: Index) -> Expression:
+    assert isinstance(node.op, LoopVariable)
+    return Count(node.op.turn)
 
 
 def identity(lowering: Lowering, node: Node, index: Index) -> Expression:
@@ -129,6 +145,14 @@ def looked_up(
     places = []
     for key, limit in zip(keys, table[axis:], strict=False):
         place = lowering.stretched(key, index[axis:end])
-        is_checked = isinstance(key.op, InRange) and key.op.limit == limit
-        places.append(place if is_checked else call("_in_range", place, affine(limit)))
+        places.append(place if _lies_below(key, limit) else call("_in_range", place, affine(limit)))
     return (*index[:axis], *places, *index[end:])
+
+
+def _lies_below(key: Node, limit: Size) -> bool:
+    """Whether it is sure to lie in [0, limit)."""
+    for turn in key.turns:
+        if (offset := offset_from(key, turn)) is not None:
+            first = turn.start + offset
+            return bool(first.is_nonnegative and (limit - first - turn.length).is_nonnegative)
+    return isinstance(key.op, InRange) and key.op.limit == limit

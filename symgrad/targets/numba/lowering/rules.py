@@ -9,13 +9,14 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Eye
 from symgrad.graph.linalg import Cholesky, Inverse, LogDet, Solve
+from symgrad.graph.loops import Counter
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Op
 from symgrad.graph.reduction import Cumsum, Max, Min, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.running import ShiftedCumsum
-from symgrad.targets.numba.lowering import entries, filling, products, scans
-from symgrad.targets.numba.lowering.context import Rule, is_plain_view
+from symgrad.targets.numba.lowering import entries, filling, matrices, products, scans
+from symgrad.targets.numba.lowering.context import Row, Rule, is_plain_view
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
 NO_RULE = "no kernel form"
@@ -43,6 +44,8 @@ RULES: dict[type[Op], Rule] = {
     Diagonal: Rule(entries.diagonal, is_free=True),
     Arange: Rule(entries.position, is_free=True),
     Eye: Rule(entries.identity, is_free=True),
+    Counter: Rule(entries.counted, is_free=True),
+    Row: Rule(entries.gathered, is_free=True),
     InRange: Rule(entries.in_range),
     OneHot: Rule(entries.one_hot),
     Gather: Rule(entries.gathered, filling.gathered),
@@ -58,6 +61,10 @@ RULES: dict[type[Op], Rule] = {
     ShiftedCumsum: Rule(statements=scans.summed_with_shifts),
     scans.LargestSoFar: Rule(statements=scans.largest),
     Contract: Rule(statements=products.contracted),
+    matrices.Checked: Rule(matrices.checked),
+    matrices.Factors: Rule(statements=partial(matrices.decomposed, "_factor")),
+    matrices.Root: Rule(statements=partial(matrices.decomposed, "_factor_symmetric")),
+    matrices.Solution: Rule(statements=matrices.solved),
 }
 # Operations with kernels of their own in the runtime, which the driver tries before NumPy's code.
 STANDALONE: dict[type[Op], str] = {
@@ -98,7 +105,7 @@ def _needed_in_memory(nodes: Iterable[Node]) -> set[Node]:
     for node in nodes:
         if isinstance(node.op, entries.ZeroExtended):
             found.add(node.args[0])
-        for factor in node.args if isinstance(node.op, Contract) else ():
+        for factor in node.args if isinstance(node.op, Contract | matrices.InLoop) else ():
             while is_plain_view(factor):
                 factor = factor.args[0]
             found.add(factor)

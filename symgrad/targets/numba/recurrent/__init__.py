@@ -1,0 +1,1 @@
+"""Prepares the loops of a model for kernels."""
