@@ -110,6 +110,7 @@ def _special_points(survey: Survey, code: Generated, ordinary: Point) -> Iterato
         kinds = [
             special.edges(),
             special.short(),
+            special.narrow(),
             special.extremes(),
             special.sized(),
             special.long(),

@@ -28,6 +28,10 @@ class CodeFault(Exception):
         """Whether the code raised ValueError, as it does at a broken assert."""
         return isinstance(self.__cause__, ValueError)
 
+    @property
+    def is_singular(self) -> bool:
+        return isinstance(self.__cause__, np.linalg.LinAlgError)
+
 
 class Visit:
     """The code's visit to one point."""

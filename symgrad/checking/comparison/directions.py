@@ -278,7 +278,9 @@ def compare_values(probe: Probe, name: str, claim: Claim, forgiving: bool) -> Fi
     gap = max(gaps.values())
     if (forgiving or not probe.is_precise) and not gap > 100 * probe.rounding(name):
         return _INEXACT_AS_WRITTEN
-    if not (probe.is_precise or probe.could_be_precise) and probe.leaves_float64:
+    # An overflow or underflow on the way spoils the reference, or each program in its own way.
+    has_no_truth = not (probe.is_precise or probe.could_be_precise)
+    if (has_no_truth or (forgiving and not probe.suits_float64)) and probe.leaves_float64:
         return _INEXACT_AS_WRITTEN
     if probe.is_outside:
         return Finding(Verdict.UNCLEAR, note="the equations have only a limit")

@@ -11,6 +11,7 @@ import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, as_array, call, keywords
 from symgrad.checking.points.point import Arrays, Point
+from symgrad.checking.reference.arithmetic import Array
 from symgrad.graph.network import Network
 
 Order = Literal["C", "F"]
@@ -33,9 +34,12 @@ class Form:
     order: Order = "C"
     block_bytes: int | None = None
     threads: int | None = None
+    # Whether the data comes in the narrowest type that holds it exactly, and not in `dtype`.
+    is_mixed: bool = False
 
     def describe(self, function: str) -> str:
         parts = ["float32"] * (self.dtype is np.float32) + ["F order"] * (self.order == "F")
+        parts += ["data of another type"] * self.is_mixed
         parts += [f"BLOCK_BYTES={self.block_bytes}"] * (self.block_bytes is not None)
         parts += [f"THREADS={self.threads}"] * (self.threads is not None)
         return f"{function} ({', '.join(parts)})" if parts else function
@@ -106,9 +110,14 @@ class Generated:
 
     def _named(self, function: str, point: Point) -> dict[str, Any]:
         return {
-            identifier: point.sizes.get(name) or self.argument(point.values[name])
+            identifier: point.sizes.get(name) or self._data(point.values[name])
             for name, identifier in self._identifiers(function).items()
         }
+
+    def _data(self, value: Array) -> Any:
+        if self.form.is_mixed and np.ndim(value):
+            return np.array(value, narrowest_type(value), order=self.form.order)
+        return self.argument(value)
 
     def _find_identifiers(self, function: str) -> dict[str, str]:
         """The keyword for each of the model's names that the function takes."""
@@ -125,6 +134,12 @@ class Generated:
         left = taken - set(found)
         renamed = {name: _renamed(name, left) for name in names if name not in found}
         return found | {name: keyword for name, keyword in renamed.items() if keyword}
+
+
+def narrowest_type(value: Array) -> type:
+    """Of those that data commonly has, the first that holds these numbers exactly."""
+    types = (np.uint8, np.int32, np.float32)
+    return next((x for x in types if np.array_equal(value.astype(x), value)), value.dtype.type)
 
 
 def _renamed(name: str, keywords: Collection[str]) -> str | None:

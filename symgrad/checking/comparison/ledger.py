@@ -10,6 +10,8 @@ from symgrad.checking.report import Outcome, Row
 from symgrad.graph.node import Shape, show_shape
 
 _PERSISTENT = 3
+# How the rows begin that hold no derivative.
+VALUE_ROWS = ("loss ", "output ")
 
 
 @dataclass

@@ -112,6 +112,12 @@ class Probe:
         """The error of a step when the equations run in float64, just as written."""
         return float(np.max(gaps_between(self._rounded[name], self.values[name])))
 
+    def loses_a_step(self, dtype: type) -> bool:
+        """Whether rounding to `dtype` spoils any step, even one that the results then hide."""
+        values = self._values(Noisy(self._rng, dtype, everywhere=True))
+        gaps = {name: gaps_between(x, self.values[name]) for name, x in values.items()}
+        return any(np.any(gap > 1e-3 * self.size(name)) for name, gap in gaps.items())
+
     def lost_digits(self, dtype: type, objective: Objective, direction: Arrays) -> float:
         """The relative error in `dtype` of the results, and of the slope in `direction` if any."""
         errors = []

@@ -15,8 +15,10 @@ import numpy as np
 from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.directions import Finding, Verdict
 from symgrad.checking.comparison.generated import Form, Generated, Order
+from symgrad.checking.comparison.ledger import VALUE_ROWS
 from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken
 from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
+from symgrad.checking.reference.arithmetic import Array
 
 # Plain rounding, relative to an array's largest entry.
 _ROUNDING: dict[type, float] = {np.float64: 1e-11, np.float32: 2e-5}
@@ -79,12 +81,16 @@ class Routes:
             return self._few_forms(function)
         if self.point.origin in ("edge", "extreme", "start"):
             forms = [Form(np.float32), Form(), Form(block_bytes=1)]
+            if self.point.has_narrow_data:
+                mixed = [Form(is_mixed=True), Form(np.float32, block_bytes=1, is_mixed=True)]
+                return [*forms, *mixed] if function.is_tuned else [forms[0], mixed[0]]
             is_wanted = self.point.origin == "start" or not function.is_wrapper
             return (forms if function.is_tuned else forms[:1]) if is_wanted else []
         forms = [Form(), Form(order="F"), Form(np.float32), Form(np.float32, "F")]
         if not function.is_tuned:
             return forms[1:3] if self.turn % 2 else forms[3:]
         forms += self._forced()
+        forms += [Form(np.float32, is_mixed=True)] * (self.turn == 0)
         return forms[self.turn % 3 :: 3] if function.is_wrapper else forms
 
     def _few_forms(self, function: Function) -> list[Form]:
@@ -115,8 +121,8 @@ class Routes:
     def _compare(self, function: Function, form: Form, standard: "_Standard") -> None:
         try:
             result = self._run(function, form, self.point)
-        except CodeFault:
-            if self._is_out_of_reach(form):
+        except CodeFault as fault:
+            if self._is_out_of_reach(form, fault):
                 return
             raise
         rows = standard.missed(result, form.dtype)
@@ -127,9 +133,8 @@ class Routes:
             gaps = gaps_between(result[row], truth)
             error = float(np.max(gaps)) / (largest(truth) or largest(result[row]) or 1)
             lost = self.visit.lost_digits(form.dtype, row)
-            if min(error, 0.1) > 100 * lost and not (
-                error == np.inf and self.visit.probe.is_outside
-            ):
+            is_outside = error == np.inf and self.visit.probe.is_outside
+            if min(error, 0.1) > 100 * lost and not is_outside:
                 found, right = (np.ravel(x)[np.argmax(gaps)] for x in (result[row], truth))
                 note = f"{form.describe(function.name)}: {found:.7g} for {right:.7g}"
                 self.visit.ledger.add(row, Finding(Verdict.WRONG, error, note), self.point)
@@ -151,9 +156,11 @@ class Routes:
             pass
         return rows
 
-    def _is_out_of_reach(self, form: Form) -> bool:
+    def _is_out_of_reach(self, form: Form, fault: CodeFault) -> bool:
         """Whether rounding to this type breaks an assert, or makes a matrix singular, say."""
         if broken(self.visit.drawer.required, self.point, FLOAT32_ROUNDING, form.dtype):
+            return True
+        if fault.is_singular and self.visit.probe.loses_a_step(form.dtype):
             return True
         return self.visit.lost_digits(form.dtype) > 1e-3
 
@@ -164,7 +171,7 @@ class _Standard:
     def __init__(self, visit: Visit, anchor: Function, point: Point, truth: Arrays) -> None:
         self.visit, self.anchor, self.point, self.truth = visit, anchor, point, truth
         self._scales = {row: largest(value) for row, value in truth.items()}
-        self._sensitivities: dict[str, float] | None = None
+        self._sensitivities: dict[str, Array] | None = None
 
     def missed(self, result: Arrays, dtype: type) -> list[str]:
         eps = float(np.finfo(dtype).eps)
@@ -176,17 +183,20 @@ class _Standard:
             if np.max(np.abs(value - self.truth[row]), initial=0) <= allowed:
                 continue
             gap = np.max(gaps_between(value, self.truth[row]))
-            if gap > allowed and gap > allowed + _MARGIN * eps * self._sensitivity(row):
-                rows.append(row)
+            if gap > allowed:
+                arguments, operations = (_MARGIN * eps * x for x in self._sensitivity(row))
+                # Any backward pass may cancel digits that the equations keep. A forward one may not.
+                if gap > allowed + arguments + operations * (not row.startswith(VALUE_ROWS)):
+                    rows.append(row)
         return rows
 
-    def _sensitivity(self, row: str) -> float:
-        """The error that one rounding of each argument and each operation makes, over eps.
+    def _sensitivity(self, row: str) -> Array:
+        """The errors that one rounding of each argument, and of each operation, make, over eps.
 
         First differences show the arguments' part. Second differences are the operations' rounding.
         """
         if self._sensitivities is None:
-            found = self._sensitivities = dict.fromkeys(self.truth, 0.0)
+            found = self._sensitivities = dict.fromkeys(self.truth, np.zeros(2))
             for _ in range(3):
                 try:
                     points = self.visit.drawer.jittered(self.point, _PROBING_STEP)
@@ -196,5 +206,5 @@ class _Standard:
                 for name, centre in self.truth.items():
                     slope = largest(right[name] - left[name]) / _PROBING_STEP
                     noise = largest(right[name] + left[name] - 2 * centre) / np.finfo(float).eps
-                    found[name] = max(found[name], slope + noise)
+                    found[name] = np.maximum(found[name], [slope, noise])
         return self._sensitivities[row]

@@ -8,7 +8,7 @@ import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.directions import Verdict
-from symgrad.checking.comparison.ledger import Ledger
+from symgrad.checking.comparison.ledger import VALUE_ROWS, Ledger
 from symgrad.checking.comparison.probe import Probe
 from symgrad.checking.points.data import Data, given_point
 from symgrad.checking.points.drawing import STYLES, Drawer, NoPoint
@@ -26,7 +26,6 @@ _POINTS, _POINTS_IF_SMALL, _SMALL_WORK = 2, 5, 3000
 _NEAR_POINTS = 3
 # The operations of long loops, at all special points together.
 _LOOP_BUDGET = 50_000
-_VALUE_ROWS = ("loss ", "output ")
 
 
 class Survey:
@@ -95,7 +94,8 @@ class Survey:
             return False
         is_refused = fault.is_refusal and str(fault).startswith("forward ")
         is_loose = is_refused and bool(self.drawer.tied) and probe.point.origin != "drawn"
-        return is_loose or not probe.suits_float64
+        is_singular = fault.is_singular and probe.loses_a_step(np.float64)
+        return is_loose or is_singular or not probe.suits_float64
 
     def inspect(self, point: Point, examine: Examine) -> Probe | None:
         """Looks for faults at a special point: in float64, and in many digits if it suspects one.
@@ -129,7 +129,7 @@ class Survey:
         doubts = [] if self.probes else [f"Nothing could be checked: {self._obstacles[-1]}."]
         if self._excused and not rows and not faults:
             doubts.append(f"float64 cannot evaluate the equations as written: {self._excused}")
-        gradients = [x for name, x in entries.items() if not name.startswith(_VALUE_ROWS)]
+        gradients = [x for name, x in entries.items() if not name.startswith(VALUE_ROWS)]
         seen = [
             at.is_users and finding.verdict in (Verdict.AGREES, Verdict.WRONG)
             for entry in gradients or entries.values()

@@ -26,6 +26,8 @@ class Point:
     origin: Origin = "drawn"
     # What sets it apart, for the report: "at the start values".
     place: str = ""
+    # Whether its inputs were chosen so that a narrower type holds them exactly.
+    has_narrow_data: bool = False
 
     @property
     def is_users(self) -> bool:

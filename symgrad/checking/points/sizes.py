@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -26,6 +26,8 @@ _TRIES = 300
 # Sizes of real work. None is a multiple of a register's or a tile's length.
 _TALL, _MANY, _SOME, _FEW = 4099, 211, 67, 2
 _NARROW, _WIDE, _WIDEST = 4, (131, 137, 139, 149), 293
+# An example of this many entries fills two pages of memory, even in float32.
+_LONG_ROW = 2053
 # The entries that a point's arrays may have, beyond what the model's literal sizes force.
 _SMALL_BUDGET, _LARGE_BUDGET = 2e5, 5e5
 # Turns at an ordinary point: a first, a last and one between.
@@ -87,6 +89,7 @@ class Sizes:
         cases = [(_TALL, narrow), (_SOME, wide), (_FEW, wide)]
         cases += [(_MANY, dict.fromkeys(others[turn::turns], _WIDEST)) for turn in range(turns)]
         cases += [(_SOME, {name: size for name, size in self.network.sizes.items() if size})]
+        cases += [(_SOME // 2, narrow | {name: _LONG_ROW}) for name in self._row_size(others)]
         if not self._examples:
             cases += [(0, dict.fromkeys(others[turn::turns], _TALL)) for turn in range(turns)]
         seen = [dict(small)]
@@ -175,6 +178,12 @@ class Sizes:
             else:
                 total += max(entries[part] for part in (node, *node.args))
         return total
+
+    def _row_size(self, names: Collection[str]) -> list[str]:
+        """A size that sets how far apart the examples lie in an input, if there is one."""
+        shapes = (item.shape for item in self.network.declared("input"))
+        sizes = (str(size) for shape in shapes if self.network.examples in shape for size in shape)
+        return [name for name in sizes if name in names][-1:]
 
     def _entries(self, sizes: Mapping[str, int]) -> dict[Node, float]:
         counts = {shape: float(abs(math.prod(lengths(shape, sizes)))) for shape in self._shapes}

@@ -68,7 +68,7 @@ class SpecialPoints:
         cases: list[Mapping[str, Array]] = []
         if len(names) * (len(names) - 1) <= _PAIRS:
             cases += [{a: _TINY, b: _LARGE} for a, b in itertools.permutations(names, 2)]
-            cases += [{name: _TINY} for name in names]
+            cases += [{name: _TINY / 100} for name in names]
         for _ in range(_MIXTURES):
             # Entry by entry, since a vector may hold a model's unrelated parameters.
             chosen = map(str, self._rng.permutation(names)[:4])
@@ -89,6 +89,17 @@ class SpecialPoints:
         for sizes in self._drawer.sizes.of_real_work(self._ordinary.sizes, self._rng):
             if point := self._marked(self._drawn(sizes), "sized", f"at {self._shown(sizes)}"):
                 yield point
+
+    def narrow(self) -> Iterator[Point]:
+        """Data that can be passed as float32 or as bytes without changing the answer."""
+        arrays = {x.name: self._base.values[x.name] for x in self._network.declared("input")}
+        for place, rounded in [
+            ("with float32 data", lambda x: np.array(x, np.float32)),
+            ("with whole numbers as data", lambda x: np.ceil(2 * np.abs(x))),
+        ]:
+            changes = {name: np.array(rounded(x), np.float64) for name, x in arrays.items()}
+            if point := self._admitting(changes):
+                yield replace(point, origin="edge", place=place, has_narrow_data=True)
 
     def short(self) -> Iterator[Point]:
         for sizes in self._drawer.sizes.with_few_turns(self._ordinary.sizes):
