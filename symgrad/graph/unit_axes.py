@@ -1,6 +1,6 @@
 """Shapes without their axes of length 1."""
 
-from symgrad.graph.movement import Reshape
+from symgrad.graph.movement import Reshape, reshape
 from symgrad.graph.node import Node, Shape
 
 
@@ -17,3 +17,13 @@ def long_sizes(shape: Shape) -> Shape:
 def only_adds_unit_axes(node: Node) -> bool:
     """A reshape that leaves every axis longer than 1 as it is."""
     return isinstance(node.op, Reshape) and long_sizes(node.args[0].shape) == long_sizes(node.shape)
+
+
+def unstretched(x: Node, shape: Shape) -> tuple[Node, list[int]]:
+    """`x` without the axes that stretch to `shape`, and the axes of `shape` that it keeps."""
+    kept = [
+        axis
+        for axis in range(len(shape) - x.ndim, len(shape))
+        if x.shape[axis - len(shape)] == shape[axis]
+    ]
+    return reshape(x, [shape[axis] for axis in kept]), kept

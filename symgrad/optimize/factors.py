@@ -171,6 +171,8 @@ def _needed_whole(graph: Graph) -> set[Node]:
     whole = set(graph.results)
     for node in graph.order:
         function = function_of(node)
+        # A factor would be applied in every turn of a loop that it entered.
+        whole.update(arg for arg in node.args if arg.turns != node.turns)
         if node not in graph.large and not graph.is_private(node):
             whole.add(node)
         if function not in (mul, neg, add, sub) and not isinstance(node.op, Contract):

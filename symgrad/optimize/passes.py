@@ -8,6 +8,7 @@ from symgrad.optimize.graph import Graph
 from symgrad.optimize.hoist_scale import scale_at_source
 from symgrad.optimize.peephole import mask_from_output, merge_commuted, merge_sums, simplify
 from symgrad.optimize.products import share_products
+from symgrad.optimize.totals import split_totals
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     drop_steps,
@@ -20,6 +21,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     share_products,
     scale_at_source,
     merge_sums,
+    split_totals,
 )
 
 

@@ -64,7 +64,7 @@ class Schedule:
 def schedule(graph: Graph, most_sweeps: int = MOST_SWEEPS) -> Schedule:
     """`graph` is optimized: it holds no Mean."""
     axis: Mapping[Node, int] = {}
-    stages = [_stage(graph.results, set(graph.order))]
+    stages = [stage_of(graph.results, set(graph.order))]
     obstacle = "the model has no axis of examples"
     if graph.examples is not None:
         separation = separate(graph.results, graph.examples)
@@ -90,10 +90,10 @@ def _stages(graph: Graph, separation: Separation, sweeps: int) -> list[Stage]:
     for sweep in range(sweeps + 1):
         nodes = [node for node in graph.order if due[node] == sweep and _is_listed(node)]
         once = [x for x in nodes if x not in axis and x not in sums and not _is_in_loop(x)]
-        stages.append(_stage(once, set(once)))
+        stages.append(stage_of(once, set(once)))
         summed = tuple(node for node in nodes if node in sums)
         stored = tuple(node for node in nodes if node in axis and node in results)
-        body = _stage(summed + stored, {*axis, *summed})
+        body = stage_of(summed + stored, {*axis, *summed})
         stages.append(replace(body, blocked=True, sums=summed, stores=stored))
     return stages
 
@@ -101,10 +101,10 @@ def _stages(graph: Graph, separation: Separation, sweeps: int) -> list[Stage]:
 def turn_stage(loop: Loop) -> Stage:
     """What one turn computes."""
     region = {node for node in topological(loop.body) if not loop.is_read(node)}
-    return _stage(loop.body, region, loop.inside)
+    return stage_of(loop.body, region, loop.inside)
 
 
-def _stage(roots: Sequence[Node], region: Container[Node], within: Within = OUTSIDE) -> Stage:
+def stage_of(roots: Sequence[Node], region: Container[Node], within: Within = OUTSIDE) -> Stage:
     """The nodes of `region` that `roots` need."""
 
     def is_given(node: Node) -> bool:
@@ -112,7 +112,11 @@ def _stage(roots: Sequence[Node], region: Container[Node], within: Within = OUTS
 
     items = nested_order(roots, within, is_given)
     loops = {item.recurrence: item for item in items if isinstance(item, Loop)}
-    nodes = [item.recurrence if isinstance(item, Loop) else item for item in items]
+    nodes: dict[Node, None] = {}
+    for item in items:
+        nodes |= dict.fromkeys(
+            [item.recurrence, *item.results] if isinstance(item, Loop) else [item]
+        )
     return Stage(tuple(x for x in nodes if _is_listed(x) and not is_given(x)), loops=loops)
 
 

@@ -55,7 +55,7 @@ def _compute(order: Sequence[Node | Loop], found: dict[Node, Any], scope: dict[s
 
 def _results(loop: Loop, outer: Mapping[Node, Any], scope: dict[str, Any]) -> dict[Node, Any]:
     def number(size: Size) -> int:
-        return int(eval(spell_size(size, _SIZE_PREFIX.__add__), scope))
+        return int(eval(_compiled_size(size), scope))
 
     order = nested_order(loop.body, loop.inside, loop.is_read)
     reads = {node: outer[node] for node in loop.reads}
@@ -90,3 +90,8 @@ def _compiled(node: Node) -> tuple[CodeType, bool]:
     names = {arg: f"operands[{position}]" for position, arg in enumerate(node.args)}
     code = spell(node, names, rename=_SIZE_PREFIX.__add__)
     return compile(code, "<node>", "eval"), "special." in "".join([code, *helpers_for(code)])
+
+
+@lru_cache(maxsize=1024)
+def _compiled_size(size: Size) -> CodeType:
+    return compile(spell_size(size, _SIZE_PREFIX.__add__), "<size>", "eval")

@@ -52,6 +52,11 @@ class Identifiers:
             self._given[name] = self.fresh(name)
         return self._given[name]
 
+    @property
+    def lasting(self) -> frozenset[str]:
+        """Those that no function may use for something else. The `fresh` ones are local."""
+        return frozenset([*reserved_names(), *self._given.values()])
+
     def beside(self, own: Collection[str], name: str) -> str:
         """The identifier for an argument of a function that has the arguments `own` as well."""
         return unused(name, {*self.taken, *own}) if self(name) in own else self(name)

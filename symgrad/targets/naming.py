@@ -14,6 +14,7 @@ from symgrad.graph.node import Node
 from symgrad.graph.reduction import Reduce
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import HINT, UNSCALED
+from symgrad.optimize.histories import History
 from symgrad.targets.program import Program
 
 LONGEST = 20
@@ -30,6 +31,7 @@ _OPERATION_NOUNS: dict[type, str] = {
     Contract: "dot",
     Concatenate: "parts",
     Stacked: "all",
+    History: "all",
     Final: "last",
 }
 
@@ -38,14 +40,20 @@ class Namer:
     """Call it on a node for an identifier of its own: the model's name, or one like `exp_Z`."""
 
     def __init__(
-        self, program: Program, names: Mapping[Node, str], results: tuple[Node, ...]
+        self,
+        program: Program,
+        names: Mapping[Node, str],
+        results: tuple[Node, ...],
+        wholes: Mapping[Node, Node] | None = None,
     ) -> None:
+        """`wholes` are further values to name, each with the node that it is a part of."""
+        wholes = wholes or {}
         self._given: dict[Node, str] = {}
         self._wishes: dict[Node, str] = {}
         self._counts: dict[str, int] = {}
         # The model's identifiers are reserved, for the first node that asks for each.
         self._unclaimed: set[str] = set()
-        order = topological(results)
+        order = topological([*wholes, *results])
         counters = [node.op.turn.counter for node in order if isinstance(node.op, Recurrence)]
         for node in order + counters:
             if isinstance(node.op, LoopVariable):
@@ -67,9 +75,16 @@ class Namer:
         # The next named value that each one goes into.
         self._owners = {node: self._wishes[node] for node in results}
         for node in reversed(order):
-            owner = self._wishes.get(node, self._owners[node])
+            owner = self._wishes.get(node) or self._owners.setdefault(
+                node, self._owners.get(wholes.get(node, node), "turn")
+            )
             owner = owner.removesuffix(UNSCALED).removesuffix("_values")
             self._owners.update(dict.fromkeys(node.args, owner))
+            if isinstance(node.op, Recurrence):
+                self._owners |= {
+                    x: _stem(self._wishes.get(carry, owner))
+                    for carry, x in node.op.updates(node).items()
+                }
         for node in order:
             hint = names.get(node, "") if names.get(node, "").startswith(HINT) else ""
             wish = hint.removeprefix(HINT) or self._described(node)
@@ -78,10 +93,13 @@ class Namer:
 
     def __call__(self, node: Node) -> str:
         if node not in self._given:
-            wish = self._wishes.get(node) or f"{self._owners[node]}_{_noun(node)}"
+            wish = self._wish(node)
             self._given[node] = wish if wish in self._unclaimed else self.fresh(wish)
             self._unclaimed.discard(wish)
         return self._given[node]
+
+    def _wish(self, node: Node) -> str:
+        return self._wishes.get(node) or f"{self._owners[node]}_{_noun(node)}"
 
     @contextmanager
     def in_loop(self) -> Iterator[None]:
@@ -103,8 +121,7 @@ class Namer:
         """A name made of the operands' names; "" if there is no good one."""
         op, function = node.op, ew.function_of(node)
         if isinstance(op, Result):
-            stem = self._wishes.get(node.args[1], "").removesuffix("_prev").removesuffix("_next")
-            return stem and f"{stem.removesuffix(UNSCALED)}_{_noun(node)}"
+            return f"{_stem(self._wish(node.args[1]))}_{_noun(node)}"
         operands = [arg for arg in node.args if not ew.is_static(arg)]
         parts = [self._wishes.get(arg, "").removesuffix(UNSCALED) for arg in operands]
         if not parts or not all(parts):
@@ -122,6 +139,11 @@ class Namer:
         if isinstance(op, OneHot):
             return f"one_hot_{parts[0].removesuffix('_checked')}"
         return f"{parts[0]}_{_noun(node)}" if isinstance(op, Reduce) or node.kind == "bool" else ""
+
+
+def _stem(name: str) -> str:
+    """`h` for the carry `h_prev`, `dh` for `dh_next`."""
+    return name.removesuffix("_prev").removesuffix("_next").removesuffix(UNSCALED)
 
 
 def _result_names(program: Program) -> list[str]:

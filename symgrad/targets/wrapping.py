@@ -108,6 +108,9 @@ def wrap_statement(line: str) -> list[str]:
         return _expression(indent, "@", code[1:], "")
     if first in ("if", "elif", "while"):
         return _expression(indent, f"{first} ", code[len(first) : -1].strip(), ":", bare=True)
+    if first == "for":
+        start = next(start for text, start in tokens if text == "in") + len("in ")
+        return _expression(indent, code[:start], code[start:-1], ":", bare=True)
     if first in ("return", "raise"):
         return _expression(indent, f"{first} ", code[len(first) :].strip(), "", bare=True)
     signs = [
@@ -116,7 +119,8 @@ def wrap_statement(line: str) -> list[str]:
     if not signs:
         return _expression(indent, "", code, "", bare=True)
     head, value, before = code[: signs[0]] + " ", code[signs[0] :].strip(), []
-    if "," in head and _width(indent + head) > WIDTH - 16:
+    is_unpacking = any(text == "," and start < signs[0] for text, start in tokens)
+    if is_unpacking and _width(indent + head) > WIDTH - 16:
         before = _bracketed(indent, "(", head.rstrip("= "), "")[:-1]
         head = ") = "
     return before + _expression(indent, head, value, "", bare=True)

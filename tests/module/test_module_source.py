@@ -155,6 +155,7 @@ def test_the_text_is_linear_in_the_graph():
         "a = f([" + "b + " * 30 + "c for b, c in d])",
         "a = {" + repr("k" * 50) + ": " + "v" * 50 + "}",
         "变量 = " + " + ".join(["变量变量"] * 12),
+        "a[" + "i + " * 20 + "i, j] += " + "b * " * 9 + "c",
     ],
 )
 def test_wrapping_keeps_the_meaning(statement):

@@ -11,7 +11,7 @@ from symgrad.runtime.arrays import Array
 
 def in_range(index: Array, limit: int, name: str) -> Array:
     # Read as unsigned, a negative index is huge, so one pass finds both faults.
-    if np.maximum.reduce(np.asarray(index, np.intp).view(np.uintp), None) >= limit:
+    if np.maximum.reduce(np.asarray(index, np.intp).view(np.uintp), None, initial=0) >= limit:
         found = np.min(index) if np.min(index) < 0 else np.max(index)
         raise ValueError(f"{name} holds the index {found}, outside the range 0 to {limit - 1}")
     return index

@@ -21,14 +21,14 @@ THREADS = 1 if "1" in map(os.getenv, ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 def _sweep(block: Callable, arrays: Any, axes: Any, dtype: Any, held: int, weights: int) -> Any:
     """Calls `block` on the examples, a slice of each array at a time, and adds up what it returns.
 
-    It holds `held` numbers for each example; its largest weight matrix has `weights` entries.
+    It holds `held` numbers for each example, and pays off with `weights` numbers in all.
     """
     count = arrays[0].shape[axes[0]]
     if count * held < BLOCK_BYTES // 1024:
         return block(*arrays, count, np.empty)
     fitting = BLOCK_BYTES // (held * np.dtype(dtype).itemsize)
     # Short blocks make slow products, and each has its own sums. Long sums lose digits.
-    shortest = max(min(256, 4 * fitting), min(weights // held, 1024 * fitting), 2)
+    shortest = max(min(256, 4 * fitting), min(weights, 128 * BLOCK_BYTES) // held, 2)
     blocks = -(-count // max(shortest, min(fitting, BLOCK_BYTES // 128)))
 
     @np.errstate(all="ignore")

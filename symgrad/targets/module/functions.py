@@ -71,7 +71,7 @@ class Functions:
                 tuple(without_idle_carries(results)),
                 self.network,
                 self.rename,
-                frozenset(self.rename.taken),
+                self.rename.lasting,
                 entry.sizes.known,
                 (*seeds, *(item.node for item in entry.items)),
             )

@@ -75,7 +75,10 @@ def _held(body: Body, arrays: Sequence[Node]) -> str:
 
 
 def _weights(context: Context, stage: Stage) -> str:
-    """The entries of the largest matrix that a block multiplies by or adds into."""
+    """The entries of the largest matrix that a block multiplies by or adds into.
+
+    A block holds at least as many numbers, so a loop asks for some in each of its turns.
+    """
     counts = [count(node.shape) for node in stage.sums]
     for node in stage.nodes:
         if isinstance(node.op, Contract) and not node.op.shared and node.shape:
@@ -83,5 +86,9 @@ def _weights(context: Context, stage: Stage) -> str:
             counts.append(count([size for size in sizes if size != context.plan.examples]))
     factors = {size: set(sympy.Mul.make_args(size)) - {1} for size in counts}
     kept = [x for x, own in factors.items() if not any(own < other for other in factors.values())]
-    spelled = [context.size(size) for size in kept] or ["0"]
+    spelled = [context.size(size) for size in kept]
+    # Each turn of a loop costs the same calls however short the block is.
+    lengths = dict.fromkeys(context.size(x.turn.length) for x in stage.loops.values())
+    spelled += [tidy(f"min(2**15 * ({length}), 4 * BLOCK_BYTES)") for length in lengths]
+    spelled = spelled or ["0"]
     return spelled[0] if len(spelled) == 1 else f"max({listed(spelled)})"

@@ -27,14 +27,17 @@ class Body:
         large: Collection[Node],
         sweep: Stage | None = None,
         known: Mapping[Node, str] | None = None,
+        places: Mapping[Node, str] | None = None,
     ) -> None:
         """`large` arrays may lie in a workspace.
 
-        For a `sweep`, `known` are the names that the enclosing function has chosen.
+        For a `sweep` or a loop, `known` are the names that the enclosing code has chosen.
+        `places` has the code for the part of a stack that a value is written into.
         """
         self.context, self.memory, self.known = context, memory, known or {}
         self.large, self.sweep = large, sweep
         self.stores = sweep.stores if sweep else ()
+        self.places = places or {}
         self.calls = Calls(context.plan.axis, context.orders, size)
         self.workspace = Workspace(memory, large, context.orders)
         # A value that is only a stage on the way to another, in one array, goes by that one's name.
@@ -113,8 +116,10 @@ class Body:
         total = f"lambda {', '.join(parts)}: {calls.code(node, parts)}"
         return f"_in_runs({total}, {tupled(operands)}, {tupled(map(str, axes))}, dtype)"
 
-    def _place(self, node: Node) -> str:
-        """The part of the workspace that `node` is written into."""
+    def place(self, node: Node) -> str:
+        """The part of a stack or of the workspace that `node` is written into, if any."""
+        if node not in self.workspace.replaced:
+            return self.places.get(node, "")
         if previous := self.workspace.replaced[node]:
             return self.name(previous)
         shape = show_shape(node.shape, self.calls.size)
@@ -126,8 +131,8 @@ class Body:
             if takes_out(node):
                 return tidy(self._code(node, name))
             return f"{name}[...] = {tidy(self._code(node))}"
-        if node in self.workspace.replaced:
-            return f"{name} = {tidy(self._code(node, self._place(node)))}"
+        if place := self.place(node):
+            return f"{name} = {tidy(self._code(node, place))}"
         if host is None:
             return f"{name} = {tidy(self._code(node))}"
         if self.name(host) != name:

@@ -7,9 +7,10 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Gather, OneHot, Pick, ScatterAdd
+from symgrad.graph.loops import Total
 from symgrad.graph.movement import Broadcast, Concatenate, transposed_code
 from symgrad.graph.node import Node, SizeSpeller, show_axes, show_shape
-from symgrad.graph.reduction import Max, Min, Sum
+from symgrad.graph.reduction import Max, Min, Reduce, Sum
 
 AUGMENTED = {ew.add: "+=", ew.sub: "-=", ew.mul: "*=", ew.div: "/="}
 _METHODS = {Sum: "sum", Max: "max", Min: "min"}
@@ -19,6 +20,13 @@ def is_ufunc(node: Node) -> bool:
     """Whether it is one call that can write its result over an operand."""
     function = ew.function_of(node)
     return bool(function and function.ufunc and node.shape)
+
+
+def is_scalar(node: Node) -> bool:
+    """Whether its code, if it has no axes, gives a NumPy scalar and never an array."""
+    function = ew.function_of(node)
+    is_call = isinstance(node.op, Reduce | Total) or bool(function and function.ufunc)
+    return is_call and not ew.is_static(node)
 
 
 def takes_out(node: Node) -> bool:
@@ -90,7 +98,7 @@ class Calls:
         return f"{array}.{_METHODS[type(op)]}({', '.join(options)})"
 
     def _contraction(self, node: Node, op: Contract, args: Sequence[str], out: str) -> str:
-        if not node.shape:
+        if not node.shape and not (node.turns and len(op.left) == 1):
             right = transposed_code(args[1], [op.right.index(label) for label in op.left])
             has_examples = any(arg in self.axis for arg in node.args)
             return f"{'_inner' if has_examples else 'np.vdot'}({args[0]}, {right})"
@@ -101,6 +109,8 @@ class Calls:
         if _is_stacked(node):
             return f"np.tensordot({a}, {b}, 1)"
         option = f", out={out}" if out else self.order_option(node)
+        if node.turns and not option and not op.shared:
+            return f"{a}.dot({b})"  # On small arrays it takes half the time of `@`.
         return f"np.matmul({a}, {b}{option})" if option else ""
 
     def _indexing(self, node: Node, args: Sequence[str], out: str) -> str:

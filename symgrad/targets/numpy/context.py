@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import sympy
+
 from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node, Size, SizeSpeller
+from symgrad.graph.nesting import Loop
+from symgrad.graph.node import Node, Size, SizeSpeller, size_symbol
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.schedule import Schedule
+from symgrad.optimize.segments import Segment, segmented
+from symgrad.targets.identifiers import unused
 from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.naming import Namer
 from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
@@ -26,12 +31,36 @@ class Context:
 
     @cached_property
     def namer(self) -> Namer:
-        return Namer(self.program, self.plan.names, self.plan.results)
+        segments = self.segments.values()
+        wholes = {
+            part: whole for x in segments for whole, part in (*x.parts.items(), *x.updates.items())
+        }
+        namer = Namer(self.program, self.names, self.plan.results, wholes)
+        for size in self._segment_sizes if segments else ():
+            namer.fresh(size.name)
+        return namer
+
+    @cached_property
+    def _segment_sizes(self) -> tuple[sympy.Symbol, sympy.Symbol]:
+        first, span = (unused(name, self.program.reserved) for name in ("first", "span"))
+        return sympy.Symbol(first, integer=True, nonnegative=True), size_symbol(span)
+
+    @cached_property
+    def segments(self) -> dict[Loop, Segment]:
+        """For each loop that some work can leave."""
+        loops = (loop for stage in self.plan.stages for loop in stage.loops.values())
+        segments = (segmented(loop, *self._segment_sizes, self.plan.names) for loop in loops)
+        return {segment.loop: segment for segment in segments if segment.pays}
+
+    @cached_property
+    def names(self) -> dict[Node, str]:
+        in_segments = {x: name for item in self.segments.values() for x, name in item.names.items()}
+        return in_segments | dict(self.plan.names)
 
     @cached_property
     def named(self) -> frozenset[Node]:
         """The model's own steps: they keep their names and their statements."""
-        names = self.plan.names.items()
+        names = self.names.items()
         return frozenset(x for x, name in names if name[0] != HINT and not name.endswith(UNSCALED))
 
     @cached_property
@@ -78,6 +107,16 @@ class Context:
         """Spells sizes for some of the examples, whose number is the code `length`."""
         examples, rename = str(self.plan.examples), self.program.rename
         return partial(spell_size, rename=lambda name: length if name == examples else rename(name))
+
+    def scalars(self) -> list[str]:
+        """In a loop, an array without axes would be ten times slower than a NumPy scalar."""
+        reads = (
+            x for stage in self.plan.stages for loop in stage.loops.values() for x in loop.reads
+        )
+        names = dict.fromkeys(
+            self.namer(x) for x in reads if isinstance(x.op, Variable) and not x.shape
+        )
+        return [f"{', '.join(names)} = {', '.join(f'{x}[()]' for x in names)}"] if names else []
 
     def conversions(self, used: Sequence[Node]) -> list[str]:
         """Inputs that hold the examples come in the user's type and layout."""

@@ -1,13 +1,20 @@
-"""A loop of the model as a `for` statement."""
+"""A loop of the model as a `for` statement: over its turns, or over segments of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from symgrad.graph.loops import Final, Stacked, Total
+import sympy
+
+from symgrad.graph.elementwise import is_static
+from symgrad.graph.loops import Final, Stacked, Total, shifted
+from symgrad.graph.movement import Span
 from symgrad.graph.nesting import Loop
 from symgrad.graph.node import Node, show_shape
+from symgrad.optimize.histories import History
 from symgrad.optimize.schedule import Stage, turn_stage
-from symgrad.targets.loop_lines import collecting, empty_result, header
+from symgrad.optimize.segments import Segment
+from symgrad.targets.loop_lines import TYPES, header
 from symgrad.targets.numpy.body import Body
+from symgrad.targets.numpy.calls import is_ufunc
 from symgrad.targets.numpy.memory import Memory, sums_first
 from symgrad.targets.spelling import spell, tidy
 from symgrad.targets.wrapping import indented
@@ -20,40 +27,144 @@ def loop_lines(outer: Body, stage: Stage) -> dict[Node, Iterable[str]]:
     """
     ready: dict[Node, Iterable[str]] = {}
     for node, loop in stage.loops.items():
-        ready |= {node: _lines(outer, loop), **{result: [] for result in loop.results}}
+        ready |= {node: _For(outer, loop).lines(), **{result: [] for result in loop.results}}
     return ready
 
 
-def _lines(outer: Body, loop: Loop) -> Iterator[str]:
-    context, size = outer.context, outer.calls.size
-    names = {node: outer.name(node) for node in (*loop.reads, *loop.results) if not node.static}
-    with context.namer.in_loop():
-        stage = turn_stage(loop)
-        operands = sums_first(stage, {})
-        memory = Memory(list(operands), operands, loop.body, context.named)
-        body = Body(context, memory, size, (), outer.sweep, names)
-        counter = body.name(loop.turn.counter)
-        before = [
-            f"{body.name(carry)} = {tidy(body.operand(start))}"
-            for carry, (start, _) in loop.carried.items()
-        ]
-        turn = body.lines(loop_lines(body, stage))
-        position = spell(loop.turn.position, {loop.turn.counter: counter}, context.program.rename)
-        after = []
+class _For:
+    def __init__(self, outer: Body, loop: Loop) -> None:
+        self.outer, self.loop = outer, loop
+        self.context, self.size = outer.context, outer.calls.size
+
+    def lines(self) -> Iterator[str]:
+        outer, loop = self.outer, self.loop
+        for node in (*loop.reads, *loop.results):
+            if not is_static(node):
+                outer.name(node)
+        with self.context.namer.in_loop():
+            segment = self.context.segments.get(loop)
+            before = self._opening()
+            lines = [
+                *before,
+                *(self._by_segments(segment) if segment else self._by_turns()),
+                *self._closing(),
+            ]
+        yield from lines
+
+    def _opening(self) -> list[str]:
+        outer, loop, lines = self.outer, self.loop, []
+        for carry, (start, _) in loop.carried.items():
+            lines += _assigned(outer.name(carry), tidy(outer.operand(start)))
         for result in loop.results:
-            name, value = names[result], tidy(body.operand(result.args[1]))
-            if isinstance(result.op, Final):
-                after.append(f"{name} = np.copy({value})" if result.shape else f"{name} = {value}")
-                continue
-            turn.append(collecting(result, name, position, value))
-            if isinstance(result.op, Stacked):
-                before.append(f"{name} = {empty_result(result, size)}")
-            elif isinstance(result.op, Total):
+            name, shape = outer.name(result), show_shape(result.shape, self.size)
+            if isinstance(result.op, Total):
                 # In float32, a long sum would lose its later terms.
-                zero = f"np.zeros({show_shape(result.shape, size)})"
-                before.append(f"{name} = {zero if result.shape else 'np.float64(0)'}")
-                after.append(f"{name} = {name}.astype(dtype)")
-        if loop.carried:
-            updates = (tidy(body.operand(update)) for _, update in loop.carried.values())
-            turn.append(f"{', '.join(map(body.name, loop.carried))} = {', '.join(updates)}")
-    yield from [*before, header(loop.turn, counter, size), *indented(turn), *after]
+                zero = f"np.zeros({shape})" if result.shape else "np.float64(0)"
+                lines.append(f"{name}[...] = 0" if result in outer.stores else f"{name} = {zero}")
+            elif isinstance(result.op, Stacked) and result not in outer.stores:
+                lines.append(
+                    f"{name} = {outer.place(result) or f'np.empty({shape}, {TYPES[result.kind]})'}"
+                )
+            if isinstance(result.op, History) and loop not in self.context.segments:
+                lines.append(f"{name}[{-loop.turn.reverse}] = {outer.name(result.args[1])}")
+        return lines
+
+    def _closing(self) -> list[str]:
+        outer, lines = self.outer, []
+        for result in self.loop.results:
+            name = outer.name(result)
+            if isinstance(result.op, Final) and result in outer.stores:
+                lines.append(f"{name}[...] = {outer.name(result.args[1])}")
+            elif isinstance(result.op, Final):
+                # The carry may be a view of an array that is overwritten later.
+                lines += _assigned(
+                    name, outer.name(result.args[1]) + ".copy()" * bool(result.shape)
+                )
+            elif isinstance(result.op, Total) and result not in outer.stores:
+                lines.append(f"{name} = {name}.astype(dtype)")
+        return lines
+
+    def _by_turns(self) -> list[str]:
+        loop, turn = self.loop, self.loop.turn
+        updates = {carry: update for carry, (_, update) in loop.carried.items()}
+        counter = self.outer.name(turn.counter)
+        values, positions = {}, {}
+        for result in loop.results:
+            if not isinstance(result.op, Final):
+                is_history = isinstance(result.op, History)
+                values[result] = updates[result.args[1]] if is_history else result.args[1]
+                position = shifted(turn.counter, int(is_history and not turn.reverse) - turn.start)
+                positions[result] = spell(
+                    position, {turn.counter: counter}, self.context.program.rename
+                )
+        _, lines = self._body(turn_stage(loop), values, positions, updates, {})
+        return [header(turn, counter, self.size), *indented(lines)]
+
+    def _by_segments(self, segment: Segment) -> list[str]:
+        first, span, turn = segment.first, segment.span, self.loop.turn
+        positions = {
+            result: Span(first, part.shape[0]).code(result.shape[0], self.size)
+            for result, part in segment.parts.items()
+            if isinstance(result.op, Stacked)
+        }
+        # The inner loop goes on with the same variables.
+        same = {
+            node: self.outer.name(carry)
+            for carry, update in segment.updates.items()
+            for node in (update, update.args[1])
+        }
+        body, lines = self._body(segment.stage, segment.parts, positions, segment.updates, same)
+        arrays = [x for x in segment.stage.nodes if span in x.shape or span + 1 in x.shape]
+        held = sympy.expand(body.workspace.entries(set(arrays))).coeff(span)
+        pairs = f"_segments({self.size(turn.length)}, held={self.size(held)})"
+        pairs = f"reversed({pairs})" if turn.reverse else pairs
+        return [f"for {first}, {span} in {pairs}:", *indented(lines)]
+
+    def _body(
+        self,
+        stage: Stage,
+        values: Mapping[Node, Node],
+        positions: Mapping[Node, str],
+        updates: Mapping[Node, Node],
+        known: Mapping[Node, str],
+    ) -> tuple[Body, list[str]]:
+        """One round: it adds a value to each result, at its position in a stack, and updates."""
+        outer, operands = self.outer, sums_first(stage, {})
+        targets = {
+            result: f"{outer.name(result)}[{positions[result]}]"
+            for result in values
+            if isinstance(result.op, Stacked)
+        }
+        places = {
+            value: targets[result]
+            for result, value in values.items()
+            if result in targets and value in operands
+            if is_ufunc(value) or isinstance(value.op, Stacked)
+        }
+        kept = [*values.values(), *updates.values()]
+        last = [
+            x
+            for x in kept
+            if kept.count(x) == 1 and x not in places and x not in self.context.named
+        ]
+        memory = Memory(list(operands), operands, kept, self.context.named, places, once=last)
+        given = (*self.loop.reads, *self.loop.carried, self.loop.turn.counter)
+        known = {
+            **{x: outer.name(x) for x in given if x in outer.known or x in outer.memory.position},
+            **known,
+        }
+        body = Body(self.context, memory, self.size, (), outer.sweep, known, places)
+        lines = body.lines(loop_lines(body, stage))
+        for result, value in values.items():
+            code = tidy(body.operand(value))
+            if result not in targets:
+                lines.append(f"{outer.name(result)} += {code}")
+            elif places.get(value) != targets[result]:
+                lines.append(f"{targets[result]} = {code}")
+        codes = (tidy(body.operand(update)) for update in updates.values())
+        lines += _assigned(", ".join(map(outer.name, updates)), ", ".join(codes))
+        return body, lines or ["pass"]
+
+
+def _assigned(target: str, value: str) -> list[str]:
+    return [] if target == value else [f"{target} = {value}"]

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from symgrad.graph.elementwise import div, function_of, is_static, mul
+from symgrad.graph.elementwise import div, function_of, mul
 from symgrad.graph.leaves import name_of
 from symgrad.graph.movement import transposed_code
 from symgrad.graph.node import Axes, Node
-from symgrad.graph.reduction import Reduce
 from symgrad.graph.unit_axes import long_axes
 from symgrad.optimize.schedule import Schedule, Stage
 from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.numpy.block_loop import as_tuple, sweep_lines
 from symgrad.targets.numpy.body import Body
+from symgrad.targets.numpy.calls import is_scalar
 from symgrad.targets.numpy.context import Context
 from symgrad.targets.numpy.for_loop import loop_lines
 from symgrad.targets.numpy.memory import Memory, sums_first
@@ -58,6 +58,7 @@ def function_lines(program: Program, plan: Schedule, transposes: Sequence[Axes])
     if body.workspace.replaced:
         size = context.size(body.workspace.entries(body.large))
         lines.append(f"{context.empty} = _pooled_empty({size}, dtype)")
+    lines += context.scalars()
     ready = {node: lines for stage in once for node, lines in loop_lines(body, stage).items()}
     lines += context.conversions([*whole, *plan.results]) + body.lines({**ready, **swept})
     returned = map(transposed_code, _owned(body, plan.results), transposes)
@@ -86,9 +87,7 @@ def _owned(body: Body, results: Sequence[Node]) -> list[str]:
     for node in results:
         code, base = body.operand(node), memory.base.get(node, node)
         if not node.shape:
-            function = function_of(node)
-            is_scalar = isinstance(node.op, Reduce) or (function and function.ufunc)
-            code = code if is_scalar and not is_static(node) else f"{TYPES[node.kind]}({code})"
+            code = code if is_scalar(node) else f"{TYPES[node.kind]}({code})"
         elif base in seen or base not in memory.position or not memory.is_rearranged(node):
             code = f"{code}.copy()"
         seen.add(base)

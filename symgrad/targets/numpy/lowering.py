@@ -21,7 +21,10 @@ from symgrad.graph.movement import reshape, transpose
 from symgrad.graph.node import LostAxis, Node, Op, Shape, SizeSpeller, make
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import Sum
+from symgrad.graph.unit_axes import unstretched
 from symgrad.optimize.graph import Graph
+from symgrad.optimize.histories import share_stacks
+from symgrad.optimize.short_vectors import unpack_short_vectors
 
 is_finite = Function("finite", None, "np.isfinite", family="comparison")
 keep = Function("keep", None, spelling="_keep({0}, {1})", family="select", arity=2)
@@ -96,23 +99,18 @@ def fuse_sums_of_products(graph: Graph) -> Graph:
             x.kind == "float" and x.shape for x in product.args
         ):
             return None
-        left, right = (_unstretched(x, product.shape) for x in product.args)
+        left, right = (unstretched(x, product.shape) for x in product.args)
         out = [axis for axis in range(product.ndim) if axis not in node.op.axes]
         return reshape(contract(*left, *right, out), node.shape)
 
     return graph.rebuilt(fused)
 
 
-def _unstretched(x: Node, shape: Shape) -> tuple[Node, list[int]]:
-    """`x` without the axes that stretch to `shape`, and the axes of `shape` that it keeps."""
-    kept = [
-        axis
-        for axis in range(len(shape) - x.ndim, len(shape))
-        if x.shape[axis - len(shape)] == shape[axis]
-    ]
-    return reshape(x, [shape[axis] for axis in kept]), kept
-
-
-PASSES: tuple[Callable[[Graph], Graph], ...] = (avoid_selections, find_symmetric_products)
+PASSES: tuple[Callable[[Graph], Graph], ...] = (
+    unpack_short_vectors,
+    avoid_selections,
+    find_symmetric_products,
+    share_stacks,
+)
 # BLAS adds up terms one after another, which is accurate enough for a block of examples only.
 BLOCKED_PASSES: tuple[Callable[[Graph], Graph], ...] = (fuse_sums_of_products,)

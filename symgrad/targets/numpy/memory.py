@@ -6,7 +6,7 @@ from functools import cached_property
 
 from symgrad.graph.elementwise import cast, function_of, is_static
 from symgrad.graph.indexing import Gather
-from symgrad.graph.loops import Recurrence
+from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
 from symgrad.graph.node import Node, Shape
 from symgrad.optimize.schedule import Stage
@@ -25,6 +25,11 @@ def is_view(node: Node) -> bool:
     return node.op.is_view or (function_of(node) is cast and node.args[0].kind == "float")
 
 
+def _is_plain(node: Node) -> bool:
+    """Whether it is one expression that would gain nothing from overwriting an operand."""
+    return not is_ufunc(node) and not isinstance(node.op, Result)
+
+
 class Memory:
     """The plan for one function's body. Operands that are not among `nodes` are only read."""
 
@@ -38,13 +43,17 @@ class Memory:
         given: Collection[Node] = (),
         small: Collection[Node] = (),
         final: Sequence[Node] = (),
+        once: Collection[Node] = (),
     ) -> None:
         """`kept` outlive the body, and `named` need a statement.
 
         `placed` are written into arrays that exist already; `given` are computed elsewhere.
         `small` ones are written as plain expressions, never in place, and are not deleted.
         `final` ones, which nothing reads, are written in the return statement.
+        Those of the `kept` that are used only `once` need no statement if nothing here reads them.
         """
+        read = {arg for args in operands.values() for arg in args}
+        final = [*final, *(x for x in once if x in operands and x not in read and _is_plain(x))]
         nodes = [*(node for node in nodes if node not in final), *final]
         self.nodes, self.operands, self.small = nodes, operands, small
         self.final, self.given = final, given
@@ -112,7 +121,10 @@ class Memory:
     @cached_property
     def releases(self) -> dict[int, list[list[Node]]]:
         """For the statement at each position: the arrays last read there, each as all its names."""
-        last = self._last_reads({**self.position, **self.inlined})
+        # A loop reads and writes until its last result is made.
+        loops = (x for x in self.nodes if isinstance(x.op, Recurrence))
+        ends = {x: max(map(self.position.__getitem__, self.readers[x])) for x in loops}
+        last = self._last_reads({**self.position, **self.inlined, **ends})
         origin: dict[Node, Node] = {}
         names: dict[Node, list[Node]] = {}
         for node in self.nodes:
@@ -163,5 +175,6 @@ def sums_first(stage: Stage, axis: Mapping[Node, int]) -> dict[Node, Sequence[No
         args = stage.operands(node)
         is_sum = node not in axis and any(arg in axis for arg in args)
         after = max((place[arg][0] for arg in args if arg in place), default=index)
-        place[node] = (after if is_sum or is_view(node) else index, index)
+        follows = is_sum or is_view(node) or isinstance(node.op, Result)
+        place[node] = (after if follows else index, index)
     return {node: stage.operands(node) for node in sorted(place, key=place.__getitem__)}

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import sympy
 
+from symgrad.graph.loops import Stacked
 from symgrad.graph.node import Node, Shape, Size, count
 from symgrad.graph.unit_axes import long_axes
 from symgrad.targets.numpy.calls import takes_out
@@ -36,7 +37,11 @@ class Workspace:
 
         for index, node in enumerate(memory.nodes):
             is_wanted = node in large and node in temporary and memory.allocates(node)
-            if is_wanted and node.kind == "float" and takes_out(node):
+            if (
+                is_wanted
+                and node.kind == "float"
+                and (takes_out(node) or isinstance(node.op, Stacked))
+            ):
                 self.replaced[node] = places_for(node).pop() if places_for(node) else None
             for first, *_ in memory.releases.get(index, []):
                 if first in self.replaced:
