@@ -8,6 +8,7 @@ from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.calculus.reverse import Sweep, Term
 from symgrad.graph.elementwise import as_float
 from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.loops import Recurrence, in_each_turn
 from symgrad.graph.node import Node, make, padded
 from symgrad.graph.traverse import topological
 
@@ -16,7 +17,7 @@ def chain_rule(derivation: Derivation) -> tuple[ChainStep, ...]:
     """Every gradient on the way from the loss to what `backward` returns, in that order."""
     network = derivation.network
     starts = starting_gradients(network, derivation.seeds)
-    sources = [node for name, node in network.named.items() if name in derivation.gradients]
+    sources = [in_each_turn(network.named[name]) for name in derivation.gradients]
     sweep = Sweep(network, starts, sources, names=network.steps)
     sweep.bench.guards = False
     backprop = Backprop(network, sweep)
@@ -49,11 +50,13 @@ def _link(
     sweep: Sweep, item: Gradient, arrival: Arrival, factors: dict[Node, dict[Node, Node]]
 ) -> Link:
     via, target = arrival.via, item.target
+    term = sweep.merged(arrival.terms)
+    product = as_float(sweep.bench.lower(term.expr * (term.scale / item.scale)))
+    if isinstance(via.op, Recurrence):
+        return Link(via, arrival.upstream, None, product)
     if via not in factors:
         factors[via] = _elementwise_factors(sweep, via)
     factor = factors[via].get(target)
-    term = sweep.merged(arrival.terms)
-    product = as_float(sweep.bench.lower(term.expr * (term.scale / item.scale)))
     summed: tuple[sympy.Expr, ...] = ()
     if factor is not None or any(
         _is_stretched(target, user) for user in topological(via.args, is_boundary)

@@ -60,6 +60,7 @@ class Derivation:
 class Link:
     """One term of the chain rule: how a target reaches the loss through the step `via`."""
 
+    # Or a recurrence, for what a loop as a whole, or the next turn, sends back.
     via: Node
     # The gradient of `via`: a Step or a seed, or a Constant such as the loss's own 1.
     upstream: Node

@@ -1,6 +1,7 @@
 """The derivation as a document, in any format."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 
@@ -11,6 +12,7 @@ from symgrad.calculus.record import ChainStep, Derivation, Extra
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
+from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import Block, Heading, say
 from symgrad.printout.formats import programs
 from symgrad.printout.formats.escaping import printable
@@ -20,6 +22,7 @@ from symgrad.printout.narrative.backward import BackwardPass
 from symgrad.printout.narrative.closed_forms import ClosedForms
 from symgrad.printout.narrative.point import point_at
 from symgrad.printout.narrative.reasons import Reasons
+from symgrad.printout.narrative.summary import summary_section
 from symgrad.printout.narrative.worked import worked_section
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
@@ -40,9 +43,10 @@ class Document:
         brief: bool = False,
         extras: Sequence[Extra] = (),
     ) -> None:
+        derivation = replace(derivation, network=with_named_arguments(derivation.network))
         self._derivation, self._brief, self._extras = derivation, brief, extras
         self._point = point_at(derivation, at) if at else None
-        self._notation = Notation(derivation.network)
+        self.notation = Notation(derivation.network)
         self._title, self._preface = narrative.title_and_preface(derivation.network)
 
     @cached_property
@@ -51,12 +55,12 @@ class Document:
 
     @cached_property
     def _named(self) -> list[Node]:
-        return [*self._derivation.network.steps, *(step.gradient for step in self._steps)]
+        return [*self.notation.turns.steps, *(step.gradient for step in self._steps)]
 
     @cached_property
     def blocks(self) -> list[Block]:
         """The contents, in no format yet."""
-        derivation, notation = self._derivation, self._notation
+        derivation, notation = self._derivation, self.notation
         equations = Equations(notation, self._named)
         blocks: list[Block] = []
         if not self._brief:
@@ -70,7 +74,7 @@ class Document:
             blocks += ClosedForms(derivation, equations).blocks(extra)
         if self._point:
             blocks += worked_section(derivation, self._steps, self._point, equations)
-        blocks += [Heading(("Summary",)), *narrative.summary_section(derivation, equations)]
+        blocks += [Heading(("Summary",)), *summary_section(derivation, equations)]
         if self._brief and (note := Reasons(derivation, self._steps, notation).scale_note()):
             blocks.append(say("{}", note))
         return blocks
@@ -123,7 +127,8 @@ class Document:
             raise SymgradError(
                 f"no equation defines {name!r}: there are {', '.join(reversed(named))}"
             )
-        return "\n".join(Text().display(Equations(self._notation, self._named).define(named[name])))
+        step, equations = named[name], Equations(self.notation, self._named)
+        return "\n".join(Text().display(equations.write([step, step.args[0]])))
 
     def __str__(self) -> str:
         return self.text

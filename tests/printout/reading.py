@@ -4,6 +4,7 @@ It knows the notation and the values of the names, and nothing of how the printe
 """
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -11,7 +12,7 @@ from scipy import special
 LOW = dict(zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₙₚᵣₛₜᵤᵥₕ", "0123456789ijklnprstuvh", strict=True))
 HIGH = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱʲᵏˡⁿᵖʳˢᵗᵘᵛʰ", "0123456789-ijklnprstuvh", strict=True))
 SUBSCRIPTS, LETTERS = "[ᵢⱼₖₗₙₚᵣₛₜᵤᵥₕ]+", "[ijklnprstuvh]"
-NUMPY_NAMES = ["exp", "log", "log1p", "expm1", "sin", "cos", "tanh", "sign"]
+NUMPY_NAMES = ["exp", "log", "log1p", "expm1", "sin", "cos", "tanh", "sign", "floor"]
 FUNCTIONS = {
     **{name: getattr(np, name) for name in NUMPY_NAMES},
     "σ": special.expit,
@@ -24,7 +25,7 @@ FUNCTIONS = {
     "det": np.linalg.det,
     "diag": lambda s: np.diag(np.ravel(s)),
     "erf": special.erf,
-    "nonzero": lambda z: np.where(z == 0, 1, z),
+    "tr": np.trace,
     "where": np.where,
 }
 NORMALIZERS = {"softmax": special.softmax, "log_softmax": special.log_softmax}
@@ -60,37 +61,54 @@ class Reader:
             return then
         condition = self.relation()
         assert self.take(" else ")
-        return lifted(np.where, condition, then, self.conditional())
+        otherwise = self.conditional()
+
+        def chosen(at):
+            if np.ndim(holds := condition(at)):
+                return np.where(holds, then(at), otherwise(at))
+            return then(at) if holds else otherwise(at)
+
+        return chosen
 
     def relation(self):
+        left = self.comparison()
+        while sign := self.take(" and | or "):
+            left = lifted(
+                np.logical_or if "or" in sign else np.logical_and, left, self.comparison()
+            )
+        return left
+
+    def comparison(self):
+        if self.take("not "):
+            return lifted(np.logical_not, self.atom())
         left, sign = self.sum(), self.take("|".join(RELATIONS))
         return lifted(RELATIONS[sign], left, self.sum()) if sign else left
 
     def sum(self):
         total = lifted(np.negative, self.term()) if self.take("-") else self.term()
         while sign := self.take(" [-+] "):
-            total = lifted(entrywise(np.add if "+" in sign else np.subtract), total, self.term())
+            total = lifted(np.add if "+" in sign else np.subtract, total, self.term())
         return total
 
     def term(self):
         result = self.product()
-        while sign := self.take(" [⊙/] "):
-            operation = np.multiply if "⊙" in sign else np.divide
-            result = lifted(entrywise(operation), result, self.product())
+        while sign := self.take(" ([⊙/]|mod) "):
+            operation = {" ⊙ ": np.multiply, " / ": np.divide, " mod ": np.mod}[sign]
+            result = lifted(operation, result, self.product())
         return result
 
     def product(self):
         result = self.power()
-        while sign := self.take(r"/| · | (?![-+⊙/=≠<>≤≥] |if |else )"):
-            operation = entrywise(np.divide) if sign == "/" else side_by_side
-            result = lifted(operation, result, self.power())
+        while sign := self.take(r"/| · | (?![-+⊙/=≠<>≤≥] |if |else |mod |and |or )"):
+            factor = self.power()
+            result = lifted(np.divide, result, factor) if sign == "/" else times(result, factor)
         return result
 
     def power(self):
         result = self.atom()
         while mark := self.take(r"ᵀ|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|\^"):
             if mark == "ᵀ":
-                result = lifted(lambda x: np.atleast_2d(x) if np.ndim(x) < 2 else x.T, result)
+                result = lifted(np.transpose, result)
             elif mark == "⁻¹":
                 result = lifted(np.linalg.inv, result)
             elif mark == "^":
@@ -98,9 +116,9 @@ class Reader:
             else:
                 exponent = float("".join(HIGH[c] for c in mark))
                 result = lifted(np.power, result, lambda at, exponent=exponent: exponent)
-        if re.match(rf"{SUBSCRIPTS}|⁽|\[", self.text):
+        if re.match(rf"{SUBSCRIPTS}|⁽|⟨|\[", self.text):
             place = self.place()
-            return lambda at: result(at)[place(np.shape(result(at)), at)]
+            return lambda at: picked(result(at), place, at)
         return result
 
     def atom(self):
@@ -114,6 +132,17 @@ class Reader:
             return lifted(np.float64, self.closed("]"))
         if self.take(r"log\|"):
             return lifted(lambda x: np.log(abs(x)), self.closed("|"))
+        if self.take("‖"):
+            inside = self.closed("‖")
+            order = self.take(r"_F|[₂-₉]")
+            return lifted(lambda x: np.linalg.norm(np.ravel(x), int(LOW.get(order, 2))), inside)
+        if self.take(r"Σ\["):
+            letter = self.take(". = ")[0]
+            first, _, last = self.sum(), self.take(", …, "), self.closed("] ")
+            body = self.term()
+            return lambda at: sum(
+                body(at.new_child({letter: t})) for t in range(int(first(at)), int(last(at)) + 1)
+            )
         if self.take(r"\|"):
             return lifted(np.abs, self.closed("|"))
         if number := self.take(r"[0-9]+(\.[0-9]+)?(e-?[0-9]+)?|∞"):
@@ -138,15 +167,17 @@ class Reader:
             assert self.take(r"\)")
             return lifted(FUNCTIONS.get(call[:-1]) or self.within_examples(call[:-1]), *args)
         if self.take(r"onehot\("):
-            return lifted(lambda y: np.eye(self.world.point.sizes["c"])[y], self.closed(")"))
+            return lifted(
+                lambda y: as_column(np.eye(self.world.classes)[np.squeeze(y)]),
+                self.closed(")"),
+            )
         if reference := self.reference():
             name, place = reference
-            array = self.world.values[name]
-            return lambda at: array[place(np.shape(array), at)]
+            return lambda at: self.world.value(name, place, at)
         letter = self.take(f"{LETTERS}|π|I")
         assert letter, f"cannot read {self.text!r}"
         if letter == "I":
-            return lambda at: np.eye(self.world.examples)
+            return lambda at: self.world.identity
         return lambda at: np.pi if letter == "π" else at[letter]
 
     def within_examples(self, name):
@@ -162,31 +193,26 @@ class Reader:
         return symbol and (self.world.names[symbol], self.place())
 
     def place(self):
-        """Subscripts fill the long axes in order, and the superscript picks an example."""
-        below = [lambda at, c=c: at[LOW[c]] for c in self.take(SUBSCRIPTS) or ""]
-        if not below and self.take(r"\["):
+        below = [
+            (lambda at, c=c: int(LOW[c]) if LOW[c].isdigit() else at[LOW[c]])
+            for c in self.take(f"{SUBSCRIPTS}|[₀-₉]") or ""
+        ]
+        below = below or self.bracketed()
+        example, turns = self.take("⁽.⁾"), self.take("⟨[^⟩]*⟩")
+        below = below or self.bracketed()
+        marks = (
+            re.split(r",(?! )", re.sub(r"(?<=[\w)])([-+])", r" \1 ", turns[1:-1])) if turns else []
+        )
+        turns = [Reader(mark, self.world).compute for mark in marks]
+        return Place(below, example and HIGH[example[1]], turns, self.world.examples)
+
+    def bracketed(self):
+        indices = []
+        if self.take(r"\["):
             while not self.take(r"\]"):
-                below.append((lambda at: slice(None)) if self.take(":") else self.sum())
+                indices.append((lambda at: slice(None)) if self.take(":") else self.sum())
                 self.take(", ")
-        mark = self.take("⁽.⁾")
-
-        def index(shape, at):
-            given = iter(below)
-            result = []
-            for length in shape:
-                if mark and length == self.world.examples:
-                    result.append(at[HIGH[mark[1]]])
-                else:
-                    result.append(next(given)(at) if below and length > 1 else slice(None))
-            assert next(given, None) is None
-            if all(n == 1 or i != slice(None) for i, n in zip(result, shape, strict=True)):
-                return tuple(0 if i == slice(None) else int(i) for i in result)
-            if len(shape) > 2:
-                return tuple(result)
-            # A column stays a column.
-            return tuple(i if i == slice(None) else [int(i)] for i in result)
-
-        return index
+        return indices
 
     def derivative(self):
         top = self.reference()
@@ -201,6 +227,39 @@ class Reader:
         return lambda at: self.world.derivative(top, bottom, at)
 
 
+@dataclass
+class Place:
+    """Subscripts fill the long axes in order. The superscripts pick an example and a turn."""
+
+    below: list
+    example: str | None
+    turns: list
+    examples: int | None
+
+    def __call__(self, shape, at, time_axis=None):
+        given, result = iter(self.below), []
+        for axis, length in enumerate(shape):
+            if axis == time_axis and self.turns:
+                result.append(self.turns[0](at))
+            elif self.example and length == self.examples:
+                result.append(at[self.example])
+            else:
+                result.append(next(given)(at) if self.below and length > 1 else slice(None))
+        assert next(given, None) is None
+        if all(n == 1 or i != slice(None) for i, n in zip(result, shape, strict=True)):
+            result = [0 if i == slice(None) else i for i in result]
+        return tuple(i if i == slice(None) else int(i) for i in result)
+
+
+def picked(array, place, at, time_axis=None):
+    return as_column(np.asarray(array)[place(np.shape(array), at, time_axis)])
+
+
+def as_column(x):
+    """With no vectors left, a product or a sum whose shapes do not conform is an error."""
+    return x[:, None] if np.ndim(x) == 1 else x
+
+
 def lifted(function, *parts):
     return lambda at: function(*(part(at) for part in parts))
 
@@ -210,7 +269,7 @@ def every(letter, body):
 
     def values(at):
         found = []
-        for position in range(20):
+        for position in range(30):
             try:
                 found.append(body(at.new_child({letter: position})))
             except IndexError:
@@ -223,18 +282,14 @@ def every(letter, body):
     return values
 
 
-def entrywise(operation):
-    """A vector beside a single column is that column's neighbour, not a row."""
+def times(first, second):
+    """Side by side. Behind an indicator that is 0, an index may be out of range."""
 
-    def apply(a, b):
-        if {np.shape(a), np.shape(b)} == {(np.size(a),), (np.size(a), 1)}:
-            a, b = np.ravel(a), np.ravel(b)
-        return operation(a, b)
+    def product(at):
+        a = first(at)
+        if np.ndim(a) == 0 and a == 0:
+            return 0.0
+        b = second(at)
+        return np.multiply(a, b) if 1 in (np.size(a), np.size(b)) else a @ b
 
-    return apply
-
-
-def side_by_side(a, b):
-    if np.size(a) == 1 or np.size(b) == 1:
-        return np.multiply(a, b)
-    return np.outer(a, b) if np.ndim(a) == 1 and np.shape(b)[:-1] == (1,) else a @ b
+    return product

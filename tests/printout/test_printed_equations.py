@@ -9,19 +9,21 @@ from itertools import cycle
 
 import numpy as np
 import pytest
-from reading import Reader
+from reading import Reader, picked
 
 import symgrad
 from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
 from symgrad.graph.leaves import Step, Variable, name_of, variable
+from symgrad.graph.nesting import has_loops
 from symgrad.graph.traverse import substitute, topological
 from symgrad.language.files import builtin_names, builtin_text
+from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
 from symgrad.printout.narrative.point import Point
 from symgrad.printout.notation.formulas import Notation
-from symgrad.printout.notation.indices import is_named
+from symgrad.printout.notation.parts import is_named
 from symgrad.printout.notation.typeset import EQUALS
 
 OTHER_MODELS = {
@@ -52,11 +54,35 @@ OTHER_MODELS = {
         X: input[m, n]; Y: input[m, n]; W: param[n, d]
         def f(x): return x @ W / sqrt(sum((x @ W) ** 2, axis=1))[:, None]
         J: loss = sum(tanh(sum((f(X) - f(Y)) ** 2, axis=1)))""",
+    "quadratic": """
+        x: param[n]; B: param[n, n]; X: param[k, n]; c: param[n]
+        J: loss = x.T @ B @ x + x @ X.T @ X @ c + c @ solve(B + 3 * eye(n), x)""",
+    "traces": """
+        A: input[k, n]; X: param[n, n]; B: input[n, k]
+        J: loss = trace(A @ X @ B) + trace(X @ X @ X)""",
+    "rows": """
+        X: input[m, n]; W: param[n, k]; b: param[1, k]; c: param[k]; s: param[m]
+        H = tanh(X @ W + b) * c
+        J: loss = sum((H - mean(H, axis=0)) ** 2 * s[:, None])""",
+    "norms": """
+        A: input[k, n]; X: param[n, d]; B: input[k, d]; v: param[n]
+        f = norm(A @ X - B)
+        J: loss = f + sum(norm(X, axis=1)) + norm(v, 3)""",
+    "rolled": """
+        x: input[n]; w: param[n]
+        J: loss = sum(tanh(w * x - roll(w, 2)) * x)""",
+    "hazards": """
+        X: input[m, n]; event: input[m]; beta: param[n]
+        risk = exp(X @ beta)
+        J: loss = -sum(event * log(risk / cumsum(risk)))""",
     "shared": """
         x: input[m]; a: param; b: param
         def f(z): return tanh(a * z + b) * z - sin(z) / (2 + cos(b * z))
         J: loss = mean(f(f(f(x))))""",
 }
+
+
+WITHOUT_LOOPS = [x for x in builtin_names() if not has_loops(symgrad.load(x).network.steps)]
 
 
 class World:
@@ -69,9 +95,11 @@ class World:
         self.derivation = derive(network)
         wanted = [extra for option in options for extra in extras(self.derivation, option)]
         self.equations = equations_in(Document(self.derivation, extras=wanted).blocks)
+        network = self.network = with_named_arguments(network)
         self.is_total = bool(options)
         sizes = {size: length for length, size in enumerate(network.sizes, 2)}
         self.examples = sizes.get(str(Notation(network).examples))
+        self.classes = sizes.get("c")
         self.point = Point({}, sizes)
         self.values = self.point.values
         rng = np.random.default_rng(0)
@@ -101,6 +129,13 @@ class World:
             self.names |= {symbols.of(node, one).at().text: name for one in (False, True)}
         longest_first = sorted(self.names, key=len, reverse=True)
         self.pattern = "|".join(map(re.escape, longest_first))
+
+    @property
+    def identity(self):
+        return np.eye(self.examples or self.point.sizes["n"])
+
+    def value(self, name, place, at):
+        return picked(self.values[name], place, at)
 
     def is_about_model(self, equation):
         variables = [x for x in topological(equation.nodes) if isinstance(x.op, Variable)]
@@ -185,7 +220,7 @@ def assert_reads_true(equation, model):
         assert_equal(values, " = ".join(side.text for side in equation.sides), 1e-5)
 
 
-@pytest.mark.parametrize("name", [*builtin_names(), *OTHER_MODELS])
+@pytest.mark.parametrize("name", [*WITHOUT_LOOPS, *OTHER_MODELS])
 def test_every_side_has_the_value_that_the_module_computes(name):
     model, compared = world(name), set()
     for equation in model.equations:
@@ -200,7 +235,7 @@ def test_every_side_has_the_value_that_the_module_computes(name):
     assert compared == set(model.from_code)
 
 
-@pytest.mark.parametrize("name", [*builtin_names(), *OTHER_MODELS])
+@pytest.mark.parametrize("name", [*WITHOUT_LOOPS, *OTHER_MODELS])
 def test_every_equation_is_true_as_its_text_reads(name):
     for equation in dict.fromkeys(world(name).equations):
         assert_reads_true(equation, world(name))

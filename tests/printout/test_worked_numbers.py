@@ -81,7 +81,7 @@ def test_values_that_do_not_fit(change, message):
     [
         ("t: index[m]; E: param[V]\nJ: loss = sum(E[t])", {"t": [5], "E": [1, 2]}, "index 5"),
         ("t: index[m]; E: param[V]\nJ: loss = sum(E[t])", {"t": [0.5], "E": [1]}, "whole numbers"),
-        ("A: param[n, n]\nJ: loss = sum(inv(A))", {"A": [[1, 1], [1, 1]]}, "Singular"),
+        ("A: param[n, n]\nJ: loss = sum(inv(A))", {"A": [[1, 1], [1, 1]]}, "A is singular"),
         ("x: input[n]\nJ: loss = x[2]", {"x": [1, 2]}, "too small"),
         ("x: input\ndef g(z): ...\nJ: loss = g(x)", {"x": 1}, "leaves g general"),
     ],

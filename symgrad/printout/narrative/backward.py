@@ -2,20 +2,26 @@
 
 from collections.abc import Collection, Sequence
 from functools import reduce
+from itertools import count
 
 from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import add, mul, static_value
 from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.linalg import Solve
+from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import LostAxis, Node
 from symgrad.graph.traverse import substitute, topological
 from symgrad.graph.unit_axes import long_axes
+from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
-from symgrad.printout.narrative.reasons import Reasons, path
+from symgrad.printout.narrative.loops import Stage, backward_stage, staged
+from symgrad.printout.narrative.reasons import Reasons, is_from_loop, path
 from symgrad.printout.narrative.sections import given
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
-from symgrad.printout.notation.indices import Indices, fitted, is_named
+from symgrad.printout.notation.indices import Indices, fitted
+from symgrad.printout.notation.parts import backward_loops, is_named, names_in, parts
 from symgrad.printout.notation.typeset import Math
 
 
@@ -31,9 +37,15 @@ class BackwardPass:
             return []
         notes = [self._reasons.introduction(), self._reasons.scale_note()]
         blocks: list[Block] = [Heading(("Backward pass",)), *(say("{}", x) for x in notes if x)]
-        for number, step in enumerate(self._steps, 1):
-            title = prose(f"Step {number}: {{}}", self._notation.whole(step.gradient))
-            blocks += [Heading(title, 2), *self._step(step)]
+        whole, numbers = self._notation.whole, count(1)
+        steps = {x.gradient: x for x in self._steps if whole(x.target) != self._reasons.loss}
+        loops = backward_loops(steps, self._notation.turns.loops)
+        for item in staged(list(steps), loops):
+            if isinstance(item, Stage):
+                blocks += backward_stage(item, self._equations)
+            else:
+                title = prose(f"Step {next(numbers)}: {{}}", whole(item))
+                blocks += [Heading(title, 2), *self._step(steps[item])]
         return blocks
 
     def _step(self, step: ChainStep) -> list[Block]:
@@ -41,13 +53,20 @@ class BackwardPass:
         if not step.links:
             unused = say("{} does not change with {}.", self._reasons.loss, whole(step.target))
             return [unused, Display(equations.define(step.gradient))]
+        if all(map(is_from_loop, step.links)) or (
+            any(map(is_from_loop, step.links)) and not step.target.turns
+        ):
+            reason = say("{}", self._reasons.of(step))
+            return [reason, Display(equations.define(step.gradient)), *self._as_computed(step)]
         result = step.gradient.args[0]
         product = reduce(add, [self._term(step, link) for link in step.links])
         upstream = [link.upstream for link in step.links if isinstance(link.upstream.op, Step)]
-        gone = [node for node in upstream if node not in _names_in(result)]
+        gone = [node for node in upstream if name_of(node) not in map(name_of, names_in(result))]
         factors = [line for link in step.links for line in self._factor(step, link)]
+        # Entry by entry, a chain of matrices is a thicket of sums: the rule alone says enough.
+        is_chain = _is_matrix_algebra(result) and not equations.needs_indices(result)
         chain = equations.write(
-            [step.gradient, product, _spelled_out(product, gone), result],
+            [step.gradient, *([] if is_chain else [product, _spelled_out(product, gone), result])],
             Form.ENTRY,
             second=lambda indices: self._rule(step, indices),
             shape=step.target.shape,
@@ -67,21 +86,21 @@ class BackwardPass:
             Display(factors + chain),
         ]
         remark = self._remark(step, gone)
-        if has_two_forms:
+        if has_two_forms or is_chain:
             blocks += [say("{}Vectorized:", remark), Display(arrays)]
         elif equations.is_stack_of_matrices(result):
             matrices = equations.define(step.gradient, Form.MATRICES)
             blocks += [say("{}As matrices:", remark), Display(matrices)]
         elif remark:
             blocks.append(say("{}", remark))
-        return [*blocks, *self._as_shipped(step)]
+        return [*blocks, *self._as_computed(step)]
 
-    def _as_shipped(self, step: ChainStep) -> list[Block]:
+    def _as_computed(self, step: ChainStep) -> list[Block]:
         """The code's own form, where that reads other gradients than the textbook's."""
         if step.computed is None:
             return []
-        absent = [x for x in _names_in(step.gradient.args[0]) if self._is_left_out(x)]
-        if not absent:
+        absent = [x for x in names_in(step.gradient.args[0]) if self._is_left_out(x)]
+        if not absent or any(x.turns for x in parts(step.gradient.args)):
             return []
         names = listed([self._notation.whole(node) for node in absent])
         sentence = say(
@@ -92,7 +111,8 @@ class BackwardPass:
     def _is_left_out(self, node: Node) -> bool:
         op = node.op
         is_gradient = isinstance(op, Step) and op.gradient_of and op.name not in self._in_code
-        return bool(is_gradient) and static_value(node) is None
+        is_argument = str(name_of(node)).endswith(RAW)
+        return bool(is_gradient) and not is_argument and static_value(node) is None
 
     def _remark(self, step: ChainStep, gone: Sequence[Node]) -> Prose:
         whole, facts = self._notation.whole, given(step.computed.facts if step.computed else ())
@@ -115,7 +135,7 @@ class BackwardPass:
         if link.factor is None or (is_all and static_value(link.upstream) == 1):
             return []
         notation, factor = self._notation, self._equations.shortened(link.factor)
-        with notation.indexing(link.via.shape) as indices:
+        with notation.indexing(link.via.shape, beside=[link.via]) as indices:
             sides = self._derivative(step, link, indices, indices), notation.entry(factor, indices)
         return [Equation(sides, (factor,)), *self._equations.definitions()]
 
@@ -133,12 +153,14 @@ class BackwardPass:
     def _rule_term(self, step: ChainStep, link: Link, own: Indices) -> Math:
         """Upstream gradient times local derivative, summed over the entries that depend on ours."""
         notation, via, ratio = self._notation, link.via, self._reasons.ratio(step, link)
+        if is_from_loop(link):
+            return notation.entry(self._equations.shortened(link.product), own)
         if via is step.target:
             term = notation.entry(link.upstream, own)
         else:
             shared = {axis: own[source] for source, axis in _matches(step.target, via).items()}
             others = [axis for axis in range(via.ndim) if axis not in shared]
-            with notation.indexing(via.shape, others) as fresh:
+            with notation.indexing(via.shape, others, [via]) as fresh:
                 indices = tuple(shared.get(axis, fresh[axis]) for axis in range(via.ndim))
                 upstream = notation.entry(link.upstream, indices)
                 term = self._derivative(step, link, indices, own)
@@ -150,13 +172,18 @@ class BackwardPass:
         return term if ratio == 1 else ts.product(notation.size(ratio), term)
 
 
-def _names_in(root: Node) -> list[Node]:
-    return [node for node in topological([root], stop=is_named) if is_named(node)]
+def _is_matrix_algebra(root: Node) -> bool:
+    """Whether it has a chain of products, or is joined from blocks."""
+    shown = parts([root])
+    products = [x for x in shown if isinstance(x.op, Contract | Solve)]
+    is_joined = any(isinstance(x.op, Concatenate) for x in shown)
+    return is_joined or any(arg in products for node in products for arg in node.args)
 
 
 def _spelled_out(root: Node, steps: Collection[Node]) -> Node:
     """`root` with the formulas of `steps` in place of their names."""
-    formulas = {node: node.args[0] if node in steps else node for node in _names_in(root)}
+    names = filter(is_named, topological([root], stop=is_named))
+    formulas = {node: node.args[0] if node in steps else node for node in names}
     return substitute([root], formulas)[root]
 
 

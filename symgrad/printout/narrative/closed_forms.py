@@ -7,12 +7,12 @@ from functools import partial
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.movement import Concatenate, Transpose, reshape, transpose
 from symgrad.graph.node import Node
-from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.blocks import Block, Code, Display, Equation, Heading, listed, prose, say
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
-from symgrad.printout.notation.indices import Indices, is_named
+from symgrad.printout.notation.indices import Indices
+from symgrad.printout.notation.parts import loops_read, parts
 from symgrad.printout.notation.typeset import Math
 
 _MOST_NODES = 40
@@ -43,7 +43,7 @@ class ClosedForms:
             "per_example_grad_norms": ("Norms of the per-example gradients", self._norms),
         }[extra.name]
         found = list(formulas(extra))
-        short = [x for x in found if len(topological([x.node], stop=is_named)) <= _MOST_NODES]
+        short = [x for x in found if _is_short(x.node)]
         lines: list[Equation] = []
         for formula in short:
             lines += self._equations.write([formula.node], formula.form, left=formula.left)
@@ -59,11 +59,11 @@ class ClosedForms:
 
     def _derivative(self, top: Node, bottom: Sequence[Node], indices: Indices) -> Math:
         """`indices` are those of each of `bottom` in turn, and then those of `top`."""
-        parts = []
+        entries = []
         for node in [*bottom, top]:
-            parts.append(self._notation.entry(node, indices[: node.ndim]))
+            entries.append(self._notation.entry(node, indices[: node.ndim]))
             indices = indices[node.ndim :]
-        return ts.partial(parts[-1], *parts[:-1])
+        return ts.partial(entries[-1], *entries[:-1])
 
     def _hvp(self, extra: Extra) -> Iterator[_Formula]:
         product = ts.bracketed(ts.atom("Hv", r"H\,v", 1.6))
@@ -122,9 +122,14 @@ class ClosedForms:
     def _norms(self, extra: Extra) -> Iterator[_Formula]:
         def left(indices: Indices) -> Math:
             gradient = ts.joined(None, [ts.atom("∇", r"\nabla "), self._own_loss(indices)])
-            return ts.bracketed(gradient, "‖‖", (r"\lVert ", r"\rVert "))
+            return ts.norm(gradient)
 
         yield _Formula(left, extra.results[""])
+
+
+def _is_short(root: Node) -> bool:
+    """A formula that needs a loop of its own is not."""
+    return len(parts([root])) <= _MOST_NODES and not loops_read([root])
 
 
 def _always(x: Math) -> Callable[[Indices], Math]:

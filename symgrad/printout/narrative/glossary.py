@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from symgrad.graph.elementwise import div, function_of, sub
-from symgrad.graph.functions import exp, log
+from symgrad.graph.functions import exp, log, log_ndtr, ndtr
 from symgrad.graph.leaves import variable
 from symgrad.graph.node import Node, size_symbol
 from symgrad.graph.reduction import (
@@ -19,6 +19,7 @@ from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.operators import prints_by_name
+from symgrad.printout.notation.unguarded import GUARDS
 
 _Z, _C = variable("z", "seed"), variable("c", "seed")
 _VECTOR = variable("z", "seed", (size_symbol("N"),))
@@ -36,8 +37,13 @@ def glossary(roots: Sequence[Node], equations: Equations) -> list[Equation]:
         function, args = function_of(node), [_Z, _C][: len(node.args)]
         if type(node.op) in _ALONG_AXES:
             found[type(node.op)] = _ALONG_AXES[type(node.op)]()
-        elif function and prints_by_name(function) and len(node.args) < 3:
+        elif (
+            function and prints_by_name(function) and function not in GUARDS and len(node.args) < 3
+        ):
             meaning = function.textbook or function.definition
+            # log Φ needs no definition but that of Φ.
+            if function is log_ndtr:
+                function, meaning = ndtr, ndtr.textbook
             found[function] = [function(*args), meaning(*args)] if meaning else []
     return [
         line

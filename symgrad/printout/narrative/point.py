@@ -16,7 +16,7 @@ from symgrad.graph.node import Node, Size, show_shape, size_symbol
 from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
 
-MOST_ENTRIES = 1_000_000
+MOST_ENTRIES, MOST_TURNS = 1_000_000, 1_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,13 @@ class Point:
             raise SymgradError(f"the model cannot be computed at these values: {error}") from error
 
     def refuse_large(self, nodes: Iterable[Node]) -> None:
+        nodes = list(nodes)
+        for turn in {turn for node in nodes for turn in node.turns}:
+            if self.length(turn.length) > MOST_TURNS:
+                raise SymgradError(
+                    f"a loop of {self.length(turn.length):,} turns is too long for a worked "
+                    f"example: the limit is {MOST_TURNS:,}"
+                )
         for node in {node.shape: node for node in nodes}.values():
             if prod(self.shape(node)) > MOST_ENTRIES:
                 raise SymgradError(

@@ -7,13 +7,14 @@ import sympy
 from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Gather
+from symgrad.graph.loops import Carry, Final, Recurrence, Result, Stacked, Total
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import LogSoftmax, Mean, Softmax
 from symgrad.graph.traverse import dependents, topological
 from symgrad.printout.blocks import Prose, listed, prose
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.formulas import Notation
-from symgrad.printout.notation.indices import is_named
+from symgrad.printout.notation.parts import is_named, names_in, parts
 
 # What an operation on the way does to a gradient. Each is said once in a document.
 _EFFECTS: dict[type | tuple[type, ...], str] = {
@@ -21,11 +22,21 @@ _EFFECTS: dict[type | tuple[type, ...], str] = {
     (Softmax, LogSoftmax): "Through the softmax, an entry of {} moves all its neighbours too.",
     Gather: "An entry of {} collects a term from every place that looks it up.",
 }
+_EVERY_TURN = "through every turn of the loop"
+
+
+def is_from_loop(link: Link) -> bool:
+    """Whether it comes from a loop as a whole, or from beyond the turn, and not from a step."""
+    return isinstance(link.via.op, Recurrence)
 
 
 def path(target: Node, via: Node) -> list[Node]:
     """The operations of the step `via` that are computed from `target`."""
-    order = [node for node in topological(via.args, stop=is_named) if not is_named(node)]
+
+    def stop(node: Node) -> bool:
+        return is_named(node) or isinstance(node.op, Result)
+
+    order = [node for node in topological(via.args, stop) if not stop(node)]
     reached = dependents(order, [target])
     return [node for node in order if node in reached]
 
@@ -74,14 +85,15 @@ class Reasons:
 
     def of(self, step: ChainStep) -> Prose:
         links = [link for link in step.links if link.via is not step.target]
-        ways = [node.op for link in links for node in path(step.target, link.via)]
+        steps = [link for link in links if not is_from_loop(link)]
+        ways = [node.op for link in steps for node in path(step.target, link.via)]
         sentences = [self._route(step, links)]
         if stretched := next((link for link in links if link.summed), None):
             sentences.append(self._broadcasting(step, stretched))
         for kind, effect in _EFFECTS.items():
             if any(isinstance(op, kind) for op in ways) and self._is_new(effect):
                 sentences.append(prose(effect, self._notation.whole(step.target)))
-        ratio = next((r for link in links if (r := self.ratio(step, link)) != 1), None)
+        ratio = next((r for link in steps if (r := self.ratio(step, link)) != 1), None)
         if ratio is not None and step.scale == 1:
             sentences.append(prose("The {} comes back here.", self._notation.size(ratio)))
         elif ratio is not None:
@@ -93,13 +105,27 @@ class Reasons:
 
     def _route(self, step: ChainStep, links: Sequence[Link]) -> Prose:
         whole, loss = self._notation.whole, self._derivation.network.loss
-        through = [whole(link.via) for link in links if link.via is not loss]
-        ways: list[Prose] = [("directly",)] if len(through) < len(links) else []
+        through = [whole(x.via) for x in links if x.via is not loss and not is_from_loop(x)]
+        ways: list[Prose] = [("directly",)] if any(link.via is loss for link in links) else []
         ways += [("as an output",)] if len(links) < len(step.links) else []
         ways += [prose("through {}", listed(through))] if through else []
-        ending = ", so the terms add up." if len(step.links) > 1 else "."
+        looped = [way for x in links if is_from_loop(x) for way in self._through_loop(step, x)]
+        ways += dict.fromkeys((way,) for way in looped)
+        is_sum = len(step.links) > 1 or len(looped) > 1 or _EVERY_TURN in looped
+        ending = ", so the terms add up." if is_sum else "."
         pattern = "{} reaches {} " + " and ".join(["{}"] * len(ways)) + ending
         return prose(pattern, whole(step.target), self.loss, *ways)
+
+    def _through_loop(self, step: ChainStep, link: Link) -> list[str]:
+        shown = parts([link.product])
+        if any(isinstance(node.op, Total | Stacked) for node in shown):
+            return [_EVERY_TURN]
+        if any(isinstance(node.op, Final) for node in shown):
+            return ["as the start of the loop"]
+        names = names_in(link.product)
+        sent = [node for node in names if isinstance(node.op, Carry) and node.op.gradient_of]
+        ways = ["in its own turn"] if len(sent) < len(names) or not sent else []
+        return ways + ["through the later turns"] * bool(sent)
 
     def _broadcasting(self, step: ChainStep, link: Link) -> Prose:
         notation = self._notation

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from symgrad.calculus.record import Derivation, ForwardStep
 from symgrad.graph.leaves import name_of
+from symgrad.graph.loops import turn_of
 from symgrad.graph.network import Declaration, Network
 from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import (
-    BesideCode,
     Block,
     Code,
     Display,
@@ -17,16 +17,18 @@ from symgrad.printout.blocks import (
     Paragraph,
     Prose,
     Table,
+    equations_in,
     listed,
     prose,
     say,
 )
 from symgrad.printout.narrative.glossary import glossary
+from symgrad.printout.narrative.loops import forward_blocks
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
-from symgrad.printout.notation.indices import is_named
-from symgrad.targets.module.readable import code_lines
+from symgrad.printout.notation.parts import in_one_turn, is_named
+from symgrad.printout.notation.turns import counter
 
 _ROLES = {"input": "input", "index": "integer input", "param": "parameter", "const": "setting"}
 
@@ -44,7 +46,7 @@ def model_section(network: Network, notation: Notation) -> list[Block]:
     source = network.text.split("\n")[statements[0].lineno - 1 :]
     kinds = dict.fromkeys(network.outputs, "output") | {network.loss: "loss"}
     rows = [(item.node, _role(item, notation)) for item in network.declarations]
-    rows += [(step, prose(kinds.get(step, "step"))) for step in network.steps]
+    rows += [(step, prose(kinds.get(step, "step"))) for step in notation.turns.steps]
     table = Table(
         [("Symbol",), ("In the code",), ("Shape",), ("Role",)],
         [
@@ -71,48 +73,60 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
     notes: list[Prose] = []
     inputs = [item.node for item in network.declared("input", "index") if item.shape]
     axis = notation.example_axis(inputs[0].shape) if inputs else None
-    if network.examples is not None and axis is not None:
+    if notation.examples is not None and axis is not None:
         x = inputs[0]
         with notation.indexing(x.shape, [axis]) as indices:
             part = ("row", "column")[axis] if x.ndim == 2 else "entry" if x.ndim == 1 else "slice"
             size, one, index = (
-                notation.size(network.examples),
+                notation.size(notation.examples),
                 notation.at(x, indices),
                 indices[axis],
             )
-        pattern = f"There are {{}} examples, and {{}} is example {{}}: one {part} of {{}}. "
+        standing = ", stood up as a column" * (part == "row")
+        pattern = (
+            f"There are {{}} examples, and {{}} is example {{}}: one {part} of {{}}{standing}. "
+        )
         notes.append(prose(pattern, size, one, index or "", notation.whole(x)))
     nodes = topological(network.steps)
     if any(node.ndim > 1 for node in nodes):
         pattern = (
-            "Matrices side by side are a matrix product. {} multiplies entry by entry, "
-            "and fractions, powers and functions work entry by entry too. "
+            "Matrices side by side are a matrix product, and a vector is a column. "
+            "{} multiplies entry by entry, and fractions, powers and functions work entry by entry too. "
         )
         notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
     elif any(node.shape for node in nodes):
         notes.append(prose("{} multiplies entry by entry. ", ts.atom("⊙", r"\odot")))
+    if notation.turns.loops:
+        index = notation.size(counter(turn_of(notation.turns.loops[0])))
+        pattern = "{} marks a value of turn {} of a loop, or an array's part for that turn. "
+        notes.append(prose(pattern, ts.turn_mark([index]), index))
     if notation.counts_from_zero:
-        notes.append(prose("Labels and positions count from 0, and examples from 1. "))
+        what = "Turns, labels" if notation.turns.loops else "Labels"
+        examples = ", and examples from 1" if notation.examples is not None else ""
+        notes.append(prose(f"{what} and positions count from 0{examples}. "))
     return [say("{}" * len(notes), *notes)] if notes else []
 
 
 def forward_section(derivation: Derivation, equations: Equations) -> list[Block]:
     network, notation = derivation.network, equations.notation
-    whole = [line for step in network.steps for line in equations.define(step)]
+    whole = forward_blocks(equations)
     blocks: list[Block] = [Heading(("Forward pass",))]
     one_by_one = [step for step in network.steps if notation.example_axis(step.shape) is not None]
     inside = {node for step in one_by_one for node in topological(step.args, stop=is_named)}
     # Batch norm has no story for one example, and index notation tells it already.
-    if one_by_one and not inside & (set(network.steps) - set(one_by_one)):
+    is_coupled = inside & (set(network.steps) - set(one_by_one))
+    if one_by_one and not is_coupled and not notation.turns.loops:
         single = [line for step in one_by_one for line in equations.define(step, Form.EXAMPLE)]
-        in_indices = {line.sides for line in whole}
+        in_indices = {line.sides for line in equations_in(whole)}
         if 2 * sum(line.sides in in_indices for line in single) < len(single):
             blocks += [say("For one example:"), Display(single)]
             blocks.append(say("For all the examples at once:"))
-    blocks.append(Display(whole))
+    blocks += whole
     if definitions := glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
-    if stacks := [step for step in network.steps if equations.is_stack_of_matrices(step.args[0])]:
+    if stacks := [
+        step for step in notation.turns.steps if equations.is_stack_of_matrices(step.args[0])
+    ]:
         matrices = [line for step in stacks for line in equations.define(step, Form.MATRICES)]
         blocks += [
             say("For each example, the sums of products are matrix products:"),
@@ -147,7 +161,11 @@ def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
     blocks = [x for why, lines in by_reason.items() for x in (Paragraph(why), Display(lines))]
     if not blocks:
         return []
-    return [*blocks, say("So the code computes"), Display(equations.define(step.computed))]
+    return [
+        *blocks,
+        say("So the code computes"),
+        Display(equations.define(in_one_turn(step.computed))),
+    ]
 
 
 def given(facts: Sequence[str]) -> Prose:
@@ -172,18 +190,3 @@ def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
         "Gradient descent moves each parameter against its gradient, with learning rate {}:", rate
     )
     return [Heading(("Update rule",)), introduction, Display(lines)]
-
-
-def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
-    code = code_lines(derivation)
-    passes = {
-        "Forward": [step.computed for step in derivation.forward],
-        "Backward": [step.gradient for step in derivation.backward],
-    }
-    passes = {title: [x for x in steps if name_of(x) in code] for title, steps in passes.items()}
-    equations = earlier.afresh([step for steps in passes.values() for step in steps])
-    blocks: list[Block] = []
-    for title, steps in passes.items():
-        rows = [(equations.define(step), code[str(name_of(step))]) for step in steps]
-        blocks += [Heading((title,), 2), BesideCode(rows)] if rows else []
-    return blocks

@@ -1,39 +1,52 @@
 """The worked example: every value and derivative at one point, and the nudge that confirms it."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice, product
 
 import numpy as np
+import sympy
 
 from symgrad.calculus.record import ChainStep, Derivation
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
+from symgrad.graph.loops import turn_of
 from symgrad.graph.node import Node
-from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import Block, Display, Equation, Heading, listed, prose, say
 from symgrad.printout.narrative.point import Point
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
-from symgrad.printout.notation.indices import is_named
 from symgrad.printout.notation.numbers import array_math
+from symgrad.printout.notation.parts import for_all_turns, in_one_turn, is_named, parts, recurrences
+from symgrad.printout.notation.turns import direction
 
 NUDGE = 0.001
-_MOST_NUDGES = 8
+_MOST_NUDGES, _MOST_TURNS = 8, 4
 
 
 def named_values(
     derivation: Derivation, steps: Sequence[ChainStep], point: Point
 ) -> dict[str, np.ndarray]:
-    """By name. Where the code has a quantity, the value is that of its stable form."""
-    named = [
-        *derivation.network.steps,
-        *(step.gradient for step in steps),
-        *(step.computed for step in derivation.forward),
-        *(step.gradient for step in derivation.backward),
+    """By name. Where the code has a quantity, the value is that of its stable form.
+
+    A value in a loop is stacked over the turns.
+    """
+    passes = [
+        list(derivation.network.steps),
+        [step.gradient for step in steps],
+        [step.computed for step in derivation.forward],
+        [step.gradient for step in derivation.backward],
     ]
-    computed = point.compute(named)
-    return {**point.values, **{str(name_of(node)): np.asarray(computed[node]) for node in named}}
+    named = {}
+    for nodes in passes:
+        loops = {turn_of(loop): loop for loop in recurrences(nodes)}
+        for node in nodes:
+            if (stack := for_all_turns(in_one_turn(node), loops)) is not None:
+                named[str(name_of(node))] = stack
+    computed = point.compute(named.values())
+    return {**point.values, **{name: np.asarray(computed[x]) for name, x in named.items()}}
 
 
 def worked_section(
@@ -44,7 +57,13 @@ def worked_section(
     variables = [*(item.node for item in network.declarations), *derivation.seeds]
 
     def shown(nodes: Sequence[Node]) -> Display:
-        return Display([line for node in nodes for line in _worked(node, values, equations)])
+        lines: list[Equation] = []
+        for node in nodes:
+            if not node.turns:
+                lines += _worked(node, values, equations)
+            elif (value := values.get(str(name_of(node)))) is not None:
+                lines += _turn_by_turn(node, value, point, notation)
+        return Display(lines)
 
     assumed = [notation.whole(x) for x in variables if name_of(x) in point.assumed]
     defaults = prose(", with {} by default", listed(assumed)) if assumed else ()
@@ -53,7 +72,7 @@ def worked_section(
         say("Take these values{}:", defaults),
         shown(variables),
         say("Going forward:"),
-        shown(network.steps),
+        shown(notation.turns.steps),
     ]
     if steps:
         blocks += [say("Coming back:"), shown([step.gradient for step in steps])]
@@ -78,13 +97,35 @@ def _worked(node: Node, values: dict[str, np.ndarray], equations: Equations) -> 
     formula = equations.shortened(node.args[0]) if node.args else None
     if formula and not equations.needs_indices(formula):
         sides.append(notation.whole(formula))
-        parts = topological([formula], stop=is_named)
-        names = {part: str(name_of(part)) for part in parts if is_named(part)}
-        if not any(part.shape for part in parts) and values.keys() >= set(names.values()):
+        shown = parts([formula])
+        names = {part: str(name_of(part)) for part in shown if is_named(part)}
+        if not any(part.shape or part.turns for part in shown) and values.keys() >= set(
+            names.values()
+        ):
             numbers = {part: array_math(values[name]) for part, name in names.items()}
             sides.append(notation.with_values(formula, numbers))
     distinct = {side.latex: side for side in [*sides, value]}
     return [Equation(tuple(distinct.values())), *equations.definitions()]
+
+
+def _turn_by_turn(
+    node: Node, stack: np.ndarray, point: Point, notation: Notation
+) -> list[Equation]:
+    """The first few turns and the last, in the order in which they run."""
+    turns = notation.turns.enclosing(node.turns)
+    if stack.ndim != node.ndim + len(turns):
+        return []
+    orders = [range(n)[:: direction(turn)] for turn, n in zip(turns, stack.shape, strict=False)]
+    places = list(islice(product(*orders), _MOST_TURNS - 1))
+    places += [tuple(order[-1] for order in orders)] if places else []
+    lines = []
+    for place in dict.fromkeys(places):
+        with ExitStack() as scopes:
+            for turn, position in zip(turns, place, strict=True):
+                value = sympy.Integer(point.length(turn.start) + position)
+                scopes.enter_context(notation.in_turn(turn, value))
+            lines.append(Equation((notation.whole(node), array_math(stack[place]))))
+    return lines
 
 
 def _nudge(

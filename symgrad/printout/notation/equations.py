@@ -8,22 +8,23 @@ from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import Apply
-from symgrad.graph.indexing import Diagonal, Gather, Pick, ScatterAdd
-from symgrad.graph.leaves import Arange, Constant, Step, name_of
-from symgrad.graph.movement import Reshape, Slice, Transpose
-from symgrad.graph.node import Node, Shape, make, padded
+from symgrad.graph.indexing import Gather
+from symgrad.graph.leaves import Constant, Step, name_of
+from symgrad.graph.loops import Carry, Result, Stacked
+from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from symgrad.graph.node import Node, Shape, Size, make, padded
+from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
-from symgrad.graph.reduction import AlongAxes, Cumsum, Reduce
+from symgrad.graph.reduction import AlongAxes, Reduce
 from symgrad.graph.traverse import topological, users
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.blocks import Equation
-from symgrad.printout.notation.formulas import (
-    Notation,
-    is_matrix_product,
-    per_example_product,
-)
-from symgrad.printout.notation.indices import Indices, is_named
+from symgrad.printout.notation.formulas import BY_POSITION, Notation, traced
+from symgrad.printout.notation.indices import Indices
+from symgrad.printout.notation.matrices import is_matrix_product, per_example_product
+from symgrad.printout.notation.parts import is_named, operands, parts, saved_value
 from symgrad.printout.notation.typeset import Math
+from symgrad.printout.notation.unguarded import unguarded
 
 # The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
 # if it stands in several, and in any case.
@@ -47,6 +48,7 @@ class Equations:
         self._taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
+        notation.turns.learn(steps)
         self._readers = users(topological(steps))
         self._short: dict[Node, Node] = {}
         self._abbreviations: set[str] = set()
@@ -55,7 +57,7 @@ class Equations:
 
     def afresh(self, steps: Sequence[Node]) -> "Equations":
         """For a later part that stands alone. It reuses neither abbreviations nor their names."""
-        return Equations(self.notation, steps, self._taken + len(self._short))
+        return Equations(self.notation, steps, self._taken)
 
     def write(
         self,
@@ -72,8 +74,39 @@ class Equations:
         short = [self.shortened(node) for node in nodes]
         return [self._equation(short, form, left, second, shape), *self.definitions()]
 
+    def carry(self, carry: Node, count: Size, value: Node) -> list[Equation]:
+        """What the turn with this count finds in `carry`. Nothing, if its name says so already."""
+        assert isinstance(carry.op, Carry)
+        turn = carry.op.turn
+
+        def left(indices: Indices) -> Math:
+            with self.notation.in_turn(turn, count):
+                return self.notation.at(carry, indices)
+
+        lines = self.write([value], left=left, shape=carry.shape)
+        return lines if len(lines[0].sides) > 1 else []
+
+    def introduce(self, node: Node, name: str = "", gradient_of: str = "") -> list[Equation]:
+        """From here on `node` goes by this name, or by the next abbreviation."""
+        name = name or self._next_abbreviation()
+        step = make(Step(name, gradient_of=gradient_of), self.shortened(node))
+        self._short[node] = step
+        self._defined.add(name)
+        return [self._equation([step, step.args[0]], Form.ARRAYS), *self.definitions()]
+
+    def _next_abbreviation(self) -> str:
+        self._taken += 1
+        return f"{self._stem}_{self._taken}"
+
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
-        return self.write([step, step.args[0]], form)
+        """Nothing, if the notation says it already."""
+        lines = self.write([step, step.args[0]], form)
+        if len(lines[0].sides) == 1:
+            return []
+        if name_of(step) in self.notation.turns.filled:
+            with self.notation.turns.apart(step):
+                lines[0] = self._equation(lines[0].nodes, form)
+        return lines
 
     def definitions(self) -> list[Equation]:
         """Of the abbreviations made since the last call."""
@@ -99,7 +132,7 @@ class Equations:
             form = Form.ENTRY
         example = notation.example_axis(shape)
         axes = [example] if form is not Form.ARRAYS and example is not None else []
-        with notation.indexing(shape, None if form is Form.ENTRY else axes) as indices:
+        with notation.indexing(shape, None if form is Form.ENTRY else axes, nodes) as indices:
             write = notation.entry if form is Form.ENTRY else notation.at
             sides = [write(node, indices) for node in nodes]
             first = left(indices) if left else sides.pop(0)
@@ -114,20 +147,29 @@ class Equations:
 
         def stop(node: Node) -> bool:
             is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
-            return is_named(node) or is_part_of_name or bool(weighted_square(node))
+            is_plain = is_named(node) or is_part_of_name or _is_one_turn(node)
+            return is_plain or bool(weighted_square(node) or traced(node))
 
-        for node in topological([root], stop):
+        for node in parts([root], stop):
             op = node.op
+            if saved_value(node) or (_is_one_turn(node) and node.ndim <= 2):
+                continue
+            if isinstance(op, Pad | Concatenate) and any(map(self._runs_over_turns, node.shape)):
+                return True
+            if (matrix := traced(node)) and self.needs_indices(matrix):
+                return True
             if (square := weighted_square(node)) and self.needs_indices(square[1]):
                 return True
             # Axes of length 1 that a formula only passes through do not count.
             is_passing = not is_named(node) and not isinstance(op, Transpose)
             rank = len(long_axes(node.shape)) if is_passing else node.ndim
-            if rank > 2 or isinstance(op, _BY_POSITION):
+            if rank > 2 or isinstance(op, BY_POSITION):
                 return True
             if isinstance(op, Contract) and not is_matrix_product(node):
                 return True
             if isinstance(op, Reduce) and long_axes(node.shape):
+                if isinstance(op, Norm):
+                    return True
                 summed = {node.args[0].shape[axis] for axis in op.axes}
                 if not summed <= {1, self.notation.examples}:
                     return True
@@ -138,9 +180,12 @@ class Equations:
                 return True
         return False
 
+    def _runs_over_turns(self, size: Size) -> bool:
+        return self.notation.counter_along(size) is not None
+
     def is_stack_of_matrices(self, root: Node) -> bool:
         """Whether, example by example, `root` is arithmetic on products of matrices."""
-        notation, nodes = self.notation, topological([root], stop=is_named)
+        notation, nodes = self.notation, parts([root])
         products = [node for node in nodes if isinstance(node.op, Contract)]
         return (
             bool(products)
@@ -152,33 +197,58 @@ class Equations:
     def shortened(self, root: Node) -> Node:
         """`root` with names for its long parts, so that what is printed grows as the graph does."""
 
-        def stop(node: Node) -> bool:
-            return is_named(node) or node in self._short
+        turns = self.notation.turns
+        known = {x: y for x, y in turns.updates.items() if x is not root} | self._short
 
-        order = topological([root], stop)
+        def stop(node: Node) -> bool:
+            return (is_named(node) and not turns.is_blank(node)) or node in known
+
+        # Unlike `parts`, this goes through a saved value's stack, which it must rebuild.
+        order = topological([root], stop, lambda x: x.args[isinstance(x.op, Result) :])
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
         for node in order:
-            new[node], length[node] = self._short.get(node, node), 1
-            if not stop(node):
-                new[node] = make(node.op, *(new[arg] for arg in node.args))
-                length[node] += sum(length[arg] for arg in node.args)
+            new[node], length[node] = known.get(node, node), 1
+            if turns.is_blank(node):
+                new[node] = new[node.args[0]]
+            elif not stop(node):
+                rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
+                new[node] = rebuilt if node in self.notation.typed else unguarded(rebuilt)
+                length[node] += sum(length.get(arg, 0) for arg in operands(node))
             limit = _LONG_IF_SHARED if len(self._readers.get(node, ())) > 1 else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
-            if node is not root and length[node] > limit:
-                name = f"{self._stem}_{self._taken + len(self._short) + 1}"
+            if node is not root and length[node] > limit and not _is_bookkeeping(node):
+                name = self._next_abbreviation()
                 new[node] = self._short[node] = make(Step(name), new[node])
                 self._abbreviations.add(name)
                 length[node] = 1
             op = new[node].op
-            if isinstance(op, Step) and op.name not in self._defined:
+            is_known = node in turns.updates or saved_value(new[node])
+            if isinstance(op, Step) and op.name not in self._defined and not is_known:
                 self._defined.add(op.name)
                 self._pending.append(new[node])
         return new[root]
 
 
-_BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal)
+def _is_one_turn(node: Node) -> bool:
+    """Such as X[:, t], where the index can travel down to the names."""
+    if not isinstance(node.op, Gather) or any(key.shape for key in node.args[1:]):
+        return False
+    return (
+        bool(node.turns)
+        and not saved_value(node)
+        and all(
+            is_named(x) or isinstance(x.op, Apply | Constant | Transpose | Slice | Broadcast)
+            for x in parts(node.args[:1])
+        )
+    )
+
+
+def _is_bookkeeping(node: Node) -> bool:
+    """What only stacks the turns or picks one out has no meaning of its own to name."""
+    is_position = node.kind == "int" and not node.shape
+    return is_position or isinstance(node.op, Stacked) or saved_value(node) is not None
 
 
 def _letters(x: Math) -> list[str]:

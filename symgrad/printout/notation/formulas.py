@@ -6,18 +6,25 @@ names. Expressions come here abbreviated, so the recursion is shallow.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import Field, fields, replace
+
+import sympy
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import equal, greater_equal, less_equal
+from symgrad.graph.elementwise import equal, function_of, greater_equal, less, less_equal, mul
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
-from symgrad.graph.leaves import Arange, Constant, Eye, Table
+from symgrad.graph.leaves import Arange, Constant, Eye, Step, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
-from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from symgrad.graph.loops import Final, Stacked, Total, turn_of
+from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Span, Transpose
+from symgrad.graph.nesting import as_formula
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size
+from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
+from symgrad.graph.rolling import Roll
+from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import (
@@ -25,36 +32,53 @@ from symgrad.printout.notation.indices import (
     Indices,
     fitted,
     is_array,
-    is_named,
+    is_row,
+    whole_axes,
+)
+from symgrad.printout.notation.matrices import (
+    Factor,
+    chain,
+    is_matrix_product,
+    operand_factors,
+    per_example_product,
+    stands_up,
+    turned_over,
 )
 from symgrad.printout.notation.numbers import array_math
-from symgrad.printout.notation.operators import Operators, indicator, relation
+from symgrad.printout.notation.operators import Operators, indicator, masked, relation
+from symgrad.printout.notation.parts import carried, is_named, parts, saved_value
+from symgrad.printout.notation.turns import direction, ends, in_counters, without_floor
 from symgrad.printout.notation.typeset import Level, Math
 from symgrad.targets.spelling import spell_size
 
-
-def is_matrix_product(node: Node) -> bool:
-    assert isinstance(node.op, Contract)
-    is_flat = max(x.ndim for x in (node, *node.args)) <= 2
-    return is_flat and not node.op.shared and len(node.op.summed) <= 1
+# The operations that only indices can express.
+BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal, Stacked, Roll)
 
 
-def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, int] | None:
-    """The matrix product that `node` is for each example, and the label of the examples."""
-    op = node.op
-    assert isinstance(op, Contract)
-    labels = [label for label, size in op.sizes(node.args).items() if size == examples]
-    if len(labels) != 1 or is_matrix_product(node):
-        return None
-    parts = [tuple(x for x in part if x != labels[0]) for part in (op.left, op.right, op.out)]
-    single = Contract(*parts)
-    return (
-        (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
-    )
+def _settings(node: Node) -> list[Field[object]]:
+    """All that sets the operation apart from others of its kind, besides the shape."""
+    own = fields(node.op)
+    if node.ndim == 1 and isinstance(node.op, Concatenate):
+        return []
+    return [x for x in own if x.name != "sizes" and getattr(node.op, x.name) != x.default]
 
 
-def _before_unit_axes(node: Node) -> Node:
-    return node.args[0] if isinstance(node.op, Reshape) and only_adds_unit_axes(node) else node
+def _beside_identity(node: Node) -> Node | None:
+    """The matrix that `node` keeps the diagonal of."""
+    others = [x for x in node.args if not isinstance(x.op, Eye)]
+    is_masked = function_of(node) is mul and len(others) == 1 and others[0].shape == node.shape
+    return others[0] if is_masked and node.ndim == 2 and node.shape[0] == node.shape[1] else None
+
+
+def _is_filled_in(node: Node) -> bool:
+    """Whether it is written as one number, which fills it."""
+    return isinstance(node.op, Broadcast) and not node.args[0].shape
+
+
+def traced(node: Node) -> Node | None:
+    """The matrix whose trace `node` is."""
+    is_trace = isinstance(node.op, Sum) and isinstance(node.args[0].op, Diagonal)
+    return node.args[0].args[0] if is_trace and node.args[0].ndim == 1 else None
 
 
 class Notation(Indexing):
@@ -63,6 +87,8 @@ class Notation(Indexing):
     def __init__(self, network: Network) -> None:
         super().__init__(network)
         self.operators = Operators(self.symbols)
+        # What the author wrote is never taken for a guard.
+        self.typed = frozenset(topological(network.steps))
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
 
@@ -88,16 +114,26 @@ class Notation(Indexing):
         if node in self._values:
             value = self._values[node]
             return ts.bracketed(value) if value.negative else value
+        if value := node.args[0] if self.turns.is_blank(node) else saved_value(node):
+            return self.at(value, indices)
+        if (
+            node.turns
+            and not isinstance(node.op, Step)
+            and (formula := as_formula(node)) is not None
+        ):
+            return self.counted(in_counters(formula))
         if is_named(node):
             axis = self.example_axis(node.shape)
             one_example = axis is not None and indices[axis] is not None
-            return self._indexed(self.symbols.of(node, one_example), node, indices)
-        if plainer := node.op.textbook(node):
-            return self.at(plainer, indices)
+            return self._indexed(self.symbol(node, one_example), node, indices)
         rule = next((_RULES[kind] for kind in type(node.op).__mro__ if kind in _RULES), None)
         special = rule(self, node, indices) if rule else None
+        if not special and (plainer := node.op.textbook(node)):
+            return self.at(plainer, indices)
         special = special or self.operators.apply(
-            node, lambda x: self.at(x, indices), lambda x: is_array(x, fitted(x, indices))
+            node,
+            lambda x: self._stretched(x, node, indices),
+            lambda x: is_array(x, fitted(x, indices)),
         )
         return special or self._of_whole(self._generic(node), node, indices)
 
@@ -108,18 +144,81 @@ class Notation(Indexing):
         if isinstance(node.op, Contract):
             letters = node.op.subscripts
             name, args = "einsum", [ts.atom(letters, letters.replace("->", r" \to ")), *args]
-        for setting in ("shift", "axis", "axes", "order"):
-            if hasattr(node.op, setting):
-                value = re.sub(r"^\((\d+),\)$", r"\1", str(getattr(node.op, setting)))
-                args.append(
-                    ts.joined(None, [ts.word(setting), ts.atom(f"={value}", f"{{=}}{value}")])
-                )
+        else:
+            args += [self._setting(x.name, getattr(node.op, x.name)) for x in _settings(node)]
         if hasattr(node.op, "sizes") or not args:
             args.append(self.shape(node.shape))
         return ts.call(ts.word(name), args)
 
+    def _setting(self, name: str, value: object) -> Math:
+        def written(item: object) -> Math:
+            is_number = isinstance(item, int | sympy.Expr) and not isinstance(item, bool)
+            return self.size(sympy.S(item)) if is_number else ts.word(str(item))
+
+        items = list(map(written, value if isinstance(value, tuple) else [value]))
+        text = (
+            items[0]
+            if len(items) == 1
+            else ts.bracketed(ts.joined(ts.COMMA, items or [ts.atom("")]))
+        )
+        return ts.joined(None, [ts.word(name), ts.atom("=", "{=}"), text])
+
+    def _roll(self, node: Node, indices: Indices) -> Math | None:
+        assert isinstance(node.op, Roll)
+        axis, size = node.op.axis, node.shape[node.op.axis]
+        if (index := indices[axis]) is None:
+            return None
+        first = int(not self.counts_from_zero or size == self.examples)
+        moved = self.index(self.formula(index) - node.op.shift - first)
+        source = (
+            ts.added(ts.modulo(moved, self.size(size)), ts.decimal(1))
+            if first
+            else ts.modulo(moved, self.size(size))
+        )
+        return self.at(node.args[0], (*indices[:axis], source, *indices[axis + 1 :]))
+
+    def _norm(self, node: Node, indices: Indices) -> Math:
+        """Of a vector, or the Frobenius norm of a matrix. Indices must say which, if not all."""
+        op, (x,) = node.op, node.args
+        assert isinstance(op, Norm)
+        kept = iter(i for axis, i in enumerate(indices) if not (op.keepdims and axis in op.axes))
+        inner = tuple(None if axis in op.axes else next(kept) for axis in range(x.ndim))
+        rank = len(set(op.axes) & set(long_axes(x.shape)))
+        if (
+            is_array(node, indices)
+            or rank > 2
+            or (rank == 2 and op.order != 2)
+            or self._is_entrywise(x)
+        ):
+            return self.at(op.textbook(node), indices)
+        expands, self._expands_products = self._expands_products, False
+        bars = ts.norm(self.at(x, inner))
+        self._expands_products = expands
+        if op.order != 2:
+            return ts.subscripted(bars, [self.size(op.order)])
+        return ts.joined(None, [bars, ts.atom("_F", "_{F}", 0.6)]) if rank == 2 else bars
+
+    def _is_entrywise(self, root: Node) -> bool:
+        """Whether it has no formula but that of its entries."""
+        return any(
+            isinstance(node.op, (*BY_POSITION, AlongAxes))
+            or (isinstance(node.op, Contract) and not is_matrix_product(node))
+            for node in parts([root])
+        )
+
     def _invisible(self, node: Node, indices: Indices) -> Math:
-        return self.at(node.args[0], indices)
+        return self._stretched(node.args[0], node, indices)
+
+    def _stretched(self, x: Node, result: Node, indices: Indices) -> Math:
+        """An operand that broadcasts to `result`. A vector lies as it does there: X W + bᵀ."""
+        own, math = fitted(x, indices), self.at(x, indices)
+        axes, beside = whole_axes(x, own), whole_axes(result, indices)
+        if len(axes) != 1 or _is_filled_in(x):
+            return math
+        is_across = is_row(result, indices) or (
+            len(beside) == 2 and axes[0] - x.ndim == beside[1] - result.ndim
+        )
+        return ts.transposed(math) if is_across != is_row(x, own) else math
 
     def _constant(self, node: Node, indices: Indices) -> Math:
         assert isinstance(node.op, Constant)
@@ -142,17 +241,74 @@ class Notation(Indexing):
     def _transpose(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Transpose)
         inner = tuple(indices[node.op.order.index(axis)] for axis in range(node.ndim))
-        if not is_array(node, indices):
+        left_whole = [axis for axis in node.op.order if inner[axis] is None]
+        if not is_array(node, indices) or left_whole == sorted(left_whole):
             return self.at(node.args[0], inner)
-        return ts.transposed(self.at(node.args[0], inner)) if node.ndim == 2 else None
+        return ts.transposed(self.at(node.args[0], inner)) if len(left_whole) == 2 else None
 
     def _reshape(self, node: Node, indices: Indices) -> Math | None:
         if not only_adds_unit_axes(node):
             return None
         x, kept = node.args[0], iter(indices[axis] for axis in long_axes(node.shape))
-        result = self.at(x, tuple(None if size == 1 else next(kept) for size in x.shape))
-        turned = x.ndim == node.ndim == 2 and is_array(node, indices)
-        return ts.transposed(result) if turned else result
+        own = tuple(None if size == 1 else next(kept) for size in x.shape)
+        return self._lying_as(node, indices, x, own)
+
+    def _lying_as(self, node: Node, indices: Indices, x: Node, own: Indices) -> Math:
+        """`x`, which holds the entries of `node`, as a row if that is one, else as a column."""
+        result = self.at(x, own)
+        return ts.transposed(result) if is_row(node, indices) != is_row(x, own) else result
+
+    def _slice(self, node: Node, indices: Indices) -> Math:
+        assert isinstance(node.op, Slice)
+        (x,), given = node.args, iter(indices)
+        inner: list[Math | None] = []
+        for span, size in zip(node.op.spans, x.shape, strict=True):
+            index = None if span.length is None else next(given)
+            if span.covers(size):
+                inner.append(index)
+            elif self._has_positions(size) and (index or span.length in (None, 1)):
+                offset = self.formula(index) if index else 0
+                inner.append(self.index(span.start + span.step * offset))
+            else:
+                return self._part(node, indices)
+        return self._lying_as(node, indices, x, tuple(inner))
+
+    def _has_positions(self, size: Size) -> bool:
+        """Beside a loop's counter, indices are Python's own, and can be reckoned with."""
+        return bool(self.turns.loops) and size != self.examples
+
+    def _pad(self, node: Node, indices: Indices) -> Math:
+        assert isinstance(node.op, Pad)
+        inner: list[Math | None] = []
+        tests: list[Math] = []
+        for span, size, index in zip(node.op.spans, node.shape, indices, strict=True):
+            if span.covers(size):
+                inner.append(index)
+            elif index and self._has_positions(size) and span.step == 1:
+                own = self._within(self.formula(index), span, size)
+                if own is None:
+                    return ts.decimal(0)
+                tests += own
+                inner += [self.index(self.formula(index) - span.start)] * (span.length is not None)
+            else:
+                return self._part(node, indices)
+        result = self._lying_as(node, indices, node.args[0], tuple(inner))
+        for test in reversed(tests):
+            result = masked(test, result)
+        return result
+
+    def _within(self, position: Size, span: Span, size: Size) -> list[Math] | None:
+        """The conditions for a position to lie in `span`. None if it never does."""
+        end = sympy.expand(span.start + without_floor(1 if span.length is None else span.length))
+        if (position - span.start).is_negative or (position - end).is_nonnegative:
+            return None
+        index, start = self.index(position), self.size(span.start)
+        if end - span.start == 1:
+            return [] if position == span.start else [relation(equal, index, start)]
+        is_open = span.start == 0 or (position - span.start).is_nonnegative
+        tests = [] if is_open else [relation(greater_equal, index, start)]
+        is_open = end == size or (position - end).is_negative
+        return tests if is_open else [*tests, relation(less, index, self.size(end))]
 
     def _part(self, node: Node, indices: Indices) -> Math:
         """Slices keep Python's brackets, and with them its way of counting."""
@@ -165,6 +321,8 @@ class Notation(Indexing):
         )
         place = ts.atom(f"[{text}]", f"[{latex.replace(':', '{:}')}]")
         (x,) = node.args
+        if isinstance(node.op, Slice) and _is_filled_in(x):
+            return self.whole(x)
         # The brackets count axes, so a change of axes under them must show.
         shows_axes = isinstance(node.op, Slice) and isinstance(x.op, Broadcast | Reshape)
         inner = self._generic(x) if shows_axes else self.whole(x)
@@ -176,11 +334,34 @@ class Notation(Indexing):
 
     def _concatenate(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Concatenate)
-        parts = [self.whole(arg) for arg in node.args]
-        if node.ndim > 2 or sum(part.width + 1 for part in parts) > ts.WIDEST_UNBROKEN:
+        axis, index = node.op.axis, indices[node.op.axis]
+        has_stack = any(isinstance(x.op, Stacked) for x in node.args)
+        if index and len(node.args) == 2 and has_stack and self._has_positions(node.shape[axis]):
+            joint = node.args[0].shape[axis]
+            first, second = (
+                self.at(x, (*indices[:axis], position, *indices[axis + 1 :]))
+                for x, position in zip(
+                    node.args, [index, self.index(self.formula(index) - joint)], strict=True
+                )
+            )
+            if joint == 1 and self._continues(node, first, indices):
+                return second
+            test = (equal, ts.decimal(0)) if joint == 1 else (less, self.size(joint))
+            return ts.cases(relation(test[0], index, test[1]), first, second)
+        cells = [self.whole(arg) for arg in node.args]
+        block = ts.matrix([cells] if node.op.axis else [[cell] for cell in cells])
+        if node.ndim > 2 or block.width > ts.WIDEST_UNBROKEN or len(cells) > 8:
             return None
-        block = ts.matrix([parts] if node.op.axis else [[part] for part in parts])
         return self._of_whole(block, node, indices)
+
+    def _continues(self, node: Node, first: Math, indices: Indices) -> bool:
+        """Whether a loop's values follow the one that it started from, which reads as `first`."""
+        stack = node.args[1]
+        if node.op != Concatenate(0) or not isinstance(stack.op, Stacked):
+            return False
+        loop, value = stack.args
+        starts = [start for _, start, update in carried(loop) if update is value]
+        return not turn_of(loop).reverse and first in [self.at(x, indices[1:]) for x in starts]
 
     def _contract(self, node: Node, indices: Indices) -> Math | None:
         op = node.op
@@ -205,43 +386,40 @@ class Notation(Indexing):
         if is_array(node, indices):
             return None
         sizes = tuple(op.sizes(node.args)[label] for label in op.summed)
-        with self.indexing(sizes) as fresh:
+        with self.indexing(sizes, beside=[node]) as fresh:
             known.update(zip(op.summed, fresh, strict=True))
             a, b = (self.at(x, tuple(known[label] for label in own)) for x, own in operands)
         return self.summed(sizes, fresh, ts.product(a, b))
 
-    def _matrix_product(self, node: Node, op: Contract, known: Mapping[int, Math | None]) -> Math:
+    def _matrix_product(self, node: Node, op: Contract, known: dict[int, Math | None]) -> Math:
         """`op` is that of `node`, less any axis that has an index."""
-        assert isinstance(node.op, Contract)
-        operands = list(zip(node.args, (node.op.left, node.op.right), strict=True))
-        matmul = op.as_matmul()
-        if matmul[0] if matmul else op.out[0] in op.right:
-            operands.reverse()
-        turns = [order == (1, 0) for order in matmul[1:]] if matmul else [False, True]
-        turns[0] |= not op.out
+        factors = operand_factors(node, op, known)
         if (square := weighted_square(node)) and not any(known.values()):
             plain, weights = map(self.whole, (square.matrix, square.weights))
-            first, last = (ts.transposed(plain) if turn else plain for turn in turns)
-            return ts.product(ts.product(first, ts.call(ts.word("diag"), [weights])), last)
-        factors = []
-        for position, ((x, own), turn) in enumerate(zip(operands, turns, strict=True)):
-            indices, axes = tuple(known.get(label) for label in own), long_axes(x.shape)
-            if len(axes) == 1 and (source := _before_unit_axes(x)) is not x:
-                # The reshape is not shown, so the vector must lie as the product needs it.
-                must_be_row = (own[axes[0]] in op.summed) == (position == 0)
-                turn = must_be_row != (long_axes(source.shape) == [1])
-                x, indices = source, (indices[axes[0]],) * source.ndim
-            factor = self.at(x, indices)
-            factors.append(ts.transposed(factor) if turn and is_array(x, indices) else factor)
-        return ts.product(factors[0], factors[1])
+            first, last = (ts.transposed(plain) if x.turned else plain for x in factors)
+            return ts.product(
+                ts.product(first, ts.call(ts.word("diag"), [ts.upright(weights)])), last
+            )
+        if stands_up(node, tuple(map(known.get, op.out))):
+            factors = turned_over(factors)
+        return chain(factors, self.at)
 
     def _reduce(self, node: Node, indices: Indices) -> Math:
         op, x = node.op, node.args[0]
         assert isinstance(op, Reduce)
+        if (matrix := traced(node)) and not self._is_entrywise(matrix):
+            return ts.call(ts.word("tr"), [self.whole(matrix)])
+        if (
+            isinstance(op, Sum)
+            and (matrix := _beside_identity(x))
+            and node.ndim == 1
+            and indices[0]
+        ):
+            return self.at(matrix, indices * 2)
         kept = iter(i for axis, i in enumerate(indices) if not (op.keepdims and axis in op.axes))
-        with self.indexing(x.shape, op.axes) as fresh:
+        with self.indexing(x.shape, op.axes, [node]) as fresh:
             inner = tuple(fresh[a] if a in op.axes else next(kept) for a in range(x.ndim))
-            body = self.at(x, inner)
+            body = self._lying_as(node, indices, x, inner)
         if not any(fresh):
             return body
         if not isinstance(op, Sum | Mean):
@@ -305,12 +483,12 @@ class Notation(Indexing):
         if is_array(node, indices):
             return None
         sizes = values.shape[start : start + values.ndim - node.ndim + len(keys)]
-        with self.indexing(sizes) as fresh:
+        with self.indexing(sizes, beside=[node]) as fresh:
             body = self.at(values, (*indices[:start], *fresh, *indices[end:]))
             for key, index, size in zip(keys, indices[start:], node.shape[start:], strict=False):
                 if index:
                     hit = relation(equal, self._position(key, fresh, size), index)
-                    body = ts.product(indicator(hit), body)
+                    body = masked(hit, body)
         return self.summed(sizes, fresh, body)
 
     def _one_hot(self, node: Node, indices: Indices) -> Math:
@@ -324,16 +502,41 @@ class Notation(Indexing):
     def _diagonal(self, node: Node, indices: Indices) -> Math | None:
         return self.at(node.args[0], (*indices, indices[-1])) if indices[-1] else None
 
+    def _stacked(self, node: Node, indices: Indices) -> Math:
+        turn, value = turn_of(node.args[0]), node.args[1]
+        if indices[0] or turn.length == 1:
+            with self.in_turn(turn, turn.start + (self.formula(indices[0]) if indices[0] else 0)):
+                return self.at(value, indices[1:])
+        rows = []
+        for end in ends(turn)[:: direction(turn)]:
+            with self.in_turn(turn, end):
+                rows.append(self.at(value, indices[1:]))
+        return ts.call(ts.word("stack"), [ts.joined(ts.DOTS, rows)])
+
+    def _final(self, node: Node, indices: Indices) -> Math:
+        turn = turn_of(node.args[0])
+        with self.in_turn(turn, ends(turn)[1] + direction(turn)):
+            return self.at(node.args[1], indices)
+
+    def _total(self, node: Node, indices: Indices) -> Math:
+        turn = turn_of(node.args[0])
+        with self.counting(turn) as index:
+            body = self.at(node.args[1], indices)
+        first, last = map(self.size, ends(turn)[:: direction(turn)])
+        return ts.over_index(ts.range_sum_sign(index, first, last), body)
+
     def _inverse(self, node: Node, indices: Indices) -> Math:
-        result = ts.raised(self.whole(node.args[0]), ts.decimal(-1))
-        if isinstance(node.op, Solve):
-            result = ts.product(result, self.whole(node.args[1]))
+        factors = [Factor(x, (None,) * x.ndim, inverted=not i) for i, x in enumerate(node.args)]
+        result = chain(factors, self.at)
         return self._of_whole(result, node, indices)
 
     def _log_det(self, node: Node, indices: Indices) -> Math:
         determinant = ts.call(ts.atom("det", r"\det"), [self.whole(node.args[0])])
-        parts = [ts.atom("log", r"\log"), ts.bracketed(determinant, "||", (r"\lvert ", r"\rvert "))]
-        return self._of_whole(replace(ts.joined(None, parts), level=Level.POWER), node, indices)
+        pieces = [
+            ts.atom("log", r"\log"),
+            ts.bracketed(determinant, "||", (r"\lvert ", r"\rvert ")),
+        ]
+        return self._of_whole(replace(ts.joined(None, pieces), level=Level.POWER), node, indices)
 
 
 _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
@@ -345,10 +548,15 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Broadcast: Notation._invisible,
     Transpose: Notation._transpose,
     Reshape: Notation._reshape,
-    Slice: Notation._part,
-    Pad: Notation._part,
+    Slice: Notation._slice,
+    Pad: Notation._pad,
+    Stacked: Notation._stacked,
+    Final: Notation._final,
+    Total: Notation._total,
     Concatenate: Notation._concatenate,
     Contract: Notation._contract,
+    Roll: Notation._roll,
+    Norm: Notation._norm,
     Reduce: Notation._reduce,
     Cumsum: Notation._cumsum,
     AlongAxes: Notation._normalize,

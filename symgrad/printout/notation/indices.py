@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, count
 
+import sympy
+
 from symgrad.graph.leaves import name_of
+from symgrad.graph.loops import Turn, turn_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, Size
 from symgrad.graph.reduction import AlongAxes
+from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.numbers import number_math
 from symgrad.printout.notation.symbols import Symbol, Symbols
+from symgrad.printout.notation.turns import Dated, Turns, counter, ends
 from symgrad.printout.notation.typeset import Level, Math
 
 # One item for each axis. None leaves the axis whole; an axis of length 1 always has None.
 Indices = tuple[Math | None, ...]
 _INDEX_LETTERS = "ijklprstuvhn"
-
-
-def is_named(node: Node) -> bool:
-    return name_of(node) is not None
 
 
 def fitted(node: Node, indices: Indices) -> Indices:
@@ -31,21 +33,103 @@ def fitted(node: Node, indices: Indices) -> Indices:
 
 
 def is_array(node: Node, indices: Indices) -> bool:
-    return any(indices[axis] is None for axis in long_axes(node.shape))
+    return bool(whole_axes(node, indices))
+
+
+def whole_axes(node: Node, indices: Indices) -> list[int]:
+    return [axis for axis in long_axes(node.shape) if indices[axis] is None]
+
+
+def is_row(node: Node, indices: Indices) -> bool:
+    """Only a shape such as (1, n) makes one. Any other vector is a column, an example too."""
+    return node.ndim > 1 and node.shape[-2] == 1 and whole_axes(node, indices) == [node.ndim - 1]
 
 
 class Indexing:
     def __init__(self, network: Network) -> None:
-        self.symbols = Symbols(network)
+        self.turns = Turns(network)
+        loops = list(map(turn_of, self.turns.loops))
+        self.symbols = Symbols(network, [turn.name for turn in loops])
+        # An axis that a loop runs along is indexed by that loop's counter.
+        self._counters = {size: turn.name for turn in loops for size in turn.length.free_symbols}
         self.examples = self.symbols.examples
         # Labels and positions count from 0, so beside them a sum must not run from 1.
-        self.counts_from_zero = any(
-            node.kind == "int" and node.shape for node in topological(network.steps)
+        self.counts_from_zero = bool(loops) or any(
+            (node.kind == "int" and node.shape) or isinstance(node.op, Roll)
+            for node in topological(network.steps)
         )
         self._in_scope: list[Math] = []
+        # Indices take part in arithmetic as formulas. A counter stands for itself unless bound.
+        self._formulas: dict[Math, Size] = {}
+        self._letters: dict[sympy.Symbol, Math] = {}
+        self._bound: dict[sympy.Symbol, Size] = {}
 
     def size(self, value: Size) -> Math:
-        return number_math(value, self.symbols)
+        return number_math(value, self.symbols, self._letter)
+
+    def _letter(self, symbol: sympy.Symbol) -> Math:
+        return self._letters.get(symbol) or self.symbols.named(symbol.name).at()
+
+    def formula(self, index: Math) -> Size:
+        if index not in self._formulas:
+            self._formulas[index] = symbol = sympy.Symbol(f"#{len(self._formulas)}")
+            self._letters[symbol] = index
+        return self._formulas[index]
+
+    def index(self, formula: Size) -> Math:
+        formula = sympy.expand(formula)
+        index = self.size(formula)
+        self._formulas[index] = formula
+        return index
+
+    def counted(self, formula: Size) -> Math:
+        """A formula of the counters, in the turn that is being written."""
+        return self.index(formula.xreplace(self._bound))
+
+    @contextmanager
+    def in_turn(self, turn: Turn, value: Size) -> Iterator[None]:
+        outer, self._bound = self._bound, self._bound | {counter(turn): value}
+        yield
+        self._bound = outer
+
+    @contextmanager
+    def counting(self, turn: Turn) -> Iterator[Math]:
+        """The index of a sum over the turns: the counter, unless that is in use."""
+        depth, index = len(self._in_scope), self.index(counter(turn))
+        if index in self._in_scope:
+            index = self._fresh_index(turn.length, is_outside=False)
+        self._in_scope.append(index)
+        with self.in_turn(turn, self.formula(index)):
+            yield index
+        del self._in_scope[depth:]
+
+    def range_of(self, turn: Turn) -> Math:
+        """As in t = 0, …, T - 1."""
+        values = ts.joined(ts.DOTS, map(self.size, ends(turn)))
+        return ts.joined(ts.EQUALS, [self.size(counter(turn)), values])
+
+    def symbol(self, node: Node, one_example: bool = False) -> Symbol:
+        dated = self.turns.dated(node)
+        return self.dated_symbol(dated) if dated else self.symbols.of(node, one_example)
+
+    def dated_symbol(self, dated: Dated) -> Symbol:
+        symbol = self.symbols.named(dated.name)
+        if dated.prefix:
+            sent_back = next((x for x in "δΔΓ" if self.symbols.is_free(ts.atom(x))), "δ")
+            symbol = symbol.prefixed(dated.prefix.replace("δ", sent_back))
+        return replace(symbol, turns=tuple(map(self.counted, dated.marks)))
+
+    def time_axis(self, node: Node) -> int | None:
+        """The one axis that a loop runs along. It is written as a turn: X⟨t⟩ for X[:, t]."""
+        axes = [axis for axis, size in enumerate(node.shape) if self.counter_along(size)]
+        name = getattr(node.op, "gradient_of", "") or name_of(node)
+        is_taken = name in self.turns.names and name_of(node) not in self.turns.filled
+        return None if len(axes) != 1 or is_taken or self.turns.dated(node) else axes[0]
+
+    def counter_along(self, size: Size) -> str | None:
+        return min(
+            (self._counters[x] for x in size.free_symbols & self._counters.keys()), default=None
+        )
 
     def shape(self, shape: Shape) -> Math:
         if not shape:
@@ -62,20 +146,28 @@ class Indexing:
         return ts.decimal(offset + (not self.counts_from_zero or node.shape[axis] == self.examples))
 
     @contextmanager
-    def indexing(self, shape: Shape, axes: Sequence[int] | None = None) -> Iterator[Indices]:
-        """Fresh indices for `axes`, or for all, that nothing else takes meanwhile."""
+    def indexing(
+        self, shape: Shape, axes: Sequence[int] | None = None, beside: Sequence[Node] = ()
+    ) -> Iterator[Indices]:
+        """Fresh indices for `axes`, or for all, that nothing else takes meanwhile.
+
+        If the nodes `beside` them lie in no loop, a counter's letter may serve.
+        """
+        is_outside = bool(beside) and not any(node.turns for node in beside)
         depth, indices = len(self._in_scope), []
         for axis, size in enumerate(shape):
             wanted = size != 1 and (axes is None or axis in axes)
-            indices.append(self._fresh_index(size) if wanted else None)
+            indices.append(self._fresh_index(size, is_outside) if wanted else None)
         yield tuple(indices)
         del self._in_scope[depth:]
 
-    def _fresh_index(self, size: Size) -> Math:
+    def _fresh_index(self, size: Size, is_outside: bool) -> Math:
         letters = _INDEX_LETTERS[self.examples is not None and size != self.examples :]
         numbered = (self.symbols.named(f"i_{n}").at() for n in count(1))
-        options = chain(map(ts.atom, letters), numbered)
-        index = next(x for x in options if x not in self._in_scope and self.symbols.is_free(x))
+        name = self.counter_along(size) if is_outside else None
+        own = [self.index(sympy.Symbol(name))] if name else []
+        options = chain(own, filter(self.symbols.is_free, chain(map(ts.atom, letters), numbered)))
+        index = next(x for x in options if x not in self._in_scope)
         self._in_scope.append(index)
         return index
 
@@ -93,9 +185,18 @@ class Indexing:
     def _indexed(self, symbol: Symbol, node: Node, indices: Indices) -> Math:
         axis = self.example_axis(node.shape)
         example = None if axis is None else indices[axis]
-        below = [indices[i] for i in long_axes(node.shape) if not (example and i == axis)]
+        above = [axis] if example else []
+        time = self.time_axis(node)
+        if time is not None and (turn := indices[time]):
+            symbol, above = replace(symbol, turns=(turn,)), [*above, time]
+        below = [indices[i] for i in long_axes(node.shape) if i not in above]
         colon = ts.atom(":", "{:}", 0.3)
-        return symbol.at([index or colon for index in below] if any(below) else [], example)
+        places = [index or colon for index in below] if any(below) else []
+        if symbol.turns and any(place.text.isdigit() for place in places):
+            # As a subscript, the 0 of k1[0] would read as a part of the name.
+            entry = ts.bracketed(ts.joined(ts.COMMA, places), "[]", "[]")
+            return ts.joined(None, [symbol.at([], example), entry])
+        return symbol.at(places, example)
 
     def _of_whole(self, whole: Math, node: Node, indices: Indices) -> Math:
         """Indices that cannot travel further down stand outside."""

@@ -1,6 +1,6 @@
 """Writes numbers: exact constants, expressions of sizes, and the values of small arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,12 +14,14 @@ from symgrad.printout.notation.typeset import Math
 _MOST_ROWS, _WIDEST_ARRAY = 8, 21.0
 
 
-def number_math(value: sympy.Expr, symbols: Symbols) -> Math:
+def number_math(
+    value: sympy.Expr, symbols: Symbols, letter: Callable[[sympy.Symbol], Math]
+) -> Math:
     def math(part: sympy.Expr) -> Math:
-        return number_math(part, symbols)
+        return number_math(part, symbols, letter)
 
     if value.is_Symbol:
-        return symbols.named(value.name).at()
+        return letter(value)
     if value in (sympy.pi, sympy.E):
         return symbols.spare(str(value).lower(), f"{float(value):.6f}")
     if value.is_Number:

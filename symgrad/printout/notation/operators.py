@@ -12,8 +12,13 @@ from symgrad.graph.elementwise import (
     div,
     equal,
     function_of,
+    greater,
+    greater_equal,
     is_static,
+    less,
+    less_equal,
     logical_not,
+    mod,
     mul,
     neg,
     not_equal,
@@ -29,6 +34,11 @@ from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Level, Math, Piece
 
+_OPPOSITES = {
+    equal: not_equal, less: greater_equal, less_equal: greater, greater: less_equal,
+    greater_equal: less,
+}  # fmt: skip
+
 
 def relation(function: Function, a: Math, b: Math) -> Math:
     assert function.notation is not None
@@ -39,6 +49,16 @@ def relation(function: Function, a: Math, b: Math) -> Math:
 
 def indicator(condition: Math) -> Math:
     return ts.joined(None, [ts.atom("𝟙", r"\mathbf{1}"), ts.bracketed(condition, "[]", "[]")])
+
+
+def masked(condition: Math, x: Math) -> Math:
+    return indicator(condition) if x.text == "1" else ts.product(indicator(condition), x)
+
+
+def _indicated(x: Math) -> Math | None:
+    """The condition, if `x` is its indicator and nothing more."""
+    is_one = len(x.pieces) == 4 and x.pieces[0].text == "𝟙" and not x.negative
+    return Math(x.pieces[2:3], Level.RELATION) if is_one else None
 
 
 def _is_literal(node: Node, value: int) -> bool:
@@ -113,6 +133,8 @@ class Operators:
             and self._symbols.is_free(ts.atom("e"))
         ):
             return replace(ts.raised(ts.atom("e"), x), pieces=_exponential(x))
+        if function is mod:
+            return ts.modulo(x, args[1])
         if function is fn.polygamma and x.text == "0":
             return ts.call(ts.word("digamma"), args[1:])
         return ts.call(self.name(function), args)
@@ -122,16 +144,26 @@ def _exponential(x: Math) -> tuple[Piece, ...]:
     return (Piece(f"exp({x.text})", f"e^{{{x.latex}}}", 0.5 + ts.SCRIPT * x.width),)
 
 
+def _truth_value(node: Node) -> Node | None:
+    source = node.args[0] if function_of(node) is cast else node
+    return source if source.kind == "bool" and function_of(source) else None
+
+
 def _condition(node: Node, write: Callable[[Node], Math]) -> Math:
     function = function_of(node)
     if function is logical_not:
         inner = function_of(node.args[0])
-        if inner is equal:
-            return relation(not_equal, *map(write, node.args[0].args))
+        if inner in _OPPOSITES and not _indicated(write(node.args[0].args[0])):
+            return relation(_OPPOSITES[inner], *map(write, node.args[0].args))
         negation = ts.atom("not ", r"\neg ", 0.7)
         return ts.joined(None, [negation, ts.at_least(Level.ATOM, _condition(node.args[0], write))])
     if function is None or function.family not in ("comparison", "logic"):
         return write(node)
+    if function is equal and _is_literal(node.args[1], 0) and (test := _truth_value(node.args[0])):
+        return _condition(logical_not(test), write)
+    is_positive = function is greater and _is_literal(node.args[1], 0)
+    if is_positive and (condition := _indicated(write(node.args[0]))):
+        return condition
     is_logic = function.family == "logic"
     return relation(function, *(_condition(x, write) if is_logic else write(x) for x in node.args))
 
@@ -149,7 +181,9 @@ def _product(
     if is_array(a) and is_array(b):
         for eye, other, vector in [(a, b, second), (b, a, first)]:
             if isinstance(eye.op, Eye) and len(long_axes(other.shape)) == 1:
-                return ts.call(ts.word("diag"), [vector])
+                return ts.call(ts.word("diag"), [ts.upright(vector)])
+        if first.turned and second.turned and len(long_axes(a.shape)) == 1:
+            return ts.transposed(_product(a, b, lambda x: ts.upright(write(x)), is_array))
         # A matrix product among the factors keeps its brackets.
         factors = [
             x if x.level != Level.PRODUCT or _is_scaled(node) else _bracketed_keeping_sign(x)

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
+from symgrad.printout.arguments import RAW
 from symgrad.printout.notation.typeset import (
     Math,
     atom,
@@ -16,6 +17,7 @@ from symgrad.printout.notation.typeset import (
     joined,
     subscripted,
     superscripted,
+    turn_mark,
     word,
 )
 
@@ -32,8 +34,12 @@ _NAME = re.compile(
     rf"(?P<stem>[^\W\d_]+?)(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
     r"(?:_?(?P<number>[0-9]+))?(?:_(?P<label>[^\W_]\w*))?_?"
 )
-# Not I, L and O, whose small letters are an index or look like digits.
-_CAPITAL = re.compile(r"[A-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
+# Not D, I, L and O, whose small letters are the gradient's, an index, or look like digits.
+_CAPITAL = re.compile(r"[A-CE-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
+# Wf, bf and Waa are a letter and its subscript, and so is no word such as bias.
+_WEIGHTS = re.compile(r"[WUb][a-z]|[WU][a-z]{2}")
+_LATE_ACCENT = re.compile(rf"(\D+)([0-9]+)_({'|'.join(_ACCENTS)})")
+_SQUARES = ("sigma2", "σ2", "tau2", "τ2")
 _LONGEST_NAME = 24
 
 
@@ -42,12 +48,20 @@ class Symbol:
     base: Math
     label: Math | None = None
     layer: str = ""
+    turns: tuple[Math, ...] = ()
 
     def at(self, indices: Sequence[Math] = (), example: Math | None = None) -> Math:
         result = subscripted(self.base, indices, self.label)
         if self.layer:
             result = superscripted(result, atom("", f"[{self.layer}]", 0.6 + len(self.layer) / 2))
-        return superscripted(result, example_mark(example)) if example else result
+        result = superscripted(result, example_mark(example)) if example else result
+        return superscripted(result, turn_mark(self.turns)) if self.turns else result
+
+    def prefixed(self, prefix: str) -> "Symbol":
+        """The d of a word joins it, as in dout."""
+        is_word = self.base.latex.startswith((r"\mathrm", r"\text"))
+        sign = word("d") if is_word and prefix == "d" else _spelled(prefix, False).at()
+        return replace(self, base=joined(None, [sign, self.base]))
 
 
 def letter(name: str) -> Math | None:
@@ -60,18 +74,25 @@ def letter(name: str) -> Math | None:
     return None
 
 
+def _parts(name: str) -> re.Match[str] | None:
+    """Z1_tilde is read as Z_tilde1."""
+    late = _LATE_ACCENT.fullmatch(name)
+    return _NAME.fullmatch(late.expand(r"\1_\3\2") if late else name)
+
+
 def _spelled(name: str, layered: bool) -> Symbol:
     decomposed = unicodedata.normalize("NFD", name)
     for accent, mark in _ACCENTS.items():
         if decomposed[1:2] == mark:
             name = f"{decomposed[0]}_{accent}{decomposed[2:]}"
-    parts = _NAME.fullmatch(name)
+    parts = _parts(name)
     if parts is None:
         return Symbol(word(name))
     stem, accent, number, label = parts.groups("")
     base = letter(stem)
-    if base is None and len(stem) == 2 and stem[0] in "WUb" and stem[1].islower() and not label:
-        base, label = letter(stem[0]), stem[1]
+    is_joined = base is None and not label and bool(_WEIGHTS.fullmatch(stem))
+    if is_joined:
+        base, label = letter(stem[0]), stem[1:]
     if base is None and (label or accent):
         return Symbol(word(name))
     base = base or word(stem)
@@ -85,7 +106,7 @@ def _spelled(name: str, layered: bool) -> Symbol:
     text += number if layered else "".join(subscripted(atom(""), [atom(d)]).text for d in number)
     if label:
         labels.append(letter(label) or word(label))
-        text += label if len(stem) == 2 and not letter(stem) else f"_{label}"
+        text += label if is_joined else f"_{label}"
     below = atom("", ",".join(x.latex for x in labels), sum(x.width for x in labels))
     return Symbol(atom(text, latex, base.width), below if labels else None, number * layered)
 
@@ -93,11 +114,13 @@ def _spelled(name: str, layered: bool) -> Symbol:
 class Symbols:
     """The symbols of one model. No two of its names share one."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, counters: Collection[str] = ()) -> None:
         nodes = [*(item.node for item in network.declarations), *network.steps]
         # Without parameters, a size that all inputs have is seldom a count of examples.
         is_trained = network.declared("param") or str(network.examples) == "m"
-        self.examples = network.examples if is_trained else None
+        # Nor are the turns of a loop examples.
+        is_apart = is_trained and network.examples not in network.looped_sizes
+        self.examples = network.examples if is_apart else None
         weights = [
             x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
         ]
@@ -105,6 +128,8 @@ class Symbols:
         self._scalars = {name_of(node) for node in nodes if not node.shape}
         self._scalars -= {item.name for item in network.declared("param")}
         self._names = dict.fromkeys([*network.sizes, *(name_of(node) or "" for node in nodes)])
+        self._names |= dict.fromkeys(counters)
+        self._aliases = _argument_names(self._names)
         plain = [self._by_rule(name).at() for name in self._names]
         self._uses = Counter(form for math in plain for form in {math.text, math.latex.strip()})
         self._shortened: dict[str, str] = {}
@@ -118,7 +143,15 @@ class Symbols:
                     self._small[name] = symbol
                     self._uses.update({small.text, small.latex.strip()})
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
     def _by_rule(self, name: str) -> Symbol:
+        name = self._aliases.get(name, name)
+        if name in _SQUARES and self._names.keys().isdisjoint(name[:-1] + n for n in "013"):
+            # A variance, unless it is one of a numbered family.
+            root = _spelled(name[:-1], False).base
+            return Symbol(atom(f"{root.text}²", f"{{{root.latex}^2}}", 1.1))
         number = _number(name)
         in_layer = number in self._layers or (number == "0" and bool(self._layers))
         return _spelled(name, in_layer and name not in self._scalars)
@@ -152,16 +185,21 @@ class Symbols:
             target = name[1:]
         if not target or name != f"d{target}":
             return self._of_name(name, one_example)
-        symbol = self._of_name(target, one_example)
-        # The d of a word joins it, as in dout.
-        is_word = symbol.base.latex.startswith((r"\mathrm", r"\text"))
-        prefix = word("d") if is_word else atom("d")
-        return replace(symbol, base=joined(None, [prefix, symbol.base]))
+        return self._of_name(target, one_example).prefixed("d")
 
     def _of_name(self, name: str, one_example: bool) -> Symbol:
         return self._small[name] if one_example and name in self._small else self.named(name)
 
 
+def _argument_names(names: Collection[str]) -> dict[str, str]:
+    """An activation's argument is z, or z_f for the gate f where there are several."""
+    steps = [x.removesuffix(RAW) for x in names if x.endswith(RAW) and x[: -len(RAW)] in names]
+    stem = next((x for x in "zaus" if not any(re.match(rf"{x}(\d|_|$)", n) for n in names)), None)
+    if stem is None:
+        return {}
+    return {step + RAW: stem if len(steps) == 1 else f"{stem}_{step}" for step in steps}
+
+
 def _number(name: str) -> str:
-    parts = _NAME.fullmatch(name)
+    parts = _parts(name)
     return parts and parts["number"] or ""

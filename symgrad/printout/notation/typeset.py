@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 # Widths are estimates, in em. What cannot break across lines stays under this one.
@@ -47,6 +48,8 @@ class Math:
     raised: bool = False
     # The width of its last subscript, over which a superscript fits for free.
     overhang: float = 0
+    # What it is the transpose of.
+    turned: Math | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:
@@ -83,8 +86,10 @@ TIMES = Piece(" ", r"\, ", 0.17, 3)
 DOT = Piece(" · ", r" \cdot ", 0.75, 2)
 HADAMARD = Piece(" ⊙ ", r" \odot ", 1.25, 2)
 SLASH = Piece(" / ", " / ", 0.5, 2)
+DOTS = Piece(", …, ", r", \dots, ", 2.2)
 COMMA = Piece(", ", ", ", 0.45)
 EQUALS = Piece(" = ", " = ", 1.35, 0)
+RUNS_OVER = Piece(" = ", " = ", 1.35)
 BECOMES = Piece(" := ", " := ", 1.65, 0)
 
 
@@ -148,7 +153,9 @@ def product(a: Math, b: Math, sign: Piece = TIMES, loosest: Level = Level.PRODUC
 
     first = bracketed(unsigned(a)) if a.greedy else factor(unsigned(a))
     second = factor(unsigned(b))
-    if sign is TIMES and second.text[0] in "0123456789":
+    # In print the indicator is a bold 1, which would join a number before it.
+    joins = second.text[0] == "𝟙" and first.text[-1] in "0123456789"
+    if sign is TIMES and (second.text[0] in "0123456789" or joins):
         sign = DOT
     level = Level.HADAMARD if sign is HADAMARD else min(first.level, second.level, Level.PRODUCT)
     return replace(joined(sign, [first, second], level), negative=a.negative != b.negative)
@@ -196,7 +203,7 @@ def subscripted(base: Math, indices: Sequence[Math], label: Math | None = None) 
     parts = [*indices, label] if label else indices
     width = SCRIPT * sum(part.width + 0.3 * (not letters) for part in parts)
     script = Piece(text, f"_{{{','.join(groups)}}}", width)
-    return replace(base, pieces=(*base.pieces, script), overhang=width)
+    return replace(base, pieces=(*base.pieces, script), overhang=width, turned=None)
 
 
 def superscripted(base: Math, mark: Math) -> Math:
@@ -205,7 +212,7 @@ def superscripted(base: Math, mark: Math) -> Math:
     latex = f"{last.latex[:-1]}{mark.latex}}}" if base.raised else f"{last.latex}^{{{mark.latex}}}"
     excess = SCRIPT * mark.width - base.overhang
     last = Piece(last.text + mark.text, latex, last.width + max(excess, 0), last.penalty)
-    return replace(base, pieces=(*pieces, last), raised=True, overhang=max(-excess, 0))
+    return replace(base, pieces=(*pieces, last), raised=True, overhang=max(-excess, 0), turned=None)
 
 
 def example_mark(index: Math) -> Math:
@@ -213,14 +220,39 @@ def example_mark(index: Math) -> Math:
     return atom(_small(text, _SUPERSCRIPTS) or f"^{text}", f"({index.latex})", index.width + 0.8)
 
 
+def turn_mark(indices: Sequence[Math]) -> Math:
+    text, latex = (",".join(getattr(x, form) for x in indices) for form in ("text", "latex"))
+    width = 0.8 + sum(0.8 * index.width for index in indices)
+    return atom("⟨" + re.sub(" ([-+]) ", r"\1", text) + "⟩", rf"\langle {latex}\rangle ", width)
+
+
 def transposed(x: Math) -> Math:
-    base = at_least(Level.ATOM, unsigned(x))
-    return replace(superscripted(base, atom("ᵀ", r"\top", 0.9)), negative=x.negative)
+    if x.turned:
+        return upright(x)
+    result = superscripted(at_least(Level.ATOM, unsigned(x)), atom("ᵀ", r"\top", 0.9))
+    return replace(result, negative=x.negative, turned=unsigned(x))
+
+
+def upright(x: Math) -> Math:
+    """Without its transpose, if it has one."""
+    return replace(x.turned, negative=x.negative) if x.turned else x
+
+
+def inverse(x: Math, turned: bool = False) -> Math:
+    result = raised(x, decimal(-1))
+    return superscripted(result, atom("ᵀ", r"\top", 0.9)) if turned else result
+
+
+def modulo(x: Math, size: Math) -> Math:
+    sides = [at_least(Level.ATOM, side) for side in (x, size)]
+    return joined(Piece(" mod ", r" \bmod ", 2.4), sides, Level.HADAMARD)
 
 
 def raised(base: Math, exponent: Math) -> Math:
     if exponent.width > WIDEST_UNBROKEN / 2:
         return call(word("pow"), [base, exponent])
+    if base.latex.endswith("^2}"):
+        base = bracketed(base)
     if base.raised and not base.negative:
         # A layer's mark is raised in LaTeX alone.
         base = bracketed(base, ("", "") if base.text[-1].isdecimal() else "()")
@@ -260,6 +292,18 @@ def sum_sign(indices: Sequence[Math], limit: Math | None = None) -> Math:
     latex = rf"\sum_{{{below}=1}}^{{{limit.latex}}}" if limit else rf"\sum_{{{below}}}"
     width = max(1.6, 0.6 * len(indices), SCRIPT * limit.width if limit else 0)
     return replace(atom(subscripted(atom("Σ"), indices).text, latex, width), tall=True)
+
+
+def range_sum_sign(index: Math, first: Math, last: Math) -> Math:
+    """In text, a sum over all the turns from 0 needs no limits."""
+    text = subscripted(atom("Σ"), [index]).text
+    text = text if first.text == "0" else f"Σ[{index.text} = {first.text}, …, {last.text}]"
+    latex = rf"\sum_{{{index.latex}={first.latex}}}^{{{last.latex}}}"
+    return replace(atom(text, latex, max(1.6, SCRIPT * last.width)), tall=True)
+
+
+def norm(x: Math) -> Math:
+    return bracketed(x, "‖‖", (r"\lVert ", r"\rVert "))
 
 
 def cases(condition: Math, then: Math, otherwise: Math) -> Math:

@@ -1,0 +1,108 @@
+"""Matrix products as chains of factors. A vector is a column, so `x @ B @ x` is xᵀ B x."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from symgrad.graph.contraction import Contract
+from symgrad.graph.linalg import Inverse, Solve
+from symgrad.graph.movement import Reshape, Transpose
+from symgrad.graph.node import Node, Size
+from symgrad.graph.products import weighted_square
+from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
+from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.indices import Indices, is_array
+from symgrad.printout.notation.parts import saved_value
+from symgrad.printout.notation.typeset import Math
+
+
+class Factor(NamedTuple):
+    node: Node
+    indices: Indices
+    turned: bool = False
+    inverted: bool = False
+
+
+def is_matrix_product(node: Node) -> bool:
+    assert isinstance(node.op, Contract)
+    is_flat = max(x.ndim for x in (node, *node.args)) <= 2
+    return is_flat and not node.op.shared and len(node.op.summed) <= 1
+
+
+def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, int] | None:
+    """The matrix product that `node` is for each example, and the label of the examples."""
+    op = node.op
+    assert isinstance(op, Contract)
+    labels = [label for label, size in op.sizes(node.args).items() if size == examples]
+    if len(labels) != 1 or is_matrix_product(node):
+        return None
+    parts = [tuple(x for x in part if x != labels[0]) for part in (op.left, op.right, op.out)]
+    single = Contract(*parts)
+    return (
+        (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
+    )
+
+
+def operand_factors(node: Node, op: Contract, known: dict[int, Math | None]) -> list[Factor]:
+    """The two sides of a product. `op` is that of `node`, less the examples of a stack."""
+    assert isinstance(node.op, Contract)
+    sides = list(zip(node.args, (node.op.left, node.op.right), (op.left, op.right), strict=True))
+    if op.out and op.out[0] in op.right:
+        sides.reverse()
+    # The first side has the summed axis as its columns, and the second as its rows.
+    turns = [sides[0][2][0] in op.summed, sides[1][2][0] not in op.summed]
+    return [
+        Factor(x, tuple(map(known.get, labels)), turned)
+        for (x, labels, _), turned in zip(sides, turns, strict=True)
+    ]
+
+
+def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
+    """The product, with the brackets of inner products opened."""
+    pending, written = factors[::-1], []
+    while pending:
+        factor = pending.pop()
+        if inner := _opened(factor):
+            pending += inner[::-1]
+            continue
+        node, indices, turned, inverted = factor
+        math = write(node, indices)
+        turned = is_array(node, indices) and turned != stands_up(node, indices)
+        if inverted:
+            written.append(ts.inverse(math, turned))
+        else:
+            written.append(ts.transposed(math) if turned else math)
+    return reduce(ts.product, written) if len(written) > 1 else written[0]
+
+
+def stands_up(node: Node, indices: Indices) -> bool:
+    """Whether a row is picked out, and so written as a column."""
+    return node.ndim == 2 and indices[0] is not None
+
+
+def turned_over(factors: list[Factor]) -> list[Factor]:
+    return [factor._replace(turned=not factor.turned) for factor in reversed(factors)]
+
+
+def _opened(factor: Factor) -> list[Factor]:
+    """The factors that this one is made of. Nothing if it is to be written as it is."""
+    node, indices, turned, inverted = factor
+    op = node.op
+    if value := saved_value(node):
+        return [factor._replace(node=value)]
+    if isinstance(op, Transpose) and node.ndim == 2:
+        return [Factor(node.args[0], indices[::-1], not turned, inverted)]
+    if inverted or node.ndim > 2 or any(arg.ndim > 2 for arg in node.args):
+        return []
+    if isinstance(op, Reshape) and only_adds_unit_axes(node) and len(long_axes(node.shape)) == 1:
+        (source,), (axis,) = node.args, long_axes(node.shape)
+        own = tuple(None if size == 1 else indices[axis] for size in source.shape)
+        return [Factor(source, own, turned != (long_axes(source.shape) != [axis]))]
+    inner = []
+    if isinstance(op, Contract) and is_matrix_product(node) and not weighted_square(node):
+        is_scalar = not is_array(node, indices)
+        known = dict(zip(op.out, indices, strict=True))
+        inner = [] if is_scalar else operand_factors(node, op, known)
+    elif isinstance(op, Inverse | Solve) and not any(indices):
+        inner = [Factor(x, (None, None), inverted=not i) for i, x in enumerate(node.args)]
+    return turned_over(inner) if turned else inner
