@@ -78,12 +78,13 @@ class Series:
                 wanted[node, None] = node
             if isinstance(node.op, Carry):
                 wanted[node, node.op.turn] = final(self.loops[node.op.turn], node)
-        wanted = {key: x for key, x in wanted.items() if not self.mixes_turns(x)}
         stacks = {key: for_all_turns(node, self.loops) for key, node in wanted.items()}
         computed = self.point.compute(stacks.values())
         for (node, ended), value in wanted.items():
             stack = np.asarray(computed[stacks[node, ended]])
             turns = self.notation.turns.enclosing(value.turns)
+            if stack.ndim != len(turns) + node.ndim:
+                continue  # an inner loop that the backward pass runs again
             for place in np.ndindex(stack.shape[: len(turns)]):
                 counts = {
                     x: self.point.length(x.start) + p for x, p in zip(turns, place, strict=True)
@@ -91,10 +92,6 @@ class Series:
                 if ended:
                     counts[ended] = self.point.length(ends(ended)[1]) + direction(ended)
                 self.record(node, counts, stack[place])
-
-    def mixes_turns(self, node):
-        turns = self.notation.turns.enclosing(node.turns)
-        return not node.turns <= set(turns)
 
     def record(self, node, counts, value):
         """Whatever is written alike must be alike, in the chain rule and in the code."""

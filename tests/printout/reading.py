@@ -12,7 +12,7 @@ from scipy import special
 LOW = dict(zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₙₚᵣₛₜᵤᵥₕ", "0123456789ijklnprstuvh", strict=True))
 HIGH = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱʲᵏˡⁿᵖʳˢᵗᵘᵛʰ", "0123456789-ijklnprstuvh", strict=True))
 SUBSCRIPTS, LETTERS = "[ᵢⱼₖₗₙₚᵣₛₜᵤᵥₕ]+", "[ijklnprstuvh]"
-NUMPY_NAMES = ["exp", "log", "log1p", "expm1", "sin", "cos", "tanh", "sign", "floor"]
+NUMPY_NAMES = ["exp", "log", "log1p", "expm1", "sin", "cos", "tanh", "sign", "floor", "logaddexp"]
 FUNCTIONS = {
     **{name: getattr(np, name) for name in NUMPY_NAMES},
     "σ": special.expit,

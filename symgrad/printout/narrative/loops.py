@@ -44,10 +44,11 @@ def staged(steps: Sequence[Node], loops: Sequence[Node]) -> list[Node | Stage]:
 
     def before(node: Node) -> list[Node]:
         stage = stages.get(node)
+        body: list[Node] = []
         if stage is None:
-            around, shown, body = node.turns, list(node.args), []
+            around, shown = node.turns, list(node.args)
         elif stage.begins:
-            around, shown, body = stage.loop.turns, [x for _, x, _ in carried(stage.loop)], []
+            around, shown = stage.loop.turns, [x for _, x, _ in carried(stage.loop)]
         else:
             around, shown = frozenset([stage.turn]), [x for _, _, x in carried(stage.loop)]
             body = [step for step in steps if stage.turn in step.turns]

@@ -114,8 +114,8 @@ class Notation(Indexing):
         if node in self._values:
             value = self._values[node]
             return ts.bracketed(value) if value.negative else value
-        if value := node.args[0] if self.turns.is_blank(node) else saved_value(node):
-            return self.at(value, indices)
+        if same := node.args[0] if self.turns.is_blank(node) else saved_value(node):
+            return self.at(same, indices)
         if (
             node.turns
             and not isinstance(node.op, Step)

@@ -192,9 +192,9 @@ class Turns:
             prefix = "δ" if source.age == 1 else f"δ{source.age}"
             return replace(source.when(op.turn, before), prefix=prefix)
         counters = tuple(map(counter, self.enclosing([op.turn])))
-        source = self.dated(update) if op.turn in update.turns else None
-        if source and len(source.marks) == len(counters):
-            earlier = replace(source.when(op.turn, before), age=source.age + 1)
+        named = self.dated(update) if op.turn in update.turns else None
+        if named and len(named.marks) == len(counters):
+            earlier = replace(named.when(op.turn, before), age=named.age + 1)
             if earlier not in self._carries.values():
                 return earlier
         name = self._claimed(op.name.replace("_prev", ""), len(counters))
