@@ -74,7 +74,7 @@ class Solve(NeedsRegular):
         return index == 1
 
     def batched(self, node: Node, args: Sequence[Node]) -> Node:
-        return solve(*args)
+        return make(self, *solve(*args).args)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import pytest
 
 import symgrad
 from symgrad.calculus.derive import derive
+from symgrad.commands import HANDOUTS
 from symgrad.language.files import builtin_names
 from symgrad.targets.module.readable import code_lines
 from symgrad.targets.spelling import tidy
@@ -219,6 +220,9 @@ def test_generated_files_are_current(name):
     latex = stamped(model.derivation().render("latex").encode(), "latex")
     assert is_current(ROOT / "generated" / f"{name}.py", model.source().encode()), advice
     assert is_current(ROOT / "generated" / f"{name}.tex", latex), advice
+    if name in HANDOUTS:
+        minimal = model.source(minimal=True).encode()
+        assert is_current(ROOT / "generated" / f"{name}_minimal.py", minimal), advice
 
 
 @pytest.mark.parametrize("page", ["module.md", "commands.md"])

@@ -86,7 +86,8 @@ model = symgrad.parse("x: input[m]; w: param; J: loss = mean(where(x > 0, cbrt(w
 print(model.check(target={TARGET!r}, extras="hessian").outcome)
 print(model.compile({TARGET!r}, check=False).value_and_grad({{"w": 1.0}}, [8.0, 0.0, -8.0])[1]["w"])
 document = model.derivation()
-print(*(document.render(format).count("cbrt") > 0 for format in ("text", "latex", "markdown", "html")))
+for format in "text", "latex", "markdown", "html":
+    print("cbrt" in document.render(format))
 """).split()
     assert output[0] == "passed"
     assert float(output[1]) == pytest.approx((2 / 3 * 4 + 2 + 2) / 3)

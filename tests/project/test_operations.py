@@ -41,6 +41,16 @@ J: loss = sum(sin(A).reshape(m, 2, n) * W[0])""",
 K = W @ W.T + eye(n)
 A: output = X @ inv(cholesky(K))
 J: loss = sum(A * solve(K, X.T).T) + logdet(K)""",
+    "loops": """
+h = zeros((m, n))
+total = 0
+states = []
+for t in range(n):
+    h = tanh(h @ W + X[:, t][:, None])
+    states.append(h)
+    total += t * mean(h**2)
+A: output = stack(states, axis=1)
+J: loss = total + mean(h) + mean(A**2)""",
     "running sums": "A: output = log(cumsum(exp(X @ W), axis=1))\nJ: loss = mean(A**2)",
 }
 HEAD = "X: input[m, n]\ny: index[m]\nW: param[n, n]\n"

@@ -25,6 +25,13 @@ def test_the_example_learns_its_labels(capsys):
     assert capsys.readouterr().out == "[[1. 0. 1.]]\n"
 
 
+def test_the_whole_module_is_the_minimal_one():
+    assert (
+        blocks("python")[2].strip()
+        == symgrad.load("logistic_regression").source(minimal=True).strip()
+    )
+
+
 def test_ci_runs_the_test_command():
     assert blocks("sh")[1].strip() in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
 
