@@ -5,7 +5,7 @@ from __future__ import annotations
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
 
-def _segments(turns: int, held: int) -> list[tuple[int, int]]:
+def _loop_segments(turns: int, held: int) -> list[tuple[int, int]]:
     """The first turn and the length of each segment. Every turn holds `held` numbers.
 
     Work that needs no carried value is done for a whole segment at once, while that is in cache.

@@ -116,7 +116,7 @@ class _For:
         body, lines = self._body(segment.stage, segment.parts, positions, segment.updates, same)
         arrays = [x for x in segment.stage.nodes if span in x.shape or span + 1 in x.shape]
         held = sympy.expand(body.workspace.entries(set(arrays))).coeff(span)
-        pairs = f"_segments({self.size(turn.length)}, held={self.size(held)})"
+        pairs = f"_loop_segments({self.size(turn.length)}, held={self.size(held)})"
         pairs = f"reversed({pairs})" if turn.reverse else pairs
         return [f"for {first}, {span} in {pairs}:", *indented(lines)]
 
