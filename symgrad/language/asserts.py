@@ -11,8 +11,8 @@ from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import dependents, topological
 from symgrad.language.comparisons import compare
 from symgrad.language.context import Context
-from symgrad.language.expressions import Expressions, Scope
-from symgrad.language.values import Refusal, Value
+from symgrad.language.expressions import Expressions
+from symgrad.language.values import Refusal, Scope, Value
 
 
 def read_assert(reader: Expressions, test: ast.expr, scope: Scope) -> list[Fact]:

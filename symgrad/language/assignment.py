@@ -6,7 +6,7 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.leaves import unnamed, variable
+from symgrad.graph.leaves import variable
 from symgrad.graph.movement import (
     Broadcast,
     Pad,
@@ -85,5 +85,5 @@ def with_part(context: Context, array: Node, spans: Sequence[Span], value: Node)
 
 
 def _is_zero(array: Node) -> bool:
-    source = unnamed(array)
-    return isinstance(source.op, Broadcast) and ew.static_value(source.args[0]) == 0
+    """Not if it has a name: a gradient may be asked of that."""
+    return isinstance(array.op, Broadcast) and ew.static_value(array.args[0]) == 0

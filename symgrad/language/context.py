@@ -324,6 +324,12 @@ class Context:
         known = self.requirements.get(rest)
         return bool(margin.is_nonnegative or (known and constant >= known.margin - rest))
 
+    def surely(self, margin: Size, at_start: bool = False) -> bool:
+        """As `proves`, of a formula with counters, in the turns that reach what is being read."""
+        if any(map(self.proves, self.counters.lower_bounds(margin))):
+            return True
+        return at_start and any(map(self.proves, self.counters.first_lower_bounds(margin)))
+
     def divide_evenly(self, top: Size, bottom: Size) -> Size:
         """`top / bottom`, which is required to be whole."""
         quotient = sympy.expand(sympy.cancel(top / bottom))

@@ -130,6 +130,7 @@ def _define_filled(name: str, value: int) -> None:
 
 _define_filled("zeros", 0)
 _define_filled("ones", 1)
+_define_filled("empty", 0)
 
 
 @define("eye identity")

@@ -1,7 +1,7 @@
 """Reads expressions into graph nodes. Nothing in a model is ever run."""
 
 import ast
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import EllipsisType
 
@@ -19,6 +19,7 @@ from symgrad.language.pointwise import condition
 from symgrad.language.positions import moves
 from symgrad.language.rows import joined
 from symgrad.language.sequences import call_primitive, items_of
+from symgrad.language.sharing import Sharing
 from symgrad.language.source import Source
 from symgrad.language.subscripts import subscript
 from symgrad.language.table import PRIMITIVES
@@ -27,15 +28,15 @@ from symgrad.language.values import (
     Defined,
     InLoop,
     Iterated,
+    Lost,
     Module,
     Refusal,
     Rows,
+    Scope,
     SignAndLog,
     Value,
     describe,
 )
-
-Scope = MutableMapping[str, Value]
 
 _OPERATORS = {
     ast.Add: "add",
@@ -60,6 +61,7 @@ class Expressions:
         # The text being read is the library's while one of its functions is written out.
         self.source = self.model = source
         self.context = Context()
+        self.sharing = Sharing(self.context)
         # The name that is being called, as against used as a value.
         self.callee: ast.expr | None = None
         # What `from module import *` has brought in. The model's own names come first.
@@ -88,7 +90,9 @@ class Expressions:
     def value(self, tree: ast.expr, scope: Scope) -> Value:
         with self.at(tree):
             self.context.spend(tokens=1)
-            return self._checked(self.read(tree, scope))
+            value = self._checked(self.read(tree, scope))
+            self.sharing.note(tree, value, scope)
+            return value
 
     def array(self, tree: ast.expr, scope: Scope) -> Node:
         value = self.value(tree, scope)
@@ -145,7 +149,11 @@ class Expressions:
 
     def _named(self, name: str, scope: Scope, is_called: bool) -> Value:
         if name in scope:
-            return scope[name]
+            if isinstance(value := scope[name], Lost):
+                raise Refusal(value.cause, value.remedy)
+            if not self._asks_for_sizes():
+                self.sharing.check(self.sharing.of(name, scope), name)
+            return value
         if name in self.starred and self.source is self.model:
             return self.starred[name]
         if namespace.is_known(name):
@@ -154,6 +162,13 @@ class Expressions:
         if is_called:
             raise advice.undefined_function(name, [*functions, *namespace.function_names()])
         raise advice.undefined_value(name, scope)
+
+    def _asks_for_sizes(self) -> bool:
+        """Whether the name being read stands in `x.shape`, `len(x)` or the like."""
+        match self.places[-2:-1]:
+            case [ast.Attribute(attr=word) | ast.Call(ast.Name(word) | ast.Attribute(attr=word))]:
+                return word in ("shape", "size", "ndim", "len", "zeros_like", "ones_like")
+        return False
 
     def _owner(self, tree: ast.Attribute, scope: Scope) -> Value:
         """What stands before the dot."""

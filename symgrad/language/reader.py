@@ -1,37 +1,27 @@
 """Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
 
 import ast
-import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
-from symgrad.graph.leaves import Constant, Role, Step, Variable, as_node, name_of, variable
-from symgrad.graph.loops import Final, in_each_turn, stacked, turn_of
+from symgrad.graph.leaves import Role, Step, Variable, as_node, name_of, variable
 from symgrad.graph.movement import reshape
-from symgrad.graph.nesting import counter_symbol, has_loops, without_idle_carries
 from symgrad.graph.network import Declaration, Fact, Network
-from symgrad.graph.node import Node, Shape, count, make, show_shape, size_symbol
-from symgrad.graph.origins import Origin
-from symgrad.graph.traverse import dependents, rewrite, topological
-from symgrad.graph.vectorize import without_needless_loops
+from symgrad.graph.node import Node, Shape, count, show_shape, size_symbol
+from symgrad.graph.traverse import topological
 from symgrad.language import limits, namespace
 from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
-from symgrad.language.expressions import Scope
-from symgrad.language.kinds import HeldAs
 from symgrad.language.loops.comprehensions import Comprehensions
-from symgrad.language.loops.histories import Filling
-from symgrad.language.loops.writes import written_place
+from symgrad.language.loops.rolling import Policy
 from symgrad.language.source import Source
 from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned
-from symgrad.language.values import Builtin, Module, Refusal, Value
+from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
 _ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
 _KINDS = [*_ROLES, "size", "examples", "output", "loss"]
@@ -40,43 +30,68 @@ _KINDS = [*_ROLES, "size", "examples", "output", "loss"]
 def read(text: str, name: str = "model", file: str = "<model>") -> Network:
     """Raises ModelError, with the place in `file`, at the first fault."""
     source = Source(text, file)
-    reader = _Reader(source, limits.UNROLLED)
-    try:
-        return reader.network(name)
-    except ModelError as error:
-        if not reader.has_rolled_literal:
-            raise
-        rolled = error
-    # A loop of literal length that cannot stay a loop is written out.
-    try:
-        return _Reader(source, math.inf).network(name)
-    except ModelError as error:
-        raise (rolled if "passes the limit" in error.cause else error) from None
+    errors: list[ModelError] = []
+    policy: Policy | None = Policy()
+    while policy:
+        reader = _Reader(source, policy)
+        try:
+            network = reader.network(name)
+        except ModelError as error:
+            errors.append(error)
+            policy = reader.next_policy()
+        else:
+            return _with_starts(network, reader)
+    # That a loop is too long to write out tells less than why it could not stay a loop.
+    raise next((x for x in reversed(errors) if "passes the limit" not in x.cause), errors[0])
+
+
+def _with_starts(network: Network, reader: "_Reader") -> Network:
+    """A literal loop gives the same start values whether or not it stays a loop."""
+    is_open = any(item.start is None for item in network.declared("param"))
+    if is_open and 0 < reader.longest_literal < limits.STEPS:
+        unrolled = _Reader(reader.model, replace(reader.policy, longest_unrolled=limits.STEPS))
+        with suppress(ModelError):
+            unrolled.network(network.name)
+            reader = unrolled
+    starts = chosen_starts(reader.context, network.declarations, reader.as_typed, network.facts)
+    declarations = [replace(x, start=starts.get(x.node, x.start)) for x in network.declarations]
+    return replace(network, declarations=tuple(declarations))
 
 
 class _Reader(Comprehensions):
-    def __init__(self, source: Source, longest_unrolled: float) -> None:
-        super().__init__(source, longest_unrolled)
-        # The steps that turned out to be partial sums, and the carries that start without a value.
-        self._dropped: set[Node] = set()
-        self._unset: set[Node] = set()
+    def __init__(self, source: Source, policy: Policy) -> None:
+        super().__init__(source, policy)
+        # The steps, before any loop has become array operations.
+        self.as_typed: list[Node] = []
         self.declarations: dict[str, Declaration] = {}
         self.facts: list[Fact] = []
-        self.steps: list[Node] = []
         # The statements that declare each size, the examples, each output, and the loss.
         self.marks: dict[str, dict[str, ast.AST]] = {x: {} for x in _KINDS if x not in _ROLES}
-        self.origins: list[Origin] = []
         # The shape of the parameter whose start value is being read.
         self._start_shape: Shape | None = None
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if scope is not self.names:
             return super().execute(statement, scope)
+        is_in_loop = bool(self.context.counters.ends)
+        match statement:
+            case ast.AnnAssign(annotation=ast.Name("output" | "loss")):
+                pass
+            case ast.AnnAssign() | ast.Import() | ast.ImportFrom() if is_in_loop:
+                raise Refusal(
+                    "this cannot stand in a loop of this length", "Move it before the loop."
+                )
         match statement:
             case ast.AnnAssign(target=target, annotation=annotation, value=value):
                 self._declare(statement, self.target_name(target), annotation, value)
             case ast.Assert(test=test):
-                self.facts += read_assert(self, test, scope)
+                facts = read_assert(self, test, scope)
+                if facts and is_in_loop:
+                    raise Refusal(
+                        "a loop of this length can assert only sizes",
+                        "Assert it of the whole array, before the loop.",
+                    )
+                self.facts += facts
             case ast.FunctionDef():
                 scope[statement.name] = self.defined(statement, self.names)
             case ast.Import(names=aliases):
@@ -99,83 +114,6 @@ class _Reader(Comprehensions):
             self.starred[name] = value
             if isinstance(self.names.get(name), Builtin | Module):
                 self.names[name] = value
-
-    def step(self, name: str, value: Value, scope: Scope) -> Value:
-        is_step = scope is self.names and isinstance(value, Node) and value.kind == "float"
-        return self._step(name, value) if is_step and name != "_" else value
-
-    def mark(self) -> Callable[[], None]:
-        forget, steps = super().mark(), len(self.steps)
-
-        def forget_steps_too() -> None:
-            forget()
-            self._dropped.difference_update(self.steps[steps:])
-            del self.steps[steps:], self.origins[steps:]
-
-        return forget_steps_too
-
-    def end_loop(self, loop: Node, sums: Sequence[Node], unset: Sequence[Node]) -> None:
-        """Each step inside the loop now stands for its values in all the turns, stacked."""
-        turn = turn_of(loop)
-        inside = [x for x in self.steps if turn in x.turns and x not in self._dropped]
-        partial_sums = dependents(topological(inside, lambda x: not x.turns), sums)
-        self._dropped.update(partial_sums.intersection(inside))
-        self._unset.update(unset)
-        for position, step in enumerate(self.steps):
-            if turn in step.turns and step not in self._dropped:
-                values = step.args[0] if in_each_turn(step) is not step else step
-                self.steps[position] = make(step.op, stacked(loop, values))
-                origin = self.origins[position]
-                self.origins[position] = replace(origin, stacked=(turn, *origin.stacked))
-
-    def named(self, name: str, value: Value, origin: ast.AST) -> Value:
-        if self.context.counters.ends:
-            is_index = isinstance(value, Node) and value.kind == "int" and not value.shape
-            return (
-                value
-                if is_index or not isinstance(value, Node) or name == "_"
-                else self._step(name, value)
-            )
-        if isinstance(value, Node) and name != "_":
-            if not self._is_size_arithmetic(value, origin):
-                return self._step(name, value)
-            value = as_node(self.context.whole(value, name))
-        return value
-
-    def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
-        """Like `m = X.shape[1]` or `i = t + 1`, which only name a size or a position."""
-        is_integer = value.kind == "int" and self.context.kinds(value) == "int"
-        could_be = is_integer or isinstance(value.op, Constant)
-        if not could_be or not self.context.is_whole(value):
-            return False
-        if self.context.number(value) is None:
-            return True
-        steps = topological([value], stop=lambda node: isinstance(node.op, Step))
-        is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
-        return is_computed and _reads_a_name(origin)
-
-    def _step(self, name: str, value: Node) -> Node:
-        if len(self.steps) == limits.STEPS:
-            raise Refusal(
-                f"the model passes the limit of {limits.STEPS:,} steps once its loops are unrolled",
-                "Use fewer turns, or operate on whole arrays instead of looping.",
-            )
-        # Which assignment is the last, and keeps the name, shows only at the end.
-        step = make(Step(f"{len(self.steps)}", name), value)
-        self.context.inherit(step, value)
-        self.steps.append(step)
-        self.origins.append(self._origin(name))
-        return step
-
-    def _origin(self, name: str) -> Origin:
-        tree = self.places[-1]
-        if isinstance(tree, ast.Subscript):
-            name = self.target_name(written_place(tree)[0])
-        entry, value = [], self.names.get(name)
-        while isinstance(value, Filling):
-            entry.append((value.axis, counter_symbol(value.turn) + value.offset))
-            value = value.current
-        return Origin((tree, tuple(self.turns)), name, tuple(entry))
 
     def _declare(
         self, statement: ast.stmt, name: str, annotation: ast.expr, value: ast.expr | None
@@ -211,7 +149,8 @@ class _Reader(Comprehensions):
             if kind == "loss":
                 with self.at(value):
                     result = _scalar(name, result)
-            self.names[name] = self._step(name, result)
+            self.names[name] = self.new_step(name, result)
+            self.sharing.bind(name, self.names, self.sharing.held[value])
             self.marks[kind][name] = statement
 
     def _refuse_taken(self, name: str) -> None:
@@ -336,30 +275,24 @@ class _Reader(Comprehensions):
         outputs, losses = (self._results(kind) for kind in ("output", "loss"))
         self._check_whole(outputs + losses)
         self._check_examples()
-        renamed = self._renamed()
-        steps = tuple(renamed[step] for step in self.steps if step not in self._dropped)
-        declarations = list(self.declarations.values())
-        starts = chosen_starts(self.context, declarations, steps, self.facts)
+        self.as_typed = self.steps.renamed({*self.declarations, *self.context.sizes}, self.names)
+        steps = self.settled(self.as_typed)
+        made = dict(zip(steps, self.steps.kept(), strict=True))
+        renamed = {step.node: node for node, step in made.items()}
         return Network(
             name=name,
             doc=ast.get_docstring(self.source.tree) or "",
             text=self.source.text,
             tree=self.source.tree,
             sizes=self.context.sizes,
-            declarations=tuple(
-                replace(item, start=starts.get(item.node, item.start)) for item in declarations
-            ),
-            steps=steps,
+            declarations=tuple(self.declarations.values()),
+            steps=tuple(steps),
             outputs=tuple(renamed[output] for output in outputs),
             loss=renamed[losses[0]] if losses else None,
             facts=tuple(self.facts),
             declared_examples=next(iter(self.marks["examples"]), None),
             requirements=tuple(self.context.requirements.values()),
-            origins={
-                str(name_of(renamed[step])): origin
-                for step, origin in zip(self.steps, self.origins, strict=True)
-                if step in renamed
-            },
+            origins={str(name_of(node)): step.origin for node, step in made.items()},
             rolled=self.rolled,
         )
 
@@ -368,10 +301,11 @@ class _Reader(Comprehensions):
         results = []
         for name, statement in self.marks[kind].items():
             with self.at(statement):
+                self.sharing.check(self.sharing.of(name, self.names), name)
                 step = self.context.array(self.names[name])
                 value = _scalar(name, step) if kind == "loss" else step
                 if not (isinstance(value.op, Step) and value.op.written == name):
-                    self.names[name] = value = self._step(name, value)
+                    self.names[name] = value = self.new_step(name, value)
                 results.append(value)
         return results
 
@@ -382,8 +316,7 @@ class _Reader(Comprehensions):
                 "the model is empty", "Start from one of `symgrad models`.", file=self.source.file
             )
         if not results:
-            last = self.steps[-1].op if self.steps else None
-            name = last.written if isinstance(last, Step) else "J"
+            name = self.steps.made[-1].written if self.steps.made else "J"
             raise self.source.error(
                 body[-1],
                 "the model has neither a loss nor an output",
@@ -404,55 +337,6 @@ class _Reader(Comprehensions):
                     f"no array has the size {name}, so nothing tells its value",
                     f"Give it one, as in `{name}: size = 4`.",
                 )
-
-    def _renamed(self) -> dict[Node, Node]:
-        """The last assignment keeps a name. Earlier ones are numbered: h_1, h_2, ..."""
-        written = [step.op.written for step in self.steps if isinstance(step.op, Step)]
-        kept = [step not in self._dropped for step in self.steps]
-        last = {name: position for position, name in enumerate(written) if kept[position]}
-        declared = {*self.declarations, *self.context.sizes}
-        taken = {*declared, *written, *self.names}
-        numbers: Counter[str] = Counter()
-        names = []
-        for position, name in enumerate(written):
-            unique = name
-            if kept[position] and (position != last[name] or name in declared):
-                while unique in taken:
-                    numbers[name] += 1
-                    unique = f"{name}_{numbers[name]}"
-                taken.add(unique)
-            names.append(unique)
-
-        def rename(node: Node) -> Node | None:
-            if isinstance(node.op, HeldAs):
-                return node.args[0]
-            if not isinstance(node.op, Step):
-                return None
-            return make(Step(names[int(node.op.name)], node.op.written), *node.args)
-
-        steps = [step for step in self.steps if step not in self._dropped]
-        renamed = rewrite(steps, rename)
-        return dict(zip(steps, self._with_loops_settled([renamed[x] for x in steps]), strict=True))
-
-    def _with_loops_settled(self, steps: list[Node]) -> list[Node]:
-        """Only now is it known which carried values are read after their loops."""
-        if not has_loops(steps):
-            return steps
-        steps = without_idle_carries(steps)
-        for node in topological(steps):
-            if isinstance(node.op, Final) and node.args[1] in self._unset:
-                name, length = (
-                    str(name_of(node.args[1])).rpartition("_")[0],
-                    turn_of(node.args[0]).length,
-                )
-                self.context.require(length - 1, f"{name} is set only in a loop, so {length} >= 1")
-        return without_needless_loops(steps)
-
-
-@lru_cache(maxsize=1)
-def _reads_a_name(tree: ast.AST) -> bool:
-    """Cached, since each name of `a, b, c = ...` asks."""
-    return any(isinstance(part, ast.Name) for part in ast.walk(tree))
 
 
 def _scalar(name: str, loss: Node) -> Node:

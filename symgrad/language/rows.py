@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from symgrad.graph.elementwise import add
 from symgrad.graph.leaves import as_node
-from symgrad.graph.movement import concatenate, insert_axes, move_axis, reshape
+from symgrad.graph.movement import Span, concatenate, insert_axes, move_axis, reshape, slice_axis
 from symgrad.graph.node import Node, show_shape
 from symgrad.graph.reduction import total
 from symgrad.language.context import Context
@@ -24,6 +25,10 @@ def joined(context: Context, *lists: Value) -> Value:
     return Rows(concatenate(arrays, 0))
 
 
+def backwards(rows: Node) -> Node:
+    return slice_axis(rows, 0, Span(rows.shape[0] - 1, rows.shape[0], -1))
+
+
 def on_rows(
     context: Context, callee: Builtin, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
@@ -32,6 +37,13 @@ def on_rows(
     name = callee.name
     if name in ("list", "tuple", "array", "asarray", "len") and not options:
         return {"len": as_node(array.shape[0]), "list": args[0], "tuple": args[0]}.get(name, array)
+    if name == "reversed" and not options:
+        return Rows(backwards(array))
+    if name == "sum" and callee.bare and len(options) == 1 and "axis" not in keywords:
+        start = context.array(options[0])
+        if keywords or context.kinds(start) == "float" or context.number(start) == 0:
+            return context.apply(add, start, total(array, [0]))
+        raise Refusal("in sum, this number could be a start or an axis", "Write start= or axis=.")
     if len(options) > 1 or set(keywords) - {"axis"}:
         return None
     if name == "sum" and array.ndim == 1 and not options:

@@ -4,18 +4,34 @@ import ast
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from inspect import Parameter, Signature
 
 from symgrad.errors import ModelError
 from symgrad.graph.functions import general_function
-from symgrad.language.expressions import Expressions, Scope
+from symgrad.graph.leaves import Constant, Step, as_node
+from symgrad.graph.node import Node
+from symgrad.graph.origins import Origin, Place, Rolled
+from symgrad.graph.traverse import topological
+from symgrad.language.expressions import Expressions
 from symgrad.language.library import library_functions, library_source
 from symgrad.language.namespace import function_names
 from symgrad.language.sequences import items_of
+from symgrad.language.sharing import Held, Region
 from symgrad.language.source import Source
+from symgrad.language.steps import Steps
 from symgrad.language.table import bind
-from symgrad.language.values import Builtin, Defined, Generated, Refusal, Value
+from symgrad.language.values import (
+    Builtin,
+    Defined,
+    Generated,
+    Refusal,
+    Scope,
+    Value,
+    is_mutable,
+    own_names,
+)
 
 _INSTEAD: dict[type, str] = {
     ast.While: "Loop a given number of times, as in `for _ in range(n):`.",
@@ -32,13 +48,27 @@ class Returned:
     value: Value
 
 
+@dataclass
+class Call:
+    """A def that is being written out."""
+
+    callee: Defined
+    # Objects with a lower number are the caller's.
+    first_memory: int
+    returned: Held = field(default_factory=Held)
+
+
 class Statements(Expressions):
     """What may stand both at the top of a model and in a def."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.names: dict[str, Value] = {}
-        self._calls: list[Defined] = []
+        self.steps = Steps()
+        # The turn of each loop around what is being read. None in a loop that stays one.
+        self.turns: list[int | None] = []
+        self.rolled: dict[Place, Rolled] = {}
+        self.calls: list[Call] = []
         # The library's functions, each read at its first call.
         self._library: dict[str, Defined] = {}
 
@@ -57,22 +87,13 @@ class Statements(Expressions):
             case ast.Assign(targets=targets, value=tree):
                 value = self.value(tree, scope)
                 for target in targets:
-                    self.assign(target, value, scope, tree)
-            case ast.AugAssign(target=target, op=operator, value=tree):
-                left, right = self.value(target, scope), self.value(tree, scope)
-                if isinstance(left, list) and isinstance(right, list | tuple):
-                    right = items_of(self.context, right)
-                value = self.operate(operator, left, right)
-                self.assign(target, value, scope, statement)
-            case ast.Return(value=ast.expr() as tree) if self._calls:
-                return Returned(self.value(tree, scope))
-            case ast.Expr(
-                value=ast.Call(ast.Attribute(value=owner, attr="append"), [item], keywords=[])
-            ):
-                items = self.value(owner, scope)
-                if not isinstance(items, list):
-                    raise Refusal("only a list has append", "Start one, as in `states = []`.")
-                items.append(self.value(item, scope))
+                    self.assign(target, value, scope, tree, self.sharing.held[tree])
+            case ast.AugAssign():
+                self._augment(statement, scope)
+            case ast.Return(value=ast.expr() as tree) if self.calls:
+                value = self.value(tree, scope)
+                self.calls[-1].returned |= self.sharing.held[tree]
+                return Returned(value)
             case ast.Raise(exc=ast.Call(args=words)) if self.source is not self.model:
                 raise Refusal(*(self.value(word, scope) for word in words))
             case ast.Expr(value=tree):
@@ -86,23 +107,54 @@ class Statements(Expressions):
                 )
         return None
 
-    def assign(self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None) -> None:
+    def _augment(self, statement: ast.AugAssign, scope: Scope) -> None:
+        target = statement.target
+        left, right = self.value(target, scope), self.value(statement.value, scope)
+        held = self.sharing.held[target]
+        if isinstance(left, list) and isinstance(right, list | tuple):
+            right = items_of(self.context, right)
+            self.sharing.put(held, self.sharing.held[statement.value].item())
+        value = self.operate(statement.op, left, right)
+        if not is_mutable(left) or isinstance(left, tuple):
+            held = self.sharing.new()
+        elif self.context.counters.ends and self.source is self.model:
+            self.sharing.change(held, self.target_name(written_place(target)[0]), scope)
+            held = self.sharing.of(target.id, scope) if isinstance(target, ast.Name) else held
+        self.assign(target, value, scope, statement, held)
+
+    def assign(
+        self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None, held: Held
+    ) -> None:
         """`origin` is what was typed for the value; a loop's variable has none."""
         with self.at(target):
             if isinstance(target, ast.Tuple | ast.List):
-                items = items_of(self.context, value)
-                if len(items) != len(target.elts):
-                    raise Refusal(
-                        f"{len(target.elts)} names are given {len(items)} values",
-                        "Write one name for each.",
-                    )
-                for part, item in zip(target.elts, items, strict=True):
-                    self.assign(part, item, scope, origin)
-            else:
-                name = self.target_name(target)
-                if origin and scope is self.names:
-                    value = self.named(name, value, origin)
-                scope[name] = value
+                self._unpack(target.elts, value, scope, origin, held)
+                return
+            name = self.target_name(target)
+            if origin and scope is self.names:
+                value = self.named(name, value, origin)
+            scope[name] = value
+            self.sharing.bind(name, scope, held if is_mutable(value) else Held())
+
+    def _unpack(
+        self, parts: list[ast.expr], value: Value, scope: Scope, origin: ast.AST | None, held: Held
+    ) -> None:
+        items = items_of(self.context, value)
+        if len(items) != len(parts):
+            raise Refusal(
+                f"{len(parts)} names are given {len(items)} values", "Write one name for each."
+            )
+        # In `A[0], A[1] = A[1], A[0]`, the first assignment changes the second value.
+        waiting = {str(number): item for number, item in enumerate(items)}
+        for number, item in enumerate(items):
+            self.sharing.bind(
+                str(number), waiting, held.item(number) if is_mutable(item) else Held()
+            )
+        for part, (key, item) in zip(parts, waiting.items(), strict=True):
+            held = self.sharing.of(key, waiting)
+            self.sharing.check(held, f"the value for {self.source.quote(part)}")
+            self.assign(part, item, scope, origin, held)
+        self.sharing.release(waiting)
 
     def target_name(self, target: ast.expr) -> str:
         if not isinstance(target, ast.Name):
@@ -114,11 +166,39 @@ class Statements(Expressions):
 
     def named(self, name: str, value: Value, origin: ast.AST) -> Value:
         """What a name at the top of the model stands for once `value` is assigned to it."""
-        return value
+        if not isinstance(value, Node) or name == "_":
+            return value
+        if self.context.counters.ends:
+            is_index = value.kind == "int" and not value.shape
+            return value if is_index else self.new_step(name, value)
+        if self._is_size_arithmetic(value, origin):
+            return as_node(self.context.whole(value, name))
+        return self.new_step(name, value)
+
+    def _is_size_arithmetic(self, value: Node, origin: ast.AST) -> bool:
+        """Like `m = X.shape[1]` or `i = t + 1`, which only name a size or a position."""
+        is_integer = value.kind == "int" and self.context.kinds(value) == "int"
+        could_be = is_integer or isinstance(value.op, Constant)
+        if not could_be or not self.context.is_whole(value):
+            return False
+        if self.context.number(value) is None:
+            return True
+        steps = topological([value], stop=lambda node: isinstance(node.op, Step))
+        is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
+        return is_computed and _reads_a_name(origin)
 
     def step(self, name: str, value: Value, scope: Scope) -> Value:
         """As `named`, for a value that no single assignment to the name gives."""
-        return value
+        is_step = scope is self.names and isinstance(value, Node) and value.kind == "float"
+        return self.new_step(name, value) if is_step and name != "_" else value
+
+    def new_step(self, name: str, value: Node) -> Node:
+        step = self.steps.add(name, value, self.origin(name))
+        self.context.inherit(step, value)
+        return step
+
+    def origin(self, name: str) -> Origin:
+        return Origin((self.places[-1], tuple(self.turns)), name)
 
     def generated(self, items: list[Value], tree: ast.GeneratorExp, scope: Scope) -> Generated:
         parts = list(ast.walk(tree))
@@ -161,26 +241,41 @@ class Statements(Expressions):
         bound.apply_defaults()
         if _is_general(callee.tree):
             return general_function(name)(*map(self.context.array, bound.arguments.values()))
-        if callee in self._calls:
+        if any(call.callee is callee for call in self.calls):
             remedy = "Use a for loop."
             if name in function_names():
                 remedy += f" For the built-in function of that name, write np.{name}."
             raise Refusal(f"{name} calls itself", remedy)
-        self._calls.append(callee)
+        self.calls.append(call := Call(callee, self.sharing.new_number()))
+        scope = ChainMap(dict(bound.arguments), callee.names)
+        self._pass_memory(tree, callee, scope)
         try:
             with self._reading(callee.source):
-                returned = self.run(callee.tree.body, ChainMap(dict(bound.arguments), callee.names))
+                returned = self.run(callee.tree.body, scope)
         except ModelError as error:
             if error.file != self.model.file:
                 raise Refusal(error.cause, error.remedy) from None
-            if len(self._calls) > 1:
+            if len(self.calls) > 1:
                 raise
             raise self.source.with_note(error, f"in {name}, called on line {tree.lineno}") from None
         finally:
-            self._calls.pop()
+            self.calls.pop()
+            self.sharing.release(own_names(scope))
+        self.sharing.returned = call.returned
         if returned is None:
             raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
         return returned.value
+
+    def _pass_memory(self, tree: ast.Call, callee: Defined, scope: Scope) -> None:
+        """A def's arguments are the caller's own objects. The library changes none in place."""
+        given = {}
+        if callee.source is self.model:
+            keywords = {str(x.arg): self.sharing.held[x.value] for x in tree.keywords}
+            given = callee.signature.bind(*self.sharing.spread(tree.args), **keywords).arguments
+        for name in own_names(scope):
+            # A default is one object for all the calls.
+            default = Held(frozenset([Region(f"{callee.tree.name}({name})")]))
+            self.sharing.bind(name, scope, given.get(name, default))
 
     def _from_library(self, name: str) -> Defined:
         if name not in self._library:
@@ -196,6 +291,21 @@ class Statements(Expressions):
             yield
         finally:
             self.source = outer
+
+
+def written_place(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
+    """x and the subscripts of `x[i][j]`, from left to right."""
+    keys: list[ast.expr] = []
+    while isinstance(target, ast.Subscript):
+        keys.insert(0, target.slice)
+        target = target.value
+    return target, keys
+
+
+@lru_cache(maxsize=1)
+def _reads_a_name(tree: ast.AST) -> bool:
+    """Cached, since each name of `a, b, c = ...` asks."""
+    return any(isinstance(part, ast.Name) for part in ast.walk(tree))
 
 
 def _is_general(tree: ast.FunctionDef) -> bool:

@@ -103,11 +103,16 @@ def _one_per_axis(x: Node, items: Sequence[Value]) -> list[Value]:
             f"too many indices for shape {show_shape(x.shape)}",
             "Give at most one index for each declared axis.",
         )
-    gaps = [i for i, item in enumerate(items) if item is ...]
-    if len(gaps) > 1:
+    if sum(item is ... for item in items) > 1:
         raise Refusal("a subscript can hold only one ...", "Write : for the other axes.")
-    gap = gaps[0] if gaps else len(items)
-    return [*items[:gap], *[slice(None)] * (x.ndim - used), *items[gap + 1 :]]
+    return spelled_out(items, x.ndim)
+
+
+def spelled_out(items: Sequence[Value], ndim: int) -> list[Value]:
+    """With a `:` for each axis that `...` or the end stands for."""
+    used = sum(item is not None and item is not ... for item in items)
+    gap = next((i for i, item in enumerate(items) if item is ...), len(items))
+    return [*items[:gap], *[slice(None)] * (ndim - used), *items[gap + 1 :]]
 
 
 def _position(context: Context, value: Value, size: Size) -> Size:

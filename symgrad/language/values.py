@@ -1,7 +1,8 @@
 """What an expression can stand for while a model is read, beside arrays."""
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from inspect import Signature
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ from symgrad.language.source import Source
 
 # A Node, a list or tuple of values, a slice, a string, a bool, None, ..., or a class below.
 Value: TypeAlias = Any
+Scope = MutableMapping[str, Value]
 
 
 class Refusal(Exception):
@@ -58,6 +60,10 @@ class Unavailable:
     remedy: str
 
 
+class Lost(Unavailable):
+    """What a loop has left of a name that it cannot carry. Even to read the name is refused."""
+
+
 class SignAndLog(NamedTuple):
     sign: Unavailable
     logabsdet: Node
@@ -72,6 +78,8 @@ class Rows:
 
 class InLoop:
     """An array or a list that a loop is filling, of which only some entries can be read."""
+
+    is_list: bool
 
     def refusal(self) -> Refusal:
         """For any use of the whole."""
@@ -113,6 +121,24 @@ class Generated(Iterated):
                 "a name in this generator was assigned again before its use",
                 "Write it in square brackets, at the line where its values are meant.",
             )
+
+
+def own_names(scope: Scope) -> Scope:
+    return scope.maps[0] if isinstance(scope, ChainMap) else scope
+
+
+def is_list(value: Value) -> bool:
+    """Or a tuple."""
+    return isinstance(value, list | tuple | Rows) or (isinstance(value, InLoop) and value.is_list)
+
+
+def is_mutable(value: Value) -> bool:
+    """Whether Python could change it, or something in it, in place."""
+    return (
+        bool(value.shape)
+        if isinstance(value, Node)
+        else is_list(value) or isinstance(value, InLoop)
+    )
 
 
 def describe(value: Value) -> str:

@@ -251,13 +251,32 @@ def as_python(text, values):
     for part in tree.body:
         if isinstance(part, ast.AnnAssign):
             part.annotation = ast.Constant(None)
-    names = {name: getattr(np, name) for name in np.__all__ if name != "sum"}
-    names |= {"logsumexp": special.logsumexp, "solve": np.linalg.solve}
+    names = {name: getattr(np, name) for name in np.__all__ if name not in ("sum", "min", "max")}
+    names |= {"np": np, "solve": np.linalg.solve, "sigmoid": special.expit}
+    names |= {"logsumexp": special.logsumexp, "softmax": special.softmax}
     names["logdet"] = lambda matrix: np.linalg.slogdet(matrix).logabsdet
-    names["sum"] = lambda x, **options: np.sum(x, **options) if hasattr(x, "shape") else sum(x)
+    names["sum"] = lambda x, **options: (np.sum if hasattr(x, "shape") else sum)(x, **options)
     names |= copy.deepcopy(values)
     exec(compile(ast.fix_missing_locations(tree), "<model>", "exec"), names)
     return names
+
+
+def assert_as_python(text, network, module, values):
+    """The loss and its slope along a random direction, by both routes."""
+    params = {item.name: values[item.name] for item in network.declared("param")}
+    inputs = [values[item.name] for item in network.declared("input", "index")]
+    rng = np.random.default_rng(0)
+    direction = {name: rng.normal(size=np.shape(value)) for name, value in params.items()}
+    ahead, here, behind = (
+        as_python(text, values | {x: params[x] + step * direction[x] for x in params})["J"]
+        for step in (1e-6, 0, -1e-6)
+    )
+    loss, saved = module.forward(params, *inputs)
+    routes = [(loss, module.backward(params, saved)), module.value_and_grad(params, *inputs)]
+    for loss, grads in routes:
+        np.testing.assert_allclose(loss, here, rtol=1e-9, atol=1e-12)
+        slope = sum(np.sum(grads[name] * direction[name]) for name in params)
+        np.testing.assert_allclose(slope, (ahead - behind) / 2e-6, 1e-5, 1e-7 * (1 + abs(here)))
 
 
 def drawn(network, length, seed=0):

@@ -142,7 +142,9 @@ class _Interpreter:
             case ast.Return(ast.expr() as tree):
                 return [self._value(tree, scope)]
             case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])):
-                self._value(owner, scope).append(self._value(item, scope))
+                self._value(owner, scope).append(self._item(statement, item, scope))
+            case ast.Expr(ast.Call(ast.Attribute(owner, "insert"), [ast.Constant(0), item])):
+                self._value(owner, scope).insert(0, self._item(statement, item, scope))
             case ast.FunctionDef():
                 scope[statement.name] = self._defined(statement, self.names)
             case ast.Import(aliases):
@@ -162,6 +164,10 @@ class _Interpreter:
             case _:
                 raise _unknown(ast.unparse(statement))
         return []
+
+    def _item(self, statement: ast.stmt, tree: ast.expr, scope: Scope) -> Any:
+        value = self._value(tree, scope)
+        return self.made.item(statement, value) if scope is self.names else value
 
     def _loop(self, loop: ast.For, scope: Scope) -> list:
         items = list(self._value(loop.iter, scope))

@@ -24,6 +24,8 @@ _SYNONYMS = {
     "bool": "to_bool",
     "concat": "concatenate",
     "copy": "array",
+    "empty": "zeros",
+    "empty_like": "zeros_like",
     "expit": "sigmoid",
     "flatten": "ravel",
     "float": "to_float",

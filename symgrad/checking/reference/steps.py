@@ -80,8 +80,8 @@ class Steps:
             if name in self._shifts:
                 names[variable] = self._operations.assigned(names[variable], keys, entry)
 
-    def item(self, target: ast.expr, value: Any) -> Any:
-        """What a list holds after `target = value`."""
+    def item(self, target: ast.AST, value: Any) -> Any:
+        """What a list holds after `target = value`, or after a statement that adds it."""
         for name, origin in self._origins.get((target, self._turns), {}).values():
             value = self._step(name, origin, value)
         return value

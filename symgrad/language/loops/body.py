@@ -3,39 +3,35 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 import sympy
 
-from symgrad.graph.loops import Turn
+from symgrad.errors import ModelError
+from symgrad.graph.contraction import Contract
+from symgrad.graph.loops import Recurrence, Turn
 from symgrad.graph.movement import Span, slice_axis
-from symgrad.graph.nesting import counter_symbol, offset_from
 from symgrad.graph.node import Node, Size
+from symgrad.graph.traverse import topological
 from symgrad.language.context import Context
-from symgrad.language.expressions import Expressions, Scope
-from symgrad.language.loops.branches import Block, own_names
-from symgrad.language.loops.histories import (
-    Earlier,
-    Filling,
-    Growing,
-    History,
-    innermost,
-    spelled_out,
-    with_innermost,
-)
-from symgrad.language.loops.writes import written_place
-from symgrad.language.subscripts import subscript
-from symgrad.language.values import Rows, Value
+from symgrad.language.expressions import Expressions
+from symgrad.language.loops.branches import Block
+from symgrad.language.loops.filling import Filling
+from symgrad.language.loops.histories import Earlier, Growing, History, innermost, with_innermost
+from symgrad.language.loops.writes import added, summed_on
+from symgrad.language.positions import moves
+from symgrad.language.statements import written_place
+from symgrad.language.subscripts import spelled_out
+from symgrad.language.values import Refusal, Rows, Scope, Value, own_names
+
+# A literal number of turns, or of entries, that counts as long.
+_LONG = 1000
 
 
 @dataclass
-class Body:
-    """One loop's statements, and what the readings so far have shown of them."""
+class Findings:
+    """What the readings so far have shown of a loop's body."""
 
-    target: ast.expr
-    block: Block
-    # Every part of its syntax tree, and the lists that it appends to.
-    trees: Sequence[ast.AST]
-    appended: list[str]
     # The carries of each name that it changes; None before the first reading.
     carries: dict[str, Value] | None = None
     # The arrays that it must carry whole.
@@ -43,38 +39,53 @@ class Body:
     # An item of each list that it appends to.
     items: dict[str, Node] = field(default_factory=dict)
 
-    @property
-    def changed_in_part(self) -> list[str]:
-        """The names that it appends to or assigns into."""
-        places = (
-            x for x in self.trees if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)
-        )
-        written = [base.id for base, _ in map(written_place, places) if isinstance(base, ast.Name)]
-        return list(dict.fromkeys([*self.appended, *written]))
 
+@dataclass(frozen=True)
+class Body:
+    target: ast.expr
+    block: Block
+    # The lists that it lengthens, and whether at the front.
+    appended: dict[str, bool]
+    # The assignments into each array whose name it does not assign to.
+    filled: dict[str, list[ast.Subscript]] = field(default_factory=dict)
+    # What is assigned to each name, as in `i = T - 1 - t`.
+    definitions: dict[str, ast.expr] = field(default_factory=dict)
 
-def appended_to(trees: Sequence[ast.AST]) -> list[str]:
-    owners = (x.value for x in trees if isinstance(x, ast.Attribute) and x.attr == "append")
-    return [owner.id for owner in owners if isinstance(owner, ast.Name)]
+    @classmethod
+    def of(cls, loop: ast.For, block: Block) -> "Body":
+        trees = [part for statement in loop.body for part in ast.walk(statement)]
+        found = {x: one for x in trees if (one := added(x) or summed_on(x))}
+        # `hs += [h]` stores into its name, and yet only lengthens the list.
+        exempt = {part for statement in found for part in ast.iter_child_nodes(statement)}
+        stored = [x for x in trees if isinstance(getattr(x, "ctx", None), ast.Store)]
+        replaced = {x.id for x in stored if isinstance(x, ast.Name) and x not in exempt}
+
+        def is_kept(tree: ast.expr) -> TypeGuard[ast.Name]:
+            return isinstance(tree, ast.Name) and tree.id not in replaced
+
+        appended = {owner.id: at_front for owner, _, at_front in found.values() if is_kept(owner)}
+        filled: dict[str, list[ast.Subscript]] = {}
+        for target in (x for x in stored if isinstance(x, ast.Subscript)):
+            if is_kept(base := written_place(target)[0]):
+                filled.setdefault(base.id, []).append(target)
+        pairs = ((y, x.value) for x in trees if isinstance(x, ast.Assign) for y in x.targets)
+        definitions = {name.id: value for name, value in pairs if isinstance(name, ast.Name)}
+        return cls(loop.target, block, appended, filled, definitions)
 
 
 def open_histories(
-    reader: Expressions, turn: Turn, body: Body, scope: Scope, before: Scope
+    reader: Expressions, turn: Turn, body: Body, findings: Findings, scope: Scope, before: Scope
 ) -> list[str]:
     """Puts a History in place of each list that grows, and of each array that is filled."""
     names, found = own_names(scope), []
-    for name in body.changed_in_part:
-        start = innermost(before.get(name))
+    for name in [*body.appended, *body.filled]:
+        start, earlier = innermost(before.get(name)), Earlier(name, turn)
         history: History | None = None
         if name in body.appended and isinstance(start, list | Rows):
-            history = Growing(
-                Earlier(name, turn),
-                start,
-                [],
-                body.items.get(name) or _last_item(reader.context, start),
-            )
-        elif isinstance(start, Node) and name not in body.whole:
-            history = _filling(reader, turn, name, before[name], body, scope)
+            like = findings.items.get(name) or last_item(reader.context, start)
+            history = Growing(earlier, start, [], like, body.appended[name])
+        elif name in body.filled and isinstance(start, Node) and name not in findings.whole:
+            history = _filling(reader, earlier, before[name], body, scope)
         if history:
             names[name] = with_innermost(before[name], history)
             found.append(name)
@@ -82,41 +93,70 @@ def open_histories(
 
 
 def _filling(
-    reader: Expressions, turn: Turn, name: str, value: Value, body: Body, scope: Scope
+    reader: Expressions, earlier: Earlier, value: Value, body: Body, scope: Scope
 ) -> Filling | None:
-    """The first assignment into the array shows along which axis the loop fills it."""
-    stored = (x for x in body.trees if isinstance(getattr(x, "ctx", None), ast.Store))
-    places = [written_place(x) for x in stored if isinstance(x, ast.Name | ast.Subscript)]
-    own = [keys for base, keys in places if getattr(base, "id", None) == name]
-    if not all(own):
-        return None
-    keys = [x for key in own[0] for x in (key.elts if isinstance(key, ast.Tuple) else [key])]
-    keys = spelled_out(
-        [... if getattr(x, "value", 0) is ... else x for x in keys], len(value.shape)
-    )
-    while isinstance(value, Filling):
-        del keys[value.axis : value.axis + 1]
-        value = value.current
-    for axis, key in enumerate(keys[: value.ndim]):
-        offset = _offset(reader, key, turn, scope)
-        if offset is not None and reader.context.proves(turn.start + offset):
-            place = reader.context.counters.node(counter_symbol(turn) + offset)
-            reader.context.text = f"{name}[{ast.unparse(key)}]"
-            entry = subscript(reader.context, value, [*[slice(None)] * axis, place])
-            return Filling(Earlier(name, turn), value, entry, axis, offset)
+    """The first assignment whose place moves shows along which axis the loop fills the array.
+
+    It is only a guess: each use of the array is checked against it.
+    """
+    for target in body.filled[earlier.name]:
+        trees = written_place(target)[1]
+        keys = [x for key in trees for x in (key.elts if isinstance(key, ast.Tuple) else [key])]
+        given = [... if getattr(key, "value", None) is ... else key for key in keys]
+        array, keys = value, spelled_out(given, len(value.shape))
+        while isinstance(array, Filling):
+            del keys[array.axis : array.axis + 1]
+            array = array.current
+        reader.context.text = reader.source.quote(target)
+        for axis, key in enumerate(keys[: array.ndim]):
+            index = _index(reader, key, body, scope)
+            if index and (found := Filling.begun(reader.context, earlier, array, axis, index)):
+                return found
     return None
 
 
-def _offset(reader: Expressions, key: Value, turn: Turn, scope: Scope) -> Size | None:
-    if not isinstance(key, ast.Name | ast.BinOp):
+def _index(reader: Expressions, key: Value, body: Body, scope: Scope) -> Node | None:
+    """The value that an index will have, if the start of the turn tells."""
+    if isinstance(key, ast.Name) and key.id in body.definitions:
+        key = body.definitions[key.id]
+    if not isinstance(key, ast.Name | ast.BinOp | ast.UnaryOp):
         return None
-    used = [x.id for x in ast.walk(key) if isinstance(x, ast.Name)]
-    if not all(isinstance(scope.get(name), Node) for name in used):
+    text = reader.context.text
+    try:
+        index = reader.array(key, scope)
+    except ModelError:
         return None
-    return offset_from(reader.array(key, scope), turn)
+    reader.context.text = text
+    return index if moves(index) else None
 
 
-def _last_item(context: Context, items: Value) -> Node | None:
+def copies_in_vain(array: Node, turn: Turn, body: Sequence[Node], others: Sequence[Node]) -> bool:
+    """Whether only the copy of an `array` that is carried whole makes a turn's time grow with the
+    number of turns. `others` are the carries that no assignment into a part makes."""
+    length = turn.length
+
+    def is_long(size: Size) -> bool:
+        is_literal = size.is_Integer and length.is_Integer
+        return min(size, length) > _LONG if is_literal else size.has(*length.free_symbols)
+
+    def has_long_axis(node: Node) -> bool:
+        return turn in node.turns and any(map(is_long, node.shape))
+
+    def is_slow(node: Node) -> bool:
+        if isinstance(node.op, Recurrence):
+            return is_long(node.op.turn.length)
+        reduces = isinstance(node.op, Contract) or not (node.op.moves or has_long_axis(node))
+        return reduces and any(map(has_long_axis, node.args))
+
+    if not has_long_axis(array) or any(map(has_long_axis, others)):
+        return False
+    return not any(map(is_slow, topological(body, stop=lambda node: not node.turns)))
+
+
+def last_item(context: Context, items: Value) -> Node | None:
     if isinstance(items, Rows):
         return slice_axis(items.array, 0, Span(sympy.S.Zero, None))
-    return context.array(items[-1]) if items else None
+    try:
+        return context.array(items[-1]) if items else None
+    except Refusal:
+        return None

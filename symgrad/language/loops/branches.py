@@ -4,24 +4,22 @@ import ast
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-import sympy
-
+from symgrad.errors import ModelError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.nesting import as_formula
-from symgrad.graph.node import Node
-from symgrad.language.expressions import Scope
+from symgrad.graph.movement import reshape
+from symgrad.graph.node import Node, count
+from symgrad.language.counters import SIGNS, compared
 from symgrad.language.loops.histories import History, innermost, with_innermost
+from symgrad.language.loops.stretched import KEEP_SHAPE, Stretched
+from symgrad.language.source import Source
 from symgrad.language.statements import Returned, Statements
-from symgrad.language.values import Refusal, Unavailable, Value, describe
+from symgrad.language.values import Lost, Refusal, Scope, Value, describe, own_names
 
 Block = Callable[[], Returned | None]
 Truth = Node | bool
-
-
-def own_names(scope: Scope) -> Scope:
-    return scope.maps[0] if isinstance(scope, ChainMap) else scope
 
 
 def copied(value: Value) -> Value:
@@ -45,6 +43,10 @@ def reset(names: Scope, values: Scope) -> None:
 
 
 class Branches(Statements):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.stretched = Stretched(self.context)
+
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if not isinstance(statement, ast.If):
             return super().execute(statement, scope)
@@ -78,6 +80,7 @@ class Branches(Statements):
             value = self.value(tree, scope)
             if not isinstance(value, Node) or self.context.number(value) is not None:
                 return self.decided(tree, scope)
+            value = reshape(value, ()) if count(value.shape) == 1 else value
             if value.shape:
                 raise Refusal(
                     f"this condition is {describe(value)}",
@@ -99,25 +102,16 @@ class Branches(Statements):
         return as_needed(so_far)
 
     def _settled(self, condition: Node) -> Truth:
-        function, context = ew.function_of(condition), self.context
-        sides = [side for side in map(as_formula, condition.args) if side is not None]
-        if function is None or function.family != "comparison" or len(sides) < 2:
+        found = compared(condition)
+        if found is None:
             return condition
-        ends = context.counters.extremes(sympy.expand(sides[0] - sides[1]), at_start=True)
-        if ends is None:
-            return condition
-        low, high = ends
-        # The signs that the difference can have, and the outcome for each.
-        possible = {
-            -1: not context.proves(low),
-            0: not (context.proves(low - 1) or context.proves(-high - 1)),
-            1: not context.proves(-high),
+        (difference, signs), surely = found, partial(self.context.surely, at_start=True)
+        ruled_out = {
+            -1: surely(difference),
+            0: surely(difference - 1) or surely(-difference - 1),
+            1: surely(-difference),
         }
-        outcomes = {
-            bool(context.number(context.apply(function, sign, 0)))
-            for sign in possible
-            if possible[sign]
-        }
+        outcomes = {sign in signs for sign in SIGNS if not ruled_out[sign]}
         return outcomes.pop() if len(outcomes) == 1 else condition
 
     def branch(self, truth: Truth, scope: Scope, then: Block, otherwise: Block) -> Returned | None:
@@ -125,10 +119,14 @@ class Branches(Statements):
             return then() if truth else otherwise()
         names = own_names(scope)
         before, outcomes = dict(names), []
+        shared = [self.sharing.state]
         for condition, block in [(truth, then), (ew.logical_not(truth), otherwise)]:
             reset(names, before)
+            self.sharing.state = dict(shared[0])
             with self.context.counters.guarded(condition):
                 outcomes.append((block(), dict(names)))
+            shared.append(self.sharing.state)
+        self.sharing.merge(shared[1])
         (first, taken), (second, skipped) = outcomes
         if first and second:
             return Returned(self._chosen(truth, "the value", first.value, second.value))
@@ -138,23 +136,21 @@ class Branches(Statements):
                 "Put the rest of the function under `else:`.",
             )
         names.update(taken | skipped | before)
+        # A name that only one branch sets has no value in Python either if the other is taken.
         for name in filter(skipped.__contains__, taken):
-            if not (
-                name in before
-                and is_same(taken[name], before[name])
-                and is_same(skipped[name], before[name])
-            ):
-                value = self._chosen(truth, name, taken[name], skipped[name])
-                is_new = value is not taken[name] and value is not skipped[name]
+            a, b = taken[name], skipped[name]
+            if not (name in before and is_same(a, before[name]) and is_same(b, before[name])):
+                value = self._chosen(truth, name, a, b)
+                is_new = value is not a and value is not b
                 names[name] = self.step(name, value, scope) if is_new else value
         return None
 
     def _chosen(self, condition: Node, name: str, a: Value, b: Value) -> Value:
-        if is_same(a, b) or isinstance(b, Unavailable):
+        if is_same(a, b) or isinstance(a, Lost):
             return a
-        if isinstance(a, Unavailable):
+        if isinstance(b, Lost):
             return b
-        if isinstance(a, History):
+        if isinstance(a, History) and isinstance(b, History):
             return with_innermost(a, self._chosen(condition, name, innermost(a), innermost(b)))
         if type(a) in (list, tuple) and type(b) in (list, tuple) and len(a) == len(b):
             return type(a)(self._chosen(condition, name, *pair) for pair in zip(a, b, strict=True))
@@ -163,7 +159,19 @@ class Branches(Statements):
                 f"{name} would be {describe(a)} in some turns and {describe(b)} in others",
                 "Give it one form in both branches. Append in every turn, and choose with where.",
             )
-        return self.context.apply(fn.where, condition, *map(self.context.array, (a, b)))
+        options = [self.context.array(a), self.context.array(b)]
+        chosen = self.context.apply(fn.where, condition, *options)
+        for option in options:
+            if option.shape != chosen.shape:
+                self.stretched.add(chosen, option, self.shape_error(name))
+        return chosen
+
+    def shape_error(self, name: str) -> ModelError:
+        return self.source.error(
+            self.places[-1],
+            f"{name} has a smaller shape in some turns than in others, and that matters",
+            KEEP_SHAPE,
+        )
 
 
 def _negated(truth: Truth) -> Truth:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Step, as_node
-from symgrad.graph.loops import Turn
+from symgrad.graph.loops import Carry, Turn
 from symgrad.graph.movement import Broadcast, broadcast, full
-from symgrad.graph.node import Kind, Node, make, padded
+from symgrad.graph.node import Kind, Node, padded
 from symgrad.graph.traverse import dependents, topological
-from symgrad.language.values import Value
+from symgrad.language.values import InLoop, Rows, Value
 
 
 def leaves(value: Value) -> list[Node] | None:
@@ -42,15 +42,41 @@ def has_form_of(value: Value, other: Value) -> bool:
     return len(small) <= len(large) and all(own in (1, size) for own, size in pairs)
 
 
+def fits(value: Value, other: Value) -> bool:
+    """Whether both hold only arrays, and `value` can start a carry like `other`."""
+    return leaves(value) is not None and leaves(other) is not None and has_form_of(value, other)
+
+
+def form(value: Value) -> object:
+    """All about a value that the shapes of what is computed from it can depend on."""
+    if isinstance(value, Node):
+        return value if value.static else (value.shape, value.kind)
+    if isinstance(value, list | tuple):
+        return type(value), *map(form, value)
+    if isinstance(value, Rows):
+        return Rows, form(value.array)
+    return type(value) if isinstance(value, InLoop | slice) else value
+
+
 def carries_for(turn: Turn, name: str, value: Value, others: Sequence[Value]) -> Value:
     """A carry for each array in `value`. It holds floats unless the `others` agree on a kind."""
     columns = list(zip(*(leaves(x) or [] for x in (value, *others)), strict=True))
     carries = []
     for number, (node, *rest) in enumerate(columns):
-        kind: Kind = node.kind if all(x.kind == node.kind for x in rest) else "float"
+        agree = all(x.kind == node.kind for x in rest)
+        kind: Kind = node.kind if agree and not _may_outgrow_integers(node) else "float"
         stem = name if isinstance(value, Node | bool) else f"{name}_{number}"
         carries.append(turn.carry(f"{stem}_prev", node.shape, kind))
     return shaped_like(value, iter(carries))
+
+
+def _may_outgrow_integers(value: Node) -> bool:
+    """A product that feeds itself would overflow an int64, and take Python's int for ever."""
+    if value.kind != "int":
+        return False
+    order = topological([value], stop=lambda node: node.kind != "int" or not node.turns)
+    fed = dependents(order, [node for node in order if isinstance(node.op, Carry)])
+    return any(ew.function_of(node) is ew.mul for node in fed)
 
 
 def as_value_of(carry: Node, value: Node | None) -> Node:
@@ -65,22 +91,6 @@ def _stretched(value: Node, carry: Node) -> Node:
     if value.shape == carry.shape or not (value.static and value.kind == "int"):
         return broadcast(value, carry.shape)
     return fn.where(ew.greater(full(carry.shape, 1), 0), value, value)
-
-
-def stretches_harmlessly(carry: Node, start: Node, body: Sequence[Node]) -> bool:
-    """Whether the first turn gives the same for `start` as for `start` in the carry's shape.
-
-    It does if only element-wise functions see the difference.
-    """
-    narrow = {carry: start}
-    for node in topological(body, stop=lambda x: not x.turns):
-        if any(arg in narrow for arg in node.args):
-            if not node.op.broadcasts:
-                return False
-            rebuilt = make(node.op, *(narrow.get(arg, arg) for arg in node.args))
-            if rebuilt.shape != node.shape:
-                narrow[node] = rebuilt
-    return True
 
 
 def increment(carry: Node, update: Node, others: Sequence[Node]) -> Node | None:

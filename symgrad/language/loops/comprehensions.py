@@ -5,11 +5,10 @@ from collections import ChainMap
 from functools import partial
 
 from symgrad.graph.leaves import as_node
-from symgrad.language.expressions import Scope
 from symgrad.language.loops.body import Body
 from symgrad.language.loops.branches import Block
 from symgrad.language.loops.rolling import Rolling
-from symgrad.language.values import Value
+from symgrad.language.values import Scope, Value, own_names
 
 # What a comprehension collects. No model can have this name.
 _COLLECTED = "<items>"
@@ -38,7 +37,7 @@ class Comprehensions(Rolling):
         def collect() -> None:
             value, so_far = self.value(element, scope), scope[_COLLECTED]
             if not is_sum:
-                self.append(_COLLECTED, value, scope)
+                self.add_item(_COLLECTED, value, scope)
             elif so_far is nothing and not self.context.counters.ends:
                 scope[_COLLECTED] = self.context.array(value)
             else:
@@ -51,12 +50,15 @@ class Comprehensions(Rolling):
         for loop in reversed(loops):
             for test in reversed(loop.ifs):
                 block = only_if(test, block)
-            block = partial(self._each_anew, loop, block, [_COLLECTED] * (not is_sum), scope)
+            block = partial(
+                self._each_anew, loop, block, {} if is_sum else {_COLLECTED: False}, scope
+            )
         block()
+        self.sharing.release(own_names(scope))
         return scope[_COLLECTED]
 
     def _each_anew(
-        self, loop: ast.comprehension, block: Block, appended: list[str], scope: Scope
+        self, loop: ast.comprehension, block: Block, appended: dict[str, bool], scope: Scope
     ) -> None:
         with self.at(loop.iter):
-            self.each(loop.iter, Body(loop.target, block, (), appended), scope)
+            self.each(loop.iter, Body(loop.target, block, appended), scope)

@@ -1,92 +1,115 @@
-"""Reads a loop's body once for all its turns."""
+"""Reads a loop's body once for all its turns.
+
+A first reading, on the values before the loop, shows which names change and to what shapes. The
+next has a carry in place of each. A reading that shows nothing new is the body.
+"""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import sympy
 
 from symgrad.graph import elementwise as ew
-from symgrad.graph.leaves import name_of
-from symgrad.graph.loops import Turn, final, recurrence, summed
-from symgrad.graph.nesting import counter_symbol
-from symgrad.graph.node import Node, Shape, Size
-from symgrad.graph.origins import Place, Rolled
-from symgrad.language.expressions import Scope
-from symgrad.language.loops.body import Body, appended_to, open_histories
-from symgrad.language.loops.branches import Truth, copied, is_same, own_names, reset
-from symgrad.language.loops.carries import (
-    as_value_of,
-    carries_for,
-    has_form_of,
-    increment,
-    leaves,
-    shaped_like,
-    stretches_harmlessly,
-)
-from symgrad.language.loops.histories import (
-    Carried,
-    History,
-    NeedsWholeArray,
-    innermost,
-    with_innermost,
-)
+from symgrad.graph.loops import Final, Turn, turn_of
+from symgrad.graph.nesting import counter_symbol, has_loops, without_idle_carries
+from symgrad.graph.node import Node, Size
+from symgrad.graph.origins import Rolled
+from symgrad.graph.traverse import topological
+from symgrad.graph.vectorize import without_needless_loops
+from symgrad.language import limits
+from symgrad.language.counters import moving, unclipped
+from symgrad.language.loops.body import Body, Findings, copies_in_vain, last_item, open_histories
+from symgrad.language.loops.branches import Truth, copied, is_same, reset
+from symgrad.language.loops.carries import carries_for, fits, form, leaves
+from symgrad.language.loops.ending import Ending
+from symgrad.language.loops.filling import NeedsWholeArray
+from symgrad.language.loops.histories import innermost, with_innermost
+from symgrad.language.loops.stretched import KEEP_SHAPE
 from symgrad.language.loops.walks import Walk, walk
 from symgrad.language.loops.writes import Writes
+from symgrad.language.sharing import State
 from symgrad.language.source import Source
 from symgrad.language.statements import Returned
-from symgrad.language.values import Refusal, Rows, Unavailable, Value, describe
+from symgrad.language.values import Lost, Refusal, Scope, Value, describe, own_names
 
-# A carry's shape settles in the second reading, unless one branch after another widens it.
-_MOST_READINGS = 8
-_KEEP_SHAPE = (
-    "A loop of this length keeps every shape. Start the value in its full shape, with zeros."
-)
+# A loop settles in the second reading, unless one name after another passes on a new shape.
+_MOST_READINGS = 12
+# Under this name, which no model can have, a loop holds the arrays that it goes through.
+_WALKED = "<walked>"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How loops are read. If a model is refused under one, it may do under the next."""
+
+    longest_unrolled: int = limits.UNROLLED
+    # Whether a range is required not to end before it starts. Its length is then a plain formula.
+    has_plain_lengths: bool = False
 
 
 class Rolling(Writes):
-    def __init__(self, source: Source, longest_unrolled: float) -> None:
+    def __init__(self, source: Source, policy: Policy) -> None:
         super().__init__(source)
-        self._longest_unrolled = longest_unrolled
-        self.has_rolled_literal = False
-        # The turn of each loop around what is being read. None in a loop that stays one.
-        self.turns: list[int | None] = []
-        self.rolled: dict[Place, Rolled] = {}
+        self.policy = policy
+        self._lengths: set[Size] = set()
         self._identifiers = {x.id for x in ast.walk(source.tree) if isinstance(x, ast.Name)}
+        self._bodies: dict[ast.For, Body] = {}
+        # The name of each carry that has no value before its loop.
+        self._unset: dict[Node, str] = {}
+        # An inner loop starts from what it showed in an earlier reading of the outer one.
+        self._findings: dict[Hashable, Findings] = {}
 
-    def mark(self) -> Callable[[], None]:
-        """A function that forgets whatever is read from now on."""
-        requirements = dict(self.context.requirements)
-        return partial(setattr, self.context, "requirements", requirements)
+    def next_policy(self) -> Policy | None:
+        """After a refusal."""
+        is_clipped = any(length.has(sympy.Max) for length in self._lengths)
+        if is_clipped and not self.policy.has_plain_lengths:
+            return replace(self.policy, has_plain_lengths=True)
+        longest = self.policy.longest_unrolled
+        literal = [
+            int(length) for length in self._lengths if length.is_Integer and length > longest
+        ]
+        return Policy(max(min(literal), 4 * longest)) if literal else None
 
-    def end_loop(self, loop: Node, sums: Sequence[Node], unset: Sequence[Node]) -> None:
-        """`sums` are the carries that only add up, and `unset` those without a value before."""
+    @property
+    def longest_literal(self) -> int:
+        """Of the loops that stay loops."""
+        return max((int(length) for length in self._lengths if length.is_Integer), default=0)
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if not isinstance(statement, ast.For) or statement.orelse:
             return super().execute(statement, scope)
-        trees = [part for tree in statement.body for part in ast.walk(tree)]
-        body = Body(
-            statement.target, partial(self.run, statement.body, scope), trees, appended_to(trees)
-        )
-        return self.each(statement.iter, body, scope)
+        block = partial(self.run, statement.body, scope)
+        if statement not in self._bodies:
+            self._bodies[statement] = Body.of(statement, block)
+        return self.each(statement.iter, replace(self._bodies[statement], block=block), scope)
 
     def each(self, tree: ast.expr, body: Body, scope: Scope) -> Returned | None:
         found = walk(self, tree, scope)
-        is_literal = bool(found.length.is_Integer)
-        if not found.is_listed and not (is_literal and found.length <= self._longest_unrolled):
-            self.has_rolled_literal |= is_literal
+        walked: Scope = {_WALKED: found}
+        self.sharing.bind(_WALKED, walked, found.arrays)
+        is_short = found.length.is_Integer and found.length <= self.policy.longest_unrolled
+        returned = None
+        if is_short or found.is_listed:
+            returned = self._unroll(tree, found, body, scope)
+        else:
             turn = self._roll(found, body, scope)
             within = tuple(self.context.counters.ends)
             self.rolled[tree, tuple(self.turns)] = Rolled(turn, found.start, within)
-            return None
         with self.at(tree):
-            if not is_literal:
+            self.sharing.check(self.sharing.of(_WALKED, walked), "what the loop goes through")
+        self.sharing.release(walked)
+        return returned
+
+    def _unroll(self, tree: ast.expr, found: Walk, body: Body, scope: Scope) -> Returned | None:
+        with self.at(tree):
+            if not found.length.is_Integer:
                 raise Refusal("a list cannot be paired with an array of named length", "Stack it.")
             self.context.spend(operations=max(int(found.length), 0))
         for number in range(int(found.length)):
-            self.assign(body.target, found.nth(sympy.Integer(number)), scope, None)
+            self.assign(body.target, found.nth(sympy.Integer(number)), scope, None, found.held)
             with self._in_turn(number):
                 if returned := body.block():
                     return returned
@@ -101,44 +124,67 @@ class Rolling(Writes):
             self.turns.pop()
 
     def _roll(self, found: Walk, body: Body, scope: Scope) -> Turn:
-        counters, names = self.context.counters, own_names(scope)
+        counters, before = self.context.counters, dict(own_names(scope))
         turn, ends = self._turn_for(found, body.target)
-        for name in body.changed_in_part:
-            if name.isidentifier() and isinstance(scope.get(name), Node | list):
-                self.claim(name, scope)
-        before = dict(names)
         counters.ends[turn] = ends
+        situation = body.target, tuple(self.turns), tuple((x, form(scope[x])) for x in scope)
+        findings = self._recalled(situation, turn)
+        assumed, counters.assumed = counters.assumed, set()
+        first_step = len(self.steps.made)
         try:
-            for _ in range(_MOST_READINGS):
-                forget = self.mark()
-                try:
-                    if self._read_body(turn, found, body, scope, before):
-                        break
-                except NeedsWholeArray as error:
-                    if error.filling.turn is not turn:
-                        raise
-                    body.whole.add(error.filling.earlier.name)
-                forget()
-            else:
-                raise Refusal("a value of this loop changes its shape in every turn", _KEEP_SHAPE)
+            histories = self._read_until_settled(turn, found, body, findings, scope, before)
+            self._end(turn, body, findings, histories, scope, before, first_step)
         finally:
             del counters.ends[turn]
             counters.starting.discard(turn)
+        if not counters.ends:
+            self._findings.clear()
+        elif counters.assumed.isdisjoint(counters.starting):
+            self._findings[situation] = findings
+        counters.assumed |= assumed
         return turn
 
+    def _recalled(self, situation: Hashable, turn: Turn) -> Findings:
+        known = self._findings.get(situation)
+        if known is None or known.carries is None:
+            return Findings()
+        carries = {
+            name: own if isinstance(own, Lost) else carries_for(turn, name, own, [])
+            for name, own in known.carries.items()
+        }
+        return Findings(carries, set(known.whole), dict(known.items))
+
     def _turn_for(self, found: Walk, target: ast.expr) -> tuple[Turn, tuple[Size, Size]]:
-        """A range that moves with an outer loop is taken at its widest."""
-        counters = self.context.counters
-        starts, stops = counters.extremes(found.start), counters.extremes(found.stop)
-        if starts is None or stops is None:
-            raise Refusal("the ends of this range are too involved", "Use a condition instead.")
-        start, stop = starts[0], stops[1]
+        """With its lowest and highest count. A range that moves is taken at its widest."""
+        start, stop = self._widest(found.start, sympy.Max), self._widest(found.stop, sympy.Min)
         length = sympy.expand(stop - start)
+        if self.policy.has_plain_lengths:
+            self.context.require(length, f"a loop from {start} to {stop} needs {stop} >= {start}")
         length = length if self.context.proves(length) else sympy.Max(length, 0)
-        return Turn(self._counter_name(found, target), start, length, found.reverse), (
-            start,
-            stop - 1,
-        )
+        self._lengths.add(length)
+        name = self._counter_name(found, target)
+        return Turn(name, start, length, found.reverse), (start, stop - 1)
+
+    def _widest(self, end: Size, choice: type) -> Size:
+        if fixed := [x for x in _options(end, choice) if not moving(x)]:
+            return choice(*fixed)
+        ends = self.context.counters.extremes(_options(end, choice)[0])
+        if ends is None:
+            raise Refusal("the ends of this range are too involved", "Use a condition instead.")
+        return ends[choice is sympy.Min]
+
+    def _is_in_range(self, turn: Turn, found: Walk) -> Truth:
+        """Of the widest range, a moving one takes only some turns."""
+        node = self.context.counters.node
+        conditions = [
+            compare(turn.counter, node(limit))
+            for end, choice, compare in [
+                (found.start, sympy.Max, ew.greater_equal),
+                (found.stop, sympy.Min, ew.less),
+            ]
+            for limit in filter(moving, _options(end, choice))
+        ]
+        return reduce(ew.logical_and, conditions) if conditions else True
 
     def _counter_name(self, found: Walk, target: ast.expr) -> str:
         """The model's own, if one of its names is the counter."""
@@ -150,175 +196,147 @@ class Rolling(Writes):
         pairs = [(target, item)]
         if isinstance(target, ast.Tuple) and isinstance(item, tuple):
             pairs = list(zip(target.elts, item, strict=False))
-        for part, value in pairs:
-            if isinstance(part, ast.Name) and part.id != "_" and value is probe.counter:
-                return part.id
-        return next((x for x in "tsijk" if x not in taken and x not in self._identifiers), "turn")
+        own = [x.id for x, value in pairs if isinstance(x, ast.Name) and value is probe.counter]
+        free = [letter for letter in "tsijk" if letter not in self._identifiers]
+        return next((x for x in [*own, *free] if x != "_" and x not in taken), "turn")
 
-    def _read_body(self, turn: Turn, found: Walk, body: Body, scope: Scope, before: Scope) -> bool:
-        """Reads one turn. If the carries were right, it also ends the loop and returns True."""
-        names, counters = own_names(scope), self.context.counters
-        (counters.starting.add if body.carries is None else counters.starting.discard)(turn)
+    def _read_until_settled(
+        self, turn: Turn, found: Walk, body: Body, findings: Findings, scope: Scope, before: Scope
+    ) -> list[str]:
+        """The names that have become histories."""
+        context, sharing = self.context, self.sharing
+        steps, requirements = len(self.steps.made), context.requirements
+        smaller = self.stretched.smaller
+        # Who shares memory with whom after no turn, after one, and so on.
+        states: list[State] = []
+        for _ in range(_MOST_READINGS):
+            del self.steps.made[steps:]
+            context.requirements, self.stretched.smaller = dict(requirements), dict(smaller)
+            known = _forms(findings)
+            states.append(dict(sharing.state))
+            try:
+                histories = self._read_turn(turn, found, body, findings, scope, before)
+            except NeedsWholeArray as error:
+                if error.filling.turn is not turn:
+                    raise
+                findings.whole.add(error.filling.earlier.name)
+                sharing.state = states.pop()
+                continue
+            sharing.pass_turn(turn, is_last=False)
+            if known == _forms(findings) and any(map(sharing.is_covered_by, states)):
+                for state in states:
+                    sharing.merge(state)
+                sharing.pass_turn(turn, is_last=True)
+                return histories
+        raise Refusal("a value of this loop changes its shape in every turn", KEEP_SHAPE)
+
+    def _read_turn(
+        self, turn: Turn, found: Walk, body: Body, findings: Findings, scope: Scope, before: Scope
+    ) -> list[str]:
+        names, starting = own_names(scope), self.context.counters.starting
+        (starting.add if findings.carries is None else starting.discard)(turn)
         reset(names, before)
-        self.assign(body.target, found.item(counter_symbol(turn)), scope, None)
-        targets = {x.id: names[x.id] for x in ast.walk(body.target) if isinstance(x, ast.Name)}
-        for name, carries in (body.carries or {}).items():
-            names[name] = self._at_start_of_turn(name, before.get(name), carries)
-        names.update(targets)
-        histories = open_histories(self, turn, body, scope, before)
-        entered = {name: copied(value) for name, value in names.items()}
+        for name, own in (findings.carries or {}).items():
+            names[name] = _at_start_of_turn(name, before.get(name, own), own)
+        targets = [x.id for x in ast.walk(body.target) if isinstance(x, ast.Name)]
+        former = {name: names[name] for name in targets if name in names}
+        self.assign(body.target, found.item(counter_symbol(turn)), scope, None, found.held)
+        histories = open_histories(self, turn, body, findings, scope, before)
+        entered = {name: copied(value) for name, value in names.items() if name not in targets}
+        skip = partial(names.update, former)
         with self._in_turn(None):
-            if self.branch(self._is_in_range(turn, found), scope, body.block, lambda: None):
+            if self.branch(self._is_in_range(turn, found), scope, body.block, skip):
                 raise Refusal("a loop of this length cannot return", "Return after the loop.")
 
-        changed = [
-            name
-            for name, value in names.items()
-            if name not in histories
-            and (name in targets or name not in entered or not is_same(value, entered[name]))
-        ]
-        carries = dict(body.carries or {})
-        for name in changed:
-            start, value = innermost(before.get(name)), innermost(names[name])
-            if name in before and leaves(start) is None and not isinstance(start, Unavailable):
-                raise Refusal(
-                    f"{name} is {describe(start)} before this loop, which changes it",
-                    "Start it as an array, or tell the first turn apart with `if t == 0:`.",
-                )
-            if leaves(value) is not None:
-                alike = [x for x in (start, carries.get(name)) if _fits(x, value)]
-                carries[name] = carries_for(turn, name, value, alike)
-        items = dict(body.items)
-        for name in filter(histories.__contains__, body.appended):
-            if isinstance(fresh := innermost(names[name]), list) and fresh:
-                body.items[name] = self.context.array(fresh[0])
-        is_settled = carries == body.carries and _shapes(items) == _shapes(body.items)
-        body.carries = carries
-        if is_settled:
-            self._end(turn, carries, histories, scope, before)
-        return is_settled
-
-    def _at_start_of_turn(self, name: str, before: Value, carries: Value) -> Value:
-        start = innermost(before)
-        if leaves(start) is not None and not has_form_of(start, carries):
-            return Unavailable(
-                f"{name} is {describe(start)} before the loop, and {describe(carries)} in it",
-                _KEEP_SHAPE,
-            )
-        return with_innermost(before, copied(carries))
-
-    def _is_in_range(self, turn: Turn, found: Walk) -> Truth:
-        """Of the widest range, a moving one takes only some turns."""
-        node, conditions = self.context.counters.node, []
-        if found.start.atoms(sympy.Dummy):
-            conditions.append(ew.greater_equal(turn.counter, node(found.start)))
-        if found.stop.atoms(sympy.Dummy):
-            conditions.append(ew.less(turn.counter, node(found.stop)))
-        return reduce(ew.logical_and, conditions) if conditions else True
+        carries = findings.carries = dict(findings.carries or {})
+        for name, value in names.items():
+            if name in histories:
+                fresh = innermost(value)
+                if isinstance(fresh, list) and (item := last_item(self.context, fresh)):
+                    findings.items[name] = item
+            elif name not in entered or not is_same(value, entered[name]):
+                alike = [innermost(before.get(name)), carries.get(name)]
+                carries[name] = _carries(turn, name, innermost(value), alike)
+        return histories
 
     def _end(
         self,
         turn: Turn,
-        carries: dict[str, Value],
+        body: Body,
+        findings: Findings,
         histories: list[str],
         scope: Scope,
         before: Scope,
+        first_step: int,
     ) -> None:
-        """Makes the recurrence, and gives each name its value after the loop."""
-        names = own_names(scope)
-        grown = {name: _own_history(names[name], turn) for name in histories}
-        carried: Carried = {}
-        for history in grown.values():
-            carried |= history.earlier.carried(history, self.context)
-        starts: dict[Node, Node | None] = {}
-        for name, own in carries.items():
-            start = innermost(before.get(name))
-            columns = [
-                leaves(own),
-                leaves(start) if _fits(start, own) else None,
-                leaves(innermost(names[name])),
-            ]
-            for number, carry in enumerate(columns[0] or []):
-                first, update = (column[number] if column else None for column in columns[1:])
-                starts[carry] = first
-                carried[carry] = as_value_of(carry, first), as_value_of(carry, update)
-        collected = [x for history in grown.values() for x in _arrays(history.current)]
-        self._check_shapes(carried, starts, collected)
-        sums = _sums(carried, starts, collected)
-        loop = recurrence(turn, {x: pair for x, pair in carried.items() if x not in sums})
-        self.end_loop(loop, list(sums), [x for x in starts if starts[x] is None])
-
-        def result(carry: Node) -> Node:
-            if carry not in sums:
-                return final(loop, carry)
-            start, total = starts[carry], summed(loop, sums[carry])
-            assert start is not None
-            return total if self.context.number(start) == 0 else ew.add(start, total)
-
-        inside = {name: names[name] for name in names if name not in carries and name not in grown}
+        names, carries = own_names(scope), findings.carries or {}
+        ending = Ending(self.context, turn, carries, histories, before, names)
+        ending.check_shapes(self.stretched, self.shape_error)
+        self._refuse_needless_copies(turn, body, ending)
+        self.steps.end_loop(ending.loop, first_step, list(ending.sums))
+        self._unset |= {x: one.name for x, one in ending.passed.items() if one.start is None}
         names.clear()
         names.update(before)
-        for name, value in inside.items():
-            if name not in before or isinstance(value, Unavailable):
-                names[name] = value if isinstance(value, Unavailable) else _only_inside(name)
-        for name, own in carries.items():
-            value = shaped_like(own, map(result, leaves(own) or []))
-            is_sum = isinstance(own, Node) and own in sums
-            names[name] = with_innermost(
-                before.get(name), self.step(name, value, scope) if is_sum else value
-            )
-        for name, history in grown.items():
-            value = self.step(name, history.after(self.context, loop), scope)
-            names[name] = with_innermost(before[name], value)
+        for name in [*carries, *histories]:
+            value = ending.value_of(name)
+            if name in histories or (isinstance(value, Node) and carries[name] in ending.sums):
+                value = self.step(name, value, scope)
+            names[name] = with_innermost(before.get(name), value)
 
-    def _check_shapes(
-        self, carried: Carried, starts: dict[Node, Node | None], collected: list[Node]
-    ) -> None:
-        body = [*collected, *(update for _, update in carried.values())]
-        for carry, (_, update) in carried.items():
-            start = starts.get(carry)
-            is_stretched = start is not None and start.shape != carry.shape
-            is_harmed = (
-                start is not None and is_stretched and not stretches_harmlessly(carry, start, body)
-            )
-            if update.shape != carry.shape or is_harmed:
-                name = str(name_of(carry)).rpartition("_")[0]
-                raise Refusal(
-                    f"{name} has another shape in the first turn than in the others", _KEEP_SHAPE
+    def _refuse_needless_copies(self, turn: Turn, body: Body, ending: Ending) -> None:
+        carries = {x: one.name for x, one in ending.passed.items() if x in ending.read}
+        filled = [name for name in body.filled if isinstance(ending.carries.get(name), Node)]
+        others = [carry for carry, name in carries.items() if name not in filled]
+        for carry, name in carries.items():
+            if name in filled and copies_in_vain(carry, turn, ending.body, others):
+                raise self.source.error(
+                    body.filled[name][-1],
+                    f"each turn would copy all of {name}, so the time would grow with the square "
+                    "of the length",
+                    f"Assign to one place a turn, such as {name}[t], and read a fixed distance "
+                    "from it. Carry anything else in a name of its own. To accept the copies, "
+                    f"write `{name} = {name}.copy()` in the loop.",
                 )
 
-
-def _fits(value: Value, other: Value) -> bool:
-    return value is not None and leaves(value) is not None and has_form_of(value, other)
-
-
-def _shapes(items: dict[str, Node]) -> dict[str, tuple[Shape, str]]:
-    return {name: (item.shape, item.kind) for name, item in items.items()}
-
-
-def _arrays(value: Value) -> list[Node]:
-    return [value.array] if isinstance(value, Rows) else leaves(value) or []
-
-
-def _own_history(value: Value, turn: Turn) -> History:
-    while isinstance(value, History) and value.turn is not turn:
-        value = value.current
-    if not isinstance(value, History):
-        raise Refusal("this loop both appends to a list and replaces it", "Use two names.")
-    return value
+    def settled(self, steps: list[Node]) -> list[Node]:
+        """The steps of the whole model. Only now is it known what is read after each loop."""
+        if not has_loops(steps):
+            return steps
+        self.stretched.check([step.node for step in self.steps.kept()])
+        steps = without_idle_carries(steps)
+        for node in topological(steps):
+            if isinstance(node.op, Final) and (name := self._unset.get(node.args[1])):
+                length = unclipped(turn_of(node.args[0]).length)
+                self.context.require(length - 1, f"{name} is set only in a loop, so {length} >= 1")
+        return without_needless_loops(steps)
 
 
-def _sums(
-    carried: Carried, starts: dict[Node, Node | None], collected: list[Node]
-) -> dict[Node, Node]:
-    """What each turn adds, for the carries that only add up."""
-    sums = {}
-    for carry in (x for x in starts if starts[x] is not None):
-        others = [*collected, *(pair[1] for other, pair in carried.items() if other is not carry)]
-        if (term := increment(carry, carried[carry][1], others)) is not None:
-            sums[carry] = term
-    return sums
+def _options(end: Size, choice: type) -> tuple[Size, ...]:
+    return end.args if type(end) is choice else (end,)
 
 
-def _only_inside(name: str) -> Unavailable:
-    return Unavailable(f"{name} exists only inside its loop", "Define it before the loop.")
+def _forms(findings: Findings) -> object:
+    return findings.carries, {x: form(y) for x, y in findings.items.items()}
+
+
+def _carries(turn: Turn, name: str, value: Value, alike: list[Value]) -> Value:
+    if isinstance(value, Lost):
+        return value
+    if leaves(value) is None:
+        return Lost(
+            f"{name} is {describe(value)} that holds only within one turn of a loop",
+            "A loop of this length passes on arrays, and lists and tuples of them.",
+        )
+    return carries_for(turn, name, value, [x for x in alike if fits(x, value)])
+
+
+def _at_start_of_turn(name: str, before: Value, carries: Value) -> Value:
+    start = innermost(before)
+    if isinstance(carries, Lost) or isinstance(start, Lost):
+        return carries if isinstance(carries, Lost) else start
+    if not fits(start, carries):
+        return Lost(
+            f"{name} is {describe(start)} before the loop, and {describe(carries)} in it",
+            f"{KEEP_SHAPE} Or tell the first turn apart with `if t == 0:`.",
+        )
+    return with_innermost(before, copied(carries))

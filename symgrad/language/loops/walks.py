@@ -2,19 +2,25 @@
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from operator import or_
 
 import sympy
 
+from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
 from symgrad.graph.indexing import Gather
+from symgrad.graph.leaves import unnamed
 from symgrad.graph.movement import Span, slice_axis
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.node import Node, Size, make
 from symgrad.language.context import Context
-from symgrad.language.expressions import Expressions, Scope
+from symgrad.language.counters import moving
+from symgrad.language.expressions import Expressions
 from symgrad.language.sequences import items_of
-from symgrad.language.values import Builtin, InLoop, Refusal, Rows, Value
+from symgrad.language.sharing import Held
+from symgrad.language.values import Builtin, InLoop, Module, Refusal, Rows, Scope, Value, is_list
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,9 @@ class Walk:
     reverse: bool = False
     # Whether it goes through a plain list, whose items only a literal count can pick.
     is_listed: bool = False
+    # The memory of an item, and of the arrays that it goes through.
+    held: Held = field(default_factory=Held)
+    arrays: Held = field(default_factory=Held)
 
     @property
     def length(self) -> Size:
@@ -43,20 +52,44 @@ class Walk:
         return self.item(self.stop - 1 - number if self.reverse else self.start + number)
 
 
+Rule = Callable[[Expressions, ast.Call, Scope], Walk]
+
+
 def walk(reader: Expressions, tree: ast.expr, scope: Scope) -> Walk:
     context = reader.context
     with reader.at(tree):
-        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name):
-            callee = scope.get(tree.func.id, Builtin(tree.func.id))
-            rule, most = _ITERATORS.get(getattr(callee, "name", ""), (None, 0))
-            if rule and isinstance(callee, Builtin) and _has_plain_arguments(tree, most):
-                return rule(reader, tree, scope)
+        if isinstance(tree, ast.Call) and (rule := _iterator(reader, tree, scope)):
+            return rule(reader, tree, scope)
         if not (isinstance(tree, ast.Subscript) and isinstance(tree.slice, ast.Slice)):
-            return _through(context, reader.value(tree, scope))
+            return _through(reader, tree, reader.value(tree, scope))
+        if isinstance(tree.value, ast.Call) and ast.unparse(tree.slice) == "::-1":
+            inner = walk(reader, tree.value, scope)
+            return replace(inner, reverse=not inner.reverse)
         owner, part = (reader.value(x, scope) for x in (tree.value, tree.slice))
         is_array = isinstance(owner, Rows) or (isinstance(owner, Node) and owner.shape)
-        rows = _sliced(context, _through(context, owner), part) if is_array else None
-        return rows or _through(context, reader.subscripted(tree, owner, part))
+        rows = _sliced(context, _through(reader, tree.value, owner), part) if is_array else None
+        return rows or _through(reader, tree.value, reader.subscripted(tree, owner, part))
+
+
+def _iterator(reader: Expressions, call: ast.Call, scope: Scope) -> Rule | None:
+    match call.func:
+        case ast.Name(name):
+            callee = scope.get(name, Builtin(name))
+        case ast.Attribute(ast.Name() as owner, "arange") if isinstance(
+            reader.value(owner, scope), Module
+        ):
+            callee = Builtin("arange")
+        case _:
+            return None
+    if not isinstance(callee, Builtin) or callee.name not in _ITERATORS:
+        return None
+    rule, most = _ITERATORS[callee.name]
+    if not _has_plain_arguments(call, most):
+        return None
+    if callee.name == "arange":
+        ends = [reader.array(tree, scope) for tree in call.args]
+        return rule if reader.context.kinds.widest(ends) == "int" else None
+    return rule
 
 
 def _has_plain_arguments(call: ast.Call, most: int) -> bool:
@@ -66,18 +99,23 @@ def _has_plain_arguments(call: ast.Call, most: int) -> bool:
     return is_plain and fits and all(keyword.arg == known for keyword in call.keywords)
 
 
-def _through(context: Context, value: Value) -> Walk:
+def _through(reader: Expressions, tree: ast.expr, value: Value) -> Walk:
+    context, held = reader.context, reader.sharing.held[tree]
     array = context.array(value) if isinstance(value, Rows | InLoop) else value
     if not isinstance(array, Node) or not array.shape:
         items = items_of(context, value)
-        return Walk(sympy.S.Zero, sympy.Integer(len(items)), items.__getitem__, is_listed=True)
+        # Python sees what the loop assigns to later items.
+        items = value if type(value) is list else items
+        length = sympy.Integer(len(items))
+        return Walk(sympy.S.Zero, length, items.__getitem__, is_listed=True, held=held.item())
 
     def row(count: Size) -> Node:
-        if not count.atoms(sympy.Dummy):
+        if not moving(count):
             return slice_axis(array, 0, Span(count, None))
         return make(Gather(0), array, context.counters.node(count))
 
-    return Walk(sympy.S.Zero, array.shape[0], row)
+    arrays = Held() if is_list(value) else held
+    return Walk(sympy.S.Zero, array.shape[0], row, held=held.item(), arrays=arrays)
 
 
 def _sliced(context: Context, rows: Walk, part: slice) -> Walk | None:
@@ -87,6 +125,9 @@ def _sliced(context: Context, rows: Walk, part: slice) -> Walk | None:
         return replace(rows, reverse=True)
     ends = [None if end is None else context.exact(end) for end in (part.start, part.stop)]
     if step != 1 or [end is None for end in ends] != [part.start is None, part.stop is None]:
+        return None
+    # An end whose sign hangs on the sizes may count from either end.
+    if not all(end is None or end.is_negative or context.proves(end) for end in ends):
         return None
     start, stop = (
         default if end is None else rows.stop + end if end.is_negative else end
@@ -102,19 +143,61 @@ def _least(context: Context, a: Size, b: Size) -> Size:
 
 
 def _formula(reader: Expressions, tree: ast.expr, scope: Scope) -> Size:
-    value = reader.value(tree, scope)
+    return _limits(reader, tree, scope, None)[0]
+
+
+def _limits(
+    reader: Expressions, tree: ast.expr, scope: Scope, choice: ew.Function | None
+) -> list[Size]:
+    """The formulas of which `choice`, the maximum or the minimum, is taken."""
+    pending, found = [(reader.value(tree, scope), sympy.S.Zero)], []
     with reader.at(tree):
-        formula = as_formula(value) if isinstance(value, Node) and value.turns else None
-        return reader.context.whole(value, "an end of range") if formula is None else formula
+        while pending:
+            value, shift = pending.pop()
+            is_open = isinstance(value, Node) and reader.context.number(value) is None
+            node = unnamed(value) if is_open else None
+            function = node and ew.function_of(node)
+            if node and choice and function is choice:
+                pending += [(arg, shift) for arg in node.args]
+            elif node and function in (ew.add, ew.sub) and reader.context.is_whole(node.args[1]):
+                more = reader.context.whole(node.args[1], "an end of range")
+                pending.append((node.args[0], shift + (more if function is ew.add else -more)))
+            elif node and node.turns:
+                found.append(_moving_end(node) + shift)
+            else:
+                found.append(reader.context.whole(value, "an end of range") + shift)
+    return found
+
+
+def _moving_end(node: Node) -> Size:
+    if (formula := as_formula(node)) is not None:
+        return formula
+    raise Refusal(
+        "an end of range must be a formula of sizes and counters",
+        "Loop over the longest range, and put the work under a condition, as in `if t < n[i]:`.",
+    )
 
 
 def _range(reader: Expressions, call: ast.Call, scope: Scope) -> Walk:
-    ends = [_formula(reader, tree, scope) for tree in call.args]
-    first, end = (sympy.S.Zero, ends[0]) if len(ends) == 1 else ends[:2]
-    step, node = ends[2] if len(ends) == 3 else sympy.S.One, reader.context.counters.node
-    if abs(step) == 1:
-        return Walk(first, end, node) if step == 1 else Walk(end + 1, first + 1, node, reverse=True)
-    if (end - first).atoms(sympy.Dummy) or not (step.is_positive or step.is_negative):
+    node, args = reader.context.counters.node, call.args
+    step = _formula(reader, args[2], scope) if len(args) == 3 else sympy.S.One
+    if abs(step) != 1:
+        first, end = (_formula(reader, tree, scope) for tree in args[:2])
+        return _strided(first, end, step, node)
+    low, high = (None, args[0]) if len(args) == 1 else args[:2] if step == 1 else args[1::-1]
+    lows = _limits(reader, low, scope, fn.maximum) if low else [sympy.S.Zero]
+    highs = _limits(reader, high, scope, fn.minimum)
+    lows, highs = ([end + int(step == -1) for end in ends] for ends in (lows, highs))
+    # A window that moves with an outer loop is counted from its own start.
+    windows = (a for a in lows for b in highs if moving(a) and not moving(sympy.expand(b - a)))
+    origin = next(windows, sympy.S.Zero)
+    start = sympy.Max(*(sympy.expand(end - origin) for end in lows))
+    stop = sympy.Min(*(sympy.expand(end - origin) for end in highs))
+    return Walk(start, stop, lambda count: node(origin + count), reverse=step == -1)
+
+
+def _strided(first: Size, end: Size, step: Size, node: Callable[[Size], Node]) -> Walk:
+    if moving(end - first) or moving(step) or not (step.is_positive or step.is_negative):
         raise Refusal(
             "the step of this range must not be 0, and must be 1 if its length changes",
             "Choose the turns with a condition, as in `if j % 2 == 0:`.",
@@ -133,14 +216,20 @@ def _enumerate(reader: Expressions, call: ast.Call, scope: Scope) -> Walk:
     starts = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
     inner = walk(reader, call.args[0], scope)
     first = _formula(reader, starts[0], scope) if starts else sympy.S.Zero
+    if any(moving(end) for end in inner.number(sympy.S.Zero).atoms(sympy.Max, sympy.Min)):
+        raise Refusal("enumerate cannot take a range with such an end", "Compute the number.")
     node = reader.context.counters.node
-    return replace(inner, item=lambda count: (node(first + inner.number(count)), inner.item(count)))
+    return replace(
+        inner,
+        item=lambda count: (node(first + inner.number(count)), inner.item(count)),
+        held=reader.sharing.new([Held(), inner.held]),
+    )
 
 
 def _zip(reader: Expressions, call: ast.Call, scope: Scope) -> Walk:
     """Like Python's, it ends with the shortest."""
     walks = [walk(reader, tree, scope) for tree in call.args]
-    if any(one.length.atoms(sympy.Dummy) for one in walks):
+    if any(moving(one.length) for one in walks):
         raise Refusal("zip cannot take a range whose length changes", "Index the other sequences.")
     is_strict = any(reader.decided(keyword.value, scope) for keyword in call.keywords)
     if is_strict and len({one.length for one in walks}) > 1:
@@ -154,12 +243,15 @@ def _zip(reader: Expressions, call: ast.Call, scope: Scope) -> Walk:
         lambda count: tuple(one.nth(lead.number(count)) for one in walks),
         lead.reverse,
         any(one.is_listed for one in walks),
+        reader.sharing.new([one.held for one in walks]),
+        reduce(or_, (one.arrays for one in walks)),
     )
 
 
 # Each with the most arguments that it takes.
-_ITERATORS: dict[str, tuple[Callable[[Expressions, ast.Call, Scope], Walk] | None, int]] = {
+_ITERATORS: dict[str, tuple[Rule, int]] = {
     "range": (_range, 3),
+    "arange": (_range, 3),
     "reversed": (_reversed, 1),
     "enumerate": (_enumerate, 2),
     "zip": (_zip, 64),

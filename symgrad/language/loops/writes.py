@@ -4,98 +4,124 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symgrad.graph.nesting import as_formula
+from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
+from symgrad.graph.origins import Origin
 from symgrad.language.assignment import assigned
-from symgrad.language.expressions import Scope
-from symgrad.language.loops.branches import Branches, own_names
-from symgrad.language.loops.histories import (
-    Filling,
-    Growing,
-    NeedsWholeArray,
-    innermost,
-    with_innermost,
-)
+from symgrad.language.loops.branches import Branches
+from symgrad.language.loops.filling import Filling
+from symgrad.language.loops.histories import Growing, innermost, with_innermost
+from symgrad.language.positions import moves
 from symgrad.language.rows import joined
-from symgrad.language.source import Source
-from symgrad.language.statements import Returned
-from symgrad.language.values import Refusal, Rows, Unavailable, Value, describe
-
-# Methods and functions whose result may share memory with their first argument, in NumPy.
-_VIEWS = (
-    "T",
-    "mT",
-    "asarray",
-    "diagonal",
-    "expand_dims",
-    "flip",
-    "moveaxis",
-    "ravel",
-    "reshape",
-    "squeeze",
-    "swapaxes",
-    "transpose",
-)
+from symgrad.language.sharing import Held
+from symgrad.language.statements import Returned, written_place
+from symgrad.language.values import Refusal, Scope, Value, describe, is_list, own_names
 
 
-def written_place(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
-    """x and the subscripts of `x[i][j]`, from left to right."""
-    keys: list[ast.expr] = []
-    while isinstance(target, ast.Subscript):
-        keys.insert(0, target.slice)
-        target = target.value
-    return target, keys
+def added(statement: ast.AST) -> tuple[ast.expr, ast.expr, bool] | None:
+    """The list that a statement lengthens, the new item, and whether it goes to the front."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item], [])):
+            return owner, item, False
+        case ast.Expr(ast.Call(ast.Attribute(owner, "insert"), [ast.Constant(0), item], [])):
+            return owner, item, True
+    return None
+
+
+def summed_on(statement: ast.AST) -> tuple[ast.expr, ast.expr, bool] | None:
+    """Likewise for `hs += [h]` and `hs = [h] + hs`, which do so only if `hs` is a list."""
+    match statement:
+        case ast.AugAssign(ast.Name() as owner, ast.Add(), ast.List([item])):
+            return owner, item, False
+        case ast.Assign([ast.Name(name) as owner], ast.BinOp(left, ast.Add(), right)):
+            for own, other in [(left, right), (right, left)]:
+                match own, other:
+                    case ast.Name(same), ast.List([item]) if same == name:
+                        return owner, item, own is right
+    return None
 
 
 class Writes(Branches):
-    """NumPy would change every name that shares the memory. Here such a name is used up."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
-        # In each scope, by its id: the name whose memory each name has taken.
-        self._sources: dict[int, dict[str, str]] = {}
-
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
-        match statement:
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [item], [])) if (
-                isinstance(scope.get(name), Growing | Rows)
-            ):
-                self.append(name, self.value(item, scope), scope)
-                return None
-        return super().execute(statement, scope)
-
-    def append(self, name: str, item: Value, scope: Scope) -> None:
-        if isinstance(scope[name], list):
-            return scope[name].append(item)
-        longer = joined(self.context, innermost(scope[name]), [item])
-        scope[name] = with_innermost(scope[name], longer)
+        if (
+            (found := added(statement))
+            or (found := summed_on(statement))
+            and isinstance(scope.get(ast.unparse(found[0])), Growing)
+        ):
+            self._lengthen(*found, scope)
+        else:
+            return super().execute(statement, scope)
         return None
 
-    def assign(self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None) -> None:
+    def _lengthen(self, tree: ast.expr, new: ast.expr, at_front: bool, scope: Scope) -> None:
+        owner, item = self.value(tree, scope), self.value(new, scope)
+        if not is_list(owner) or isinstance(owner, tuple):
+            raise Refusal("only a list has append", "Start one, as in `states = []`.")
+        held, name = self.sharing.held[tree], getattr(tree, "id", "")
+        if self._is_replaced(owner):
+            self._claim(name, held, scope)
+            self.add_item(name, self._as_item(name, item, scope), scope, at_front)
+        else:
+            owner.insert(0 if at_front else len(owner), item)
+        self.sharing.put(held, self.sharing.held[new])
+
+    def _as_item(self, name: str, item: Value, scope: Scope) -> Value:
+        """In a loop, an item without a name is named after its list."""
+        turns = list(self.context.counters.ends)
+        is_call = isinstance(self.places[-1], ast.Expr)
+        if is_call and isinstance(item, Node) and item.turns and name_of(item) is None:
+            return self.step(f"{name}_{turns[-1].name}", item, scope)
+        return item
+
+    def _is_replaced(self, items: Value) -> bool:
+        """Whether a change makes a new list here, where Python has only one."""
+        return not isinstance(items, list) or bool(self.context.counters.ends or self.rolled)
+
+    def add_item(self, name: str, item: Value, scope: Scope, at_front: bool = False) -> None:
+        owner = scope[name]
+        if isinstance(owner, list):
+            return owner.insert(0 if at_front else len(owner), item)
+        if isinstance(owner, Growing) and owner.at_front != at_front:
+            raise Refusal(f"this loop lengthens {name} at both ends", "Use two lists.")
+        parts = [[item], innermost(owner)] if at_front else [innermost(owner), [item]]
+        scope[name] = with_innermost(owner, joined(self.context, *parts))
+        return None
+
+    def assign(
+        self, target: ast.expr, value: Value, scope: Scope, origin: ast.AST | None, held: Held
+    ) -> None:
         if not isinstance(target, ast.Subscript):
-            if isinstance(target, ast.Name):
-                self._note_sharing(target.id, value, scope, origin)
-            return super().assign(target, value, scope, origin)
+            return super().assign(target, value, scope, origin, held)
         base, trees = written_place(target)
         with self.at(target):
             name, owner = self.target_name(base), self.value(base, scope)
             subscripts = [self.value(tree, scope) for tree in trees]
             self.context.text = self.source.quote(target)
+            whole = self.sharing.held[base]
             if isinstance(owner, list):
-                return self._assign_item(name, owner, subscripts, value, scope)
+                self._assign_item(name, subscripts, value, scope)
+                return self.sharing.put(whole, held)
             if not isinstance(owner, Node | Filling):
-                raise Refusal(f"{name} is {describe(owner)}, which cannot be assigned into")
-            self.claim(name, scope)
+                raise Refusal(
+                    f"{name} is {describe(owner)}, which cannot be assigned into",
+                    "Fill an array of zeros instead.",
+                )
             keys = _as_one_subscript(subscripts)
+            self._claim(name, whole.view(*self.sharing.extents(keys, len(owner.shape))), scope)
             scope[name] = self._written(name, owner, keys, self.context.array(value), scope)
         return None
 
-    def _assign_item(
-        self, name: str, items: list[Value], subscripts: Sequence[Value], value: Value, scope: Scope
-    ) -> None:
-        index = self.context.integer(subscripts[0], "an index into a list")
-        if len(subscripts) > 1 or not -len(items) <= index < len(items):
+    def _assign_item(self, name: str, keys: Sequence[Value], value: Value, scope: Scope) -> None:
+        if len(keys) > 1 or moves(keys[0]):
+            raise Refusal(
+                f"{name} is a list, and takes one literal index in an assignment",
+                "Fill an array of zeros instead, or append.",
+            )
+        items, index = scope[name], self.context.integer(keys[0], "an index into a list")
+        if not -len(items) <= index < len(items):
             raise Refusal(f"{describe(items)} has no such item to assign to", "Items count from 0.")
+        if self._is_replaced(items):
+            self._claim(name, self.sharing.of(name, scope), scope)
         items[index] = self.step(f"{name}_{index % len(items)}", value, scope)
 
     def _written(
@@ -103,58 +129,32 @@ class Writes(Branches):
     ) -> Node | Filling:
         if isinstance(owner, Node):
             return self.step(name, assigned(self.context, owner, keys, value), scope)
-        key, rest = owner.split(keys)
-        if not isinstance(key, Node) or owner.lag(as_formula(key)) != 0:
-            raise NeedsWholeArray(owner)
+        rest = owner.within_entry(self.context, keys)
         entry = self._written(f"{name}_{owner.turn.name}", owner.current, rest, value, scope)
         return replace(owner, current=entry)
 
-    def _note_sharing(self, name: str, value: Value, scope: Scope, origin: ast.AST | None) -> None:
-        sources = self._sources.setdefault(id(own_names(scope)), {})
-        sources.update({other: other for other, source in sources.items() if source == name})
-        source = _viewed_name(origin)
-        is_mutable = isinstance(value, list) or (isinstance(value, Node) and value.shape)
-        if source != name and is_mutable and isinstance(scope.get(source), Node | list):
-            sources[name] = sources.get(source, source)
-        else:
-            sources[name] = name
-
-    def claim(self, name: str, scope: Scope) -> None:
-        """Before a part of `name` changes."""
-        names = own_names(scope)
-        sources = self._sources.setdefault(id(names), {})
-        if names is not self.names and sources.get(sources.get(name, name)) is None:
+    def _claim(self, name: str, part: Held, scope: Scope) -> None:
+        """Before `part` of `name` changes."""
+        if not name:
+            raise Refusal("a loop can lengthen only a list with a name", "Give each list its own.")
+        first = self.calls[-1].first_memory if self.calls else -1
+        is_older = (isinstance(x.memory, str) or x.memory < first for x in part.own)
+        if self.calls and (name not in own_names(scope) or any(is_older)):
             raise Refusal(
                 f"this would change the caller's {name}",
-                f"Work on a copy, as in `{name} = {name}.copy()`, and return it.",
+                f"Pass it in, work on a copy, as in `{name} = {name}.copy()`, and return that.",
             )
-        source = sources.get(name, name)
-        for other in [source, *(other for other in sources if sources[other] == source)]:
-            if other != name and other in names:
-                names[other] = Unavailable(
-                    f"{other} shares its memory with {name}, which has been changed since",
-                    "Make one of the two a copy, with .copy().",
-                )
+        self.sharing.change(part, name, scope)
 
-
-def _viewed_name(tree: ast.AST | None) -> str:
-    """The name whose memory the value of `tree` may share, or ""."""
-    while True:
-        match tree:
-            case ast.Name(name):
-                return name
-            case ast.Subscript(inner):
-                tree = inner
-            case ast.Attribute(inner, name) if name in _VIEWS:
-                tree = inner
-            case ast.Call(
-                ast.Name(name) | ast.Attribute(ast.Name("np" | "numpy"), name), [inner, *_]
-            ) if name in _VIEWS:
-                tree = inner
-            case ast.Call(ast.Attribute(inner, name)) if name in _VIEWS:
-                tree = inner
-            case _:
-                return ""
+    def origin(self, name: str) -> Origin:
+        tree = self.places[-1]
+        if isinstance(tree, ast.Subscript):
+            name = self.target_name(written_place(tree)[0])
+        entry, value = [], self.names.get(name)
+        while isinstance(value, Filling):
+            entry.append((value.axis, value.place))
+            value = value.current
+        return replace(super().origin(name), entry=tuple(entry))
 
 
 def _as_one_subscript(subscripts: Sequence[Value]) -> list[Value]:

@@ -12,6 +12,7 @@ from symgrad.graph.elementwise import function_of
 from symgrad.graph.indexing import Gather
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Step, as_node
+from symgrad.graph.loops import Final, Recurrence, Result, Stacked, Total
 from symgrad.graph.movement import Concatenate, Slice
 from symgrad.graph.network import Fact
 from symgrad.graph.node import ONE, Node, Shape, Size, count
@@ -20,6 +21,7 @@ from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological, users
 from symgrad.language.context import Context
 from symgrad.language.creation import draw
+from symgrad.language.positions import counts
 
 
 class Defaults:
@@ -30,10 +32,16 @@ class Defaults:
         self._bounds = Bounds(facts)
         order = topological(steps)
         self._users, self._sources = users(order), _sources(order)
+        # A carry holds the entries of its start, and then of its next value.
+        self._carried_as: dict[Node, list[Node]] = defaultdict(list)
+        for loop in order:
+            if isinstance(loop.op, Recurrence):
+                for value, carry in zip(loop.args, loop.op.carries * 2, strict=True):
+                    self._carried_as[value].append(carry)
         # Products, and sums that have a product among their terms.
         products: set[Node] = set()
         for node in order:
-            passes_on = _is_sum(node) or _keeps_entries(node) or isinstance(node.op, Sum)
+            passes_on = _is_sum(node) or _keeps_entries(node) or isinstance(node.op, Sum | Total)
             if _is_product(node) or (passes_on and not products.isdisjoint(node.args)):
                 products.add(node)
         # Those sums, and the partial sums inside them, like the b + c of b + c + W @ x.
@@ -78,11 +86,12 @@ class Defaults:
         stack, seen = [param], {param}
         while stack:
             operand = stack.pop()
-            for user in self._users.get(operand, []):
-                yield user, operand
-                if _keeps_entries(user) and user not in seen:
-                    seen.add(user)
-                    stack.append(user)
+            readers = self._users.get(operand, [])
+            yield from ((user, operand) for user in readers)
+            for holder in [*filter(_keeps_entries, readers), *self._carried_as[operand]]:
+                if holder not in seen:
+                    seen.add(holder)
+                    stack.append(holder)
 
     def _is_bias(self, uses: Sequence[tuple[Node, Node]]) -> bool:
         """A term added to a product. One that adds an axis, like a mixture's centres, is not."""
@@ -110,7 +119,7 @@ class Defaults:
             # A gathered table may be summed over the examples, which init_params does not know.
             if summed and count(summed).free_symbols <= count(param.shape).free_symbols:
                 return count(summed)
-        is_table = param.ndim > 1 and any(isinstance(user.op, Gather) for user, _ in uses)
+        is_table = param.ndim > 1 and any(_looks_up(user) for user, _ in uses)
         return param.shape[-1] if is_table else ONE
 
     def _passes_terms_on(self, node: Node) -> bool:
@@ -142,15 +151,21 @@ def _sources(order: Sequence[Node]) -> dict[Node, tuple[Node, bool]]:
     """The array whose entries each node holds, and whether they are moved along one of its axes."""
     found: dict[Node, tuple[Node, bool]] = {}
     for node in filter(_keeps_entries, order):
-        source, is_shifted = found.get(node.args[0], (node.args[0], False))
+        operand = node.args[isinstance(node.op, Result)]
+        source, is_shifted = found.get(operand, (operand, False))
         spans = node.op.spans if isinstance(node.op, Slice) else ()
         is_window = any(span.length is not None and span.start != 0 for span in spans)
         found[node] = source, is_shifted or is_window or isinstance(node.op, Roll)
     return found
 
 
+def _looks_up(node: Node) -> bool:
+    """`E[tokens]` does, and `W[t]` in a loop does not."""
+    return isinstance(node.op, Gather) and not all(map(counts, node.args[1:]))
+
+
 def _keeps_entries(node: Node) -> bool:
-    return node.op.moves or isinstance(node.op, Step)
+    return node.op.moves or isinstance(node.op, Step | Stacked | Final)
 
 
 def _is_sum(node: Node) -> bool:
