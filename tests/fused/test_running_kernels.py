@@ -13,6 +13,7 @@ import pytest
 from fusing import Declined, assert_agrees, draw, fused
 
 import symgrad
+from symgrad.runtime.numba import linking
 
 LINE = "x: input[m]\nw: param\nJ: loss = mean(exp(w * x))"
 NETWORK = """
@@ -139,9 +140,21 @@ def test_a_written_module_is_cached_and_survives_a_fork(folder):
     """
     assert python(code, folder, NUMBA_NUM_THREADS="3") == "True 3 1.7183\n"
     assert python(code, folder, NUMBA_NUM_THREADS="2") == "False 2 1.7183\n"
-    for number, file in enumerate(folder.glob("__pycache__/kernels/*")):
+    for number, file in enumerate(folder.glob("__pycache__/symgrad-kernels/*")):
         file.write_bytes(file.read_bytes()[: 100 * number])
     assert python(code, folder, NUMBA_NUM_THREADS="2") == "True 2 1.7183\n"
+
+
+def test_a_full_cache_loses_only_files_that_it_wrote(tmp_path, monkeypatch):
+    monkeypatch.setattr(linking, "_MOST_CACHED", 6)
+    foreign = [tmp_path / "main.o", tmp_path / f"theirs_{0:032x}.o"]
+    for path in foreign:
+        path.write_bytes(b"not ours")
+        os.utime(path, (0, 0))
+    for number in range(20):
+        linking._write_cached(tmp_path / f"_kernel_{number:032x}.o", b"code")
+    assert all(path.exists() for path in foreign)
+    assert 3 <= len(list(tmp_path.glob("_kernel_*"))) <= 6
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")

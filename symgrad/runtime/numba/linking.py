@@ -15,6 +15,7 @@ from symgrad.runtime.numba.backend import _Backend, _numba_setting, _user_cache_
 
 # The most functions that a cache folder keeps.
 _MOST_CACHED = 1000
+_CACHE_FOLDER = "symgrad-kernels"
 
 
 def _link(backend: _Backend, source: str, name: str) -> str:
@@ -22,7 +23,7 @@ def _link(backend: _Backend, source: str, name: str) -> str:
     digest = hashlib.sha256(f"{backend.identity}\n{source}".encode()).hexdigest()
     symbol = f"{name}_{digest[:32]}"
     if not backend.address(symbol):
-        paths = [folder / "kernels" / f"{symbol}.o" for folder in _cache_folders()]
+        paths = [folder / _CACHE_FOLDER / f"{symbol}.o" for folder in _cache_folders()]
         code = next(filter(None, map(_read_cached, paths)), None)
         if code is None:
             code = backend.compile(source, name, symbol)
@@ -59,7 +60,14 @@ def _write_cached(path: Path, code: bytes) -> bool:
     except OSError:
         return False
     with contextlib.suppress(OSError):
-        if len(files := list(path.parent.glob("*.o"))) > _MOST_CACHED:
-            for old in sorted(files, key=os.path.getmtime)[: _MOST_CACHED // 2]:
-                old.unlink()
+        _trim_cache(path.parent)
     return True
+
+
+def _trim_cache(folder: Path) -> None:
+    """Deletes the older half of a full cache. Only a file with our checksum is ours to delete."""
+    files = list(folder.glob(f"*_{'[0-9a-f]' * 32}.o"))
+    if len(files) > _MOST_CACHED:
+        for old in sorted(files, key=os.path.getmtime)[: -_MOST_CACHED // 2]:
+            if _read_cached(old) is not None:
+                old.unlink()
