@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from symgrad.runtime.numba.memory import (
 )
 from symgrad.runtime.numba.runs import _read_run
 from symgrad.runtime.numba.shuffles import (
+    _cut,
     _end_to_end,
     _first,
     _folded,
@@ -32,6 +33,7 @@ from symgrad.runtime.numba.values import (
     _DOUBLE,
     _INT32,
     _bytes,
+    _call,
     _convert,
     _double,
     _integer,
@@ -54,6 +56,9 @@ class _Examples:
         self.has_adjacent_features = (self.stride == dtype.itemsize) & (self.rows > 1)
         # Then two examples share a register.
         self.are_short = self.has_adjacent_features & (2 * self.rows <= _trace.width)
+        # Then one instruction reads all the examples of a register.
+        is_dense = (self.step == self.rows * dtype.itemsize) & (self.count == _trace.lanes)
+        self.are_packed = self.are_short & is_dense
         # How far on to prefetch: in a later tile if the cache holds several, or else in this one.
         within = _where(self.stride < self.step, 0, 48 * self.stride)
         self.ahead = _where(self.rows <= 256, 4 * _trace.lanes * self.step, within)
@@ -74,6 +79,23 @@ class _Examples:
         runs = [self.features(_read(table + 8 * i), 0, mask) for i in range(2 * half)]
         return [_end_to_end(runs[i::half]) for i in range(half)]
 
+    def packed(self, lane: int, side: int) -> list[_Value]:
+        """A register's worth of packed examples from `lane` on, in `side` lanes each."""
+        width, first = _trace.width, self.start + lane * self.step
+        lanes, rows = _lane_numbers(width, _INT32), _convert(self.rows, _INT32)
+        picks, mask = lanes // side * rows + lanes % side, _first(rows * (width // side), width)
+        _prefetch(first + self.ahead, side * width * self.dtype.itemsize)
+        places = (first + i * self.step for i in range(0, width, width // side))
+        runs = [self.features(place, 0, mask) for place in places]
+        return [_where(lanes % side < rows, _permuted(run, picks), 0) for run in runs]
+
+    def sides(self) -> Iterator[int]:
+        """Traces a branch for each number of lanes that a packed example may take. Each returns."""
+        if _trace.processor.has_masks:
+            for side in (_trace.width // 4, _trace.width // 2):
+                with _when(self.are_packed & (self.rows <= side)):
+                    yield side
+
     def feature(self, row: _Value, ahead: _Value) -> _Value:
         """One feature of each example, and zeros past `count`."""
         lanes, mask, first = (
@@ -89,6 +111,12 @@ class _Examples:
                 run = _read_run(lanes, first, self.step, self.count, dtype=self.dtype)
                 lanes.update(_where(mask, run, 0))
         return lanes.now()
+
+
+def _permuted(x: _Value, picks: _Value) -> _Value:
+    """A register's lanes in an order that is known only when it runs. This needs AVX-512."""
+    name = f"llvm.x86.avx512.permvar.{'d' if x.element == _DOUBLE else 's'}f.512"
+    return _call(name, x.type, x.ir, (_integer(picks) if x.element == _DOUBLE else picks).ir)
 
 
 def _geometry(source: _Array) -> tuple[_Value, ...]:
@@ -112,6 +140,13 @@ def _dot_in_place(
         for k in _range(rows):
             total += _read(weights + k * spacing, real) * examples.feature(k, examples.ahead)
         _return(total)
+    for side in examples.sides():
+        factors = _end_to_end([_read_some(weights, real, _first(rows, side))] * (width // side))
+        # Lane i of each group of `side` holds the total for register i.
+        order = [lane % (width // side) * side + lane // (width // side) for lane in range(width)]
+        groups = (examples.packed(lane, side) for lane in range(0, _trace.lanes, width))
+        dots = [_totals([factors * x for x in registers]) for registers in groups]
+        _return(_end_to_end([_shuffle([total], order) for total in dots]))
     result, table = _spilled(zeros), _spilled(examples.addresses())
     with _when(examples.are_short):
         factors = _end_to_end([_read_some(weights, real, _first(rows, width // 2))] * 2)
@@ -152,6 +187,9 @@ def _add_scaled_in_place(
         place, mask = table + 8 * first, _first(_vminimum(rows - first, width), sums.width)
         _write_some(place, _read_some(place, _DOUBLE, mask) + _double(sums), mask)
 
+    for side in examples.sides():
+        add(0, _scaled_packed(examples, factors, side))
+        _return()
     with _when(examples.are_short & (examples.count % width == 0)):
         add(0, _scaled_pairs(examples, singles))
         _return()
@@ -170,6 +208,18 @@ def _add_scaled_in_place(
                     _write(terms + row * _trace.register_bytes, term)
                 places = (terms + i * _trace.register_bytes for i in range(width))
                 add(k, _totals([_read(place, _trace.real, width) for place in places]))
+
+
+def _scaled_packed(examples: _Examples, factors: _Value, side: int) -> _Value:
+    """The sum of packed examples, each times its factor."""
+    width, sums = _trace.width, []
+    for number, register in enumerate(_cut(factors, width)):
+        total = _Running(_convert(0, register.type))
+        for i, entries in enumerate(examples.packed(number * width, side)):
+            picks = [(i * width + lane) // side for lane in range(width)]
+            total += _shuffle([register], picks) * entries
+        sums.append(total)
+    return _folded(_end_to_end(sums), side)
 
 
 def _scaled_pairs(examples: _Examples, factors: _Value) -> _Value:
