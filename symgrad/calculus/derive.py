@@ -11,7 +11,7 @@ from symgrad.calculus.workbench import is_gradient
 from symgrad.errors import SymgradError
 from symgrad.graph.elementwise import as_array, is_static
 from symgrad.graph.leaves import as_node, name_of, variable
-from symgrad.graph.loops import arranged_like, in_each_turn, is_only_repeated
+from symgrad.graph.loops import arranged_like, in_each_turn
 from symgrad.graph.movement import full
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
@@ -76,11 +76,6 @@ def _targets(network: Network, wrt: Sequence[str]) -> dict[str, Node]:
             )
         if known[name].kind != "float":
             raise SymgradError(f"{name} holds whole numbers or truth values, so it has no gradient")
-        if is_only_repeated(known[name]):
-            raise SymgradError(
-                f"{name} is the same in every turn of its loop. "
-                "To differentiate by it, compute it before that loop."
-            )
         targets.setdefault(name, known[name])
     return targets
 

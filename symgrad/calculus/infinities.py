@@ -44,6 +44,7 @@ class Infinities:
         written = topological(network.steps)
         self._log_terms = _log_terms(written)
         self._open = {*filter(_is_data, self._log_terms), *_interval_ends(written, self.bounds)}
+        self._open |= _offsets(written, self.bounds)
         self._known: dict[Node, bool] = {}
         self._masked: set[Node] = set()
         self._settle_carries(written)
@@ -187,14 +188,30 @@ def is_sum_of_variables(root: Node) -> bool:
 
 
 def _log_terms(order: Sequence[Node]) -> set[Node]:
-    """The terms of the operand of a softmax, and the data that is added in an exponent."""
+    """The terms of the operand of a softmax, from this turn or an earlier one."""
     across = handed_on(order)
     operands = (arg for node in order if is_log_domain(node) for arg in node.args)
-    terms = set(topological(operands, operands=lambda node: across.get(node) or _terms_of(node)))
-    for node in order:
-        if ew.function_of(node) is fn.exp and ew.function_of(unnamed(node.args[0])) is ew.add:
-            terms.update(filter(_is_data, map(unmoved, unnamed(node.args[0]).args)))
-    return terms
+    return set(topological(operands, operands=lambda node: across.get(node) or _terms_of(node)))
+
+
+def _offsets(order: Sequence[Node], bounds: Bounds) -> set[Node]:
+    """The data that is added under a function that levels off: b in ndtr((b - mu) / s)."""
+
+    def scaled(node: Node) -> Sequence[Node]:
+        if isinstance(node.op, Contract):
+            return ()
+        return _terms_of(node) or [x for i, x in enumerate(node.args) if node.op.is_linear_in(i)]
+
+    def levels_off(node: Node) -> bool:
+        """As a probability does, or its logarithm."""
+        function = ew.function_of(node)
+        if function is None or function.family != "real" or function.arity > 1:
+            return False
+        return function.tail != "plain" or bounds(node).high == 0
+
+    parts = topological((node.args[0] for node in filter(levels_off, order)), operands=scaled)
+    sums = (x for x in parts if x.op.is_additive() and not any(map(ew.is_static, x.args)))
+    return {term for node in sums for term in map(unmoved, node.args) if _is_data(term)}
 
 
 def _terms_of(node: Node) -> Sequence[Node]:

@@ -19,7 +19,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.loops import Recurrence, Result
-from symgrad.graph.movement import Broadcast, Reshape, Transpose, broadcast
+from symgrad.graph.movement import Broadcast, Reshape, Slice, Span, Transpose, broadcast, sliced
 from symgrad.graph.nesting import OUTSIDE, Loop, Within, influenced, nested_order
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, count, padded
@@ -343,9 +343,13 @@ class Sweep:
 
 
 def _without_kept_axes(node: Node) -> Node:
-    """A sum that keeps its axes only for a reshape to drop them, as a plain sum."""
-    inner = node.args[0] if isinstance(node.op, Reshape) else node
-    if inner is node or not isinstance(inner.op, Sum):
+    """A sum or a slice that keeps an axis only for a reshape to drop it, without that axis."""
+    inner = node.args[0] if isinstance(node.op, Reshape) else None
+    if inner and isinstance(inner.op, Sum):
+        plain = total(inner.args[0], inner.op.axes)
+    elif inner and isinstance(inner.op, Slice):
+        spans = [Span(x.start, None) if x.length == 1 else x for x in inner.op.spans]
+        plain = sliced(inner.args[0], spans)
+    else:
         return node
-    plain = total(inner.args[0], inner.op.axes)
     return plain if plain.shape == node.shape else node

@@ -7,7 +7,7 @@ import sympy
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph.node import Node
-from symgrad.graph.symbolic import Where
+from symgrad.graph.symbolic import Hypot, Nonzero, Where
 
 _OPERANDS = sympy.symbols("operand:3")
 _VALUE = sympy.Symbol("value")
@@ -22,6 +22,21 @@ def _derivative(function: ew.Function, operands: tuple[sympy.Expr, ...], index: 
     if function is ew.div and index == 1:
         return sympy.cancel(slope / formula) * _VALUE if formula != 0 else slope
     return slope.subs(formula, _VALUE) if formula.is_Function or formula.is_Pow else slope
+
+
+@lru_cache(maxsize=1024)
+def _without_squares(slope: sympy.Expr) -> sympy.Expr:
+    """A slope like 1 / x, written with a length: x² leaves the float range long before it does."""
+    top, bottom = sympy.fraction(slope)
+    squares, power = bottom.as_base_exp()
+    sides = [term.base if term.is_Pow and term.exp == 2 else term for term in squares.args]
+    if len(sides) != 2 or squares != sides[0] ** 2 + sides[1] ** 2:
+        return slope
+    length = Hypot(*sides)
+    if power == sympy.S.Half:
+        return top / length
+    # As two divisors that differ, so that they divide in turn.
+    return top / length / Nonzero(length) if power == 1 and top.free_symbols else slope
 
 
 def slope(bench: Workbench, node: Node, index: int) -> sympy.Expr:
@@ -43,6 +58,7 @@ def slope(bench: Workbench, node: Node, index: int) -> sympy.Expr:
     if function is ew.div and actual[1] == 0:
         values[operands[1]] = bench.symbol(ew.cast(node.args[1]))
     general = _derivative(function, operands, index)
+    general = _without_squares(general) if bench.guards else general
     return _with_nodes(bench, general.xreplace({k: v for k, v in values.items() if k.is_Symbol}))
 
 

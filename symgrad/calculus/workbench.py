@@ -13,7 +13,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.bounds import Bounds
-from symgrad.graph.contraction import Contract
+from symgrad.graph.contraction import Contract, contract
 from symgrad.graph.leaves import Step, Variable, as_node, unnamed
 from symgrad.graph.linalg import Solve
 from symgrad.graph.movement import Reshape, Transpose, reshape
@@ -136,7 +136,10 @@ class Workbench:
     def with_names(self, root: Node) -> Node:
         """A new node, with each forward value in it called by its name."""
         known = [n for n in topological([root], self.forward.__contains__) if n in self.forward]
-        return substitute([root], {node: self.named(node) for node in known})[root]
+        new = substitute([root], {node: self.named(node) for node in known})[root]
+        if new is root or not isinstance(op := new.op, Contract):
+            return new
+        return contract(new.args[0], op.left, new.args[1], op.right, op.out)  # takes in a name's .T
 
     def lower(self, expr: sympy.Expr) -> Node:
         """`expr` as nodes, in the order in which a textbook would write it."""

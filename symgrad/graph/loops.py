@@ -16,7 +16,7 @@ from symgrad.graph.elementwise import add, as_array, sub
 from symgrad.graph.indexing import Gather
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Step, Variable, as_node
-from symgrad.graph.movement import Broadcast, Transpose, transpose
+from symgrad.graph.movement import Transpose, transpose
 from symgrad.graph.node import Kind, Node, Op, Shape, Size, make
 
 
@@ -182,21 +182,10 @@ def arranged_like(step: Node, stack: Node) -> Node:
     return transpose(stack, order)
 
 
-def is_only_repeated(step: Node) -> bool:
-    """Whether it stacks a step that is the same in every turn of one of its loops."""
-    *layers, inner = _stacking(step)
-    repeats = (
-        isinstance(x.op, Broadcast)
-        or (isinstance(x.op, Stacked) and turn_of(x.args[0]) not in x.args[1].turns)
-        for x in layers
-    )
-    return isinstance(step.op, Step) and inner.op == step.op and any(repeats)
-
-
 def _stacking(node: Node) -> list[Node]:
     """A step's value, and what that stacks. A loop that became an axis leaves a transpose."""
     layers = [node.args[0] if isinstance(node.op, Step) else node]
-    while isinstance(layers[-1].op, Stacked | Transpose | Broadcast):
+    while isinstance(layers[-1].op, Stacked | Transpose):
         layers.append(layers[-1].args[-1])
     return layers
 

@@ -218,7 +218,7 @@ def test_a_singular_matrix_is_named(steps, message):
     "steps",
     [
         "sum(sqrt(var(a * x) + 1e-5) + sqrt(1 + a * x**2) + (1 + a * x)**b)",
-        "sum(sigmoid(a * (x - b)) + a * log(x) + ((x - a) / b)**2)",
+        "sum(sigmoid(a * x - b) + a * log(x) + ((x - a) / b)**2)",
         "-sum(x * log(sigmoid(a * x)) + x * log(a * x + 1e-15))",
         "z = exp(a) * (log(x) - b); mean(exp(z) - x * z)",
     ],

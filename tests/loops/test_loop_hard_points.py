@@ -117,6 +117,11 @@ alpha = p + logB[0]
 for t in range(1, T):
     alpha = log(exp(alpha) @ exp(A + mask)) + logB[t]
 J: loss = -log(sum(exp(alpha))) * s""", left_to_right),
+    "a batch of chains": ("logB: input[T, B, k]; mask: input[k, k]; A: param[k, k]" + """
+alpha = logB[0]
+for t in range(1, T):
+    alpha = logsumexp(alpha[:, :, None] + A + mask, axis=1) + logB[t]
+J: loss = -sum(logsumexp(alpha, axis=1))""", given(mask=[[0, 0], [-INF, 0]])),
     "alignments": (SERIES + """
 first, second = a, -inf
 for t in range(T):
@@ -147,3 +152,16 @@ def test_the_gradient_is_that_of_the_finite_loss(name):
             u = np.cos(5 * point)
             slope = (loss(**{param: point + 1e-6 * u}) - loss(**{param: point - 1e-6 * u})) / 2e-6
             np.testing.assert_allclose(np.sum(gradients[param] * u), slope, rtol=1e-5, atol=1e-8)
+
+
+def test_states_may_drift_apart_under_a_product_of_matrices():
+    text = """logB: input[T, B, k]; A: input[k, k]; p: param[k]
+alpha = p + logB[0]
+for t in range(1, T):
+    alpha = log(exp(alpha) @ A) + logB[t]
+J: loss = sum(alpha[:, 1])"""
+    log_b = np.tile(np.float32([0, -50]), (5, 3, 1))
+    params, stay = {"p": np.zeros(2, np.float32)}, np.eye(2, dtype=np.float32)
+    for loss, gradients in both_routes(compiled(text), params, log_b, stay):
+        np.testing.assert_allclose(loss, -750, rtol=1e-5)
+        np.testing.assert_allclose(gradients["p"], [0, 3], atol=1e-4)

@@ -52,20 +52,20 @@ def _worth_saving(loop: Loop) -> set[Node]:
         if node not in recurrent or is_inner or isinstance(node.op, Carry):
             continue
         operands = [arg for arg in node.args if arg in costly]
-        is_along_axes = isinstance(node.op, AlongAxes) and not node.op.is_linear_in(0)
+        is_linear = node.op.is_additive() or node.op.is_linear_in(0)
+        is_along_axes = isinstance(node.op, AlongAxes) and not is_linear
         if is_along_axes or isinstance(node.op, Step | Result | OnMatrices):
             saved.add(node)
-        elif (
-            isinstance(node.op, Contract)
-            and not node.op.is_matrix_vector(node)
-            or operands
-            and (node.op.is_additive() or node.op.is_linear_in(0))
-        ):
+        elif _is_matrix_product(node) or (operands and is_linear):
             costly.add(node)
         elif operands:
             # A slope is written with an activation's value or with its argument.
             saved.update(x for x in (node, *operands) if x.kind == "float")
     return saved
+
+
+def _is_matrix_product(node: Node) -> bool:
+    return isinstance(node.op, Contract) and not node.op.is_matrix_vector(node)
 
 
 def entry(stack: Node, turn: Turn) -> Node:

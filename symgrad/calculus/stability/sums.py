@@ -17,7 +17,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.movement import broadcast
-from symgrad.graph.node import ONE, Axes, Node, Shape, broadcast_shapes, make
+from symgrad.graph.node import ONE, Axes, Node, Shape, broadcast_shapes, count, make
 from symgrad.graph.reduction import Cumsum, Max, reduced
 from symgrad.graph.running import RunningMax, ShiftedCumsum
 
@@ -89,8 +89,11 @@ class Sums:
         op = node.op
         assert isinstance(op, Contract)
         sides = list(zip(values, node.args, (op.left, op.right), strict=True))
-        if op.is_matrix_vector(node):
-            # All the terms take no more room than one operand, so each sum can have its own shift.
+        # Each sum has its own shift where all the terms take no more room than one operand, or few
+        # times that, and in a loop, where exponents drift apart from turn to turn.
+        drifts = any(value.exponent != 0 and arg.turns for value, arg, _ in sides)
+        terms = count([op.sizes(node.args)[label] for label in op.summed])
+        if op.is_matrix_vector(node) or drifts or (terms.is_Integer and terms <= _MOST_TERMS):
             labels, sizes = op.out + op.summed, op.sizes(node.args)
             spread = [self._aligned(value, arg, own, labels) for value, arg, own in sides]
             shape = tuple(sizes[label] for label in labels)

@@ -1,37 +1,29 @@
 """The statements of `forward` and `backward`: one for each named step of the derivation."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from symgrad.calculus.record import Derivation
 from symgrad.graph import elementwise as ew
-from symgrad.graph.indexing import Diagonal, Gather
+from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Constant, Step, Variable, name_of
-from symgrad.graph.loops import Final, Result, Stacked, in_each_turn
+from symgrad.graph.loops import Final, Stacked
 from symgrad.graph.movement import Broadcast
-from symgrad.graph.nesting import OUTSIDE, Loop, Within, nested_order
-from symgrad.graph.node import Node, Size, show_shape
+from symgrad.graph.nesting import OUTSIDE, Loop, Within, has_loops, nested_order
+from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological, users
 from symgrad.targets.identifiers import Identifiers
-from symgrad.targets.loop_lines import collecting, empty_result, header
+from symgrad.targets.module.readable_loops import LoopWriter
+from symgrad.targets.module.saved_values import SavedValues, is_constant, start_of
 from symgrad.targets.module.statements import Statement
-from symgrad.targets.spelling import spell, spell_size
+from symgrad.targets.module.value_names import ValueNames, is_entry, may_be_view
 
 # An expression's weight counts arithmetic as 1, a function as 3, and a product or a sum as more.
 _ELEMENTARY, _COSTLY = 3, 12
 # The weight from which an expression gets a name: if one pass uses it twice, if `backward` would
 # compute it again, and in any case.
 _REPEATED, _RECOMPUTED, _LONGEST = 5, _COSTLY, 80
-_WORDS = {
-    "add": "plus",
-    "sub": "minus",
-    "mul": "times",
-    "div": "over",
-    "power": "to",
-    "contract": "dot",
-}
+_REPEATED_IN_TURN = 2
 
 
 class Listing:
@@ -39,30 +31,32 @@ class Listing:
 
     def __init__(self, derivation: Derivation, identifiers: Identifiers) -> None:
         self.identifiers = identifiers
+        self._values = ValueNames(derivation, identifiers)
+        self.names = self._values.names
         steps = [step.computed for step in derivation.forward]
-        roots = [*steps, *derivation.outputs, *filter(None, [derivation.loss])]
+        returned = [*derivation.outputs, *filter(None, [derivation.loss])]
         results = list(derivation.gradients.values())
-        backward = [*(step.gradient for step in derivation.backward), *results]
-        backward = [node for node in backward if not node.turns]
+        self._gradient_steps = [step.gradient for step in derivation.backward]
+        backward = [node for node in [*self._gradient_steps, *results] if not node.turns]
+        readers = users(topological([*steps, *returned, *backward]))
+        saved = SavedValues(steps, readers)
+        self._loops = LoopWriter(self._values, saved, self._statements)
+
+        if has_loops(steps):
+            steps = [x for x in steps if readers[x] or not _is_superseded(x, saved)]
         # What `backward` needs of each turn, the forward loop must save.
-        loops = set(topological(roots))
-        saved = (
-            x for x in topological(backward) if isinstance(x.op, Stacked) and x.args[0] in loops
-        )
-        roots += [node for node in saved if not node.turns]
+        loops = set(topological([*steps, *returned]))
+        stacks = [
+            x
+            for x in topological(backward)
+            if isinstance(x.op, Stacked) and x.args[0] in loops and not x.turns
+        ]
+        roots = [*steps, *returned, *(x for x in stacks if x not in saved.unsaved)]
         forward = topological(roots)
-        computed = set(forward)
-        self.names: dict[Node, str] = {}
-        self._claimed: set[str] = set()
-        self._declared = {
-            *derivation.network.sizes,
-            *(x.name for x in derivation.network.declarations),
-        }
-        self._parts: Counter[str] = Counter()
-        self.forward = self._statements(
-            roots, wanted=set(topological(backward, computed.__contains__))
-        )
-        self.backward = self._statements(backward, wanted=set())
+        wanted = topological([*backward, *map(start_of, saved.unsaved)], set(forward).__contains__)
+        self.forward = self._statements(roots, wanted=wanted)
+        self.names |= dict.fromkeys(saved.unsaved, "")
+        self.backward = self._statements(backward)
         self.predictions = self._owned(derivation.outputs, ())
         self.outputs = self._owned([derivation.loss], ()) if derivation.loss else self.predictions
         owned = self._owned(results, forward)
@@ -72,9 +66,9 @@ class Listing:
         """Expressions for `results` that share no memory with arguments, `others` or each other."""
         held, expressions = set(others), []
         for node in results:
-            code = self._code(node)
+            code = self._values.code(node)
             source, is_read_only = node, False
-            while _may_be_view(source) and not ew.is_static(source.args[0]):
+            while may_be_view(source) and not ew.is_static(source.args[0]):
                 is_read_only |= isinstance(source.op, Broadcast | Diagonal)
                 source = source.args[0]
             if ew.is_static(node):
@@ -88,148 +82,70 @@ class Listing:
         return expressions
 
     def _statements(
-        self, roots: list[Node], wanted: set[Node], within: Within = OUTSIDE
+        self,
+        roots: Sequence[Node],
+        within: Within = OUTSIDE,
+        purposes: Mapping[Node, str] | None = None,
+        wanted: Iterable[Node] = (),
     ) -> list[Statement]:
-        """One pass, or one turn of a loop. `wanted` are the values that a later pass needs."""
-        items = nested_order(roots, within, stop=self.names.__contains__)
-        order = [x for x in items if isinstance(x, Node) and x not in self.names]
-        looped = {read for x in items if isinstance(x, Loop) for read in x.reads}
-        readers = users(order)
-        owners: dict[Node, str] = {}
-        for node in reversed(topological(roots, self.names.__contains__)):
-            owners.update(dict.fromkeys(node.args, name_of(node) or owners.get(node, "result")))
-        returned = Counter(roots)
+        """One pass, or one turn of a loop.
+
+        `purposes` name what the roots are for, and `wanted` are the values that a later pass needs.
+        """
+        values, names, wanted = self._values, self.names, set(wanted)
+        pending = topological(roots, names.__contains__)
+        # A backward turn goes from step to step, as a pass does.
+        present = set(pending) if within else set()
+        first = [x for x in self._gradient_steps if x in present and x.turns <= within]
+        items = nested_order([*first, *roots], within, stop=names.__contains__)
+        readers = users(x for x in items if isinstance(x, Node) and x not in names)
+        loops = [x for x in items if isinstance(x, Loop)]
+        looped = {x for loop in loops for x in topological(loop.body, loop.is_read)}
+        returned = Counter([*roots, *(start for x in loops for start, _ in x.carried.values())])
+        owners = dict(purposes or {})
+        for node in reversed(pending):
+            owner = name_of(node) or owners.get(node, "result")
+            owners |= {x: owner for x in node.args if x not in (purposes or ())}
         weights: dict[Node, int] = {}
         statements = []
         for item in items:
             if isinstance(item, Loop):
-                statements += self._loop(item, readers)
+                statements += self._loops.statements(item, readers, owners)
                 continue
-            if (node := item) in self.names:
+            if (node := item) in names:
                 continue
             weights[node] = _weight(node) + sum(weights.get(arg, 0) for arg in node.args)
             is_repeated = len(readers[node]) + returned[node] > 1 and not ew.is_static(node)
             limit = _REPEATED if is_repeated else _RECOMPUTED if node in wanted else _LONGEST
-            limit = _ELEMENTARY if is_repeated and within else limit
+            limit = _REPEATED_IN_TURN if is_repeated and within else limit
             is_whole_step = bool(readers[node]) and isinstance(readers[node][0].op, Step)
-            is_hoisted = (
-                node in looped and weights[node] > _may_be_view(node) and not ew.is_static(node)
-            )
-            if name := name_of(node):
-                self.names[node] = self._claim(name, node)
-            elif is_hoisted or (weights[node] >= limit and not is_whole_step):
-                self.names[node] = self._invented(node, owners.get(node, "result"))
+            is_slight = may_be_view(node) or not node.shape
+            is_hoisted = node in looped and weights[node] > is_slight and not node.static
+            if is_entry(node) and node.args[0] in names:
+                weights[node] = 0  # x[t - 1] is as clear as any name
+            if name_of(node):
+                names[node] = values.places.get(node) or values.claim(node)
+            elif (is_hoisted or weights[node] >= limit) and not is_whole_step:
+                names[node] = values.invented(node, owners.get(node, "result"))
             else:
                 continue
             weights[node] = 0
-            if not isinstance(node.op, Variable):
-                statements.append(self._definition(node, spell(node, self.names, self.identifiers)))
-            # Later uses of a step's whole value go by the step's name.
-            if isinstance(node.op, Step) and weights.get(node.args[0], 0) >= _REPEATED:
-                self.names[node.args[0]], weights[node.args[0]] = self.names[node], 0
+            if name_of(node) and node in values.places:
+                statements += self._loops.written(node)
+            elif not isinstance(node.op, Variable):
+                statements.append(values.definition(node, values.spelled(node)))
+                # Later uses of a step's whole value go by the step's name.
+                whole = node.args[0] if isinstance(node.op, Step) else node
+                if weights.get(whole, 0) >= (1 if whole in looped else _REPEATED):
+                    names[whole], weights[whole] = names[node], 0
         return statements
 
-    def _claim(self, name: str, node: Node) -> str:
-        """The name's own identifier, unless another value that is alive has it."""
-        is_taken = name in self._claimed or (node.turns and name in self._declared)
-        self._claimed.add(name)
-        return self.identifiers.fresh(name) if is_taken else self.identifiers(name)
 
-    def _definition(self, node: Node, value: str, key: str = "") -> Statement:
-        identifier, name = self.names[node], name_of(node)
-        key = key or (name if name and self.identifiers(name) == identifier else identifier)
-        shape = show_shape(node.shape, self._size) if node.shape else "scalar"
-        return Statement(f"{identifier} = {value}", node, shape, identifier, key)
-
-    def _code(self, node: Node) -> str:
-        return self.names.get(node) or spell(node, self.names, self.identifiers)
-
-    def _loop(self, loop: Loop, readers: Mapping[Node, list[Node]]) -> list[Statement]:
-        before, after = [], []
-        for result in loop.results:
-            step = next((x for x in readers[result] if isinstance(x.op, Step)), None)
-            self.names[result] = self._result_name(result, step)
-            self.names[step or result] = self.names[result]
-            if not isinstance(result.op, Final):
-                value = empty_result(result, self._size)
-                before.append(self._definition(step or result, value, step and name_of(step) or ""))
-            else:
-                after.append((result, step or result))
-        outer_names, outer_claims = dict(self.names), set(self._claimed)
-        for variable in [loop.turn.counter, *loop.carried]:
-            self.names[variable] = self._claim(str(name_of(variable)), variable)
-        for carry, (start, _) in loop.carried.items():
-            before.append(replace(self._definition(carry, self._code(start)), identifier=""))
-        body = self._statements(loop.body, set(), loop.inside)
-        position = self._code(loop.turn.position)
-        for result in loop.results:
-            if not isinstance(result.op, Final):
-                value = self._code(result.args[1])
-                body.append(
-                    Statement(collecting(result, self.names[result], position, value), result)
-                )
-        if loop.carried:
-            updates = ", ".join(self._code(update) for _, update in loop.carried.values())
-            body.append(
-                Statement(
-                    f"{', '.join(map(self._code, loop.carried))} = {updates}", loop.recurrence
-                )
-            )
-        lines = [
-            *before,
-            Statement(
-                header(loop.turn, self.names[loop.turn.counter], self._size), loop.turn.counter
-            ),
-            *(statement.indented() for statement in body),
-            *(self._definition(named, self.names[result.args[1]]) for result, named in after),
-        ]
-        self.names, self._claimed = outer_names, outer_claims
-        return lines
-
-    def _result_name(self, result: Node, step: Node | None) -> str:
-        """`h_all` for the stack of h, `h_last` for its last value; or the step that it is."""
-        if step and in_each_turn(step) is step:
-            return self._claim(str(name_of(step)), step)
-        value = result.args[1]
-        while isinstance(value.op, Result):
-            value = value.args[1]
-        stem = name_of(value) or self._invented(value, "turn")
-        if isinstance(result.op, Final):
-            return self.identifiers.fresh(re.sub(r"_(prev|next)$", "", stem) + "_last")
-        return self.identifiers.fresh(
-            f"{stem}_{'all' if isinstance(result.op, Stacked) else 'total'}"
-        )
-
-    def _invented(self, node: Node, owner: str) -> str:
-        """A name that says what `node` is, or else which step it is a part of."""
-        function = ew.function_of(node)
-        operation = function.name if function else type(node.op).__name__.lower()
-        sources = [
-            arg.args[0] if arg.op.is_view and arg not in self.names else arg for arg in node.args
-        ]
-        operands = [self.names.get(source, "") for source in sources]
-        infix = _WORDS.get(operation)
-        if operands and all(operands) and len("".join(operands)) <= 16 and not _may_be_view(node):
-            wish = f"_{infix}_".join(operands) if infix else "_".join([operation, *operands])
-        else:
-            is_telling = not (infix or _may_be_view(node) or operation == "neg")
-            wish = f"{owner}_{operation if is_telling else 'term'}"
-        self._parts[wish] += 1
-        return self.identifiers.fresh(
-            f"{wish}_{self._parts[wish]}" if self._parts[wish] > 1 else wish
-        )
-
-    def _size(self, length: Size) -> str:
-        return (
-            self.identifiers(length.name)
-            if length.is_Symbol
-            else spell_size(length, self.identifiers)
-        )
-
-
-def _may_be_view(node: Node) -> bool:
-    is_entry = isinstance(node.op, Gather) and not any(index.shape for index in node.args[1:])
-    return is_entry or node.op.is_view or ew.function_of(node) is ew.cast
+def _is_superseded(step: Node, saved: SavedValues) -> bool:
+    """The 0 from which a sum starts, or the rows of a filled array as a step of their own."""
+    assert isinstance(step.op, Step)
+    is_start = is_constant(step.args[0]) and step.op.name != step.op.written
+    return is_start or step.args[0] in saved.filled
 
 
 def _weight(node: Node) -> int:
@@ -238,6 +154,7 @@ def _weight(node: Node) -> int:
         return 0
     if (
         node.op.is_view
+        or is_entry(node)
         or not node.args
         or (function and (function.family != "real" or function.spelling))
     ):
