@@ -28,6 +28,7 @@ from symgrad.graph.functions import (
     where,
 )
 from symgrad.graph.interval import NONNEGATIVE, UNIT, Interval
+from symgrad.graph.node import Node
 from symgrad.graph.symbolic import Flat, Greater, Softplus, Where
 
 
@@ -113,11 +114,21 @@ times_square = define(
     arity=2,
     has_finite_slope=True,
 )
-# minimum() disarms the exponent of a zero weight and lets a NaN through.
+
+
+def _weighted_exp(w: Node, u: Node) -> Node:
+    """minimum() disarms the root for a zero weight, and lets a NaN through.
+
+    The exponential does not depend on the weight, so a value and its slopes share it.
+    """
+    root = exp(mul(u, 0.5))
+    return times_square(w, where(equal(w, 0), minimum(root, 1), root))
+
+
 weighted_exp = define(
     "weighted_exp",
     WeightedExp,
-    definition=lambda w, u: times_square(w, exp(mul(where(equal(w, 0), minimum(u, 0), u), 0.5))),
+    definition=_weighted_exp,
     arity=2,
     bounds=lambda w, u: w * NONNEGATIVE,
     has_finite_slope=True,

@@ -23,6 +23,8 @@ from symgrad.graph.running import RunningMax, ShiftedCumsum
 
 # A sum of more terms counts as one term of the next sum.
 _MOST_TERMS = 8
+# In float64, 1 + exp(37) is exp(37). In float32, its square is still finite.
+_DWARFS_ONE = 37
 _UNSCALED = Scaled()
 
 
@@ -114,9 +116,18 @@ class Sums:
     def log1p(self, value: Scaled) -> Node:
         """log(1 + value). Up to a value of 1 the shift is 0, and it is computed as typed."""
         terms = terms_of(value)
+        if len(terms) == 1 and not terms[0].axes:
+            return self._log1p_of_term(terms[0])
         top = stable.shift(fn.maximum(self._highest(terms), 0))
         shifted = reduce(ew.add, (self.scaling.term_over(term, top) for term in terms))
         return ew.add(fn.log1p(ew.add(shifted, ew.sub(fn.exp(ew.neg(top)), 1))), top)
+
+    def _log1p_of_term(self, term: Term) -> Node:
+        """One term cannot cancel, so it is shifted only where the 1 beside it is lost anyway."""
+        height = self.scaling.log_size(term)
+        top = stable.shift(fn.where(ew.greater(height, _DWARFS_ONE), height, 0))
+        shifted = self.scaling.term_over(term, top)
+        return ew.add(fn.log1p(ew.sub(shifted, ew.as_float(ew.greater(top, 0)))), top)
 
     def _aligned(self, value: Scaled, arg: Node, own: Axes, labels: Axes) -> Scaled:
         def align(node: Node) -> Node:

@@ -85,9 +85,13 @@ class Scaling:
             return exponent
         if self.weights.has_only_signs(weight):
             return fn.where(ew.equal(weight, 0), -sympy.oo, exponent)
-        size = fn.log(ew.as_array(fn.absolute(weight)))
-        size = size if times == 1 else ew.mul(times, size)
-        return size if ew.static_value(exponent) == 0 else ew.add(exponent, size)
+        return _log_size(weight, exponent, times)
+
+    def log_size(self, term: Term) -> Node:
+        """log |term|, in which moderate factors count too."""
+        number, weight, exponent, times = self._lowered(term)
+        size = _log_size(weight, exponent, times)
+        return size if abs(number) == 1 else ew.add(size, self.bench.lower(sympy.log(abs(number))))
 
     def term_over(self, term: Term, top: Node | None = None) -> Node:
         """term / exp(top)."""
@@ -157,6 +161,12 @@ class Scaling:
                 return number, weight, self.exponents.lower(term.exponent), rest.exp
         value = self.weights.balanced(Scaled(term.weight, term.exponent))
         return ONE, bench.lower(value.weight), self.exponents.lower(value.exponent), ONE
+
+
+def _log_size(weight: Node, exponent: Node, times: sympy.Expr) -> Node:
+    size = fn.log(ew.as_array(fn.absolute(weight)))
+    size = size if times == 1 else ew.mul(times, size)
+    return size if ew.static_value(exponent) == 0 else ew.add(exponent, size)
 
 
 def _spread(node: Node, term: Term) -> Node:
