@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from fusing import assert_agrees, draw, fused
 
+from symgrad.runtime.numba.matrices.multiplying import _matrix_product
+
 VECTOR = """
     X: input[m, n]
     w: param[n]
@@ -27,3 +29,34 @@ def test_an_infinite_entry_stays_in_its_own_row(dtype):
     X[::5] = np.inf
     z = fused(text + "    J: loss = sum(z)").predict({"w": np.ones(3, dtype)}, X)
     np.testing.assert_array_equal(z, X.sum(axis=1))
+
+
+LAYERS = """
+    X: input[m, T, n]
+    Z: input[m, n]
+    U: param[n, n]
+    V: param[n, n]
+    W: param[n, n]
+    J: loss = mean(tanh(tanh(Z @ U.T) @ V) ** 2) + mean(sin(X @ W.T))
+"""
+
+
+@pytest.mark.parametrize("dtype, n", [(np.float64, 9), (np.float32, 37)])
+@pytest.mark.parametrize("order", "CF")
+def test_the_factors_of_a_large_table_are_held_for_several_tiles(monkeypatch, dtype, n, order):
+    net = fused(LAYERS)
+    monkeypatch.setattr(net, "BLOCK_BYTES", 1)
+    assert_agrees(net, *draw(LAYERS, dtype, order, m=141, T=2, n=n + 8))
+    monkeypatch.undo()
+    params, inputs = draw(LAYERS, dtype, order, m=301, T=2, n=n + 400)
+    assert_agrees(net, {name: x / 16 for name, x in params.items()}, inputs)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_product_of_whole_matrices(dtype):
+    rng = np.random.default_rng(0)
+    A, B = rng.normal(size=(131, 150)).astype(dtype), rng.normal(size=(150, 77)).astype(dtype)
+    for a, b in [(A, B), (B.T, A.T), (A[::-1], B[:, ::2]), (A[:2], B), (A, B > 0)]:
+        product = _matrix_product(a, b)
+        assert product.dtype == dtype
+        np.testing.assert_allclose(product, a @ b, atol=1000 * np.finfo(dtype).eps)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import sympy
 
+from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import name_of
-from symgrad.graph.node import Node, Size, count, show_shape
+from symgrad.graph.movement import transposed_code
+from symgrad.graph.node import Axes, Node, Size, count, show_shape
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.kernel import Kernels, is_data
 from symgrad.targets.numba.loops import SWEPT
@@ -196,10 +198,14 @@ class Driver:
     def _by_numpy(self, node: Node, scope: _Scope) -> Iterator[str]:
         name = self.names(node)
         line = f"{name} = {self._spelled(node, scope)}"
+        operands = (scope.codes.get(arg) or self._spelled(arg, scope) for arg in node.args)
         if routine := STANDALONE.get(type(node.op)):
-            operands = (scope.codes.get(arg) or self._spelled(arg, scope) for arg in node.args)
             yield f"{name} = {routine}({', '.join(operands)})"
             yield from (f"if {name} is None:", INDENT + line)
+        elif matmul := _as_matrix_product(node):
+            codes = [code if code.isidentifier() else f"({code})" for code in operands]
+            factors = map(transposed_code, codes[::-1] if matmul[0] else codes, matmul[1:])
+            yield f"{name} = _matrix_product({', '.join(factors)})"
         else:
             yield line
         scope.codes[node] = name
@@ -233,6 +239,11 @@ class Driver:
             return code
         kind = _TYPES.get(node.kind, "np.bool_")
         return f"np.array({code}, {kind})" if node.shape else f"{kind}({code})"
+
+
+def _as_matrix_product(node: Node) -> tuple[bool, Axes, Axes] | None:
+    is_of_matrices = all(x.ndim == 2 and x.kind == "float" for x in (node, *node.args))
+    return node.op.as_matmul() if isinstance(node.op, Contract) and is_of_matrices else None
 
 
 def _indented(lines: Iterator[str]) -> Iterator[str]:
