@@ -29,7 +29,9 @@ _TOO_LONG = (
     "Checking loops of this length would take minutes. Name the length, as in "
     "`T: size = 100000`, and the check will choose shorter ones."
 )
-_MOST_OPERATIONS, _MOST_OF_A_KIND = 1e6, 3
+# The operations that loops of literal length may take. The frugal check runs them more often.
+_MOST_OPERATIONS, _MOST_FRUGAL_OPERATIONS = 1e6, 1e5
+_MOST_OF_A_KIND = 3
 _KINDS = {
     "edge": "with zeros and edges",
     "extreme": "with extreme values",
@@ -56,14 +58,13 @@ def check_module(
     code = Generated(network, module)
     title = f"Gradient check of {network.name}"
     sizes = survey.drawer.sizes.choose(0, np.random.default_rng(seed), {})
-    if data is None and sizes is not None and survey.drawer.sizes.held(sizes) > FRUGAL_FROM:
-        return check_frugally(title, code, survey.drawer, names)
-    if (
-        data is None
-        and sizes is not None
-        and survey.drawer.sizes.operations(sizes) > _MOST_OPERATIONS
-    ):
-        return Report(title, (), doubts=(_TOO_LONG,))
+    if data is None and sizes is not None:
+        is_large = survey.drawer.sizes.held(sizes) > FRUGAL_FROM
+        most = _MOST_FRUGAL_OPERATIONS if is_large else _MOST_OPERATIONS
+        if survey.drawer.sizes.operations(sizes) > most:
+            return Report(title, (), doubts=(_TOO_LONG,))
+        if is_large:
+            return check_frugally(title, code, survey.drawer, names)
     visited: Counter[str] = Counter()
 
     def against_equations(visit: Visit) -> None:

@@ -19,6 +19,14 @@ NETWORK = """
 X: input[m, n]; y: input[m]; W: param[n, h]; v: param[h]
 J: loss = mean((tanh(X @ W) @ v - y)**2)
 """
+SERIES = """
+x: input[T]; a: param
+h, J = 0, 0
+for t in range(T):
+    h = sin(a * h + exp(a * x[t]))
+    J += log1p(h**2)
+J: loss = J
+"""
 # Between them, these use all of the NumPy target's fixed code: models, with their extras.
 USERS = [
     (SQUARES.replace("(X @ w - y)**2", "softplus(X @ w) - y * (X @ w)"), "hessian"),
@@ -30,6 +38,7 @@ USERS = [
     ("X: input[m, n]; w: param[n]\nZ = X @ w\nJ: loss = sum(where(Z > 0, sqrt(Z), 0))", ""),
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(cumsum(sin(X @ w))**2)", ""),
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(sin(X * w)**2)", ""),
+    (SERIES, ""),
 ]
 FIXED = {
     node.name: node
@@ -115,7 +124,7 @@ def test_the_check_runs_every_line_of_the_numpy_target(reached):
 
 
 # These choose where and in which order numbers are stored, and compute none.
-STORAGE = ("_pooled_empty", "_order")
+STORAGE = ("_pooled_empty", "_order", "_loop_segments")
 RETURNS = [
     (name, index)
     for name, function in FIXED.items()
@@ -132,6 +141,15 @@ def test_a_fault_in_any_route_of_the_numpy_target(route, reached):
     user = reached[route]
     module = loaded(watched(*user), reach=lambda key: None, alter=alter)
     assert check(user[0], module).outcome == "failed"
+
+
+def test_a_turn_lost_between_the_segments_of_a_loop():
+    module = symgrad.parse(SERIES).compile(check=False)
+    right = module._loop_segments
+    module._loop_segments = lambda *sizes: [
+        (first + (first > 0), length - (first > 0)) for first, length in right(*sizes)
+    ]
+    assert check(SERIES, module).outcome == "failed"
 
 
 @pytest.mark.parametrize(
@@ -179,6 +197,44 @@ def test_a_fault_in_one_layout():
 
     module.value_and_grad = value_and_grad
     assert "F order" in check(SQUARES, module)["w"].note
+
+
+@pytest.mark.parametrize(
+    "types", [(np.float64, np.float32), (np.float64, np.uint8), (np.float32, np.float64)]
+)
+def test_a_fault_with_data_of_another_type(types):
+    right, module = compiled(SQUARES), planted(compiled(SQUARES), [], None)
+
+    @functools.wraps(right.value_and_grad)
+    def value_and_grad(params, X, y):
+        is_hit = (params["w"].dtype, X.dtype) == types
+        # Too little for float32 to show, unless the parameters have that type.
+        error = 1e-3 if types[0] is np.float32 else 1e-7
+        return right.value_and_grad(params, X.astype(float) * (1 + error * is_hit), y)
+
+    module.value_and_grad = value_and_grad
+    assert check(SQUARES, module).outcome == "failed"
+
+
+def test_a_forward_pass_that_loses_digits_which_the_equations_keep():
+    text = "a: param; z: param\nJ: loss = log1p(a * exp(z)) / a"
+    right, module = compiled(text, minimal=True), planted(compiled(text, minimal=True), [], None)
+
+    def forward(params):
+        value, cache = right.forward(params)
+        a, z = params["a"], params["z"]
+        return (np.log(1 + a * np.exp(z)) / a if abs(z) < 50 else value), cache
+
+    assert check(text, right).passed
+    module.forward = forward
+    assert "float32" in check(text, module)["loss J"].note
+
+
+def test_a_matrix_that_only_rounding_makes_indefinite_is_no_fault():
+    """The dead unit sends the check to ever larger values."""
+    text = "X: input[2, m]; w: param[m]\nL = cholesky(X.T @ X + eye(m))\n"
+    text += "J: loss = sum(where(L > 0, 1, 0) * relu(-(w**2)))"
+    assert check(text, compiled(text)).outcome != "failed"
 
 
 def test_a_result_that_is_wrong_only_now_and_then():
@@ -256,10 +312,14 @@ class TestNumba:
                 "_share(_trace.examples, _trace.parts)",
                 "_share(_trace.examples - _where(_trace.parts > 1, 1, 0), _trace.parts)",
             ),
+            (
+                "_share(_trace.examples, _trace.parts)",
+                "_share(_trace.examples - _where(_integer(spacing) > 8192, 1, 0), _trace.parts)",
+            ),
             ("total.take_back()", "pass"),
             ("_Round(_trace.sharers, 1)", "_Round(_integer(1), 1)"),
         ],
-        ids=["threads", "long sums in float32", "large sums shared"],
+        ids=["threads", "long rows", "long sums in float32", "large sums shared"],
     )
     def test_a_fault_in_a_route_inside_the_kernels(self, right, wrong):
         source = symgrad.parse(NETWORK).source("numba")
