@@ -36,6 +36,7 @@ from symgrad.language.values import (
     SignAndLog,
     Value,
     describe,
+    is_list,
 )
 
 _OPERATORS = {
@@ -151,7 +152,7 @@ class Expressions:
         if name in scope:
             if isinstance(value := scope[name], Lost):
                 raise Refusal(value.cause, value.remedy)
-            if not self._asks_for_sizes():
+            if is_list(value) or not self._asks_for_sizes():
                 self.sharing.check(self.sharing.of(name, scope), name)
             return value
         if name in self.starred and self.source is self.model:

@@ -85,3 +85,24 @@ def test_lightgbm_takes_the_focal_objective(run):
     plain, focal = np.array(re.findall(pattern, run("boosting.py").out), dtype=float)
     assert plain[1] < 1e-6, "cross-entropy is LightGBM's own objective"
     assert focal[0] >= 95 and focal[1] > 1, "focal loss learns as well, and other scores"
+
+
+def test_garch_estimates_and_standard_errors_match_arch(run):
+    numbers = table(run("volatility.py").out)
+    assert numbers.shape == (4, 4)
+    np.testing.assert_allclose(numbers[:, :2], numbers[:, 2:], rtol=5e-4)
+
+
+def test_a_state_space_likelihood_matches_statsmodels(run):
+    ours, theirs, gap = table(run("state_space.py").out).T
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-8)
+    assert ours[1] < ours[0] - 100 and max(gap) < 1e-8
+
+
+def test_a_character_model_trains_at_one_length_and_samples_at_another(run):
+    losses, sample = run("characters.py").out.split("\n", 1)
+    first, last = map(float, re.findall(r"\d\.\d+", losses))
+    assert first > 3.5 and last < 0.5
+    words = re.findall(r"\w+", sample)
+    known = re.findall(r"\w+", runpy.run_path(str(EXAMPLES / "characters.py"))["zen"]())
+    assert len(sample) == 201 and sum(word in known for word in words) > 0.8 * len(words)

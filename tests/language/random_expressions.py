@@ -100,7 +100,7 @@ def sample_values(rng):
 
 def spellings():
     """Each of the language's functions, in every module that really has one of that name."""
-    names = [name for name in function_names() if not name.startswith("rand")]
+    names = [name for name in function_names() if not name.startswith(("rand", "empty"))]
     modules = [module for module in MODULES if module != "numpy.random"]
     found = [f"{m}.{name}" for m in modules for name in names if hasattr(eval(m, _REAL), name)]
     return found + _PYTHON + [f"{{x}}.{name}" for name in names if hasattr(np.ndarray, name)]

@@ -69,6 +69,12 @@ STATEMENTS = [
     "h = {x}\nfor _ in range(2):\n    h = tanh(h * {p} + {other})",
     "h = {x}\nh += {p}\nh *= cos(h)",
     "h = {x}\nfor t in range(1, 3):\n    h = h + sin(h) / t",
+    "h = {x}\nfor t in range(1, len({series})):\n    h = tanh(h * {p} + {series}[t - 1] * {other})",
+    "h = {x}\nfor z in {series}[::-1]:\n    if z > 0:\n        h = sin(h + z * {p})",
+    "hs = [{x}]\nfor z in {series}:\n    hs.append(cos(hs[-1] * {p} + z))\nh = mean(hs, axis=0)",
+    "H = zeros((len({series}), *{x}.shape))\nH[0] = {x}\nfor t in range(1, len(H)):\n"
+    "    H[t] = tanh(H[t - 1] + {series}[t] * {p})\nh = sum(H, axis=0)",
+    "h = {x}\nfor t in range(20):\n    h = h + sin(h * {p} + t) / 20",
 ]
 
 
@@ -112,7 +118,7 @@ class _Writer:
         self.x, self.shapes[name] = name, [spell_size(size) for size in output.shape]
 
     def choices(self):
-        tables = [patterns(ELEMENTWISE)] * 4 + [STATEMENTS]
+        tables = [patterns(ELEMENTWISE)] * 4 + [STATEMENTS] * 2
         if 0 < len(self.shape) < 4 and len("".join(self.shape)) < 14:
             tables += [patterns(ALONG_AN_AXIS)] * 3
         if 1 < len(self.shape) < 4 and len("".join(self.shape)) < 8:
@@ -147,6 +153,8 @@ class _Writer:
                 name = self.declare("input", shape)
                 self.declarations += [f"assert 0 <= {name} <= 1"] * (field == "target")
                 return name
+            case "series":
+                return self.declare("input", ["L"])
             case "a":
                 return rng.randrange(-len(shape), len(shape))
             case "n":

@@ -18,6 +18,13 @@ def test_the_example_reads():
     assert read(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]).loss.shape == ()
 
 
+def test_the_examples_of_loops_read():
+    page = (Path(__file__).parents[2] / "docs" / "loops.md").read_text(encoding="utf-8")
+    garch, masked = map(read, re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    assert "s2_t" in garch.named
+    assert [str(masked.named[name].shape) for name in ("h", "h_1")] == ["(T, B, k)", "(B, k)"]
+
+
 def test_the_listed_functions_exist():
     rows = MANUAL[MANUAL.index("| Exponentials") : MANUAL.index("| Subscripts")]
     lists = re.findall(r"`(\w+(?: \w+)+)`", rows)

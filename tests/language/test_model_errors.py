@@ -99,10 +99,9 @@ FAULTS = {
     "a = 2 §* [1, 2]": "array(",
     "a = [[1, 2], [3]] §@ w": "differ in shape",
     "mean = mean(u)\na = §mean(w)": "np.mean",
-    "§u[0] = 1": "where",
+    "§u[u > 0] = 1": "where",
     "§a, b = X.shape + (1,)": "3 values",
     "§x + 1": "not used",
-    "for t in §range(m):\n    a = x": "literal",
     "§while True:\n    pass": "range",
     "§import os": "cannot import",
     'a = §__import__("os")': "not defined",
@@ -136,7 +135,7 @@ FAULTS = {
     "a = §1e999": "too large",
     "a = §2j": "real numbers",
     "a = §zeros((10**6, 10**6))": "limit",
-    "for _ in §range(10**12):\n    x = x": "limit",
+    "for _ in §zip([x, x], range(m)):\n    x = x": "named length",
 }
 
 
@@ -168,14 +167,14 @@ EXCESSES = {
     "attributes": "a = X" + ".T" * 500,
     "digits": "a = " + "9" * 5000,
     "length": "# " + "x" * limits.CHARACTERS,
-    "steps": f"for _ in range({limits.STEPS + 1}):\n    x = x",
-    "loops": "for i in range(999):\n    for j in range(999):\n        pass",
+    "steps": "x = x\n" * (limits.STEPS + 1),
+    "loops": "[0 for " + " for ".join(f"{i} in range(16)" for i in "ijkl") + "]",
     "functions": DOUBLING + "a = f24(x)",
-    "lists": "a = [1]\nfor _ in range(99):\n    a = a + a",
+    "lists": "a = [1]\n" + "a = a + a\n" * 99,
     "nested lists": "a = [x]\nfor _ in range(15):\n    a = [a, a, a]\nb = array(a)",
     "a list in itself": "a = []\na.append(a)\nb = array(a)",
-    "squaring": "k = 9\nfor _ in range(99):\n    k = k * k",
-    "axes": "for _ in range(99):\n    x = x[None]",
+    "squaring": "k = 9\n" + "k = k * k\n" * 99,
+    "axes": "x = x[None]\n" * 99,
 }
 
 

@@ -153,7 +153,8 @@ for t in range(T):
     u[0] = u[-1] = 0
     J += (u[1] - y[t]) ** 2
 J: loss = J""",
-    "a conditional random field": "X: input[T, n]; tags: index[T]; W: param[n, k]; A: param[k, k]" + """
+    "a conditional random field": """
+X: input[T, n]; tags: index[T]; W: param[n, k]; A: param[k, k]
 emit = X @ W
 alpha, score = emit[0], emit[0, tags[0]]
 for t in range(1, T):

@@ -161,6 +161,7 @@ class Branches(Statements):
             )
         options = [self.context.array(a), self.context.array(b)]
         chosen = self.context.apply(fn.where, condition, *options)
+        self.stretched.choices.add(chosen)
         for option in options:
             if option.shape != chosen.shape:
                 self.stretched.add(chosen, option, self.shape_error(name))

@@ -30,6 +30,8 @@ class Stretched:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.smaller: dict[Node, Smaller] = {}
+        # The `where`s that stand for an `if`, which hands on one value as it is.
+        self.choices: set[Node] = set()
 
     def add(self, node: Node, value: Node, error: ModelError, length: Size | None = None) -> None:
         """In Python, `node` is sometimes `value`."""
@@ -57,7 +59,9 @@ class Stretched:
         causes = [self.smaller[arg] for arg in node.args if arg in self.smaller]
         cause = next((x for x in causes if x.if_no_turns is None), causes[0])
         args = [self.smaller[x].value if x in self.smaller else x for x in node.args]
-        if op.broadcasts or isinstance(op, HeldAs):
+        if node in self.choices:
+            self.smaller.setdefault(node, cause)
+        elif op.broadcasts or isinstance(op, HeldAs):
             if (value := make(op, *args)).shape != node.shape:
                 self.smaller.setdefault(node, replace(cause, value=value))
         elif not self._is_blind(node, args[0]):
