@@ -5,6 +5,7 @@ A peer may prefer its examples in rows where the model has them in columns, or t
 loss serves both layouts with no transposition left for the peer to optimize away.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import scipy
@@ -75,6 +76,26 @@ class Arrays:
 
     def solve_lower(self, matrix: Array, vector: Array) -> Array:
         return scipy.linalg.solve_triangular(matrix, vector, lower=True)
+
+    def solve(self, matrix: Array, right_side: Array) -> Array:
+        return self.library.linalg.solve(matrix, right_side)
+
+    def logdet(self, matrix: Array) -> Array:
+        return self.library.linalg.slogdet(matrix)[1]
+
+    def split(self, rows: Array, parts: int) -> list[Array]:
+        return self.library.split(rows, parts, axis=1)
+
+    def scan(self, turn: Callable, state: tuple, series: tuple, fixed: tuple) -> tuple:
+        """The last state and the stacked outputs.
+
+        `turn(*state, *entries, *fixed)` gives the next state, and an output or None.
+        """
+        outputs = []
+        for entries in zip(*series, strict=True):
+            state, output = turn(*state, *entries, *fixed)
+            outputs.append(output)
+        return state, self.library.array(outputs)
 
     def layer_norm(self, rows: Array, gain: Array, shift: Array) -> Array:
         centered = rows - rows.mean(self.stored(1), keepdims=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workloads import GROUPS, HELD_OUT, WORKLOADS
+from benchmarks.workloads import GROUPS, HELD_OUT, LOOP_GROUPS, WORKLOADS
 from benchmarks.workloads.workload import Named, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,6 +14,7 @@ SCRATCH = ROOT / "build" / "benchmarks"
 DTYPES = ("float64", "float32")
 TARGETS = ("numpy", "numba")
 PEERS = ("jax", "torch", "torch.compile", "pytensor")
+SCANS = ("jax", "pytensor")
 # These get a malloc that keeps freed memory. The others have the default one.
 KEEPING = (*PEERS, "textbook-kept")
 MODULES = {
@@ -95,6 +96,16 @@ def gradient_cases(dtype: str) -> Iterator[Case]:
             )
 
 
+def loop_cases() -> Iterator[Case]:
+    """Networks in float32 and the others in float64, as each is usually fitted."""
+    for group, workloads in LOOP_GROUPS.items():
+        for workload in workloads:
+            dtype, layer = ("float32", ["torch"]) if workload.torch_layer else ("float64", [])
+            contenders = (*SCANS, *layer, "textbook", *TARGETS)
+            held_out = group.startswith(HELD_OUT)
+            yield Case("loops", group, "value_and_grad", workload.name, dtype, contenders, held_out)
+
+
 CURVATURE = {
     "hessian": ("logit", "poisson", "waves"),
     "per_example_grad_norms": ("digits", "regressor", "autoencoder"),
@@ -113,6 +124,7 @@ INTERFACES = {
 def all_cases() -> Iterator[Case]:
     for dtype in DTYPES:
         yield from gradient_cases(dtype)
+    yield from loop_cases()
     for operation, names in CURVATURE.items():
         for name in names:
             contenders = ("jax", "torch", *TARGETS)
@@ -121,4 +133,4 @@ def all_cases() -> Iterator[Case]:
         for name in names:
             contenders = TARGETS if operation == "converted" else ("jax", *TARGETS)
             yield Case("interfaces", operation, operation, name, "float64", contenders)
-    yield Case("loops", "loops", "value_and_grad", "logistic", "float64", ("loops", *TARGETS))
+    yield Case("python", "python", "value_and_grad", "logistic", "float64", ("loops", *TARGETS))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from benchmarks.cases import DECLARED, DTYPES, PEERS, REFERENCE, TARGETS, Case
+from benchmarks.cases import DECLARED, DTYPES, PEERS, REFERENCE, SCANS, TARGETS, Case
 from benchmarks.race import Outcome, Timing
 
 BASELINES = ("loops", "textbook", "textbook-kept", "readable")
@@ -103,7 +103,7 @@ def times(ratio: float | None) -> str:
 
 def timing_table(title: str, rows: Sequence[Row]) -> Table:
     names = (*PEERS, *BASELINES, "floor", *TARGETS)
-    header = ["Workload", "Examples", *names]
+    header = ["Workload", "Turns" if rows[0].case.suite == "loops" else "Examples", *names]
     header += [f"{target} ratio" for target in TARGETS]
     header += [f"{target} time / value_and_grad" for target in TARGETS]
     header += [f"{name} MB" for name in ("peer", *TARGETS)]
@@ -113,7 +113,7 @@ def timing_table(title: str, rows: Sequence[Row]) -> Table:
         label = (
             case.name if case.operation == "value_and_grad" else f"{case.operation}, {case.name}"
         )
-        rivals = ("loops",) if case.suite == "loops" else PEERS
+        rivals = ("loops",) if case.suite == "python" else SCANS if case.suite == "loops" else PEERS
         cells.append(
             [
                 label,
@@ -173,6 +173,34 @@ def summary_table(rows: Sequence[Row]) -> Table:
     return Table(f"Loss and gradient, {' / '.join(dtypes)}", ["Workloads", *MEANS], cells)
 
 
+LOOP_MEANS = {
+    "numba over the faster scan": ("numba", SCANS, geometric_mean),
+    "numba at worst": ("numba", SCANS, min),
+    "numba over torch.nn": ("numba", ("torch",), geometric_mean),
+    "numba over torch.nn at worst": ("numba", ("torch",), min),
+    "numpy over the loop by hand": ("numpy", ("textbook",), geometric_mean),
+    "numpy at worst": ("numpy", ("textbook",), min),
+}
+
+
+def loops_table(rows: Sequence[Row]) -> Table:
+    loops = [row for row in rows if row.case.suite == "loops"]
+    groups = defaultdict(list)
+    for row in loops:
+        groups[row.group].append(row)
+    cells = [
+        [
+            f"{group.capitalize()} ({len(members)})",
+            *(
+                averaged((row.speedup(target, rivals) for row in members), mean)
+                for target, rivals, mean in LOOP_MEANS.values()
+            ),
+        ]
+        for group, members in (groups | {"all": loops}).items()
+    ]
+    return Table("Loss and gradient of loops", ["Workloads", *LOOP_MEANS], cells)
+
+
 def operations_table(rows: Sequence[Row]) -> Table:
     operations = defaultdict(list)
     for row in rows:
@@ -205,7 +233,7 @@ def floor_table(rows: Sequence[Row]) -> Table:
 
 
 def mean_tables(rows: Sequence[Row]) -> list[Table]:
-    return [summary_table(rows), operations_table(rows)]
+    return [summary_table(rows), loops_table(rows), operations_table(rows)]
 
 
 def workload_tables(rows: Sequence[Row]) -> list[Table]:

@@ -1,5 +1,6 @@
 """JAX under `jax.jit`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,9 @@ class JaxArrays(Arrays):
     log_softmax_along = staticmethod(jax.nn.log_softmax)
     log_ndtr = staticmethod(jax.scipy.special.log_ndtr)
     solve_lower = staticmethod(partial(jax.scipy.linalg.solve_triangular, lower=True))
+
+    def scan(self, turn: Callable, state: tuple, series: tuple, fixed: tuple) -> tuple:
+        return jax.lax.scan(lambda state, entries: turn(*state, *entries, *fixed), state, series)
 
 
 def prepare(contender: str, case: Case, problem: Problem) -> Calls:

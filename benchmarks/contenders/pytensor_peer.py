@@ -1,5 +1,6 @@
 """PyTensor with its default backend, static shapes and no checks of its arguments."""
 
+from collections.abc import Callable
 from functools import partial
 
 import pytensor
@@ -28,6 +29,31 @@ class PyTensorArrays(Arrays):
 
     def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
         return pt.special.log_softmax(z, axis=stored_axis)
+
+    def split(self, rows: Array, parts: int) -> list[Array]:
+        return pt.split(rows, [rows.shape[1] // parts] * parts, n_splits=parts, axis=1)
+
+    def scan(self, turn: Callable, state: tuple, series: tuple, fixed: tuple) -> tuple:
+        def flat(*arguments: Array) -> list[Array]:
+            state, output = turn(
+                *arguments[len(series) : -len(fixed)],
+                *arguments[: len(series)],
+                *arguments[-len(fixed) :],
+            )
+            return [*state, output]
+
+        trial, output = turn(*state, *(x[0] for x in series), *fixed)
+        # An output that is a state is read from that state's own stack.
+        is_own = output is not None and output is not trial[0]
+        stacks = pytensor.scan(
+            lambda *arguments: flat(*arguments)[: len(state) + is_own],
+            sequences=list(series),
+            outputs_info=[*state, *[None] * is_own],
+            non_sequences=list(fixed),
+            return_updates=False,
+        )
+        stacks = stacks if isinstance(stacks, list) else [stacks]
+        return [stack[-1] for stack in stacks[: len(state)]], stacks[-1 if is_own else 0]
 
 
 def prepare(contender: str, case: Case, problem: Problem) -> Calls:

@@ -6,10 +6,10 @@ import torch
 from torch.nn import functional
 
 from benchmarks.arrays import Array, Arrays
-from benchmarks.cases import Call, Calls, Case
+from benchmarks.cases import DECLARED, Call, Calls, Case
 from benchmarks.contenders.results import in_peer_layouts, loss_and_grads
 from benchmarks.contenders.transforms import Transformed
-from benchmarks.workloads.workload import Named, Problem
+from benchmarks.workloads.workload import Named, Problem, transposes
 
 
 class TorchArrays(Arrays):
@@ -50,9 +50,29 @@ def tensors(arrays: Named) -> Named:
 
 
 def prepare(contender: str, case: Case, problem: Problem) -> Calls:
+    if case.workload.torch_layer:
+        return {DECLARED: recurrent_layer(case.workload.torch_layer, problem)}
     if contender == "torch.compile":
         torch.compiler.reset()
     return in_peer_layouts(case, problem, partial(make_call, contender, case))
+
+
+def recurrent_layer(name: str, problem: Problem) -> Call:
+    """One of torch.nn's, on sequences in its own layout. Its second bias stays 0."""
+    params = tensors(transposes(problem.params))
+    X, Y = (torch.tensor(x).transpose(0, 1).contiguous() for x in problem.inputs.values())
+    v = params["v"].requires_grad_()
+    layer = getattr(torch.nn, name)(X.shape[2], len(v), dtype=v.dtype)
+    own = {"W": "weight_ih_l0", "U": "weight_hh_l0", "b": "bias_ih_l0"}
+    state = {own[key]: params[key] for key in own}
+    layer.load_state_dict(state | {"bias_hh_l0": torch.zeros_like(params["b"])})
+    leaves = {key: getattr(layer, own[key]) for key in own} | {"v": v}
+
+    def run() -> tuple:
+        loss = functional.mse_loss(layer(X)[0] @ v, Y)
+        return loss.detach(), *torch.autograd.grad(loss, list(leaves.values()))
+
+    return Call(run, lambda result: transposes(dict(zip(["loss", *leaves], result, strict=True))))
 
 
 def make_call(contender: str, case: Case, problem: Problem, transposed: bool) -> Call:

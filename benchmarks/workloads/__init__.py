@@ -1,6 +1,19 @@
 """The models that are timed: each as symgrad's equations, as a loss for the peers, and its data."""
 
-from benchmarks.workloads import assorted, dense, held_out, listed, others, regressions, science
+from dataclasses import replace
+
+from benchmarks.workloads import (
+    assorted,
+    dense,
+    held_out,
+    held_out_loops,
+    listed,
+    others,
+    recurrent,
+    regressions,
+    science,
+    series,
+)
 
 HELD_OUT = "held out"
 GROUPS = {
@@ -12,4 +25,18 @@ GROUPS = {
 # These have no row in the gradient's tables.
 UNGROUPED = (regressions.LOGIT, listed.logistic("logistic", 32, 10_000), science.POSE)
 
-WORKLOADS = {each.name: each for group in (*GROUPS.values(), UNGROUPED) for each in group}
+_LOOPS = {"series": series, "recurrent networks": recurrent, HELD_OUT: held_out_loops}
+LOOP_GROUPS = {
+    group + ending: [
+        replace(x, name=x.name + suffix, examples=times * x.examples, has_two_layouts=False)
+        for x in module.WORKLOADS
+    ]
+    for ending, suffix, times in (("", "", 1), (", ten times as long", "-long", 10))
+    for group, module in _LOOPS.items()
+}
+
+WORKLOADS = {
+    each.name: each
+    for group in (*GROUPS.values(), *LOOP_GROUPS.values(), UNGROUPED)
+    for each in group
+}

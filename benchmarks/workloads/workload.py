@@ -64,7 +64,7 @@ class Layers:
 class Workload:
     name: str
     summary: str
-    examples: int
+    examples: int  # For a model with a loop, its turns.
     model: str | Layers
     draw: Callable[[np.random.Generator, int], Problem]
     loss: Callable[..., Array]  # For the peers: takes an `Arrays`, then every array by name.
@@ -73,6 +73,7 @@ class Workload:
     examples_axis: int = 0
     has_two_layouts: bool = True
     textbook: Callable[..., Named] | None = None  # Takes the params, then each input by name.
+    torch_layer: str = ""  # The class of torch.nn that computes its loop, if any.
 
     def problem(self, dtype: str, examples: int | None = None) -> Problem:
         return self.draw(np.random.default_rng(0), examples or self.examples).astype(dtype)
