@@ -43,7 +43,7 @@ class _Stream(_Tile):
 
 def _depth() -> int:
     """The rows of a tile that a product takes at a time: they stay in the first-level cache."""
-    return min(_trace.processor.near_cache_bytes * 2 // 3 // _trace.tile_bytes, 128)
+    return min(_trace.processor.near_cache_bytes * 2 // 3 // (4 * _trace.register_bytes), 128)
 
 
 def _load(tile: _Array, source: _Array) -> None:

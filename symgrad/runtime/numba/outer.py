@@ -15,7 +15,7 @@ from symgrad.runtime.numba.products import _multiply, _preview, _tile_pieces
 from symgrad.runtime.numba.shuffles import _cut, _totals
 from symgrad.runtime.numba.sums import _Staged
 from symgrad.runtime.numba.sweeping import _scaled_limit
-from symgrad.runtime.numba.trace import _trace
+from symgrad.runtime.numba.trace import _in_lanes, _trace
 from symgrad.runtime.numba.values import (
     _BOOLEAN,
     _bytes,
@@ -118,11 +118,12 @@ def _add_along(out: tuple, left: tuple, right: _Array, count: _Value, diagonal: 
     """`right` is a view along a run, or else its examples are adjacent."""
     step = _trace.dtype.itemsize if right.step is None else right.step
     others = right.address, right.strides[0], right.shape[0]
-    _multiply_along(*out, *left, *others, count, diagonal, step, dtype=right.dtype)
+    with _in_lanes(4 * _trace.width):
+        _multiply_along(*out, *left, *others, count, diagonal, step, dtype=right.dtype)
 
 
 def _most_held() -> int:
-    return max(_depth(), _trace.lanes)
+    return max(_depth(), 4 * _trace.width)
 
 
 class _Backlog:

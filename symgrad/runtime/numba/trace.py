@@ -30,7 +30,6 @@ class _Trace:
     width: int
     lanes: int
     register_bytes: int
-    tile_bytes: int
     # The call's arguments, and which thread's part of the work this is, in which round.
     frame: Any
     part: Any
@@ -54,6 +53,10 @@ class _Trace:
     # Whether the declarations show that the kernel multiplies by matrices.
     has_products = False
 
+    @property
+    def tile_bytes(self) -> int:
+        return self.lanes * self.dtype.itemsize
+
 
 _trace = _Trace()
 
@@ -69,7 +72,7 @@ def _tracing(dtype: Any) -> Iterator[None]:
         _trace.register_bytes = processor.register_bytes
         _trace.width = processor.register_bytes // _trace.dtype.itemsize
         # Four registers of examples give the processor four independent chains of work.
-        _trace.lanes, _trace.tile_bytes = 4 * _trace.width, 4 * processor.register_bytes
+        _trace.lanes = 4 * _trace.width
         try:
             yield
         finally:
@@ -78,7 +81,7 @@ def _tracing(dtype: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _in_lanes(lanes: int) -> Iterator[None]:
-    """For an element-wise function of fewer numbers than a tile has."""
+    """For a routine whose vectors are not the kernel's tiles."""
     usual, _trace.lanes = _trace.lanes, lanes
     yield
     _trace.lanes = usual

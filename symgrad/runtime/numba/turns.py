@@ -68,3 +68,13 @@ class _Fixed(int):
 @functools.cache
 def _fixed(size: int) -> _Fixed:
     return type("_Fixed", (_Fixed,), {})(size)
+
+
+def _lanes_for(positions: int) -> _Fixed:
+    """The power of two from 8 to 64 that holds so many."""
+    return _fixed(1 << min(max(positions - 1, 7), 63).bit_length())
+
+
+def _use_lanes(lanes: int) -> None:
+    """Before a kernel's declarations. An idle lane would take time and memory in every turn."""
+    _trace.lanes = max(min(lanes, _trace.lanes), _trace.width)

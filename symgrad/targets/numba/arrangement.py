@@ -15,7 +15,7 @@ from symgrad.targets.numba.loops import SWEPT, Access, Array, Body, Counter, Exp
 from symgrad.targets.numba.lowering.filling import exported, imported, loaded
 from symgrad.targets.numba.phases import Kernel
 from symgrad.targets.numba.repeating import with_repeats
-from symgrad.targets.numba.storage import Storage, merge_single_uses
+from symgrad.targets.numba.storage import Storage, merge_single_uses, placed
 
 # What copying an entry in or out costs, and reaching one by an index, in additions.
 _COPY_COST, _LOOKUP_COST = 4, 10
@@ -33,6 +33,7 @@ class Arrangement:
         swept = [_with_labels_in_place(x) for x in self._statements(kernel.sweep)]
         self.loads = _unwritten(swept, lambda array: array.lanes is not None)
         self.swept = [within_sweep(x, axis) for x in (*map(loaded, self.loads), *swept, *stores)]
+        self.sweeps_loops = any(statement.turns for statement in swept)
         after = self._statements(kernel.epilogue)
         if axis.is_short:
             after[:0] = [imported(x.node) for x in _unwritten(after, self._is_strided)]
@@ -50,6 +51,11 @@ class Arrangement:
         self.storage.share_tiles(
             {x for x in self.storage.homes if x.lanes is not None} - self.streams
         )
+
+    def lengths_in_turns(self) -> list[Size]:
+        """Of the axes along which the lanes run in the model's loops, where there is no sweep."""
+        statements = (x for _, x in placed(self.epilogue) if x.turns and self.length is None)
+        return list(dict.fromkeys(x.length for line in statements for x in line.loops if x.in_lanes))
 
     def sum_type(self, array: Array) -> str:
         """The runtime's class for a sum, which depends on how its terms arrive."""

@@ -3,6 +3,8 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
+import sympy
+
 from symgrad.graph.leaves import Variable
 from symgrad.graph.node import Node, SizeSpeller
 from symgrad.optimize.graph import Graph
@@ -37,6 +39,9 @@ class Kernels:
             procedure = Procedure(arrangement, self.names, boxed, insists=plan.has_pairs)
             printer = Printer(self.names, length)
             body = tuple(printer.lines(procedure.lines))
+            if lanes := _lanes(arrangement, length):
+                printer.numbers[self.names.unique("lanes")] = lanes
+                body = (f"_use_lanes({self.names.unique('lanes')})", *body)
             numbers = dict(sorted(printer.numbers.items()))
             operands = sorted(procedure.operands, key=lambda node: not is_data(node))
             results = [self.names(job.node) for job in kernel.exports]
@@ -51,6 +56,14 @@ class Kernels:
                 self.names.unique(wish, kernel), parameters, arguments, body
             )
         return self.sources[kernel]
+
+
+def _lanes(kernel: Arrangement, length: SizeSpeller) -> str:
+    """The caller's code for the number of lanes that the model's loops can fill, or ""."""
+    if kernel.length is not None and kernel.sweeps_loops:
+        return f"_lanes_for({length(kernel.length)} // KERNEL_THREADS)"
+    sizes = kernel.lengths_in_turns()
+    return f"_lanes_for({length(sympy.Max(*sizes))})" if sizes else ""
 
 
 def is_data(node: Node) -> bool:

@@ -58,6 +58,8 @@ class Procedure:
         self.operands = [node for node in read if node not in outputs]
         self._locals = self._local_names({*read, *outputs})
         self._updated = {name for array, name in self._locals.items() if array.is_updated}
+        # The variables that hold entries of integer arguments, for the loops within.
+        self._labels: dict[Expression, Name] = {}
         self.lines: list[Line] = [*self._declarations(), *self._body(insists)]
 
     def _local_names(self, arguments: Set[Node]) -> dict[Array, str]:
@@ -103,7 +105,7 @@ class Procedure:
             yield from self._lines(kernel.epilogue)
             return
         sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
-        flags = {"insists": insists, "has_loops": any(x.turns for x in kernel.swept)}
+        flags = {"insists": insists, "has_loops": kernel.sweeps_loops}
         yield call("_begin", **sizes, **{name: _TRUE for name, holds in flags.items() if holds})
         yield from self._lines(kernel.prologue)
         spacing = []
@@ -140,13 +142,30 @@ class Procedure:
             if isinstance(item, Statement):
                 yield from self._step(item)
                 continue
+            outer_labels = dict(self._labels)
+            yield from self._steady_labels(statements, depth)
             lines = [*self._lines(item.body, depth + 1)]
+            self._labels = outer_labels
             if self.kernel.axis.is_duration(item.range.length):
                 lines += self._relief(item, Counter(depth))
             yield Loop(Counter(depth), _walk(item.range, is_shared), tuple(lines))
             for statement in statements:
                 if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
+
+    def _steady_labels(self, statements: Sequence[Statement], depth: int) -> Iterator[Line]:
+        """Each lane's label is fetched by itself, so that is done before the loops that share it."""
+        for access in (x for statement in statements for x in statement.reads):
+            parts, node = list(access.walk())[1:], access.array.node
+            if node.kind == "float" or access.array in self.homes or SWEPT not in parts:
+                continue
+            is_inner = (isinstance(x, Counter) and x.depth >= depth for x in parts)
+            if any(is_inner) or any(isinstance(x, Access) for x in parts):
+                continue
+            if isinstance(entry := self._resolved(access), Subscript):
+                name = Name(self.names.unique(f"{self.names(node)}_entry", entry))
+                self._labels[entry] = name
+                yield Assign(name, entry)
 
     def _cycle(self, cycle: Cycle) -> Loop:
         turn, counter = cycle.turn, Count(cycle.turn)
@@ -293,7 +312,8 @@ class Procedure:
             name, index = self.names(node), (ZERO,) if node in self.boxed else access.index
         if not index and array not in self.kernel.sums:
             return Name(name)
-        return Subscript(f"_Padded({name})" if access.is_padded else name, index)
+        entry = Subscript(f"_Padded({name})" if access.is_padded else name, index)
+        return self._labels.get(entry, entry)
 
 
 def _walk(turns: Range, is_shared: bool) -> Call:
