@@ -55,7 +55,9 @@ class Arrangement:
     def lengths_in_turns(self) -> list[Size]:
         """Of the axes along which the lanes run in the model's loops, where there is no sweep."""
         statements = (x for _, x in placed(self.epilogue) if x.turns and self.length is None)
-        return list(dict.fromkeys(x.length for line in statements for x in line.loops if x.in_lanes))
+        return list(
+            dict.fromkeys(x.length for line in statements for x in line.loops if x.in_lanes)
+        )
 
     def sum_type(self, array: Array) -> str:
         """The runtime's class for a sum, which depends on how its terms arrive."""
