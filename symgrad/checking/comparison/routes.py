@@ -143,18 +143,27 @@ class Routes:
         self, function: Function, form: Form, standard: "_Standard", rows: list[str]
     ) -> list[str]:
         """The rows that are also wrong nearby, or that differ from call to call."""
-        try:
-            again = standard.missed(self._run(function, form, self.point), form.dtype)
-            if again != rows:
-                return rows
+        if standard.missed(self._run(function, form, self.point), form.dtype) != rows:
+            return rows
+        wrong: set[str] = set()
+        # Twice, since a rounding error may be small at one point by chance.
+        for _ in range(2):
+            on_both_sides = set(rows)
             for point in self.visit.drawer.jittered(self.point, _NUDGE):
-                nearby = _Standard(self.visit, standard.anchor, point, standard.anchor.run(point))
-                missed = nearby.missed(self._run(function, form, point), form.dtype)
-                rows = [row for row in rows if row in missed]
-        except CodeFault:
-            # The nudge has crossed an assert's bound.
-            pass
-        return rows
+                # The nudge may cross an assert's bound.
+                with suppress(CodeFault):
+                    on_both_sides &= self._missed_at(point, function, form, standard)
+            wrong |= on_both_sides
+        return [row for row in rows if row in wrong]
+
+    def _missed_at(
+        self, point: Point, function: Function, form: Form, standard: "_Standard"
+    ) -> set[str]:
+        if self.point.has_narrow_data and form.is_mixed:
+            # Data that has moved would no longer come in its type.
+            point = self.point.moved({name: point.values[name] for name in self.visit.params})
+        nearby = _Standard(self.visit, standard.anchor, point, standard.anchor.run(point))
+        return set(nearby.missed(self._run(function, form, point), form.dtype))
 
     def _is_out_of_reach(self, form: Form, fault: CodeFault) -> bool:
         """Whether rounding to this type breaks an assert, or makes a matrix singular, say."""
@@ -185,7 +194,7 @@ class _Standard:
             gap = np.max(gaps_between(value, self.truth[row]))
             if gap > allowed:
                 arguments, operations = (_MARGIN * eps * x for x in self._sensitivity(row))
-                # Any backward pass may cancel digits that the equations keep. A forward one may not.
+                # A backward pass may cancel digits that the equations keep; a forward one may not.
                 if gap > allowed + arguments + operations * (not row.startswith(VALUE_ROWS)):
                     rows.append(row)
         return rows

@@ -128,8 +128,8 @@ class _Interpreter:
                 scope[name] = self.declared[name] if name in self.declared else self.sizes[name]
             case ast.Assign(targets, tree):
                 value = self._value(tree, scope)
-                for target in targets:
-                    self._assign(target, value, scope)
+                for place in targets:
+                    self._assign(place, value, scope)
             case ast.AugAssign(target, operator, tree):
                 operands = self._value(target, scope), self._value(tree, scope)
                 self._assign(target, self._operate(operator, *operands), scope)
@@ -190,7 +190,8 @@ class _Interpreter:
             for part, item in zip(target.elts, value, strict=True):
                 self._assign(part, item, scope)
             return
-        base, keys = target, []
+        base = target
+        keys: list[Any] = []
         while isinstance(base, ast.Subscript):
             keys.insert(0, self._value(base.slice, scope))
             base = base.value
