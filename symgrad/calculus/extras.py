@@ -15,7 +15,8 @@ from symgrad.calculus.batching.products import (
     product_of,
     relabelled,
 )
-from symgrad.calculus.batching.propagate import NotLinear, Propagation, directions
+from symgrad.calculus.batching.propagate import NotLinear, Propagation
+from symgrad.calculus.batching.units import Units, directions
 from symgrad.calculus.curvature import gradients_for_curvature
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep
@@ -25,7 +26,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Constant, as_node, name_of, variable
 from symgrad.graph.loops import Recurrence
 from symgrad.graph.movement import broadcast, concatenate, reshape, transpose
-from symgrad.graph.nesting import without_idle_carries
+from symgrad.graph.nesting import has_loops, without_idle_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, Size, count
 from symgrad.graph.reduction import Mean
@@ -77,17 +78,15 @@ def _hvp(derivation: Derivation) -> tuple[Extra]:
 
 
 def _hessian_rows(
-    derivation: Derivation, products: Products, gradient: Node, columns: Sequence[str]
-) -> tuple[list[Batch], dict[str, Value]]:
+    derivation: Derivation, units: Units, gradient: Node, columns: Sequence[str]
+) -> dict[str, Value]:
     """The Hessian times every unit direction of one parameter."""
-    network = derivation.network
-    seed = _seed(network, "direction", gradient)
+    seed = _seed(derivation.network, "direction", gradient)
     linear = _pullback(derivation, [(gradient, seed)])
-    batches, units = directions(seed.shape)
-    values = Propagation(products, network.examples).run(
-        [linear[column] for column in columns], {seed: units}
+    values = Propagation(units.products, derivation.network.examples).run(
+        [linear[column] for column in columns], {seed: units.value}
     )
-    return batches, {column: values.get(linear[column], []) for column in columns}
+    return {column: values.get(linear[column], []) for column in columns}
 
 
 def _hessian(derivation: Derivation) -> tuple[Extra]:
@@ -95,11 +94,11 @@ def _hessian(derivation: Derivation) -> tuple[Extra]:
     names, gradients = list(unknowns), gradients_for_curvature(derivation, unknowns)
     blocks: dict[tuple[str, str], Node] = {}
     for position, row in enumerate(names):
-        batches, values = _hessian_rows(derivation, products, gradients[row], names[position:])
+        units = Units(products, unknowns[row].shape, by_rows=has_loops([gradients[row]]))
+        values = _hessian_rows(derivation, units, gradients[row], names[position:])
         for column, value in values.items():
             shapes = unknowns[row].shape, unknowns[column].shape
-            block = products.total(value, [*batches, *range(len(shapes[1]))], shapes[0] + shapes[1])
-            block = reshape(block, [count(shape) for shape in shapes])
+            block = reshape(units.all_pairs(value, shapes[1]), [count(shape) for shape in shapes])
             blocks[column, row], blocks[row, column] = transpose(block), block
     matrix = concatenate(
         [concatenate([blocks[row, column] for column in names], 1) for row in names], 0
@@ -112,10 +111,9 @@ def _hessian_diag(derivation: Derivation) -> tuple[Extra]:
     unknowns = _unknowns(derivation.network)
     gradients = gradients_for_curvature(derivation, unknowns)
     for name, node in unknowns.items():
-        batches, values = _hessian_rows(derivation, products, gradients[name], [name])
-        axes: dict[Hashable, Hashable] = {batch: axis for axis, batch in enumerate(batches)}
-        diagonal = [relabelled(product, axes) for product in values[name]]
-        results[name] = products.total(diagonal, range(node.ndim), node.shape)
+        units = Units(products, node.shape, by_rows=has_loops([gradients[name]]))
+        values = _hessian_rows(derivation, units, gradients[name], [name])
+        results[name] = units.diagonal(values[name])
     return (Extra("hessian_diag", {}, results),)
 
 
@@ -182,10 +180,10 @@ def _columns(derivation: Derivation, products: Products, gradient: Node, seed: N
     network = derivation.network
     nudge = _seed(network, "nudge", gradient)
     change = Sweep(network, [gradient], [seed]).gradients([(gradient, nudge)], {"": seed})[""]
-    batches, units = directions(nudge.shape)
-    value = Propagation(products, network.examples).run([change], {nudge: units}).get(change, [])
-    block = products.total(value, [*range(seed.ndim), *batches], seed.shape + nudge.shape)
-    return reshape(block, [count(seed.shape), count(nudge.shape)])
+    units = Units(products, nudge.shape, by_rows=True)
+    values = Propagation(products, network.examples).run([change], {nudge: units.value})
+    block = units.all_pairs(values.get(change, []), seed.shape)
+    return transpose(reshape(block, [count(nudge.shape), count(seed.shape)]))
 
 
 def _sums_over(roots: Iterable[Node], examples: sympy.Symbol) -> list[Node]:

@@ -16,6 +16,7 @@ from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract, contract
 from symgrad.graph.leaves import Step, Variable, as_node, unnamed
 from symgrad.graph.linalg import Solve
+from symgrad.graph.loops import Result
 from symgrad.graph.movement import Reshape, Transpose, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, make
@@ -135,7 +136,12 @@ class Workbench:
 
     def with_names(self, root: Node) -> Node:
         """A new node, with each forward value in it called by its name."""
-        known = [n for n in topological([root], self.forward.__contains__) if n in self.forward]
+
+        def is_finished(node: Node) -> bool:
+            # A change within a backward loop would make a second one.
+            return node in self.forward or isinstance(node.op, Result)
+
+        known = filter(is_finished, topological([root], is_finished))
         new = substitute([root], {node: self.named(node) for node in known})[root]
         if new is root or not isinstance(op := new.op, Contract):
             return new

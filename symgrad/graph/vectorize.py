@@ -6,9 +6,8 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract, contract
-from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
+from symgrad.graph.indexing import Gather, InRange, OneHot, ScatterAdd
 from symgrad.graph.leaves import Arange, Step
-from symgrad.graph.linalg import OnMatrices
 from symgrad.graph.loops import (
     Carry,
     Recurrence,
@@ -22,9 +21,6 @@ from symgrad.graph.loops import (
 from symgrad.graph.movement import (
     Broadcast,
     Concatenate,
-    Pad,
-    Reshape,
-    Slice,
     Span,
     Transpose,
     broadcast,
@@ -34,15 +30,15 @@ from symgrad.graph.movement import (
     transpose,
 )
 from symgrad.graph.nesting import influenced, offset_from
-from symgrad.graph.node import Node, Size, make
-from symgrad.graph.reduction import AlongAxes, total
+from symgrad.graph.node import Node, Op, ShapeError, Size, make
+from symgrad.graph.reduction import total
 from symgrad.graph.traverse import topological
 
 
 class Mapped:
     """Gives each node that depends on the `seeds` one more axis, in front, of this `length`.
 
-    A node is left out if one of its operations has no rule here, or if it depends on one of
+    A node is left out if one of its operations cannot take that axis, or if it depends on one of
     the `opaque` nodes.
     """
 
@@ -64,8 +60,8 @@ class Mapped:
             if node in self.new or not changed or not all(x in self.new for x in changed):
                 continue
             if node in self.varying or is_loop:
-                rule = next((_RULES[x] for x in type(node.op).__mro__ if x in _RULES), None)
-                if rule and (result := rule(self, node)) is not None:
+                rules = (_RULES[x] for x in type(node.op).__mro__ if x in _RULES)
+                if (result := next(rules, Mapped._by_own_rule)(self, node)) is not None:
                     self.new[node] = result
 
     def _widen_carries(self, order: Sequence[Node], opaque: set[Node]) -> None:
@@ -85,15 +81,8 @@ class Mapped:
         if self.has_axis(node):
             return self.new[node]
         if node.static and node.kind == "int":
-            return ew.add(
-                ew.mul(
-                    0,
-                    broadcast(
-                        _leading(make(Arange(self.length)), node.ndim), (self.length, *node.shape)
-                    ),
-                ),
-                node,
-            )
+            # A whole number that is only stretched would count as a float.
+            return ew.add(ew.mul(0, make(Arange(self.length))), node)
         return broadcast(self.rebuilt(node), (self.length, *node.shape))
 
     def aligned(self, node: Node, ndim: int) -> Node:
@@ -108,8 +97,16 @@ class Mapped:
     def _broadcast(self, node: Node) -> Node:
         return broadcast(self.aligned(node.args[0], node.ndim), (self.length, *node.shape))
 
-    def _by_own_rule(self, node: Node) -> Node:
-        return node.op.batched(node, [self.full(arg) for arg in node.args])
+    def _by_own_rule(self, node: Node) -> Node | None:
+        """The default `batched` repeats the operation, which suits only one on the last axes."""
+        args = [self.full(arg) for arg in node.args]
+        if type(node.op).batched is not Op.batched:
+            return node.op.batched(node, args)
+        try:
+            result = node.op.batched(node, args)
+        except ShapeError:
+            return None
+        return result if _has_axes_moved_on(node, result) else None
 
     def _transpose(self, node: Node) -> Node:
         assert isinstance(node.op, Transpose)
@@ -172,6 +169,7 @@ class Mapped:
         return move_axis(result, 1, 0) if is_turned else result
 
 
+# Where it matters which operands have the new axis. Any other operation has its own `batched`.
 _RULES: dict[type, Callable[[Mapped, Node], Node | None]] = {
     ew.Apply: Mapped._elementwise,
     Step: Mapped._elementwise,
@@ -185,10 +183,17 @@ _RULES: dict[type, Callable[[Mapped, Node], Node | None]] = {
     ScatterAdd: Mapped._scatter,
     Recurrence: Mapped._recurrence,
     Result: Mapped._result,
-    **dict.fromkeys(
-        [Reshape, Slice, Pad, AlongAxes, OnMatrices, Diagonal, Pick], Mapped._by_own_rule
-    ),
 }
+
+
+def _has_axes_moved_on(node: Node, result: Node) -> bool:
+    """Whether `result` passes a first axis through, and treats the others as `node` does."""
+    for index, arg in enumerate(node.args):
+        before = [node.op.result_axis(node, index, axis) for axis in range(arg.ndim)]
+        after = [result.op.result_axis(result, index, axis) for axis in range(arg.ndim + 1)]
+        if after != [0, *(axis + 1 if isinstance(axis, int) else axis for axis in before)]:
+            return False
+    return True
 
 
 def _leading(vector: Node, rank: int) -> Node:

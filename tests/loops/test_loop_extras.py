@@ -83,7 +83,17 @@ def test_jacobian(text):
 def test_work_is_linear_in_the_length(name, option):
     length = size_symbol("T")
     for node in topological(Case(SERIES_OUT[name]).results(option)):
-        assert sum(size.has(length) for size in node.shape) + bool(node.turns) <= 1
+        assert (
+            sum(size.has(length) for size in node.shape)
+            + sum(x.length.has(length) for x in node.turns)
+            <= 1
+        )
+
+
+def test_a_diagonal_takes_a_matrix_row_by_row():
+    case = Case(FORMS["a table"])
+    widest = max(node.ndim for node in topological(case.results("hessian-diag")))
+    assert widest == 4  # the turns, the directions of one row, the examples and the units
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
-from symgrad.graph.leaves import Eye, as_node
+from symgrad.graph.leaves import as_node
 from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
 from symgrad.graph.node import Node, count, make, padded
@@ -288,17 +288,6 @@ class Propagation:
             result = make(node.op, *args)
         rest = relabelled(Product(tuple(outside), product.coefficient), kept)
         return self.products.times(rest, product_of(result, [*extra, *range(node.ndim)]))
-
-
-def directions(shape: Iterable[sympy.Expr], skip: int | None = None) -> tuple[list[Batch], Value]:
-    """Every unit array of this shape, one direction per axis. Along `skip` they hold all ones."""
-    batches = [Batch(f"axis {axis}", size) for axis, size in enumerate(shape)]
-    eyes = (
-        Factor(make(Eye(batch.size)), (batch, axis), apart=True)
-        for axis, batch in enumerate(batches)
-        if batch.size != 1 and axis != skip
-    )
-    return batches, [Product(tuple(eyes))]
 
 
 def _linear_operand(node: Node, args: Sequence[Value | None]) -> int:

@@ -68,7 +68,8 @@ class Reversal:
         name = str(name_of(carry)).replace("_prev", "_next")
         gradient = turn.carry(f"d{name}", carry.shape, gradient_of=carry)
         if mask_shape is not None:
-            return Masked(gradient, turn.carry(f"{name}_used", mask_shape, "bool"), self.selects)
+            used = turn.carry(f"{name}_used", mask_shape, "bool", gradient_of=carry)
+            return Masked(gradient, used, self.selects)
         if carry in self.finals:
             return Masked(gradient)
         last = turn.start + turn.length - 1 if turn.reverse else turn.start
