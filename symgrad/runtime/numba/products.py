@@ -80,6 +80,7 @@ def _multiply(out: _Value, out_stride: _Value, adds: _Value, *operands: _Value) 
     later, spacing, length = operands[8:]
     real, width, previewed = _trace.real, _trace.width, _Running(_integer(0))
     is_large = (out_stride != _trace.tile_bytes) & (rows * out_stride > 4096)
+    reads_ahead = (length == 0) & (row_stride == depth * _bytes(real)) & (rows * row_stride > 16384)
 
     def block(row: _Value, height: int, offset: _Value, lanes: int) -> None:
         # Past the edge, the last row is computed again.
@@ -90,10 +91,11 @@ def _multiply(out: _Value, out_stride: _Value, adds: _Value, *operands: _Value) 
             for place in places:
                 _prefetch(place + height * out_stride, lanes * _bytes(real), for_writing=True)
         # Each block takes one cache line of each run.
-        line, step = (
-            _where(previewed < length, later + previewed, tile),
-            spacing * (previewed < length),
-        )
+        line = _where(previewed < length, later + previewed, tile)
+        step = spacing * (previewed < length)
+        # Or else the next rows, which another core may just have updated.
+        line = _where(reads_ahead, matrix + (row + height) * row_stride, line)
+        step = _where(reads_ahead, 64, step)
         previewed.update(previewed + 64)
         totals = [_Running(_convert(0, _vector(real, lanes))) for _ in numbers]
         for k in _range(depth):
