@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symgrad.runtime.numba.control import _function, _range, _return, _routine, _when
+from symgrad.runtime.numba.control import _either, _function, _range, _return, _routine, _when
 from symgrad.runtime.numba.memory import (
     _decoded,
     _on_stack,
@@ -19,7 +19,15 @@ from symgrad.runtime.numba.memory import (
 )
 from symgrad.runtime.numba.shuffles import _first, _lane_numbers
 from symgrad.runtime.numba.trace import _element, _trace
-from symgrad.runtime.numba.values import _INTEGER, _bytes, _Operand, _Value, _vminimum, _where
+from symgrad.runtime.numba.values import (
+    _INTEGER,
+    _bytes,
+    _integer,
+    _Operand,
+    _Value,
+    _vminimum,
+    _where,
+)
 
 
 class _Run(_Value):
@@ -53,6 +61,18 @@ def _runs(stop: _Operand, start: _Operand = 0, step: _Operand | None = None) -> 
     for first in _range(stop, start, step):
         _trace.run = _Run(first, _vminimum(stop - first, step), stop - first <= step)
         yield _trace.run
+
+
+def _long_runs(stop: _Operand) -> Iterator[Any]:
+    """As `_runs`, but the body is traced a second time for whole runs, which need no masks."""
+    for run in _runs(stop):
+        with _either(run.count == _trace.lanes) as (whole, partial):
+            with whole:
+                _trace.run = _Run(run.start, _integer(_trace.lanes), run.is_last)
+                yield _trace.run
+            with partial:
+                _trace.run = run
+                yield run
 
 
 @_function

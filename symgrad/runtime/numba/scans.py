@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from symgrad.runtime.numba.control import _when
 from symgrad.runtime.numba.functions.exponentials import _vexp
-from symgrad.runtime.numba.values import _any, _convert, _Operand, _Running, _Value
+from symgrad.runtime.numba.values import _any, _convert, _Operand, _Running, _Value, _vmaximum
+
+
+def _raised(top: _Value, x: _Operand) -> _Value:
+    """The larger of two. A running maximum seldom changes, so no step waits for the last."""
+    result = _Running(top)
+    with _when(_any(~(top >= x)), likely=False):
+        result.update(_vmaximum(top, x))
+    return result.now()
 
 
 def _reshifted(total: _Value, old: _Operand, new: _Operand) -> _Value:

@@ -148,7 +148,7 @@ class Procedure:
             self._labels = outer_labels
             if self.kernel.axis.is_duration(item.range.length):
                 lines += self._relief(item, Counter(depth))
-            yield Loop(Counter(depth), _walk(item.range, is_shared), tuple(lines))
+            yield Loop(Counter(depth), self._walk(item.range, is_shared), tuple(lines))
             for statement in statements:
                 if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
@@ -315,8 +315,10 @@ class Procedure:
         entry = Subscript(f"_Padded({name})" if access.is_padded else name, index)
         return self._labels.get(entry, entry)
 
-
-def _walk(turns: Range, is_shared: bool) -> Call:
-    length = affine(turns.length)
-    walk = "range" if turns.is_unrolled else "_runs" if turns.in_lanes else "_range"
-    return call(walk, call("*_share", length) if is_shared else length)
+    def _walk(self, turns: Range, is_shared: bool) -> Call:
+        length = affine(turns.length)
+        # Without a sweep or turns, the runs are all the work, and worth compiling twice.
+        is_plain = self.kernel.length is None and not self.kernel.axis.durations
+        runs = "_long_runs" if is_plain and not turns.length.is_number else "_runs"
+        walk = "range" if turns.is_unrolled else runs if turns.in_lanes else "_range"
+        return call(walk, call("*_share", length) if is_shared else length)

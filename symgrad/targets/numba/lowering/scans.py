@@ -43,7 +43,7 @@ def summed(lowering: Lowering, node: Node) -> Iterator[Statement]:
 
 def largest(lowering: Lowering, node: Node) -> Iterator[Statement]:
     def step(index: Index, _: Index) -> Expression:
-        return call(fn.maximum, CARRIED, lowering.read(node.args[0], index))
+        return call("_raised", CARRIED, lowering.read(node.args[0], index))
 
     yield _scan(lowering, node, MINUS_INFINITY, step)
 
