@@ -63,7 +63,10 @@ def prepare(contender: str, case: Case, problem: Problem) -> Calls:
 
 def make_call(case: Case, problem: Problem, transposed: bool) -> Call:
     arrays = problem.params | problem.inputs
-    symbols = {k: pt.tensor(k, dtype=a.dtype.name, shape=a.shape) for k, a in arrays.items()}
+    # A loop's length stays open, so that its long form finds the compiled code in the cache.
+    turns = case.workload.examples if case.suite == "loops" else None
+    shapes = {k: [None if size == turns else size for size in a.shape] for k, a in arrays.items()}
+    symbols = {k: pt.tensor(k, dtype=a.dtype.name, shape=shapes[k]) for k, a in arrays.items()}
     loss = case.workload.loss(PyTensorArrays(pt, transposed), **symbols)
     grads = pytensor.grad(loss, [symbols[name] for name in problem.params])
     function = pytensor.function(list(symbols.values()), [loss, *grads], trust_input=True)

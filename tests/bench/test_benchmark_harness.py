@@ -13,7 +13,7 @@ from benchmarks.cases import DECLARED, TRANSPOSED, Case
 from benchmarks.contenders.floor import products
 from benchmarks.page import BEGIN, END, PAGE, RESULTS, write_run
 from benchmarks.race import Outcome, Race, Timing, disagreement
-from benchmarks.tables import rows_of, summary_table
+from benchmarks.tables import loops_table, rows_of, summary_table
 from benchmarks.workloads import WORKLOADS
 
 
@@ -25,7 +25,7 @@ def outcome(name, seconds):
     return Outcome(gradient_case(name), {entry: Timing(s, s / 2) for entry, s in seconds.items()})
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", [x for x in WORKLOADS if not x.endswith("-long")])
 def test_the_peers_loss_is_the_models_loss_in_both_layouts(name, tmp_path, monkeypatch):
     monkeypatch.setattr(modules, "SCRATCH", tmp_path)
     workload = WORKLOADS[name]
@@ -84,6 +84,14 @@ def test_ratios_are_against_the_fastest_peer_in_its_better_layout(tmp_path):
     text = results.read_text(encoding="utf-8")
     assert "- numba failed\n" in text and "| planar " in text and "8.00×" in text
     assert "0.50" in (page.parent / "images" / "speed.svg").read_text(encoding="utf-8")
+
+
+def test_loops_are_measured_against_the_faster_scan_and_apart_from_it_torch_nn():
+    case = Case("loops", "networks", "value_and_grad", "gru-24", "float32", ())
+    seconds = {"jax": 8, "pytensor": 6, "torch": 3, "textbook": 5, "numpy": 4, "numba": 1}
+    timings = {(name, DECLARED): Timing(s, s) for name, s in seconds.items()}
+    row = loops_table(rows_of([Outcome(case, timings)])).rows[0]
+    assert row == ["Networks (1)", "6.00×", "6.00×", "3.00×", "3.00×", "1.25×", "1.25×"]
 
 
 def test_a_contender_that_dies_is_a_fault_and_the_others_finish(monkeypatch):

@@ -1,5 +1,8 @@
 """The tuned NumPy functions of models with loops, against the same text run as Python."""
 
+import re
+import tracemalloc
+
 import numpy as np
 import pytest
 from loop_forms import FORMS, as_python, drawn
@@ -17,7 +20,7 @@ def _split(network, values):
 def test_every_form_agrees_with_python_and_with_the_readable_passes(name):
     model = symgrad.parse(FORMS[name])
     network, module = model.network, model.compile(check=False)
-    for length, block_bytes in [(1, 2**23), (2, 2**23), (5, 2**23), (5, 64)]:
+    for length, block_bytes in [(1, 2**23), (2, 2**23), (5, 2**23), (5, 64), (7, 1024)]:
         module.BLOCK_BYTES = block_bytes
         values = drawn(network, length)
         params, inputs = _split(network, values)
@@ -44,3 +47,106 @@ def test_the_handout_has_the_loops(name):
     assert module.forward(params, *inputs)[0] == pytest.approx(expected["J"])
     if model.network.outputs:
         np.testing.assert_allclose(module.predict(params, values["X"]), expected["H"])
+
+
+SEQUENCES = """
+B: examples
+X: input[B, T, n]; Y: input[B, T]; W: param[n, k]; U: param[k, k]; v: param[k]
+h, J = zeros((B, k)), 0
+for t in range(T):
+    h = tanh(X[:, t] @ W + h @ U)
+    {}
+last: output = h
+J: loss = J + sum(h)
+"""
+SQUARES = "J += sum((h @ v - Y[:, t])**2)"
+
+
+def _sequences(count, length, units, dtype=np.float64):
+    rng = np.random.default_rng(0)
+    shapes = {"W": (2, units), "U": (units, units), "v": (units,)}
+    params = {key: rng.normal(0, 0.1, shape).astype(dtype) for key, shape in shapes.items()}
+    return params, rng.normal(size=(count, length, 2)), rng.normal(size=(count, length))
+
+
+def _peak_bytes(function, *arguments):
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("statement", "has_blocks"),
+    [
+        (SQUARES, True),
+        ("J += mean(h @ v * Y[:, t]) - sum(U**2) * t + 1", True),
+        ("J += 0.9**t * sum(h @ v * Y[:, t]) if t > 1 else 0", True),
+        ("J += sum(h @ v * Y[:, t])**2", False),
+        ("h = h - mean(h * Y[:, t, None], axis=0) * v", False),
+    ],
+)
+def test_sequences_go_block_by_block_unless_they_are_coupled(statement, has_blocks):
+    model = symgrad.parse(SEQUENCES.format(statement))
+    assert (
+        "def block(" in model.source().partition("def _value_and_grad")[2].split("\n\n\n")[0]
+    ) == has_blocks
+    module, (params, *inputs) = model.compile(wrt="h", check=False), _sequences(9, 5, 3)
+    module.BLOCK_BYTES = 8
+    loss, grads = module.value_and_grad(params, *inputs)
+    expected, cache = module.forward(params, *inputs)
+    assert loss == pytest.approx(expected)
+    for key, gradient in module.backward(params, cache).items():
+        np.testing.assert_allclose(grads[key], gradient, atol=1e-12)
+
+
+def test_memory_is_one_blocks_saved_values_and_predict_saves_none():
+    module = symgrad.parse(SEQUENCES.format(SQUARES)).compile(check=False)
+    module.BLOCK_BYTES = 2**16
+    few, many = (_peak_bytes(module.value_and_grad, *_sequences(n, 50, 16)) for n in (500, 2000))
+    assert many < 1.5 * few
+    params, X, _ = _sequences(2, 4000, 32)
+    assert _peak_bytes(module.predict, params, X) < 2 * 4000 * 32 * 8 / 10
+
+
+def test_only_the_recurrence_runs_turn_by_turn():
+    source = symgrad.parse(SEQUENCES.format(SQUARES)).source()
+    tuned = source.partition("def _value_and_grad")[2].split("\n\n\n")[0]
+    forward, backward = (
+        found[1] for found in re.findall(r"( +)for t in .*\n((?:\1 .*\n)+)", tuned)
+    )
+    assert forward.count(".dot(") == backward.count(".dot(") == 1
+    assert not re.search(r"\b(X|Y|W|v|dW|dU|dv)\b|@", forward + backward)
+    assert len(re.findall(r"empty\(\(T\b", tuned)) == 1
+
+
+@pytest.mark.parametrize("term", ["a * x[t] * h", "h"])
+def test_a_float32_total_keeps_its_digits(term):
+    text = f"""
+        x: input[T]; a: param
+        h, J = a, 0
+        for t in range(T):
+            h = (h + a * x[t]) / 2
+            J += {term}
+        J: loss = J
+    """
+    module, x = symgrad.parse(text).compile(check=False), np.ones(100_000)
+    single, double = (module.value_and_grad({"a": kind(0.1)}, x) for kind in (np.float32, float))
+    assert single[0] == pytest.approx(double[0], rel=1e-6)
+    assert single[1]["a"] == pytest.approx(double[1]["a"], rel=1e-6)
+
+
+def test_a_state_of_two_entries_is_held_as_scalars():
+    model = symgrad.load("lotka_volterra")
+    assert "u_0_prev, u_1_prev =" in model.source()
+    assert model.check().passed
+
+
+def test_batches_are_refused_where_the_loop_runs_over_the_examples():
+    module = symgrad.parse(FORMS["zip and enumerate"]).compile(check=False)
+    with pytest.raises(ValueError, match="batch_size"):
+        module.train({"a": 0.1, "b": 0.2}, np.ones(8), np.ones(8), steps=1, batch_size=4)
+    module = symgrad.parse(SEQUENCES.format(SQUARES)).compile(check=False)
+    assert len(module.train(*_sequences(8, 3, 2), steps=2, batch_size=4)[1]) == 2

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from symgrad.runtime.arrays import Array
+from symgrad.runtime.helpers.softmax import logsumexp
 
 
 def _keep(condition: Array, values: Array) -> Array:
@@ -27,6 +30,13 @@ def _inner(a: Array, b: Array) -> Array:
     a, b, end = a.ravel(), b.ravel(), a.size // 256 * 256
     runs = np.vecdot(a[:end].reshape(-1, 256), b[:end].reshape(-1, 256))
     return runs.sum() + np.vdot(a[end:], b[end:])
+
+
+def _quick_logsumexp(z: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    """On a few entries, one slow call beats seven fast ones."""
+    if z.size < 256:
+        return np.logaddexp.reduce(z, axis, keepdims=keepdims)
+    return logsumexp(z, axis, keepdims)
 
 
 def _gram(rows: Array, weights: Array) -> Array:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
 
-def _loop_segments(turns: int, held: int) -> list[tuple[int, int]]:
-    """The first turn and the length of each segment. Every turn holds `held` numbers.
+def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]]:
+    """The first turn and the length of each segment of a loop.
 
-    Work that needs no carried value is done for a whole segment at once, while that is in cache.
+    What needs no carried value is computed for a whole segment at once, while that is in cache.
+    Each turn holds `held` numbers, and each segment adds `sums` numbers to the totals.
     """
-    longest = min(max(BLOCK_BYTES // 16 // max(held, 1), 1), 4096)
+    room = max(BLOCK_BYTES // 64, min(8 * sums, BLOCK_BYTES))
+    # A longer sum would lose digits in float32.
+    longest = min(max(room // max(held, 1), 1), 4096)
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]

@@ -8,7 +8,7 @@ from symgrad.graph.elementwise import is_static
 from symgrad.graph.loops import Final, Stacked, Total, shifted
 from symgrad.graph.movement import Span
 from symgrad.graph.nesting import Loop
-from symgrad.graph.node import Node, show_shape
+from symgrad.graph.node import Node, count, show_shape
 from symgrad.optimize.histories import History
 from symgrad.optimize.schedule import Stage, turn_stage
 from symgrad.optimize.segments import Segment
@@ -116,7 +116,10 @@ class _For:
         body, lines = self._body(segment.stage, segment.parts, positions, segment.updates, same)
         arrays = [x for x in segment.stage.nodes if span in x.shape or span + 1 in x.shape]
         held = sympy.expand(body.workspace.entries(set(arrays))).coeff(span)
-        pairs = f"_loop_segments({self.size(turn.length)}, held={self.size(held)})"
+        totals = [x for x in segment.parts if isinstance(x.op, Total) and x.ndim > 1]
+        sums = sympy.Add(*(count(x.shape) for x in totals))
+        options = f"held={self.size(held)}" + f", sums={self.size(sums)}" * bool(totals)
+        pairs = f"_loop_segments({self.size(turn.length)}, {options})"
         pairs = f"reversed({pairs})" if turn.reverse else pairs
         return [f"for {first}, {span} in {pairs}:", *indented(lines)]
 

@@ -20,7 +20,7 @@ from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import reshape, transpose
 from symgrad.graph.node import LostAxis, Node, Op, Shape, SizeSpeller, make
 from symgrad.graph.products import weighted_square
-from symgrad.graph.reduction import Sum
+from symgrad.graph.reduction import LogSumExp, Reduce, Sum
 from symgrad.graph.unit_axes import unstretched
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.histories import share_stacks
@@ -42,6 +42,25 @@ class Gram(Op):
 
     def result_axis(self, node: Node, index: int, axis: int) -> LostAxis:
         return LostAxis.COUPLED if axis else LostAxis.SUMMED
+
+
+@dataclass(frozen=True)
+class LogSumExpInTurn(Reduce):
+    """In a loop, where arrays tend to be so small that the number of calls is all that counts."""
+
+    spelling = "_quick_logsumexp"
+
+
+def keep_logsumexp_whole(graph: Graph) -> Graph:
+    """This comes before the optimizer, which would take it apart."""
+
+    def whole(node: Node) -> Node | None:
+        op = node.op
+        if not (isinstance(op, LogSumExp) and node.turns):
+            return None
+        return make(LogSumExpInTurn(op.axes, op.keepdims), *node.args)
+
+    return graph.rewritten(whole)
 
 
 def avoid_selections(graph: Graph) -> Graph:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symgrad.graph.movement import Transpose
+from symgrad.optimize.graph import Graph
+from symgrad.optimize.passes import optimize
 from symgrad.optimize.schedule import schedule
 from symgrad.targets.fixed_code import global_names
 from symgrad.targets.numpy.function import function_lines
-from symgrad.targets.numpy.lowering import BLOCKED_PASSES, PASSES
+from symgrad.targets.numpy.lowering import BLOCKED_PASSES, PASSES, keep_logsumexp_whole
 from symgrad.targets.program import Printed, Program
 from symgrad.targets.wrapping import wrap_source
 
@@ -19,7 +21,9 @@ def print_programs(programs: Sequence[Program]) -> Printed:
 
 
 def _lines(program: Program) -> list[str]:
-    graph = program.optimized
+    given = Graph(program.results, {}, program.network.examples)
+    graph = keep_logsumexp_whole(given)
+    graph = program.optimized if graph.results == given.results else optimize(graph)
     # A transposed result is built as it lies in memory, and turned on the way out.
     peeled = [
         (x.args[0], x.op.order) if isinstance(x.op, Transpose) else (x, tuple(range(x.ndim)))
