@@ -36,10 +36,12 @@ def test_a_built_in_model_passes(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_hard_model_passes_and_one_wrong_entry_does_not(name):
     text = MODELS[name]
-    report = check(text)
+    # Depth makes the differences hard, and adds no route to those of a shallow network.
+    module = compiled(text, minimal=name.endswith(" layers"))
+    report = check(text, module)
     assert report.passed, report
     first = symgrad.parse(text).network.declared("param")[0].name
-    assert failed(check(text, with_gradient(compiled(text), first, one_entry))) == [first]
+    assert failed(check(text, with_gradient(module, first, one_entry))) == [first]
 
 
 @pytest.mark.parametrize(
@@ -120,8 +122,9 @@ def test_a_gradient_that_is_always_dead_passes_only_if_it_is_zero(term):
 def test_a_lost_gradient_far_down_does_not_pass():
     text = "x: input; w: param; b: param\nh = w * x\nfor _ in range(50):\n"
     text += "    h = sigmoid(h)\nJ: loss = (h - b)**2"
-    assert check(text).passed
-    assert not check(text, with_gradient(compiled(text), "w", np.zeros_like)).passed
+    module = compiled(text, minimal=True)
+    assert check(text, module).passed
+    assert not check(text, with_gradient(module, "w", np.zeros_like)).passed
 
 
 @pytest.mark.parametrize(
