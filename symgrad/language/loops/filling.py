@@ -175,7 +175,11 @@ class Filling(History):
         step = 1 if part.step is None else context.integer(part.step, "a slice's step")
         start, count = window_extent(context, part, step)
         window(context, part, self._length)  # for what it requires of the sizes
-        first, last = (self._lag(context, x) for x in (start, start + step * (count - 1)))
+        ends = [start, start + step * (count - 1)]
+        margins = [start + min(step, 0) * count, *ends, *(self._length - 1 - end for end in ends)]
+        if context.counters.guard is not None and not all(map(context.surely, margins)):
+            raise NeedsWholeArray(self)
+        first, last = (self._lag(context, end) for end in ends)
         newest, oldest = (last, first) if step * self._stride > 0 else (first, last)
         if moving(oldest) or not context.proves(newest - 1):
             raise NeedsWholeArray(self)
