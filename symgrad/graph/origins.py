@@ -9,7 +9,8 @@ from symgrad.graph.nesting import counter_symbol
 from symgrad.graph.node import Size
 
 # A part of the syntax tree, and the turn of each loop around it: None in one that stays a loop.
-Place = tuple[ast.AST, tuple[int | None, ...]]
+# The calls of the defs around it stand among the turns.
+Place = tuple[ast.AST, tuple[int | ast.Call | None, ...]]
 
 
 @dataclass(frozen=True)

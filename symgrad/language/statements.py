@@ -10,7 +10,7 @@ from inspect import Parameter, Signature
 
 from symgrad.errors import ModelError
 from symgrad.graph.functions import general_function
-from symgrad.graph.leaves import Constant, Step, as_node
+from symgrad.graph.leaves import Constant, Step, as_node, name_of
 from symgrad.graph.node import Node
 from symgrad.graph.origins import Origin, Place, Rolled
 from symgrad.graph.traverse import topological
@@ -41,6 +41,7 @@ _INSTEAD: dict[type, str] = {
     ast.Assert: "State facts outside any def.",
     ast.FunctionDef: "Define each function outside any other.",
 }
+_PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,13 @@ class Call:
     callee: Defined
     # Objects with a lower number are the caller's.
     first_memory: int
+    # Whether its statements run exactly once whenever the statement with the call does.
+    names_steps: bool
     returned: Held = field(default_factory=Held)
+
+    def returns(self, name: str) -> bool:
+        parts = ast.walk(self.callee.tree.body[-1])
+        return any(isinstance(part, ast.Name) and part.id == name for part in parts)
 
 
 class Statements(Expressions):
@@ -65,8 +72,8 @@ class Statements(Expressions):
         super().__init__(source)
         self.names: dict[str, Value] = {}
         self.steps = Steps()
-        # The turn of each loop around what is being read. None in a loop that stays one.
-        self.turns: list[int | None] = []
+        # The loops and calls around what is being read, as in a Place.
+        self.turns: list[int | ast.Call | None] = []
         self.rolled: dict[Place, Rolled] = {}
         self.calls: list[Call] = []
         # The library's functions, each read at its first call.
@@ -133,6 +140,8 @@ class Statements(Expressions):
             name = self.target_name(target)
             if origin and scope is self.names:
                 value = self.named(name, value, origin)
+            elif origin and self._is_worth_a_name(name, value):
+                value = self.new_step(name, value)
             scope[name] = value
             self.sharing.bind(name, scope, held if is_mutable(value) else Held())
 
@@ -187,13 +196,21 @@ class Statements(Expressions):
         is_computed = value.kind == "int" and not any(isinstance(x.op, Step) for x in steps)
         return is_computed and _reads_a_name(origin)
 
+    def _is_worth_a_name(self, name: str, value: Value) -> bool:
+        """A def's own names are steps only for what it computes anew in each turn of a loop."""
+        if not (isinstance(value, Node) and value.turns and value.kind == "float"):
+            return False
+        is_new = name_of(value) is None and not value.op.moves and name != "_"
+        call = self.calls[-1]
+        return is_new and call.names_steps and not (name in self.names and call.returns(name))
+
     def step(self, name: str, value: Value, scope: Scope) -> Value:
         """As `named`, for a value that no single assignment to the name gives."""
         is_step = scope is self.names and isinstance(value, Node) and value.kind == "float"
         return self.new_step(name, value) if is_step and name != "_" else value
 
     def new_step(self, name: str, value: Node) -> Node:
-        step = self.steps.add(name, value, self.origin(name))
+        step = self.steps.add(name, value, self.origin(name), is_local=bool(self.calls))
         self.context.inherit(step, value)
         return step
 
@@ -246,7 +263,9 @@ class Statements(Expressions):
             if name in function_names():
                 remedy += f" For the built-in function of that name, write np.{name}."
             raise Refusal(f"{name} calls itself", remedy)
-        self.calls.append(call := Call(callee, self.sharing.new_number()))
+        names_steps = callee.source is self.model and self._is_reached_once()
+        self.calls.append(call := Call(callee, self.sharing.new_number(), names_steps))
+        self.turns.append(tree)
         scope = ChainMap(dict(bound.arguments), callee.names)
         self._pass_memory(tree, callee, scope)
         try:
@@ -260,11 +279,22 @@ class Statements(Expressions):
             raise self.source.with_note(error, f"in {name}, called on line {tree.lineno}") from None
         finally:
             self.calls.pop()
+            self.turns.pop()
             self.sharing.release(own_names(scope))
         self.sharing.returned = call.returned
         if returned is None:
             raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
         return returned.value
+
+    def _is_reached_once(self) -> bool:
+        """Whether the expression being read is evaluated once whenever its statement is."""
+        for place in reversed(self.places):
+            if isinstance(
+                place, ast.stmt | ast.ListComp | ast.GeneratorExp | ast.IfExp | ast.BoolOp
+            ):
+                is_plain = isinstance(place, _PLAIN_STATEMENTS)
+                return is_plain and all(call.names_steps for call in self.calls)
+        return False
 
     def _pass_memory(self, tree: ast.Call, callee: Defined, scope: Scope) -> None:
         """A def's arguments are the caller's own objects. The library changes none in place."""

@@ -19,6 +19,8 @@ class Made:
     node: Node
     written: str
     origin: Origin
+    # A name in a def, which gives way to the model's own.
+    is_local: bool
     # A sum that a loop is still adding to has no value of its own in each turn.
     is_partial_sum: bool = False
 
@@ -27,7 +29,7 @@ class Steps:
     def __init__(self) -> None:
         self.made: list[Made] = []
 
-    def add(self, name: str, value: Node, origin: Origin) -> Node:
+    def add(self, name: str, value: Node, origin: Origin, is_local: bool) -> Node:
         if len(self.made) == limits.STEPS:
             raise Refusal(
                 f"the model passes the limit of {limits.STEPS:,} steps once its loops are unrolled",
@@ -35,7 +37,7 @@ class Steps:
             )
         # Which assignment is the last, and keeps the name, shows only at the end.
         step = make(Step(f"{len(self.made)}", name), value)
-        self.made.append(Made(step, name, origin))
+        self.made.append(Made(step, name, origin, is_local))
         return step
 
     def kept(self, first: int = 0) -> list[Made]:
@@ -55,13 +57,14 @@ class Steps:
 
     def renamed(self, declared: Collection[str], others: Collection[str]) -> list[Node]:
         """The kept steps. The last assignment keeps a name, and earlier ones are h_1, h_2, ..."""
-        last = {step.written: step for step in self.kept()}
+        last = {x.written: x for x in self.kept() if x.is_local and x.written not in others}
+        last |= {step.written: step for step in self.kept() if not step.is_local}
         taken = {*declared, *others, *last}
         numbers: Counter[str] = Counter()
         names = []
         for step in self.made:
             unique = name = step.written
-            if not step.is_partial_sum and (step is not last[name] or name in declared):
+            if not step.is_partial_sum and (step is not last.get(name) or name in declared):
                 while unique in taken:
                     numbers[name] += 1
                     unique = f"{name}_{numbers[name]}"

@@ -20,7 +20,8 @@ PATTERNS = {
         range(min({t}, p)); reversed(range({t} + 1)); range(T)""",
     "i": "{t}; {t}; {t}; {t}; {t}; {t} - 1; {t} - 1; {t} - 1; {t} + 1; {t} - 2; T - 1 - {t}; 0; -1",
     "c": """u; v; a; x[{i}]; s[{i}]; s[{t} - 1]; us[-1]; h[0]; M[{i}, -1]; sin({c} + {c}); 0.3 * {t}
-        sin({c} * b); np.sum(sin({v})); ({c} if {test} else {c}); np.sum(s[{t} - 2:{t}]); 0""",
+        sin({c} * b); np.sum(sin({v})); ({c} if {test} else {c}); 0
+        (np.sum(s[{t} - 2:{t}]) if {t} >= 2 else a)""",
     "v": """h; g; w; X[{i}]; M[{i}]; hs[-1]; sin({v} + {c}); sin({v} * {v}); h.copy(); h[::-1]
         ({v} if {test} else {v}); same({v}); sin({v} + w); sin({v} + h)""",
     "test": """{t} > 0; {t} == 0; {t} < T - 1; {t} >= 2; {t} % 2; {t} != T - 1; x[{t}] > 0; u > 0.2

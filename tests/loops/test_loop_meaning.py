@@ -11,6 +11,7 @@ from random_loops import HEADER, random_program
 from support import compiled
 from typed_loops import APPLIED, EDGES
 
+import symgrad
 from symgrad import ModelError
 from symgrad.graph.loops import Carry
 from symgrad.graph.nesting import has_loops
@@ -103,6 +104,8 @@ REFUSED = {
     f"hs = []\n{LOOP}§if x[t] > 0:\n        hs.append(a)": "Append in every turn",
     f"hs = [a]\n{LOOP}hs.append(§mean(hs))": "fixed distance",
     f"s = zeros(T + 1)\n{LOOP}s[t] += a\n    §s[t + 1] = s[t]": "square",
+    f"s = a * y\n{LOOP}if x[t] > 0:\n        §s[t] = sum(s[t - 2:t])": "square",
+    f"g = a * y\n{LOOP}if t == 0 or x[t] > 0:\n        g = 0\nJ = §g": "full shape",
     f"{LOOP}§break": "under an `if`",
     f"{LOOP}§assert x[t] > 0": "before the loop",
     f"{LOOP}§w: param": "before the loop",
@@ -203,6 +206,14 @@ def test_the_examples_are_the_axis_that_no_loop_runs_over():
 def test_an_appended_item_is_named_after_its_list():
     text = f"{SERIES}hs = [a]\n{LOOP}hs.append(sin(hs[-1] + x[t]))\nJ: loss = hs[-1]"
     assert "hs_t" in read(text).named
+
+
+def test_a_defs_names_are_steps_in_a_loop_and_pass_the_check():
+    cell = "def cell(h, u):\n    z = a * h + u\n    gate = sigmoid(z)\n    return gate * h\n"
+    text = f"{SERIES}{cell}z = b\n{LOOP}z = cell(cell(z, x[t]), y[t])\nJ: loss = z"
+    model = symgrad.parse(text)
+    assert list(model.network.named)[4:] == "z_1 z_2 gate_1 z_3 gate z J".split()  # noqa: SIM905
+    assert model.check(wrt=["gate_1", "z_3"]).outcome == "passed"
 
 
 @pytest.mark.parametrize(

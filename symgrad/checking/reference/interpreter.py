@@ -120,7 +120,7 @@ class _Interpreter:
             case ast.AnnAssign(target, ast.Name("loss" | "output" as kind), ast.expr() as tree):
                 value = self.operations.array(self._value(tree, scope))
                 self._assign(target, value.reshape(()) if kind == "loss" else value, scope)
-                self._passed(statement, scope)
+                self.made.at(statement, scope)
             case ast.AnnAssign(ast.Name(name), annotation):
                 for part in ast.walk(annotation):
                     if isinstance(part, ast.Name) and part.id in self.sizes:
@@ -137,7 +137,7 @@ class _Interpreter:
                 return self._loop(statement, scope)
             case ast.If(test, body, otherwise):
                 returned = self._run(body if self._holds(test, scope) else otherwise, scope)
-                self._passed(statement, scope)
+                self.made.at(statement, scope)
                 return returned
             case ast.Return(ast.expr() as tree):
                 return [self._value(tree, scope)]
@@ -167,23 +167,18 @@ class _Interpreter:
 
     def _item(self, statement: ast.stmt, tree: ast.expr, scope: Scope) -> Any:
         value = self._value(tree, scope)
-        return self.made.item(statement, value) if scope is self.names else value
+        return self.made.item(statement, value)
 
     def _loop(self, loop: ast.For, scope: Scope) -> list:
         items = list(self._value(loop.iter, scope))
-        is_top = scope is self.names
-        for number in self.made.turns(loop.iter, len(items)) if is_top else range(len(items)):
+        for number in self.made.turns(loop.iter, len(items)):
             if number is not None:
                 self._assign(loop.target, items[number], scope)
                 if returned := self._run(loop.body, scope):
                     return returned
-            self._passed(loop, scope)
-        self._passed(loop, scope)
+            self.made.at(loop, scope)
+        self.made.at(loop, scope)
         return []
-
-    def _passed(self, tree: ast.AST, scope: Scope) -> None:
-        if scope is self.names:
-            self.made.at(tree, scope)
 
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -197,11 +192,11 @@ class _Interpreter:
             base = base.value
         assert isinstance(base, ast.Name)
         if keys and isinstance(items := scope[base.id], list):
-            item = self.made.item(target, value) if scope is self.names else value
+            item = self.made.item(target, value)
             items[self.operations.to_int(keys[0])] = item
             return
         scope[base.id] = self.operations.assigned(scope[base.id], keys, value) if keys else value
-        self._passed(target, scope)
+        self.made.at(target, scope)
 
     def _defined(self, tree: ast.FunctionDef, outside: Scope) -> _Defined:
         spec = tree.args
@@ -368,7 +363,8 @@ class _Interpreter:
                 x.arg: value for x, value in zip(spec.posonlyargs + spec.args, args, strict=False)
             }
             local = ChainMap({**callee.defaults, **given, **named}, callee.outside)
-            returned = self._run(callee.tree.body, local)
+            with self.made.within(tree):
+                returned = self._run(callee.tree.body, local)
             if not returned:
                 raise SymgradError(
                     f"{callee.tree.name} is a general function: it has no values to check"

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Steps:
         self._origins: dict[Place, dict[str, tuple[str, Origin]]] = {}
         for name, origin in network.origins.items():
             self._origins.setdefault(origin.place, {}).setdefault(origin.variable, (name, origin))
-        self._turns: tuple[int | None, ...] = ()
+        self._turns: tuple[int | ast.Call | None, ...] = ()
         # For each open loop that stays one: its counter, and this turn's place among the stacked.
         self._counters: dict[Turn, int] = {}
         self._positions: dict[Turn, int] = {}
@@ -62,6 +63,12 @@ class Steps:
                 self._counters[turn], self._positions[turn] = lowest + position, position
                 number = first + count - 1 - position if turn.reverse else position - first
                 yield number if 0 <= number < count else None
+        self._turns = outer
+
+    @contextmanager
+    def within(self, call: ast.Call) -> Iterator[None]:
+        outer, self._turns = self._turns, (*self._turns, call)
+        yield
         self._turns = outer
 
     def at(self, tree: ast.AST, names: MutableMapping[str, Any]) -> None:

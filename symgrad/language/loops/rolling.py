@@ -254,7 +254,7 @@ class Rolling(Writes):
                 fresh = innermost(value)
                 if isinstance(fresh, list) and (item := last_item(self.context, fresh)):
                     findings.items[name] = item
-            elif name not in entered or not is_same(value, entered[name]):
+            elif name in carries or name not in entered or not is_same(value, entered[name]):
                 alike = [innermost(before.get(name)), carries.get(name)]
                 carries[name] = _carries(turn, name, innermost(value), alike)
         return histories

@@ -150,7 +150,7 @@ class Writes(Branches):
         tree = self.places[-1]
         if isinstance(tree, ast.Subscript):
             name = self.target_name(written_place(tree)[0])
-        entry, value = [], self.names.get(name)
+        entry, value = [], None if self.calls else self.names.get(name)
         while isinstance(value, Filling):
             entry.append((value.axis, value.place))
             value = value.current
