@@ -165,6 +165,8 @@ class Simplifier:
             node = unnamed(bench.node(symbol))
             if symbol in self.definitions or not isinstance(node.op, Transpose | Reshape):
                 break
+            if node in moves:
+                return None  # K = solve(S, P).T lends its name to the solution itself
             moves.append(node)
             symbol = bench.symbol(node.args[0])
         value = self.definitions[symbol] if symbol in self.definitions else self._arithmetic(node)

@@ -165,3 +165,16 @@ J: loss = sum(alpha[:, 1])"""
     for loss, gradients in both_routes(compiled(text), params, log_b, stay):
         np.testing.assert_allclose(loss, -750, rtol=1e-5)
         np.testing.assert_allclose(gradients["p"], [0, 3], atol=1e-4)
+
+
+def test_a_gain_that_is_a_transposed_solution_is_derived():
+    text = """Y: input[B, T, k]; F: param[k, k]
+x, P, J = zeros((B, k)), eye(k), 0
+for t in range(T):
+    S = P + eye(k)
+    K = solve(S, P).T
+    x = (x + (Y[:, t] - x) @ K.T) @ F.T
+    P = F @ (P - K @ S @ K.T) @ F.T + eye(k)
+    J += sum(x**2) + sum(K * K + K * S)
+J: loss = J"""
+    assert symgrad.parse(text).check().passed
