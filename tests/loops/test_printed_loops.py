@@ -16,14 +16,14 @@ import symgrad
 from symgrad.calculus.derive import derive
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Variable, name_of
-from symgrad.graph.loops import Carry, Counter, final, turn_of
+from symgrad.graph.loops import Carry, LoopVariable, final, turn_of
 from symgrad.graph.nesting import has_loops
 from symgrad.graph.traverse import topological
 from symgrad.language.files import builtin_names, builtin_text
 from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
 from symgrad.printout.narrative.point import Point
-from symgrad.printout.notation.parts import for_all_turns, in_one_turn, recurrences
+from symgrad.printout.notation.parts import carried, for_all_turns, in_one_turn, recurrences
 from symgrad.printout.notation.turns import direction, ends
 from symgrad.printout.notation.typeset import EQUALS
 from symgrad.printout.picture import picture
@@ -70,8 +70,8 @@ class Series:
         self.loops = {}
         for loop in recurrences([*roots, *self.derivation.gradients.values()]):
             self.loops.setdefault(turn_of(loop), loop)
-        named = [x for x in topological(roots) if name_of(x) and not isinstance(x.op, Counter)]
-        carries = [carry for loop in self.loops.values() for carry in loop.op.carries]
+        named = [x for x in topological(roots) if name_of(x) and not isinstance(x.op, LoopVariable)]
+        carries = [carry for loop in self.loops.values() for carry, _, _ in carried(loop)]
         wanted = {}
         for node in [*named, *carries]:
             if in_one_turn(node) is node and not self.notation.turns.is_blank(node):
@@ -118,8 +118,10 @@ class Series:
         return picked(self.values[name], place, at, self.time_axes.get(name))
 
     def counts(self, equation):
-        """Each turn of the loops around the equation."""
-        turns = self.notation.turns.enclosing(x for node in equation.nodes for x in node.turns)
+        """Each turn of the loops whose counters the equation shows."""
+        marks = "".join(re.findall("⟨.*?⟩", equation.sides[0].text))
+        around = [x for node in equation.nodes for x in node.turns]
+        turns = self.notation.turns.enclosing(around or (x for x in self.loops if x.name in marks))
         ranges = [
             range(self.point.length(x.start), self.point.length(x.start + x.length)) for x in turns
         ]
@@ -145,6 +147,7 @@ def test_every_equation_is_true_in_every_turn(name):
     series, checked = Series(MODELS[name]), 0
     for equation in dict.fromkeys(series.equations):
         texts = [side.text for side in equation.sides if not UNREADABLE.search(side.text)]
+        assert len(equation.sides) > 1
         checked += len(texts) > 1
         counts = series.counts(equation)
         for each in [*counts[:2], *counts[-1:]] if len(texts) > 1 else []:
@@ -152,12 +155,12 @@ def test_every_equation_is_true_in_every_turn(name):
     assert checked >= 2
 
 
-@pytest.mark.parametrize("wrong", ["β ds₂⟨t-1⟩", "β δs₂⟨t⟩", "β ds₂ₜ"])
+@pytest.mark.parametrize("wrong", ["β ds²⟨t-1⟩", "β δs²⟨t⟩", "β ds²ₜ"])
 def test_a_wrong_turn_would_be_caught(wrong):
     series = Series(builtin_text("garch"))
-    assert_true(["δs₂⟨t-1⟩", "β ds₂⟨t⟩"], series, {"t": 2})
+    assert_true(["δs²⟨t-1⟩", "β ds²⟨t⟩"], series, {"t": 2})
     with pytest.raises(AssertionError, match="Not equal"):
-        assert_true(["δs₂⟨t-1⟩", wrong], series, {"t": 2})
+        assert_true(["δs²⟨t-1⟩", wrong], series, {"t": 2})
 
 
 def words(text):
@@ -182,6 +185,12 @@ J: loss = a @ y"""
     ]
     places = [text.index(part) for part in parts]
     assert places == sorted(places)
+
+
+def test_a_filled_array_has_its_start_and_each_equation_its_line():
+    text = words(symgrad.load("garch").derivation(brief=True).text)
+    assert "s²⟨0⟩ = (1/T) Σₜ" in text
+    assert "dβ = Σ[t = 1, …, T - 1] s²⟨t-1⟩ ds²⟨t⟩ dbeta +=" in text
 
 
 def test_the_size_does_not_depend_on_the_length():

@@ -24,6 +24,8 @@ FUNCTIONS = {
     "√": np.sqrt,
     "det": np.linalg.det,
     "diag": lambda s: np.diag(np.ravel(s)),
+    "log Φ": special.log_ndtr,
+    "Φ": special.ndtr,
     "erf": special.erf,
     "tr": np.trace,
     "where": np.where,
@@ -106,9 +108,11 @@ class Reader:
 
     def power(self):
         result = self.atom()
-        while mark := self.take(r"ᵀ|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|\^"):
+        while mark := self.take(r"⁻?ᵀ|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|\^"):
             if mark == "ᵀ":
                 result = lifted(np.transpose, result)
+            elif mark == "⁻ᵀ":
+                result = lifted(lambda x: np.linalg.inv(x).T, result)
             elif mark == "⁻¹":
                 result = lifted(np.linalg.inv, result)
             elif mark == "^":
@@ -193,10 +197,7 @@ class Reader:
         return symbol and (self.world.names[symbol], self.place())
 
     def place(self):
-        below = [
-            (lambda at, c=c: int(LOW[c]) if LOW[c].isdigit() else at[LOW[c]])
-            for c in self.take(f"{SUBSCRIPTS}|[₀-₉]") or ""
-        ]
+        below = [lambda at, c=c: at[LOW[c]] for c in self.take(SUBSCRIPTS) or ""]
         below = below or self.bracketed()
         example, turns = self.take("⁽.⁾"), self.take("⟨[^⟩]*⟩")
         below = below or self.bracketed()

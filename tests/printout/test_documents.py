@@ -106,6 +106,14 @@ def test_a_formula_that_doubles_at_each_level_prints_in_linear_size():
     assert size(24) < 3 * size(12)
 
 
+@needs_tex
+def test_accented_and_greek_letters_are_drawn():
+    text = "'λόγος, ą, œ and Ł'\nx: param\nJ: loss = x"
+    latex = symgrad.parse(text).derivation().latex
+    assert "U+" not in latex
+    assert faults(latex) == []
+
+
 def faults(latex):
     log = programs.pdflatex(latex, "log").decode(errors="replace")
     return re.findall(r"^(?:Overfull|Missing character).*", log, re.MULTILINE)

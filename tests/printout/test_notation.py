@@ -1,5 +1,6 @@
 """How names and expressions look."""
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -9,6 +10,7 @@ from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
 from symgrad.graph.elementwise import Function
 from symgrad.graph.node import Op, make
+from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
 from symgrad.printout.notation.formulas import Notation
 
@@ -32,6 +34,9 @@ def formula(expression, declarations="A: input[n, m]; B: input[n, m]; v: input[n
         ("ŷ", "ŷ", r"\hat{y}"),
         ("lambd", "λ", r"\lambda"),
         ("θ0", "θ₀", r"\theta _{0}"),
+        ("sigma2", "σ²", r"{\sigma ^2}"),
+        ("z1_tilde", "z̃₁", r"\tilde{z}_{1}"),
+        ("Waa", "Waa", r"W_{\mathrm{aa}}"),
         ("x_mu", "x_mu", r"x_{\mu }"),
         ("log_prob", "log_prob", r"\mathrm{log\_prob}"),
     ],
@@ -71,6 +76,13 @@ def test_layers_and_examples_are_written_as_in_the_courses():
         ("v[:, None] - v", "outᵢⱼ = vᵢ - vⱼ"),
         ("outer(v, v)", "out = v vᵀ"),
         ("A * (A > 0)", "out = A ⊙ 𝟙[A > 0]"),
+        ("v @ A @ B.T @ v", "out = vᵀ A Bᵀ v"),
+        ("v @ A", "out = Aᵀ v"),
+        ("A.T + v", "out = Aᵀ + vᵀ"),
+        ("inv(A @ B.T).T", "out = (A Bᵀ)⁻ᵀ"),
+        ("trace(A @ B.T)", "out = tr(A Bᵀ)"),
+        ("norm(v) + norm(A)", "out = ‖v‖ + ‖A‖_F"),
+        ("roll(v, 1)", "outᵢ = v[(i - 1) mod n]"),
         ("A[1:] * 1e-15", "out = 1e-15 A[1:]"),
     ],
 )
@@ -99,11 +111,35 @@ def test_a_new_operation_needs_no_notation():
     @dataclass(frozen=True)
     class MovingAverage(Op):
         axis: int
+        reverse: bool = False
 
     network = symgrad.parse("x: input[n]\nJ: loss = sum(x)").network
     x = network.declarations[0].node
     node = Function("mish", None)(make(MovingAverage(0), x))
     assert Notation(network).whole(node).text == "mish(moving_average(x, axis=0))"
+    assert "axis=0, reverse=True" in Notation(network).whole(make(MovingAverage(0, True), x)).text
+
+
+@pytest.mark.parametrize(
+    ("loss", "gradient", "remark"),
+    [
+        ("norm(w - x)", "dw = (w - x)/J", "leave those guards out"),
+        ("sum(maximum(w, x))", "dw = 𝟙[w > x]", "leave out the ties"),
+        ("sum(x * log(cumsum(exp(w))))", "exp(wᵢ)", "The shift cancels"),
+    ],
+)
+def test_a_guard_is_a_remark(loss, gradient, remark):
+    text = f"x: input[n]; w: param[n]\nJ: loss = {loss}"
+    document = symgrad.parse(text).derivation(brief=True)
+    shown = [" = ".join(side.text for side in x.sides) for x in equations_in(document.blocks)]
+    assert gradient in shown[-1]
+    assert not re.search("nonzero|safe_|shift|running", " ".join(shown))
+    assert remark in " ".join(document.text.split())
+
+
+def test_a_softmax_shows_its_jacobian():
+    text = symgrad.parse("z: input[n]\na: output = softmax(z)").derivation().text
+    assert "∂aⱼ/∂zᵢ = aⱼ (𝟙[j = i] - aᵢ)" in text
 
 
 @pytest.mark.parametrize(

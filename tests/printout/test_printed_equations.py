@@ -68,6 +68,17 @@ OTHER_MODELS = {
         A: input[k, n]; X: param[n, d]; B: input[k, d]; v: param[n]
         f = norm(A @ X - B)
         J: loss = f + sum(norm(X, axis=1)) + norm(v, 3)""",
+    "ties": """
+        a: param[n]; b: param[n]
+        c = maximum(a, 1.1 * b)
+        J: loss = sum(c**2) + max(a)""",
+    "tied_on_an_interval": """
+        r: param[n]; a: input[n]
+        J: loss = sum(minimum(r * a, clip(r, 0.05, 0.9) * a))""",
+    "probit": """
+        X: input[m, n]; y: input[m]; w: param[n]
+        z = X @ w
+        J: loss = -sum(y * log(ndtr(z)) + (1 - y) * log(1 - ndtr(z)))""",
     "rolled": """
         x: input[n]; w: param[n]
         J: loss = sum(tanh(w * x - roll(w, 2)) * x)""",

@@ -26,13 +26,18 @@ _TEX_ACCENTS = dict(
 )
 _TEX_TEXT = {"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}"}
 _TEX_TEXT |= {"ß": r"\ss{}", "æ": r"\ae{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}"}
+_TEX_TEXT |= {"Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}", "Ł": r"\L{}", "ı": r"\i{}"}
+# TeX has no command for the Greek letters that look like Latin ones.
+_TEX_TEXT |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
+_GREEK_ACCENTS = {"\u0301": "acute", "\u0308": "ddot"}
+_OGONEK = "\u0328"
 _TEX_MATH = {letter: f"\\{name}" for letter, name in GREEK.items()} | {
     "−": "-", "×": r"\times", "·": r"\cdot", "⊙": r"\odot", "≤": r"\leq", "≥": r"\geq",
     "≠": r"\neq", "≈": r"\approx", "±": r"\pm", "→": r"\to", "∞": r"\infty", "∂": r"\partial",
     "∇": r"\nabla", "∑": r"\sum", "√": r"\surd", "′": "'", "²": "^2", "³": "^3", "ᵀ": r"^\top",
-    "ℓ": r"\ell", "ς": r"\varsigma",
+    "ℓ": r"\ell", "ς": r"\varsigma", "ο": "o",
 }  # fmt: skip
-_LONG_WORD = re.compile(r"\S{30,}|[\w.]{20,}|(?=\w*_)\w{13,}")
+_LONG_WORD = re.compile(r"\S{24,}|[\w.]{20,}|(?=\w*_)\w{13,}")
 
 
 def printable(text: str) -> str:
@@ -79,4 +84,9 @@ def _latex_character(character: str) -> str:
         return rf"\ensuremath{{{_TEX_MATH[character]}}}"
     if base.isascii() and base.isalpha() and marks in _TEX_ACCENTS:
         return f"\\{_TEX_ACCENTS[marks]}{{{base}}}"
+    if marks in _GREEK_ACCENTS and (letter := _TEX_MATH.get(base) or _TEX_TEXT.get(base)):
+        return rf"\ensuremath{{\{_GREEK_ACCENTS[marks]}{{{letter}}}}}"
+    if base.isascii() and marks == _OGONEK:
+        # The standard fonts have no such accent, and a small c looks like one.
+        return rf"\mbox{{{base}\llap{{\raisebox{{-0.5ex}}{{\tiny c}}}}}}"
     return _TEX_TEXT.get(character) or rf"{{[U+{ord(character):04X}]}}\allowbreak{{}}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import reduce
-from itertools import count
+from itertools import count, groupby
 
 from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.graph.contraction import Contract
@@ -11,18 +11,21 @@ from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.linalg import Solve
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import LostAxis, Node
+from symgrad.graph.reduction import LogSoftmax, Softmax
 from symgrad.graph.traverse import substitute, topological
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
 from symgrad.printout.narrative.loops import Stage, backward_stage, staged
-from symgrad.printout.narrative.reasons import Reasons, is_from_loop, path
+from symgrad.printout.narrative.reasons import Reasons, is_from_loop, path, sums_over_turns
 from symgrad.printout.narrative.sections import given
+from symgrad.printout.narrative.softmax import softmax_jacobian, with_labels
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.indices import Indices, fitted
 from symgrad.printout.notation.parts import backward_loops, is_named, names_in, parts
 from symgrad.printout.notation.typeset import Math
+from symgrad.printout.notation.unguarded import remarks
 
 
 class BackwardPass:
@@ -36,16 +39,30 @@ class BackwardPass:
         if not self._steps:
             return []
         notes = [self._reasons.introduction(), self._reasons.scale_note()]
+        gradients = [step.gradient for step in self._steps]
+        notes.append(prose(" ".join(remarks(gradients, self._notation.typed))))
         blocks: list[Block] = [Heading(("Backward pass",)), *(say("{}", x) for x in notes if x)]
         whole, numbers = self._notation.whole, count(1)
         steps = {x.gradient: x for x in self._steps if whole(x.target) != self._reasons.loss}
         loops = backward_loops(steps, self._notation.turns.loops)
-        for item in staged(list(steps), loops):
-            if isinstance(item, Stage):
-                blocks += backward_stage(item, self._equations)
-            else:
-                title = prose(f"Step {next(numbers)}: {{}}", whole(item))
-                blocks += [Heading(title, 2), *self._step(steps[item])]
+        items = staged(list(steps), loops)
+        for are_sums, run in groupby(items, lambda x: x in steps and sums_over_turns(steps[x])):
+            if are_sums:
+                lines = [
+                    x
+                    for item in run
+                    if isinstance(item, Node)
+                    for x in self._equations.define(item)
+                ]
+                reason = say("A parameter that every turn reads collects a term from each.")
+                title = prose(f"Step {next(numbers)}: the sums over the turns")
+                blocks += [Heading(title, 2), reason, Display(lines)]
+            for item in () if are_sums else run:
+                if isinstance(item, Stage):
+                    blocks += backward_stage(item, self._equations)
+                else:
+                    title = prose(f"Step {next(numbers)}: {{}}", whole(item))
+                    blocks += [Heading(title, 2), *self._step(steps[item])]
         return blocks
 
     def _step(self, step: ChainStep) -> list[Block]:
@@ -65,8 +82,10 @@ class BackwardPass:
         factors = [line for link in step.links for line in self._factor(step, link)]
         # Entry by entry, a chain of matrices is a thicket of sums: the rule alone says enough.
         is_chain = _is_matrix_algebra(result) and not equations.needs_indices(result)
+        final = with_labels(result)
+        forms = [] if is_chain else [product, _spelled_out(product, gone), result, final]
         chain = equations.write(
-            [step.gradient, *([] if is_chain else [product, _spelled_out(product, gone), result])],
+            [step.gradient, *forms],
             Form.ENTRY,
             second=lambda indices: self._rule(step, indices),
             shape=step.target.shape,
@@ -74,8 +93,8 @@ class BackwardPass:
         # dZ1 = dA1 ⊙ g'(Z1) is better known with the matrix product in place of dA1.
         products = [node for node in upstream if isinstance(node.args[0].op, Contract)]
         is_elementwise = all(link.factor and not link.summed for link in step.links)
-        familiar = _spelled_out(result, products if is_elementwise else [])
-        arrays = equations.write([step.gradient, result, familiar])
+        familiar = _spelled_out(final, products if is_elementwise else [])
+        arrays = equations.write([step.gradient, final, familiar])
 
         axes = long_axes(step.target.shape)
         has_two_forms = bool(axes) and arrays[0].sides[0].latex != chain[0].sides[0].latex
@@ -131,6 +150,9 @@ class BackwardPass:
 
     def _factor(self, step: ChainStep, link: Link) -> list[Equation]:
         """The local derivative, unless the gradient is nothing else."""
+        value = link.via.args[0] if isinstance(link.via.op, Step) else link.via
+        if isinstance(value.op, Softmax | LogSoftmax) and value.args[0] is step.target:
+            return softmax_jacobian(link.via, self._notation)
         is_all = len(step.links) == 1 and link.via.shape == step.target.shape
         if link.factor is None or (is_all and static_value(link.upstream) == 1):
             return []

@@ -30,7 +30,6 @@ class Stage:
         return [
             line
             for carry, start, update in carried(self.loop)
-            if carry.kind == "float" or not getattr(carry.op, "gradient_of", None)
             for line in equations.carry(carry, count, start if self.begins else update)
         ]
 

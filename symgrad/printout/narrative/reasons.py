@@ -7,6 +7,7 @@ import sympy
 from symgrad.calculus.record import ChainStep, Derivation, Link
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Gather
+from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import Carry, Final, Recurrence, Result, Stacked, Total
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import LogSoftmax, Mean, Softmax
@@ -28,6 +29,12 @@ _EVERY_TURN = "through every turn of the loop"
 def is_from_loop(link: Link) -> bool:
     """Whether it comes from a loop as a whole, or from beyond the turn, and not from a step."""
     return isinstance(link.via.op, Recurrence)
+
+
+def sums_over_turns(step: ChainStep) -> bool:
+    """Whether it is a parameter that only the turns of a loop read."""
+    is_summed = any(isinstance(x.op, Total | Stacked) for x in parts(step.gradient.args))
+    return not step.target.args and is_summed and all(map(is_from_loop, step.links))
 
 
 def path(target: Node, via: Node) -> list[Node]:
@@ -88,6 +95,8 @@ class Reasons:
         steps = [link for link in links if not is_from_loop(link)]
         ways = [node.op for link in steps for node in path(step.target, link.via)]
         sentences = [self._route(step, links)]
+        if name_of(step.target) in self._notation.turns.filled and not step.target.turns:
+            sentences.append(prose("What an entry does to later ones is left to the loop."))
         if stretched := next((link for link in links if link.summed), None):
             sentences.append(self._broadcasting(step, stretched))
         for kind, effect in _EFFECTS.items():

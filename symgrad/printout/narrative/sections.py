@@ -91,7 +91,8 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
     if any(node.ndim > 1 for node in nodes):
         pattern = (
             "Matrices side by side are a matrix product, and a vector is a column. "
-            "{} multiplies entry by entry, and fractions, powers and functions work entry by entry too. "
+            "{} multiplies entry by entry, and fractions, "
+            "powers and functions work entry by entry too. "
         )
         notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
     elif any(node.shape for node in nodes):

@@ -4,14 +4,24 @@ from collections.abc import Sequence
 
 from symgrad.calculus.record import Derivation
 from symgrad.graph.leaves import Step
-from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Total
+from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Total, Turn
 from symgrad.graph.node import Node
+from symgrad.graph.traverse import topological, users
 from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import BesideCode, Block, Equation, Heading, say
 from symgrad.printout.narrative.loops import Stage
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations
-from symgrad.printout.notation.parts import carried, is_named, recurrences, saved_value
+from symgrad.printout.notation.parts import (
+    carried,
+    is_named,
+    loops_read,
+    names_in,
+    operands,
+    parts,
+    recurrences,
+    saved_value,
+)
 from symgrad.printout.notation.turns import counter, ends
 from symgrad.printout.notation.unguarded import remarks
 from symgrad.targets.identifiers import Identifiers
@@ -19,6 +29,7 @@ from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.statements import Statement
 
 Row = tuple[list[Equation], list[str]]
+_LONG_PART = 6
 
 
 def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
@@ -30,7 +41,7 @@ def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
     for title, statements in passes.items():
         rows = _rows(statements, equations)
         blocks += [Heading((title,), 2), BesideCode(rows)] if rows else []
-    notes = remarks(nodes)
+    notes = remarks(nodes, earlier.notation.typed)
     if any(not _is_shown(x) for statements in passes.values() for x in statements):
         notes.append("The lines that make room for a loop's results, and save them, are left out.")
     return [*blocks, say(" ".join(notes))] if notes else blocks
@@ -38,39 +49,85 @@ def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
 
 def _rows(statements: Sequence[Statement], equations: Equations) -> list[Row]:
     """A line with no equation goes with the next that has one, unless it ends a part of a loop."""
-    nodes = [statement.node for statement in statements if statement.node]
-    totals = {x.args[0]: x for x in nodes if _is_total(x)}
-    starts = {carry: x for loop in recurrences(nodes) for carry, x, _ in carried(loop)}
-    notation = equations.notation
+    reader = _Reader(statements, equations)
     rows: list[Row] = []
     pending: list[str] = []
     for statement in filter(_is_shown, statements):
-        node, lines = statement.node, []
-        op = node and node.op
-        if isinstance(op, Counter) and rows:
-            rows[-1][1].extend(pending)
-            pending = []
-        pending.append(statement.code)
-        if node is None or notation.turns.is_blank(node):
-            continue
+        op = statement.node and statement.node.op
         if isinstance(op, Counter):
-            values = ts.joined(ts.DOTS, map(notation.size, ends(op.turn)))
-            lines = [Equation((notation.size(counter(op.turn)), values), sign=ts.RUNS_OVER)]
-        elif isinstance(op, Carry) and node in starts:
-            lines = equations.carry(node, ends(op.turn)[0], starts[node])
-        elif isinstance(op, Recurrence):
-            lines = Stage(node, begins=False).equations(equations)
-        elif isinstance(op, Step) or node in totals:
-            lines = equations.define(totals.get(node, node))
-        elif (name := statement.code.split()[0]).endswith(RAW) and name[1:] in notation.symbols:
-            lines = equations.introduce(node, name, gradient_of=name[1:])
-        if lines:
+            # An array that is filled in place has no line for what the first turn finds.
+            if starts := reader.unstated_starts(op.turn):
+                rows.append((starts, pending))
+            elif rows:
+                rows[-1][1].extend(pending)
+            pending = [] if rows else pending
+        pending.append(statement.code)
+        if lines := reader.equations(statement):
             rows.append((lines, pending))
             pending = []
-        elif rows and isinstance(op, Step | Recurrence | Result):
+        elif rows and reader.ends_a_row(statement):
             rows[-1][1].extend(pending)
             pending = []
     return rows
+
+
+class _Reader:
+    """Finds the equations that the statements of one pass compute."""
+
+    def __init__(self, statements: Sequence[Statement], equations: Equations) -> None:
+        self._equations, self._notation = equations, equations.notation
+        nodes = [statement.node for statement in statements if statement.node]
+        self._totals = {x.args[0]: x for x in nodes if _is_total(x)}
+        self._starts = {carry: x for loop in recurrences(nodes) for carry, x, _ in carried(loop)}
+        self._stated = set(nodes)
+        self._last = {statement.node: statement for statement in statements}
+        self._readers = users(topological(nodes))
+        self._needed = set(names_in(*(x for node in nodes for x in operands(node))))
+
+    def unstated_starts(self, turn: Turn) -> list[Equation]:
+        carries = [x for x in self._starts if x.turns == {turn} and x not in self._stated]
+        return [line for x in carries if x in self._needed for line in self._start(x, turn)]
+
+    def _start(self, carry: Node, turn: Turn) -> list[Equation]:
+        return self._equations.carry(carry, ends(turn)[0], self._starts[carry])
+
+    def equations(self, statement: Statement) -> list[Equation]:
+        node, notation, equations = statement.node, self._notation, self._equations
+        if node is None or notation.turns.is_blank(node):
+            return []
+        if isinstance(op := node.op, Counter):
+            values = ts.joined(ts.DOTS, map(notation.size, ends(op.turn)))
+            return [Equation((notation.size(counter(op.turn)), values), sign=ts.RUNS_OVER)]
+        if isinstance(op, Carry):
+            return self._start(node, op.turn) if node in self._starts else []
+        if isinstance(op, Recurrence):
+            is_last = self._last[node] is statement
+            return Stage(node, begins=False).equations(equations) if is_last else []
+        if isinstance(op, Step) or node in self._totals:
+            return equations.define(self._totals.get(node, node))
+        if (name := statement.code.split()[0]).endswith(RAW) and name[1:] in notation.symbols:
+            return equations.introduce(node, name, gradient_of=name[1:])
+        is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)
+        return equations.introduce(node) if is_shared else []
+
+    def ends_a_row(self, statement: Statement) -> bool:
+        node = statement.node
+        if node is None or self._notation.turns.is_blank(node):
+            return False
+        is_last = self._last[node] is statement
+        return isinstance(node.op, Step | Result) or (isinstance(node.op, Recurrence) and is_last)
+
+
+def _is_part_of_gradient(node: Node) -> bool:
+    """One that is long enough to deserve an equation of its own."""
+    shown = parts([node])
+    has_gradient = any(getattr(x.op, "gradient_of", None) for x in shown)
+    return (
+        has_gradient
+        and node.kind == "float"
+        and len(shown) >= _LONG_PART
+        and not loops_read([node])
+    )
 
 
 def _is_total(node: Node) -> bool:

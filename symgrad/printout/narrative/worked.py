@@ -21,6 +21,7 @@ from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.notation.parts import for_all_turns, in_one_turn, is_named, parts, recurrences
 from symgrad.printout.notation.turns import direction
+from symgrad.printout.notation.unguarded import remarks
 
 NUDGE = 0.001
 _MOST_NUDGES, _MOST_TURNS = 8, 4
@@ -76,6 +77,7 @@ def worked_section(
     ]
     if steps:
         blocks += [say("Coming back:"), shown([step.gradient for step in steps])]
+        blocks += map(say, remarks([step.gradient for step in steps], notation.typed))
     nudged = [x for x in variables if name_of(x) in derivation.gradients][:_MOST_NUDGES]
     if derivation.loss and nudged:
         blocks.append(Heading(("The nudge",), 2))

@@ -49,7 +49,8 @@ class Equations:
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
         notation.turns.learn(steps)
-        self._readers = users(topological(steps))
+        self._shared = {x for x, readers in users(topological(steps)).items() if len(readers) > 1}
+        self._introduced: dict[Node, Node] = {}
         self._short: dict[Node, Node] = {}
         self._abbreviations: set[str] = set()
         self._pending: list[Node] = []
@@ -90,8 +91,7 @@ class Equations:
         """From here on `node` goes by this name, or by the next abbreviation."""
         name = name or self._next_abbreviation()
         step = make(Step(name, gradient_of=gradient_of), self.shortened(node))
-        self._short[node] = step
-        self._defined.add(name)
+        self._introduced[node] = step
         return [self._equation([step, step.args[0]], Form.ARRAYS), *self.definitions()]
 
     def _next_abbreviation(self) -> str:
@@ -99,14 +99,7 @@ class Equations:
         return f"{self._stem}_{self._taken}"
 
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
-        """Nothing, if the notation says it already."""
-        lines = self.write([step, step.args[0]], form)
-        if len(lines[0].sides) == 1:
-            return []
-        if name_of(step) in self.notation.turns.filled:
-            with self.notation.turns.apart(step):
-                lines[0] = self._equation(lines[0].nodes, form)
-        return lines
+        return self._definition(step, self.shortened(step.args[0]), form) + self.definitions()
 
     def definitions(self) -> list[Equation]:
         """Of the abbreviations made since the last call."""
@@ -115,8 +108,17 @@ class Equations:
             step = self._pending.pop()
             is_abbreviation = name_of(step) in self._abbreviations
             formula = step.args[0] if is_abbreviation else self.shortened(step.args[0])
-            found.append(self._equation([step, formula], Form.ARRAYS))
+            found += self._definition(step, formula, Form.ARRAYS)
         return found
+
+    def _definition(self, step: Node, formula: Node, form: Form) -> list[Equation]:
+        """Nothing, if the notation says it already."""
+        self._defined.add(name_of(step))
+        equation, turns = self._equation([step, formula], form), self.notation.turns
+        if len(equation.sides) > 1 and name_of(step) in turns.filled:
+            with turns.apart(step):
+                equation = self._equation([step, formula], form)
+        return [equation] if len(equation.sides) > 1 else []
 
     def _equation(
         self,
@@ -197,26 +199,20 @@ class Equations:
     def shortened(self, root: Node) -> Node:
         """`root` with names for its long parts, so that what is printed grows as the graph does."""
 
-        turns = self.notation.turns
-        known = {x: y for x, y in turns.updates.items() if x is not root} | self._short
-
         def stop(node: Node) -> bool:
-            return (is_named(node) and not turns.is_blank(node)) or node in known
+            return is_named(node) or node in self._short
 
-        # Unlike `parts`, this goes through a saved value's stack, which it must rebuild.
-        order = topological([root], stop, lambda x: x.args[isinstance(x.op, Result) :])
+        root = self._plain(root)
+        order = topological([root], stop, _rebuilt_from)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
         for node in order:
-            new[node], length[node] = known.get(node, node), 1
-            if turns.is_blank(node):
-                new[node] = new[node.args[0]]
-            elif not stop(node):
-                rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
-                new[node] = rebuilt if node in self.notation.typed else unguarded(rebuilt)
+            new[node], length[node] = self._short.get(node, node), 1
+            if not stop(node):
+                new[node] = make(node.op, *(new.get(arg, arg) for arg in node.args))
                 length[node] += sum(length.get(arg, 0) for arg in operands(node))
-            limit = _LONG_IF_SHARED if len(self._readers.get(node, ())) > 1 else _TOO_LONG
+            limit = _LONG_IF_SHARED if node in self._shared else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
             if node is not root and length[node] > limit and not _is_bookkeeping(node):
                 name = self._next_abbreviation()
@@ -224,11 +220,37 @@ class Equations:
                 self._abbreviations.add(name)
                 length[node] = 1
             op = new[node].op
-            is_known = node in turns.updates or saved_value(new[node])
-            if isinstance(op, Step) and op.name not in self._defined and not is_known:
+            if isinstance(op, Step) and op.name not in self._defined and not saved_value(node):
                 self._defined.add(op.name)
                 self._pending.append(new[node])
         return new[root]
+
+    def _plain(self, root: Node) -> Node:
+        """`root` without guards and blank steps, and with the names that its parts were given."""
+        turns, typed = self.notation.turns, self.notation.typed
+        known = {x: y for x, y in turns.updates.items() if x is not root} | self._introduced
+        self._defined |= set(map(name_of, known.values()))
+
+        def stop(node: Node) -> bool:
+            return (is_named(node) and not turns.is_blank(node)) or node in known
+
+        new: dict[Node, Node] = {}
+        for node in topological([root], stop, _rebuilt_from):
+            if stop(node):
+                new[node] = known.get(node, node)
+            elif turns.is_blank(node):
+                new[node] = new[node.args[0]]
+            else:
+                rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
+                new[node] = rebuilt if node in typed else unguarded(rebuilt)
+            if node in self._shared:
+                self._shared.add(new[node])
+        return new[root]
+
+
+def _rebuilt_from(node: Node) -> Sequence[Node]:
+    """A loop's result keeps its recurrence as it is."""
+    return node.args[1:] if isinstance(node.op, Result) else node.args
 
 
 def _is_one_turn(node: Node) -> bool:

@@ -11,7 +11,17 @@ from dataclasses import Field, fields, replace
 import sympy
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import equal, function_of, greater_equal, less, less_equal, mul
+from symgrad.graph.elementwise import (
+    equal,
+    function_of,
+    greater_equal,
+    less,
+    less_equal,
+    mul,
+    power,
+    static_value,
+)
+from symgrad.graph.guards import length
 from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, ScatterAdd
 from symgrad.graph.leaves import Arange, Constant, Eye, Step, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
@@ -19,7 +29,7 @@ from symgrad.graph.loops import Final, Stacked, Total, turn_of
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Span, Transpose
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Size
+from symgrad.graph.node import Node, Size, make, padded
 from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
@@ -46,7 +56,7 @@ from symgrad.printout.notation.matrices import (
 )
 from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.notation.operators import Operators, indicator, masked, relation
-from symgrad.printout.notation.parts import carried, is_named, parts, saved_value
+from symgrad.printout.notation.parts import carried, is_carried_mask, is_named, parts, saved_value
 from symgrad.printout.notation.turns import direction, ends, in_counters, without_floor
 from symgrad.printout.notation.typeset import Level, Math
 from symgrad.targets.spelling import spell_size
@@ -68,6 +78,19 @@ def _beside_identity(node: Node) -> Node | None:
     others = [x for x in node.args if not isinstance(x.op, Eye)]
     is_masked = function_of(node) is mul and len(others) == 1 and others[0].shape == node.shape
     return others[0] if is_masked and node.ndim == 2 and node.shape[0] == node.shape[1] else None
+
+
+def _as_norm(node: Node) -> Node | None:
+    """`norm(x)` reads as the root of a sum of squares, and prints as it was typed."""
+    if function_of(node) is not length or not isinstance(total := node.args[0].op, Sum):
+        return None
+    squares = node.args[0].args[0]
+    is_square = function_of(squares) is power and static_value(squares.args[1]) == 2
+    return make(Norm(total.axes, total.keepdims), squares.args[0]) if is_square else None
+
+
+def _only_repeats(node: Node, axis: int) -> bool:
+    return isinstance(node.op, Broadcast) and padded(node.args[0].shape, node.ndim)[axis] == 1
 
 
 def _is_filled_in(node: Node) -> bool:
@@ -114,6 +137,8 @@ class Notation(Indexing):
         if node in self._values:
             value = self._values[node]
             return ts.bracketed(value) if value.negative else value
+        if is_carried_mask(node):
+            return ts.decimal(1)
         if same := node.args[0] if self.turns.is_blank(node) else saved_value(node):
             return self.at(same, indices)
         if (
@@ -126,6 +151,7 @@ class Notation(Indexing):
             axis = self.example_axis(node.shape)
             one_example = axis is not None and indices[axis] is not None
             return self._indexed(self.symbol(node, one_example), node, indices)
+        node = _as_norm(node) or node
         rule = next((_RULES[kind] for kind in type(node.op).__mro__ if kind in _RULES), None)
         special = rule(self, node, indices) if rule else None
         if not special and (plainer := node.op.textbook(node)):
@@ -190,7 +216,12 @@ class Notation(Indexing):
             or (rank == 2 and op.order != 2)
             or self._is_entrywise(x)
         ):
-            return self.at(op.textbook(node), indices)
+            plain = op.textbook(node)
+            return (
+                ts.root(self.at(plain.args[0], indices))
+                if op.order == 2
+                else self.at(plain, indices)
+            )
         expands, self._expands_products = self._expands_products, False
         bars = ts.norm(self.at(x, inner))
         self._expands_products = expands
@@ -241,6 +272,8 @@ class Notation(Indexing):
     def _transpose(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Transpose)
         inner = tuple(indices[node.op.order.index(axis)] for axis in range(node.ndim))
+        if isinstance(node.args[0].op, Inverse) and indices == (None, None):
+            return chain([Factor(node, indices)], self.at)
         left_whole = [axis for axis in node.op.order if inner[axis] is None]
         if not is_array(node, indices) or left_whole == sorted(left_whole):
             return self.at(node.args[0], inner)
@@ -266,6 +299,8 @@ class Notation(Indexing):
             index = None if span.length is None else next(given)
             if span.covers(size):
                 inner.append(index)
+            elif span.length is None and _only_repeats(x, len(inner)):
+                inner.append(ts.decimal(0))
             elif self._has_positions(size) and (index or span.length in (None, 1)):
                 offset = self.formula(index) if index else 0
                 inner.append(self.index(span.start + span.step * offset))
@@ -335,6 +370,13 @@ class Notation(Indexing):
     def _concatenate(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Concatenate)
         axis, index = node.op.axis, indices[node.op.axis]
+        if index and self._has_positions(node.shape[axis]):
+            position = self.formula(index)
+            for x in node.args:
+                if position.is_nonnegative and (position - x.shape[axis]).is_negative:
+                    own = (*indices[:axis], self.index(position), *indices[axis + 1 :])
+                    return self._lying_as(node, indices, x, fitted(x, own))
+                position -= x.shape[axis]
         has_stack = any(isinstance(x.op, Stacked) for x in node.args)
         if index and len(node.args) == 2 and has_stack and self._has_positions(node.shape[axis]):
             joint = node.args[0].shape[axis]

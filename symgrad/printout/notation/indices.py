@@ -179,7 +179,10 @@ class Indexing:
             if group:
                 has_limits = len(group) == 1 and (not self.counts_from_zero or group is not others)
                 limit = self.size(group[0][0]) if has_limits else None
-                body = ts.over_index(ts.sum_sign([index for _, index in group], limit), body)
+                sign = ts.sum_sign([index for _, index in group], limit)
+                if len(group) == 1 and self.counter_along(group[0][0]):
+                    sign = ts.range_sum_sign(group[0][1], ts.decimal(0), self.size(group[0][0] - 1))
+                body = ts.over_index(sign, body)
         return body
 
     def _indexed(self, symbol: Symbol, node: Node, indices: Indices) -> Math:
@@ -192,7 +195,7 @@ class Indexing:
         below = [indices[i] for i in long_axes(node.shape) if i not in above]
         colon = ts.atom(":", "{:}", 0.3)
         places = [index or colon for index in below] if any(below) else []
-        if symbol.turns and any(place.text.isdigit() for place in places):
+        if self.turns.loops and any(place.text.isdigit() for place in places):
             # As a subscript, the 0 of k1[0] would read as a part of the name.
             entry = ts.bracketed(ts.joined(ts.COMMA, places), "[]", "[]")
             return ts.joined(None, [symbol.at([], example), entry])

@@ -34,6 +34,9 @@ def number_math(
     if value.could_extract_minus_sign():
         return ts.negated(math(-value))
     top, bottom = value.as_numer_denom()
+    if top.is_Pow and top.exp == sympy.S.Half and (value**2).as_numer_denom()[0] == 1:
+        # SymPy has 1/√(2π) as √2/(2√π).
+        return ts.fraction(ts.decimal(1), ts.root(math(value**-2)))
     if bottom != 1:
         return ts.fraction(math(top), math(bottom))
     if value.is_Mul:

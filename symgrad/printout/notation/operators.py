@@ -26,7 +26,8 @@ from symgrad.graph.elementwise import (
     static_value,
     sub,
 )
-from symgrad.graph.leaves import Eye, name_of
+from symgrad.graph.leaves import Eye, as_node, name_of
+from symgrad.graph.movement import Broadcast
 from symgrad.graph.node import Node
 from symgrad.graph.products import factors_of
 from symgrad.graph.unit_axes import long_axes
@@ -62,7 +63,7 @@ def _indicated(x: Math) -> Math | None:
 
 
 def _is_literal(node: Node, value: int) -> bool:
-    while function_of(node) is cast:
+    while function_of(node) is cast or isinstance(node.op, Broadcast):
         node = node.args[0]
     return name_of(node) is None and static_value(node) == value
 
@@ -176,6 +177,8 @@ def _product(
     first, second = write(a), write(b)
     if a is b and not is_array(a):
         return ts.raised(first, ts.decimal(2))
+    if _is_literal(a, 1) or _is_literal(b, 1):
+        return second if _is_literal(a, 1) else first
     if _is_literal(a, -1):
         return ts.negated(second)
     if is_array(a) and is_array(b):
@@ -210,6 +213,11 @@ def _quotient(a: Node, b: Node, write: Callable[[Node], Math]) -> Math:
         return ts.fraction(write(a), bottom)
     leading, *others = factors_of(a)
     has_factor = bool(others) and not leading.shape and _is_leaf(leading)
+    above, below = (static_value(x) if not name_of(x) else None for x in (leading, b))
+    if others and above is not None and below is not None and not above.is_Rational:
+        return ts.product(
+            write(as_node(above / below)), write(reduce(mul, others)), loosest=Level.HADAMARD
+        )
     factor = write(leading) if has_factor else ts.decimal(1)
     rest = write(reduce(mul, others) if has_factor else a)
     is_product = rest.level in (Level.HADAMARD, Level.PRODUCT) and bool(a.shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from symgrad.graph.indexing import Gather
 from symgrad.graph.leaves import Step, name_of
-from symgrad.graph.loops import Recurrence, Result, Stacked, Turn, stacked, turn_of
+from symgrad.graph.loops import Carry, Recurrence, Result, Stacked, Turn, stacked, turn_of
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
 
@@ -16,9 +16,13 @@ def is_named(node: Node) -> bool:
 def saved_value(node: Node) -> Node | None:
     """The value of the same turn that a backward loop reads where the forward loop saved it."""
     entry = node.args[0] if isinstance(node.op, Step) else node
-    if entry.op != Gather(0) or not isinstance(entry.args[0].op, Stacked):
+    if entry.op != Gather(0):
         return None
-    recurrence, value = entry.args[0].args
+    stack = entry.args[0]
+    stack = stack.args[0] if is_named(node) and stack.op == node.op else stack
+    if not isinstance(stack.op, Stacked):
+        return None
+    recurrence, value = stack.args
     own = turn_of(recurrence)
     is_same_turn = any(
         (turn.name, turn.start) == (own.name, own.start) and entry.args[1:] == (turn.position,)
@@ -57,12 +61,16 @@ def backward_loops(gradients: Iterable[Node], forward: Sequence[Node]) -> list[N
     return [loop for turn, loop in loops.items() if turn not in map(turn_of, forward)]
 
 
+def is_carried_mask(node: Node) -> bool:
+    return isinstance(node.op, Carry) and node.op.gradient_of is not None and node.kind == "bool"
+
+
 def carried(recurrence: Node) -> list[tuple[Node, Node, Node]]:
-    """Each carry, with its start and its next value."""
+    """Each carry, with its start and its next value. A mask is only a guard."""
     op = recurrence.op
     assert isinstance(op, Recurrence)
     starts, updates = op.starts(recurrence), op.updates(recurrence)
-    return [(carry, starts[carry], updates[carry]) for carry in op.carries]
+    return [(x, starts[x], updates[x]) for x in op.carries if not is_carried_mask(x)]
 
 
 def for_all_turns(node: Node, loops: Mapping[Turn, Node]) -> Node | None:

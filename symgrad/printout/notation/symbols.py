@@ -39,7 +39,7 @@ _CAPITAL = re.compile(r"[A-CE-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
 # Wf, bf and Waa are a letter and its subscript, and so is no word such as bias.
 _WEIGHTS = re.compile(r"[WUb][a-z]|[WU][a-z]{2}")
 _LATE_ACCENT = re.compile(rf"(\D+)([0-9]+)_({'|'.join(_ACCENTS)})")
-_SQUARES = ("sigma2", "σ2", "tau2", "τ2")
+_SQUARES = ("sigma2", "σ2", "tau2", "τ2", "s2")
 _LONGEST_NAME = 24
 
 
@@ -148,7 +148,8 @@ class Symbols:
 
     def _by_rule(self, name: str) -> Symbol:
         name = self._aliases.get(name, name)
-        if name in _SQUARES and self._names.keys().isdisjoint(name[:-1] + n for n in "013"):
+        is_alone = "2" not in self._layers and all(name[:-1] + n not in self._names for n in "013")
+        if name in _SQUARES and is_alone:
             # A variance, unless it is one of a numbered family.
             root = _spelled(name[:-1], False).base
             return Symbol(atom(f"{root.text}²", f"{{{root.latex}^2}}", 1.1))

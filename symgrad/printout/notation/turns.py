@@ -12,7 +12,7 @@ from symgrad.graph.elementwise import cast, function_of, static_value
 from symgrad.graph.functions import where
 from symgrad.graph.leaves import Eye, Step, name_of
 from symgrad.graph.loops import Carry, Stacked, Turn, turn_of
-from symgrad.graph.movement import Broadcast, Pad
+from symgrad.graph.movement import Broadcast, Concatenate, Pad
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size, make
 from symgrad.graph.traverse import topological, users
@@ -90,8 +90,14 @@ class Turns:
             self._learn(recurrences(roots))
 
     def is_blank(self, node: Node) -> bool:
-        """A step that only makes room, as `h = zeros(n)` does. Its value stands in its place."""
-        return isinstance(node.op, Step) and node.op.name in self._blanks
+        """A step that only makes room, as `h = zeros(n)` does, or only stacks its own turns.
+
+        Its value stands in its place.
+        """
+        if not isinstance(node.op, Step):
+            return False
+        is_stack = node.op.name in self._by_name and in_one_turn(node) is not node
+        return node.op.name in self._blanks or (is_stack and not saved_value(node))
 
     def enclosing(self, turns: Iterable[Turn]) -> list[Turn]:
         """With the loops around them, the outermost first."""
@@ -125,7 +131,7 @@ class Turns:
         value, network = step.args[0], self._network
         if step.turns or step.op.written in ("", step.op.name) or step in network.outputs:
             return False
-        if isinstance(value.op, Pad):
+        if isinstance(value.op, Pad | Concatenate):
             return {x.node for x in network.declared("param")}.isdisjoint(topological([value]))
         value = value.args[0] if isinstance(value.op, Broadcast) else value
         return static_value(value) is not None or isinstance(value.op, Eye)

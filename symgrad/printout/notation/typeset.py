@@ -239,8 +239,9 @@ def upright(x: Math) -> Math:
 
 
 def inverse(x: Math, turned: bool = False) -> Math:
-    result = raised(x, decimal(-1))
-    return superscripted(result, atom("ᵀ", r"\top", 0.9)) if turned else result
+    base = bracketed(x) if x.raised else at_least(Level.ATOM, x)
+    mark = atom("⁻ᵀ", r"-\top", 1.7) if turned else atom("⁻¹", "-1", 1.3)
+    return replace(superscripted(base, mark), level=Level.POWER)
 
 
 def modulo(x: Math, size: Math) -> Math:

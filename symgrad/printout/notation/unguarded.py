@@ -1,19 +1,24 @@
 """Leaves out what only keeps the code finite. A remark tells of it, and no equation."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from functools import reduce
+from itertools import permutations
 
 import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
-from symgrad.graph.leaves import Constant, as_node
+from symgrad.graph.leaves import Constant, Variable, as_node
 from symgrad.graph.node import Node, make
-from symgrad.graph.reduction import Cumsum
+from symgrad.graph.products import factors_of
+from symgrad.graph.reduction import Cumsum, Extreme, Sum
 from symgrad.graph.running import RunningMax, ShiftedCumsum
 from symgrad.graph.traverse import topological
+from symgrad.printout.notation.parts import is_carried_mask
 
 GUARDS = (guards.nonzero, guards.safe_base, guards.safe_term)
+_MOST_FACTORS = 12
 
 
 def unguarded(node: Node) -> Node:
@@ -23,6 +28,10 @@ def unguarded(node: Node) -> Node:
         return args[0]
     if _masks_infinity(node):
         return args[1]
+    if plain := _without_ties(node) or _without_mask(node):
+        return plain
+    if function in (ew.mul, ew.div):
+        return _with_one_number(node)
     # A shift cancels in any named value, so 0 serves as well.
     if isinstance(node.op, RunningMax):
         return as_node(0)
@@ -37,10 +46,15 @@ def unguarded(node: Node) -> Node:
     return node
 
 
-def remarks(roots: Iterable[Node]) -> list[str]:
+def remarks(roots: Iterable[Node], typed: Container[Node]) -> list[str]:
     """What the equations of `roots` leave out."""
-    nodes, found = topological(roots), []
-    if any(ew.function_of(node) in GUARDS or _masks_infinity(node) for node in nodes):
+    nodes, found = [node for node in topological(roots) if node not in typed], []
+    if any(map(_without_ties, nodes)):
+        found.append(
+            "Where a maximum or a minimum is tied, the tied values share its gradient evenly. "
+            "The equations leave out the ties that are accidents."
+        )
+    if any(ew.function_of(x) in GUARDS or _masks_infinity(x) or _without_mask(x) for x in nodes):
         found.append(
             "Where a term would be 0/0, or 0 times an infinity, the code takes it as 0. "
             "The equations leave those guards out."
@@ -51,6 +65,79 @@ def remarks(roots: Iterable[Node]) -> list[str]:
             "The shift cancels, and the equations leave it out."
         )
     return found
+
+
+def _without_ties(node: Node) -> Node | None:
+    """𝟙[a > b] for 𝟙[a > b] + ½ 𝟙[a = b], and 1 for the number of entries that are largest.
+
+    Only where a tie is an accident: `minimum(r, clip(r, 0, 1))` is tied on a whole interval.
+    """
+    function = ew.function_of(node)
+    if function is ew.div and isinstance(node.args[1].op, Sum):
+        sides = _compared(node.args[1].args[0], ew.equal)
+        is_largest = any(isinstance(x.op, Extreme) for x in sides)
+        is_free = any(isinstance(x.op, Variable) and not x.turns for x in sides)
+        return node.args[0] if is_largest and is_free else None
+    for tie, other in permutations(node.args if function is ew.add else (), 2):
+        sides = _compared(tie, ew.equal)
+        if len(sides) == 2 and sides in (_compared(other, ew.greater), _compared(other, ew.less)):
+            return other if _are_unrelated(*sides) else None
+    return None
+
+
+def _are_unrelated(a: Node, b: Node) -> bool:
+    ours, theirs = (
+        {x for x in topological([side]) if isinstance(x.op, Variable)} for side in (a, b)
+    )
+    # What a loop carries may come from anything.
+    return ours.isdisjoint(theirs) and not (ours and theirs and (a.turns or b.turns))
+
+
+def _with_one_number(product: Node) -> Node:
+    """The 2 and the ½ that ties leave behind, multiplied out."""
+    is_quotient = ew.function_of(product) is ew.div
+    divisor = _rational(product.args[1]) if is_quotient else sympy.S.One
+    pending, numbers = [product.args[0] if is_quotient else product], []
+    others: list[Node] = []
+    while divisor and pending and len(others) < _MOST_FACTORS:
+        factor = pending.pop()
+        if ew.function_of(factor) is ew.mul:
+            pending += factor.args[::-1]
+        elif number := _rational(factor):
+            numbers.append(number)
+        else:
+            others.append(factor)
+    if (
+        pending
+        or len(numbers) + is_quotient < 2
+        or not any(_compared(x, ew.greater) for x in others)
+    ):
+        return product
+    total = sympy.Mul(*numbers) / divisor
+    return reduce(ew.mul, others if total == 1 else [as_node(total), *others])
+
+
+def _rational(node: Node) -> sympy.Expr | None:
+    return node.op.value if isinstance(node.op, Constant) and node.op.value.is_Rational else None
+
+
+def _compared(term: Node, comparison: ew.Function) -> set[Node]:
+    """The sides, if `term` is a fixed multiple of the indicator of that comparison."""
+    varying = [x for x in factors_of(term) if not ew.is_static(x)]
+    test = varying[0] if len(varying) == 1 else term
+    test = test.args[0] if ew.function_of(test) is ew.cast else test
+    return set(test.args) if ew.function_of(test) is comparison else set()
+
+
+def _without_mask(node: Node) -> Node | None:
+    """A backward loop may carry where its gradient is 0 anyway. Then "everywhere" serves too."""
+    function = ew.function_of(node)
+    masks = [x for x in node.args if is_carried_mask(x)]
+    if function is ew.logical_and and masks:
+        return node.args[1] if node.args[0] is masks[0] else node.args[0]
+    if function is ew.logical_or and masks:
+        return masks[0]
+    return node.args[1] if function is fn.where and node.args[0] in masks else None
 
 
 def _is_zero(node: Node) -> bool:
