@@ -378,7 +378,8 @@ class Notation(Indexing):
                     return self._lying_as(node, indices, x, fitted(x, own))
                 position -= x.shape[axis]
         has_stack = any(isinstance(x.op, Stacked) for x in node.args)
-        if index and len(node.args) == 2 and has_stack and self._has_positions(node.shape[axis]):
+        over_turns = has_stack or self.counter_along(node.shape[axis])
+        if index and len(node.args) == 2 and over_turns and self._has_positions(node.shape[axis]):
             joint = node.args[0].shape[axis]
             first, second = (
                 self.at(x, (*indices[:axis], position, *indices[axis + 1 :]))
