@@ -132,7 +132,7 @@ class Body:
                 return tidy(self._code(node, name))
             return f"{name}[...] = {tidy(self._code(node))}"
         if place := self.place(node):
-            return f"{name} = {tidy(self._code(node, place))}"
+            return f"{name} = " * (node not in self.memory.unread) + tidy(self._code(node, place))
         if host is None:
             return f"{name} = {tidy(self._code(node))}"
         if self.name(host) != name:

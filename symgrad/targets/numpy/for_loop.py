@@ -145,12 +145,8 @@ class _For:
             if is_ufunc(value) or isinstance(value.op, Stacked)
         }
         kept = [*values.values(), *updates.values()]
-        last = [
-            x
-            for x in kept
-            if kept.count(x) == 1 and x not in places and x not in self.context.named
-        ]
-        memory = Memory(list(operands), operands, kept, self.context.named, places, once=last)
+        once = [x for x in kept if kept.count(x) == 1]
+        memory = Memory(list(operands), operands, kept, self.context.named, places, once=once)
         given = (*self.loop.reads, *self.loop.carried, self.loop.turn.counter)
         known = {
             **{x: outer.name(x) for x in given if x in outer.known or x in outer.memory.position},

@@ -53,7 +53,11 @@ class Memory:
         Those of the `kept` that are used only `once` need no statement if nothing here reads them.
         """
         read = {arg for args in operands.values() for arg in args}
-        final = [*final, *(x for x in once if x in operands and x not in read and _is_plain(x))]
+        self.unread = [x for x in once if x in operands and x not in read]
+        final = [
+            *final,
+            *(x for x in self.unread if _is_plain(x) and x not in named and x not in placed),
+        ]
         nodes = [*(node for node in nodes if node not in final), *final]
         self.nodes, self.operands, self.small = nodes, operands, small
         self.final, self.given = final, given
