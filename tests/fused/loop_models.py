@@ -39,7 +39,9 @@ for t in range(T):
     Z = X[:, t] @ W + h @ U
     h = tanh(Z - mean(Z, axis=0) + v)
 J: loss = mean(h**2)""",
-    "weights for each turn": "B: examples\nX: input[B, k]; W: param[T, k, k]; c: param[T, k]\n" + """
+    "weights for each turn": """
+B: examples
+X: input[B, k]; W: param[T, k, k]; c: param[T, k]
 h = X
 for t in range(T):
     h = tanh(h @ (W[t] * cos(t)) + c[t])
@@ -72,7 +74,9 @@ h = zeros((k, B))
 for t in range(T):
     h = tanh(W @ X[t] + U @ h)
 J: loss = mean(h**2)""",
-    "filters that share a covariance": "B: examples\nY: input[B, T, k]; F: param[k, k]; q: param\n" + """
+    "filters that share a covariance": """
+B: examples
+Y: input[B, T, k]; F: param[k, k]; q: param
 mu, P, J = zeros((B, k)), eye(k), 0
 for t in range(T):
     S = P + eye(k)
@@ -103,7 +107,7 @@ for t in range(T):
     J += logdet(S) + sum(inv(S) + cholesky(S))
 J: loss = J""",
     "a flag": SERIES + """
-h, has_crossed = a, False
+h, has_crossed = a, a > 5
 for t in range(T):
     has_crossed = has_crossed | (h > 0.7)
     h = where(has_crossed, b * h, h + a * x[t])
@@ -114,7 +118,17 @@ for t in range(T):
     if x[t] > 0.5:
         count += 1
     h = sin(h * b) + x[t] / (1 + count)
-J: loss = h""",
+J: loss = h + count""",
+    "a count for each sequence that picks an entry": """
+B: examples
+X: input[B, T]; w: param[k]
+h, seen = zeros(B), zeros(B)
+place = 0
+for t in range(T):
+    h = tanh(h + w[place % k] * X[:, t])
+    seen = seen + (h > 0)
+    place += 2
+J: loss = sum(h * seen)""",
     "a curve for many observations": "y: input[m]; when: index[m]; T: size = 9; a: param\n" + """
 u, us = a, []
 for t in range(T + 1):

@@ -38,7 +38,7 @@ class _Outer(_Staged):
         padded = [*shape[:-1], (_integer(shape[-1]) + side - 1) & -side]
         super().__init__(shape, padded, _trace.dtype.itemsize)
         self.state, _trace.has_products = _OuterState(), True
-        self.state.backlog = _Backlog(*shape) if len(shape) == 2 else None
+        self.backlog = self.state.backlog = _Backlog(*shape) if len(shape) == 2 else None
 
     def open(self) -> None:
         self.state.has_terms = _Running(_convert(False, _BOOLEAN))
@@ -54,6 +54,11 @@ class _Outer(_Staged):
     def set_aside(self) -> None:
         self.start()
         super().set_aside()
+
+    def take_back(self) -> None:
+        if self.backlog and self.backlog.holds_both:
+            self.backlog.empty_into(self, self.backlog.right.view((slice(None), 0)))
+        super().take_back()
 
     def settle(self) -> None:
         self.start()
@@ -134,6 +139,10 @@ class _Backlog:
         self.is_wanted = size > _scaled_limit(_trace.processor.far_cache_bytes // 2)
         # The factors of a thin table take more memory than its passes would.
         self.is_wanted &= _vminimum(_integer(rows), columns) >= _scaled_limit(_most_held() // 2)
+        # In a loop over few sequences, each turn would pass over the table for a few terms.
+        if _trace.lanes < 4 * _trace.width:
+            self.is_wanted = size > _scaled_limit(_trace.processor.near_cache_bytes // 8)
+        self.holds_both = False
         # A short tile is copied whole.
         room = _most_held() + _trace.lanes
         self.left = _scratch(_where(self.is_wanted, rows, 0), room)
@@ -150,11 +159,12 @@ class _Backlog:
                 self.empty_into(table, held)
             self.start.update(_where(self.count == 0, source.address, self.start))
         else:
-            held = self.right.view((slice(None), 0))
+            held, self.holds_both = self.right.view((slice(None), 0)), True
             self.hold(self.right, right)
         self.hold(self.left, left)
         self.count += _trace.run.count
-        with _when((self.count + _trace.lanes > _most_held()) | _trace.run.is_last):
+        is_full = self.count + _trace.lanes > _most_held()
+        with _when(is_full if self.holds_both else is_full | _trace.run.is_last):
             self.empty_into(table, held)
 
     def hold(self, room: _Array, tile: _Array) -> None:

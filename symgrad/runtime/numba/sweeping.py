@@ -54,7 +54,12 @@ def _begin(
     registers = (examples + _trace.width - 1) // _trace.width
     whole, sums = registers * work // 4, _scaled_limit(_trace.sums_bytes)
     shares = whole // _scaled_limit(_LEAST_SHARE), 1 + 5 * whole // (2 * sums)
-    limits = *shares, (registers + 1) // 2, _read(frame.threads), _integer(threads)
+    limits = (
+        *shares,
+        _vmaximum((registers + 1) // 2, tiles),
+        _read(frame.threads),
+        _integer(threads),
+    )
     _trace.examples, _trace.parts = examples, _vmaximum(functools.reduce(_vminimum, limits), 1)
     # A page apart, so that no processor prefetches another's memory.
     _trace.spacing = _where(_trace.parts > 1, (needed + 8191) & -4096, needed)

@@ -8,12 +8,15 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from symgrad.runtime.numba.arrays import _Array, _kept_as, _Tile
+import numpy as np
+
+from symgrad.runtime.numba.arrays import _Array, _fail_if, _kept_as, _Tile
 from symgrad.runtime.numba.backend import _ir
 from symgrad.runtime.numba.control import _range, _when
+from symgrad.runtime.numba.functions.algebraic import _vabs
 from symgrad.runtime.numba.sums import _MOST_RECENT, _Total
 from symgrad.runtime.numba.trace import _element, _trace
-from symgrad.runtime.numba.values import _convert, _integer, _Operand, _Value
+from symgrad.runtime.numba.values import _convert, _integer, _Operand, _real, _Value
 
 
 def _turns(stop: _Operand, start: _Operand = 0, reverse: bool = False) -> Iterator[_Value]:
@@ -26,6 +29,12 @@ def _keep_digits(turn: _Value, *sums: _Total) -> None:
     with _when((turn + 1) % _MOST_RECENT == 0, likely=False):
         for total in sums:
             total.set_aside()
+
+
+def _whole_number(x: _Operand) -> _Value:
+    """A count that a float has carried. One that may have been rounded fails the kernel."""
+    _fail_if(_vabs(_real(x)) >= 2.0 ** (np.finfo(_trace.dtype).nmant + 1))
+    return _integer(x)
 
 
 class _Series(_Tile):
@@ -75,6 +84,6 @@ def _lanes_for(positions: int) -> _Fixed:
     return _fixed(1 << min(max(positions - 1, 7), 63).bit_length())
 
 
-def _use_lanes(lanes: int) -> None:
+def _use_lanes(lanes: int, registers: int = 4) -> None:
     """Before a kernel's declarations. An idle lane would take time and memory in every turn."""
-    _trace.lanes = max(min(lanes, _trace.lanes), _trace.width)
+    _trace.lanes = max(min(lanes, registers * _trace.width), _trace.width)

@@ -41,7 +41,10 @@ class Kernels:
             body = tuple(printer.lines(procedure.lines))
             if lanes := _lanes(arrangement, length):
                 printer.numbers[self.names.unique("lanes")] = lanes
-                body = (f"_use_lanes({self.names.unique('lanes')})", *body)
+                # Products take two registers at a time, so more would only fill the cache.
+                has_products = any(x.turns and len(x.volume) > 1 for x in arrangement.swept)
+                options = ", registers=2" * has_products
+                body = (f"_use_lanes({self.names.unique('lanes')}{options})", *body)
             numbers = dict(sorted(printer.numbers.items()))
             operands = sorted(procedure.operands, key=lambda node: not is_data(node))
             results = [self.names(job.node) for job in kernel.exports]

@@ -154,7 +154,7 @@ class Procedure:
                     yield from self._closing(statement)
 
     def _steady_labels(self, statements: Sequence[Statement], depth: int) -> Iterator[Line]:
-        """Each lane's label is fetched by itself, so that is done before the loops that share it."""
+        """Each lane's label is fetched by itself, so that comes before loops that share it."""
         for access in (x for statement in statements for x in statement.reads):
             parts, node = list(access.walk())[1:], access.array.node
             if node.kind == "float" or access.array in self.homes or SWEPT not in parts:

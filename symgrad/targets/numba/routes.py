@@ -106,6 +106,11 @@ class Routes:
             return None
         if len(self.graph.order) > _MOST_NODES_TWICE or self.axis.fixed is not None:
             return None
+        # From turn to turn, a sweep holds back the terms of outer products, which is faster.
+        if any(
+            x.loop and x.lanes and x.lanes.is_summed for k in self._whole.kernels for x in k.sweep
+        ):
+            return None
         if all(len(self._other_sizes(node)) <= 2 for node in self._contractions()):
             found = plan(self.graph.results, replace(self.axis, is_short=True))
             return found if found.kernels else None

@@ -8,7 +8,7 @@ from symgrad.graph.indexing import Gather, InRange, OneHot
 from symgrad.graph.loops import LoopVariable
 from symgrad.graph.movement import Pad, Slice, Span, Transpose
 from symgrad.graph.nesting import offset_from
-from symgrad.graph.node import Node, Shape, Size, count
+from symgrad.graph.node import Kind, Node, Op, Shape, Size, SizeSpeller, count
 from symgrad.targets.numba.loops import (
     ZERO,
     Access,
@@ -122,6 +122,21 @@ def identity(lowering: Lowering, node: Node, index: Index) -> Expression:
 def in_range(lowering: Lowering, node: Node, index: Index) -> Expression:
     assert isinstance(node.op, InRange)
     return call("_in_range", lowering.read(node.args[0], index), affine(node.op.limit))
+
+
+@dataclass(frozen=True)
+class Whole(Op):
+    """The integer that a loop has kept as a float."""
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return "int"
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return f"np.asarray({args[0]}, np.intp)"
+
+
+def whole(lowering: Lowering, node: Node, index: Index) -> Expression:
+    return call("_whole_number", lowering.read(node.args[0], index))
 
 
 def one_hot(lowering: Lowering, node: Node, index: Index) -> Expression:

@@ -47,6 +47,7 @@ RULES: dict[type[Op], Rule] = {
     Counter: Rule(entries.counted, is_free=True),
     Row: Rule(entries.gathered, is_free=True),
     InRange: Rule(entries.in_range),
+    entries.Whole: Rule(entries.whole),
     OneHot: Rule(entries.one_hot),
     Gather: Rule(entries.gathered, filling.gathered),
     ScatterAdd: Rule(statements=filling.scattered),

@@ -19,7 +19,7 @@ _LEAST_COST = 20
 
 
 def with_plain_results(graph: Graph) -> Graph:
-    """No loop collects what depends on its counter alone, nor any truth values."""
+    """No loop collects what depends on its counter alone."""
     return graph.rewritten(lambda x: _plain(x) if _collects(x) else None)
 
 
@@ -61,12 +61,12 @@ def _body(turn: Turn, *roots: Node) -> list[Node]:
 
 
 def _plain(result: Node) -> Node:
-    (loop, value), turn = result.args, turn_of(result.args[0])
+    value, turn = result.args[1], turn_of(result.args[0])
     if not any(isinstance(x.op, Carry) and x.op.turn is turn for x in _body(turn, value)):
         mapped = all_turns(turn, [value])
         if value in mapped.new or not mapped.has_axis(value):
             return _collected(result, mapped.full(value))
-    return ew.as_bool(stacked(loop, ew.cast(value))) if value.kind == "bool" else result
+    return result
 
 
 def _collected(result: Node, every: Node) -> Node:

@@ -13,6 +13,7 @@ from symgrad.targets.numba.lowering.context import Row, extents
 from symgrad.targets.numba.lowering.matrices import by_factors
 from symgrad.targets.numba.lowering.rules import inlined_nodes, objection
 from symgrad.targets.numba.recurrent.copying import with_own_bodies
+from symgrad.targets.numba.recurrent.labels import with_labels_as_floats
 from symgrad.targets.numba.recurrent.leaving import (
     with_functions_outside,
     with_plain_results,
@@ -60,7 +61,8 @@ def prepared(graph: Graph, axis: Axis) -> Graph:
         graph = with_functions_outside(graph)
     elif axis.size is not None:
         graph = with_sums_collected(graph, axis)
-    return with_own_bodies(with_plain_results(graph).rewritten(_as_row))
+    graph = with_labels_as_floats(with_plain_results(graph))
+    return with_own_bodies(graph.rewritten(_as_row))
 
 
 def unfit_for_loops(graph: Graph) -> list[Node]:
