@@ -120,7 +120,7 @@ def wrap_statement(line: str) -> list[str]:
         return _expression(indent, "", code, "", bare=True)
     head, value, before = code[: signs[0]] + " ", code[signs[0] :].strip(), []
     is_unpacking = any(text == "," and start < signs[0] for text, start in tokens)
-    if is_unpacking and _width(indent + head) > WIDTH - 16:
+    if is_unpacking and _width(indent + head) > WIDTH - 24:
         before = _bracketed(indent, "(", head.rstrip("= "), "")[:-1]
         head = ") = "
     return before + _expression(indent, head, value, "", bare=True)
