@@ -35,6 +35,7 @@ from symgrad.language.values import (
     Scope,
     SignAndLog,
     Value,
+    as_item,
     describe,
     is_list,
 )
@@ -380,7 +381,9 @@ class Expressions:
         if isinstance(owner, InLoop):
             return owner.read(context, keys)
         part = subscript(context, context.array(owner), keys)
-        return Rows(part) if isinstance(owner, Rows) and isinstance(key, slice) else part
+        if not isinstance(owner, Rows):
+            return part
+        return as_item(part, owner.depth + isinstance(key, slice))
 
     def _call(self, tree: ast.Call, scope: Scope) -> Value:
         args: list[Value] = []

@@ -8,7 +8,7 @@ from symgrad.graph.movement import Span, concatenate, insert_axes, move_axis, re
 from symgrad.graph.node import Node, show_shape
 from symgrad.graph.reduction import total
 from symgrad.language.context import Context
-from symgrad.language.values import Builtin, Refusal, Rows, Value
+from symgrad.language.values import Builtin, Refusal, Rows, Value, depth_of
 
 
 def joined(context: Context, *lists: Value) -> Value:
@@ -22,7 +22,7 @@ def joined(context: Context, *lists: Value) -> Value:
             f"the items of this list differ in shape: {' and '.join(shapes)}",
             "A list that a loop fills needs items of one shape.",
         )
-    return Rows(concatenate(arrays, 0))
+    return Rows(concatenate(arrays, 0), max(map(depth_of, lists)))
 
 
 def backwards(rows: Node) -> Node:
@@ -38,7 +38,7 @@ def on_rows(
     if name in ("list", "tuple", "array", "asarray", "len") and not options:
         return {"len": as_node(array.shape[0]), "list": args[0], "tuple": args[0]}.get(name, array)
     if name == "reversed" and not options:
-        return Rows(backwards(array))
+        return Rows(backwards(array), args[0].depth)
     if name == "sum" and callee.bare and len(options) == 1 and "axis" not in keywords:
         start = context.array(options[0])
         if keywords or context.kinds(start) == "float" or context.number(start) == 0:

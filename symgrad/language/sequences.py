@@ -21,6 +21,8 @@ from symgrad.language.values import (
     Refusal,
     Rows,
     Value,
+    as_item,
+    depth_of,
     describe,
 )
 
@@ -35,6 +37,7 @@ def items_of(context: Context, value: Value) -> list[Value]:
     """What a loop or an unpacking takes from `value`."""
     if isinstance(value, Iterated):
         value.use_up()
+    depth = depth_of(value)
     if isinstance(value, Rows | InLoop):
         value = context.array(value)
     if isinstance(value, list | tuple):
@@ -49,7 +52,8 @@ def items_of(context: Context, value: Value) -> list[Value]:
         )
     length = int(value.shape[0])
     context.spend(operations=length)
-    return [slice_axis(value, 0, Span(sympy.Integer(i), None)) for i in range(length)]
+    rows = (slice_axis(value, 0, Span(sympy.Integer(i), None)) for i in range(length))
+    return [as_item(row, depth) for row in rows]
 
 
 @define("range")

@@ -8,6 +8,7 @@ from inspect import Signature
 from typing import Any, NamedTuple, TypeAlias
 
 from symgrad.graph.node import Node, show_shape
+from symgrad.language import limits
 from symgrad.language.source import Source
 
 # A Node, a list or tuple of values, a slice, a string, a bool, None, ..., or a class below.
@@ -74,6 +75,8 @@ class Rows:
     """A list that a loop has filled. Its items are the rows of one array."""
 
     array: Node
+    # How many levels of lists or tuples each item has. Python joins those with +, and adds arrays.
+    depth: int = 0
 
 
 class InLoop:
@@ -130,6 +133,19 @@ def own_names(scope: Scope) -> Scope:
 def is_list(value: Value) -> bool:
     """Or a tuple."""
     return isinstance(value, list | tuple | Rows) or (isinstance(value, InLoop) and value.is_list)
+
+
+def depth_of(items: Value) -> int:
+    """Of the items of a list, as in Rows."""
+    depth = 0
+    while isinstance(items, list | tuple) and items and depth < limits.AXES:
+        items = items[0]
+        depth += is_list(items)
+    return depth + (items.depth if isinstance(items, Rows) else 0)
+
+
+def as_item(row: Node, depth: int) -> Value:
+    return Rows(row, depth - 1) if depth and row.shape else row
 
 
 def is_mutable(value: Value) -> bool:

@@ -7,6 +7,14 @@ h, g = w * 2, zeros(k)
 s, M = b * x, X * w
 us, hs = [b], [w * a]
 """
+DEFS = """def same(z): return z
+def cell(z, c):
+    gate = sin(z + c)
+    return gate * w
+def smoothed(z):
+    for row in X[1:]:
+        z = sin(z + row)
+    return z"""
 LOSS = """
 J: loss = u + sin(v) + np.sum(h * w) + np.sum(sin(g + 1)) + s @ x + np.sum(M * X) + a * b
 J += np.sum(cumsum(array(us)) ** 2) + np.sum(cumsum(array(hs), axis=0) ** 2)
@@ -21,9 +29,10 @@ PATTERNS = {
     "i": "{t}; {t}; {t}; {t}; {t}; {t} - 1; {t} - 1; {t} - 1; {t} + 1; {t} - 2; T - 1 - {t}; 0; -1",
     "c": """u; v; a; x[{i}]; s[{i}]; s[{t} - 1]; us[-1]; h[0]; M[{i}, -1]; sin({c} + {c}); 0.3 * {t}
         sin({c} * b); np.sum(sin({v})); ({c} if {test} else {c}); 0
-        (np.sum(s[{t} - 2:{t}]) if {t} >= 2 else a)""",
+        {window}""",
     "v": """h; g; w; X[{i}]; M[{i}]; hs[-1]; sin({v} + {c}); sin({v} * {v}); h.copy(); h[::-1]
-        ({v} if {test} else {v}); same({v}); sin({v} + w); sin({v} + h)""",
+        ({v} if {test} else {v}); same({v}); sin({v} + w); sin({v} + h)
+        cell({v}, {c}); smoothed({v})""",
     "test": """{t} > 0; {t} == 0; {t} < T - 1; {t} >= 2; {t} % 2; {t} != T - 1; x[{t}] > 0; u > 0.2
         not {t}; {t} > 0 and x[{t} - 1] > 0; {t} == 0 or v < 0.4; 0 < {t} < T - 1""",
     "statement": """u = {c}; v = {c}; u += {c}; v -= {c}; u, v = {c}, {c}; h = {v}; g = {v}
@@ -48,6 +57,8 @@ class _Writer:
             return self.rng.choice(self.counters[-1:] + self.counters)
         if field == "n":
             return self.rng.randint(0, 3)
+        if field == "window":
+            return "(np.sum(s[{0} - 2:{0}]) if {0} >= 2 else a)".format(self["t"])
         choices = _CHOICES[field][:3] if self.depth > 2 else _CHOICES[field]
         self.depth += 1
         text = self.rng.choice(choices).format_map(self)
@@ -78,4 +89,4 @@ class _Writer:
 def random_program(rng):
     writer = _Writer(rng)
     lines = [line for _ in range(rng.choice([1, 1, 2])) for line in writer.loop()]
-    return "\n".join([HEADER + "def same(z): return z", *lines]) + LOSS
+    return "\n".join([HEADER + DEFS, *lines]) + LOSS

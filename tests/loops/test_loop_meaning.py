@@ -106,6 +106,7 @@ REFUSED = {
     f"s = zeros(T + 1)\n{LOOP}s[t] += a\n    §s[t + 1] = s[t]": "square",
     f"s = a * y\n{LOOP}if x[t] > 0:\n        §s[t] = sum(s[t - 2:t])": "square",
     f"g = a * y\n{LOOP}if t == 0 or x[t] > 0:\n        g = 0\nJ = §g": "full shape",
+    "A = zeros((2, T))\nrows = [A[i] for i in range(2)]\nA[0] = x\nJ = §rows[0]": "copy",
     f"{LOOP}§break": "under an `if`",
     f"{LOOP}§assert x[t] > 0": "before the loop",
     f"{LOOP}§w: param": "before the loop",
@@ -137,6 +138,12 @@ def test_what_cannot_be_rolled_is_located_and_has_a_remedy(marked, remedy):
 def test_a_loop_that_must_have_a_turn_says_so_on_entry(text):
     with pytest.raises(ValueError, match="T - 1 >= 1"):
         compiled(SERIES + text).forward({"a": 1.0, "b": 1.0}, [1.0], [1.0])
+
+
+def test_a_fill_under_a_condition_requires_room_in_every_turn():
+    fill = "if x[t] > 9:\n        for j in range(p):\n            y[j] = a"
+    network = read(f"{SERIES}p: size = 3\n{LOOP}{fill}\n    y = 2 * y\nJ: loss = sum(y)")
+    assert allows(network, drawn(network, 3)) and not allows(network, drawn(network, 1))
 
 
 @pytest.mark.parametrize(

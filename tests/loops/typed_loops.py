@@ -370,6 +370,9 @@ for t in range(T):
     u, v = states[-1]
     states.append((sin(v + x[t]), u * v))
 J: loss = sum(u * v for u, v in states)""",
+    "items that are lists": SERIES + """
+rows = [[a * u, b] for u in x]
+J: loss = sum(array(rows[0] + rows[-1]) ** 2) + sum(sum(cumsum(row + [a])) for row in rows)""",
     "sums and extremes of a list": SERIES + """
 hs = [a * x[t] + b for t in range(T)]
 gs = list(reversed(hs))

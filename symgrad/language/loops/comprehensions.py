@@ -2,12 +2,14 @@
 
 import ast
 from collections import ChainMap
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from symgrad.graph.leaves import as_node
 from symgrad.language.loops.body import Body
 from symgrad.language.loops.branches import Block
 from symgrad.language.loops.rolling import Rolling
+from symgrad.language.sharing import Held, Region
 from symgrad.language.values import Scope, Value, own_names
 
 # What a comprehension collects. No model can have this name.
@@ -34,8 +36,11 @@ class Comprehensions(Rolling):
         nothing = as_node(0)
         scope: Scope = ChainMap({_COLLECTED: nothing if is_sum else []}, outer)
 
+        held = [Held()]
+
         def collect() -> None:
             value, so_far = self.value(element, scope), scope[_COLLECTED]
+            held.append(self.sharing.held[element])
             if not is_sum:
                 self.add_item(_COLLECTED, value, scope)
             elif so_far is nothing and not self.context.counters.ends:
@@ -54,6 +59,7 @@ class Comprehensions(Rolling):
                 self._each_anew, loop, block, {} if is_sum else {_COLLECTED: False}, scope
             )
         block()
+        self.sharing.held[element] = reduce(or_, held).mapped(lambda x: Region(x.memory, (), True))
         self.sharing.release(own_names(scope))
         return scope[_COLLECTED]
 

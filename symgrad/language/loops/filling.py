@@ -61,7 +61,9 @@ class Filling(History):
         if any(outside):
             found = make(Gather(axis), array, ew.mod(index, as_node(length)))
         else:
+            # Also under a condition, since the entries are put in their places regardless.
             context.need(ends[0])
+            context.need(length - 1 - ends[1])
             found = subscript(context, array, [*[slice(None)] * axis, index])
         return cls(earlier, array, found, axis, place, ends, found)
 

@@ -27,7 +27,7 @@ from symgrad.language.counters import moving
 from symgrad.language.loops.carries import as_value_of
 from symgrad.language.rows import backwards, joined
 from symgrad.language.subscripts import subscript
-from symgrad.language.values import InLoop, Refusal, Rows, Value
+from symgrad.language.values import InLoop, Refusal, Rows, Value, as_item, depth_of
 
 # Up to this many turns back, each entry has a carry of its own. Beyond, they share a window.
 _LONGEST_CHAIN = 4
@@ -149,7 +149,7 @@ class Growing(History):
             raise self.refusal()
         if context.counters.guard is None:
             context.need(self._length_before() - lag)
-        return self.earlier.entry(lag, self.like.shape)
+        return as_item(self.earlier.entry(lag, self.like.shape), depth_of(self.before))
 
     def _length_before(self) -> Size:
         before = self.before
@@ -186,7 +186,7 @@ class Growing(History):
             items = backwards(items)
         if not is_single:
             items = reshape(items, [items.shape[0] * items.shape[1], *items.shape[2:]])
-        parts = [self.before, Rows(items)]
+        parts = [self.before, Rows(items, depth_of(self.current))]
         return joined(context, *(parts[::-1] if self.at_front else parts))
 
 

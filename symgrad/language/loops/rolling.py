@@ -312,7 +312,7 @@ class Rolling(Writes):
 
 
 def _options(end: Size, choice: type) -> tuple[Size, ...]:
-    return end.args if type(end) is choice else (end,)
+    return tuple(end.args) if end.func == choice else (end,)
 
 
 def _forms(findings: Findings) -> object:

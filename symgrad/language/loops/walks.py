@@ -20,7 +20,18 @@ from symgrad.language.counters import moving
 from symgrad.language.expressions import Expressions
 from symgrad.language.sequences import items_of
 from symgrad.language.sharing import Held
-from symgrad.language.values import Builtin, InLoop, Module, Refusal, Rows, Scope, Value, is_list
+from symgrad.language.values import (
+    Builtin,
+    InLoop,
+    Module,
+    Refusal,
+    Rows,
+    Scope,
+    Value,
+    as_item,
+    depth_of,
+    is_list,
+)
 
 
 @dataclass(frozen=True)
@@ -115,7 +126,13 @@ def _through(reader: Expressions, tree: ast.expr, value: Value) -> Walk:
         return make(Gather(0), array, context.counters.node(count))
 
     arrays = Held() if is_list(value) else held
-    return Walk(sympy.S.Zero, array.shape[0], row, held=held.item(), arrays=arrays)
+    return Walk(
+        sympy.S.Zero,
+        array.shape[0],
+        lambda count: as_item(row(count), depth_of(value)),
+        held=held.item(),
+        arrays=arrays,
+    )
 
 
 def _sliced(context: Context, rows: Walk, part: slice) -> Walk | None:
