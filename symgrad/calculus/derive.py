@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from symgrad.calculus.backprop import Backprop, Gradient, seed_names
 from symgrad.calculus.record import BackwardStep, Derivation
@@ -13,6 +14,7 @@ from symgrad.graph.elementwise import as_array, is_static
 from symgrad.graph.leaves import as_node, name_of, variable
 from symgrad.graph.loops import arranged_like, in_each_turn
 from symgrad.graph.movement import full
+from symgrad.graph.nesting import with_needed_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
@@ -33,6 +35,11 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
             closed = stabilize(network, closed=in_each_turn(target))
             more, own = _backward(network, closed, {name: target}, seeds, named_only=target)
             found, gradients[name] = found + more, own[name]
+    # The forward loops stay as they are, since the backward ones read what they save.
+    forward = topological(step.computed for step in stable.steps)
+    new = with_needed_carries([*forward, *gradients.values()])
+    gradients = {name: new[gradient] for name, gradient in gradients.items()}
+    found = [replace(item, value=new[item.value]) for item in found if item.value in new]
     needed = set(topological(gradients.values()))
     backward = {
         item.value: BackwardStep(str(name_of(item.target)), item.value, item.scale, item.facts)

@@ -116,6 +116,12 @@ def handed_on(order: Iterable[Node]) -> dict[Node, list[Node]]:
 
 def without_idle_carries(roots: Sequence[Node]) -> list[Node]:
     """The same values, from loops that carry nothing which they do not need."""
+    new = with_needed_carries(roots)
+    return [new[root] for root in roots]
+
+
+def with_needed_carries(roots: Sequence[Node]) -> dict[Node, Node]:
+    """Each node under `roots`, as it is once loops carry only what those need."""
     order = topological(roots)
     needed = _needed(roots, order)
     new: dict[Node, Node] = {}
@@ -125,7 +131,7 @@ def without_idle_carries(roots: Sequence[Node]) -> list[Node]:
             new[node] = recurrence(node.op.turn, {x: (new[a], new[b]) for x, (a, b) in carried})
         else:
             new[node] = make(node.op, *(new[arg] for arg in node.args))
-    return [new[root] for root in roots]
+    return new
 
 
 def _carried(node: Node, needed: Container[Node]) -> dict[Node, tuple[Node, Node]]:

@@ -7,6 +7,8 @@ from support import compiled
 
 import symgrad
 from symgrad.calculus.derive import derive
+from symgrad.graph.loops import Recurrence
+from symgrad.graph.traverse import topological
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.readable import Listing
 
@@ -63,3 +65,10 @@ def test_a_step_of_a_loop_has_a_gradient_in_each_turn(text, step):
     params = {item.name: values[item.name] for item in model.network.declared("param")}
     _, cache = net.forward(params, *(values[x.name] for x in model.network.declared("input")))
     assert net.backward(params, cache)[step].shape == cache[step].shape
+
+
+def test_the_backward_loop_carries_nothing_idle():
+    derivation = derive(symgrad.parse(FORMS["nested fills"]).network)
+    nodes = topological(derivation.gradients.values())
+    carries = [x for node in nodes if isinstance(node.op, Recurrence) for x in node.op.carries]
+    assert {carry.kind for carry in carries} == {"float"}

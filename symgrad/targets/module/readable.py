@@ -95,8 +95,8 @@ class Listing:
         values, names, wanted = self._values, self.names, set(wanted)
         pending = topological(roots, names.__contains__)
         # A backward turn goes from step to step, as a pass does.
-        present = set(pending) if within else set()
-        first = [x for x in self._gradient_steps if x in present and x.turns <= within]
+        present = set(nested_order(roots, within, names.__contains__)) if within else set()
+        first = [x for x in self._gradient_steps if x in present]
         items = nested_order([*first, *roots], within, stop=names.__contains__)
         readers = users(x for x in items if isinstance(x, Node) and x not in names)
         loops = [x for x in items if isinstance(x, Loop)]

@@ -43,7 +43,7 @@ class LoopWriter:
         values, names = self.values, self.names
         filled = [self.saved.filled[x] for x in loop.results if x in self.saved.filled]
         steps = {
-            result: next((x for x in readers[result] if isinstance(x.op, Step)), None)
+            result: next((x for x in readers.get(result, ()) if isinstance(x.op, Step)), None)
             for result in loop.results
             if result not in self.saved.filled
         }
@@ -129,9 +129,8 @@ class LoopWriter:
         values, saved, statements = self.values, self.saved, []
         body = topological(loop.body, lambda x: x in self.names or loop.turn not in x.turns)
         readers = users(body)
-        for node in body:
-            if turn_reading(node) is not loop.turn or node.args[0] not in self.names:
-                continue
+        entries = {x.args[0]: x for x in body if turn_reading(x) is loop.turn}
+        for node in [entries[stack] for stack in self.names if stack in entries]:
             stack, code = node.args[0], self._saved_entry(node.args[0], loop.turn)
             step = next((x for x in readers[node] if isinstance(x.op, Step)), None)
             if stack in saved.filled or isinstance(saved.unsaved.get(stack), Filled):
