@@ -16,6 +16,8 @@ from benchmarks.workloads.workload import Named
 
 TOLERANCE = {"float64": 1e-9, "float32": 2e-3}
 TURN_SECONDS = 0.025
+# A slow contender leaves after this many rounds, once it has been timed for this long.
+LEAST_ROUNDS, ENOUGH_SECONDS = 3, 0.3
 
 Entry = tuple[str, str]  # A contender and a layout.
 
@@ -75,6 +77,8 @@ class Race:
         start, others = time.perf_counter(), other_cpu_seconds(own)
         for number in range(self.rounds):
             for entry in list(turns)[:: -1 if number % 2 else 1]:
+                if number >= LEAST_ROUNDS and sum(map(sum, turns[entry])) > ENOUGH_SECONDS:
+                    continue
                 if durations := self.ask(outcome, entry, "time", TURN_SECONDS):
                     turns[entry].append(durations)
                 else:

@@ -51,6 +51,8 @@ class Contender:
                 run()
                 now = time.perf_counter()
                 durations.append(now - start)
+            if durations[0] > 4 * seconds:  # Warm caches make no difference to so long a call.
+                break
         return durations
 
     def memory(self, layout: str) -> float:

@@ -9,7 +9,7 @@ from symgrad.graph.elementwise import is_static
 from symgrad.graph.leaves import Variable
 from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.nesting import OUTSIDE, Loop, Within, nested_order
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, Op, Shape, make
 from symgrad.graph.separation import Separation, separate
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import Graph
@@ -19,10 +19,18 @@ MOST_SWEEPS = 2
 
 
 @dataclass(frozen=True)
+class Run(Op):
+    """One run of a loop, for the results that are its operands. Another stage may want others."""
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return ()
+
+
+@dataclass(frozen=True)
 class Stage:
     """Nodes to compute, operands first. Variables and static numbers are never listed.
 
-    A loop is listed as its recurrence, and then its results; `turn_stage` lists its body.
+    A loop is listed as a Run, and then its results; `turn_stage` lists its body.
     """
 
     nodes: tuple[Node, ...]
@@ -32,14 +40,16 @@ class Stage:
     sums: tuple[Node, ...] = ()
     # Those of `nodes` that are results and carry the examples. A block gives a slice of each.
     stores: tuple[Node, ...] = ()
-    # The loop that each recurrence among `nodes` stands for.
+    # The loop that each Run among `nodes` stands for.
     loops: Mapping[Node, Loop] = field(default_factory=dict)
 
     def operands(self, node: Node) -> Sequence[Node]:
         """What must be there before one of its nodes is computed."""
         if node in self.loops:
             return self.loops[node].reads
-        return node.args[:1] if isinstance(node.op, Result) else node.args
+        if isinstance(node.op, Result):
+            return [run for run in self.loops if node in run.args]
+        return node.args
 
     @property
     def reads(self) -> tuple[Node, ...]:
@@ -110,14 +120,16 @@ def stage_of(roots: Sequence[Node], region: Container[Node], within: Within = OU
     def is_given(node: Node) -> bool:
         return node not in region and not _is_in_loop(node, within)
 
-    items = nested_order(roots, within, is_given)
-    loops = {item.recurrence: item for item in items if isinstance(item, Loop)}
     nodes: dict[Node, None] = {}
-    for item in items:
-        nodes |= dict.fromkeys(
-            [item.recurrence, *item.results] if isinstance(item, Loop) else [item]
-        )
-    return Stage(tuple(x for x in nodes if _is_listed(x) and not is_given(x)), loops=loops)
+    loops: dict[Node, Loop] = {}
+    for item in nested_order(roots, within, is_given):
+        if isinstance(item, Loop):
+            run = make(Run(), *item.results)
+            loops[run] = item
+            nodes |= dict.fromkeys([run, *item.results])
+        elif _is_listed(item) and not is_given(item):
+            nodes[item] = None
+    return Stage(tuple(nodes), loops=loops)
 
 
 def _is_in_loop(node: Node, within: Within = OUTSIDE) -> bool:

@@ -13,7 +13,7 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract, arranged, contract
-from symgrad.graph.leaves import name_of
+from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.loops import (
     Final,
     Recurrence,
@@ -35,7 +35,7 @@ from symgrad.graph.unit_axes import unstretched
 from symgrad.graph.vectorize import Mapped, all_turns
 from symgrad.optimize.graph import HINT, UNSCALED
 from symgrad.optimize.histories import History, stacks_of
-from symgrad.optimize.schedule import Stage, stage_of
+from symgrad.optimize.schedule import Run, Stage, stage_of
 from symgrad.optimize.totals import total_by_terms
 
 
@@ -63,7 +63,7 @@ class Segment:
     def pays(self) -> bool:
         """Whether anything but a view has left the loop."""
         return not all(
-            node.op.is_view or isinstance(node.op, Recurrence | Result) for node in self.stage.nodes
+            node.op.is_view or isinstance(node.op, Run | Result) for node in self.stage.nodes
         )
 
 
@@ -72,7 +72,8 @@ def segmented(
 ) -> Segment:
     """`loop` lies in no other."""
     turn = Turn(loop.turn.name, sympy.S.Zero, span, loop.turn.reverse)
-    given = {node: node for node in loop.reads}
+    # A name keeps an operation from merging with the one that made the value before the loop.
+    given = {x: x if ew.is_static(x) else make(Step("given"), x) for x in loop.reads}
     carries = {x: turn.carry(str(name_of(x)), x.shape, x.kind) for x in loop.carried}
     counter = shifted(turn.counter, first + loop.turn.start)
     body = substitute(loop.body, given | carries | {loop.turn.counter: counter})
@@ -81,7 +82,7 @@ def segmented(
     before = all_turns(turn, roots)
     early = {x: before.new[x] for x in before.new if x.turns == {turn} and _is_value(x)}
     entries = {x: turn.entry(early[x]) for x in early if as_formula(x) is None}
-    bare = substitute([*roots, *carries.values()], given | entries)
+    bare = substitute([*roots, *carries.values()], {x: x for x in given.values()} | entries)
     updates = {carry: body[update] for carry, (_, update) in loop.carried.items()}
     inner = recurrence(turn, {carries[x]: (x, bare[updates[x]]) for x in carries})
 
@@ -111,13 +112,17 @@ def segmented(
         for x, name in named.items()
         if x in after.new
     }
+    in_segment |= {bare[x]: name for x, name in named.items() if x in bare and x not in entries}
+    parts = {result: part(result) for result in collected}
+    finals = {carry: final(inner, carries[carry]) for carry in carries}
+    plain = substitute([*parts.values(), *finals.values()], {new: x for x, new in given.items()})
     return Segment(
         loop,
         first,
         span,
-        {result: part(result) for result in collected},
-        {carry: final(inner, carries[carry]) for carry in carries},
-        in_segment | {bare[x]: name for x, name in named.items() if x in bare and x not in entries},
+        {result: plain[value] for result, value in parts.items()},
+        {carry: plain[value] for carry, value in finals.items()},
+        {plain[node]: name for node, name in in_segment.items() if node in plain},
     )
 
 

@@ -84,6 +84,7 @@ def _peak_bytes(function, *arguments):
         (SQUARES, True),
         ("J += mean(h @ v * Y[:, t]) - sum(U**2) * t + 1", True),
         ("J += 0.9**t * sum(h @ v * Y[:, t]) if t > 1 else 0", True),
+        ("J += t - sum(X[:, 0] @ W) * sum(v) + sum(zeros((B, k)) @ U)", True),
         ("J += sum(h @ v * Y[:, t])**2", False),
         ("h = h - mean(h * Y[:, t, None], axis=0) * v", False),
     ],

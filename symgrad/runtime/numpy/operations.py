@@ -32,7 +32,7 @@ def _inner(a: Array, b: Array) -> Array:
     return runs.sum() + np.vdot(a[end:], b[end:])
 
 
-def _quick_logsumexp(z: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def _quick_logsumexp(z: Array, axis: Any = None, keepdims: Any = False) -> Array:
     """On a few entries, one slow call beats seven fast ones."""
     if z.size < 256:
         return np.logaddexp.reduce(z, axis, keepdims=keepdims)

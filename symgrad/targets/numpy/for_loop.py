@@ -21,7 +21,7 @@ from symgrad.targets.wrapping import indented
 
 
 def loop_lines(outer: Body, stage: Stage) -> dict[Node, Iterable[str]]:
-    """The statements of the stage's loops, under their recurrences. The results have none.
+    """The statements of the stage's loops, under their runs. The results have none.
 
     They are written only in their place, where it is known which identifiers are in use.
     """

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from symgrad.graph.elementwise import cast, function_of, is_static
 from symgrad.graph.indexing import Gather
-from symgrad.graph.loops import Recurrence, Result
+from symgrad.graph.loops import Result
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
 from symgrad.graph.node import Node, Shape
-from symgrad.optimize.schedule import Stage
+from symgrad.optimize.schedule import Run, Stage
 from symgrad.targets.numpy.calls import is_ufunc
 
 # The most operations that one statement holds.
@@ -73,7 +73,7 @@ class Memory:
         self._lasting = {self.base.get(node, node) for node in kept}
         # The operand that a node overwrites.
         self.host = self._hosts({*placed, *given, *small, *final})
-        loops = [node for node in nodes if isinstance(node.op, Recurrence)]
+        loops = [node for node in nodes if isinstance(node.op, Run)]
         looped = [x for loop in loops for x in (loop, *operands[loop], *self.readers[loop])]
         self.inlined = self._inlined({*kept, *named, *looped}) | dict.fromkeys(final, len(nodes))
 
@@ -126,7 +126,7 @@ class Memory:
     def releases(self) -> dict[int, list[list[Node]]]:
         """For the statement at each position: the arrays last read there, each as all its names."""
         # A loop reads and writes until its last result is made.
-        loops = (x for x in self.nodes if isinstance(x.op, Recurrence))
+        loops = (x for x in self.nodes if isinstance(x.op, Run))
         ends = {x: max(map(self.position.__getitem__, self.readers[x])) for x in loops}
         last = self._last_reads({**self.position, **self.inlined, **ends})
         origin: dict[Node, Node] = {}
