@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fusing import assert_agrees, draw, fused
+from fusing import Declined, assert_agrees, draw, fused
 
 from symgrad.runtime.numba.matrices.multiplying import _matrix_product
 
@@ -60,3 +60,11 @@ def test_a_product_of_whole_matrices(dtype):
         product = _matrix_product(a, b)
         assert product.dtype == dtype
         np.testing.assert_allclose(product, a @ b, atol=1000 * np.finfo(dtype).eps)
+
+
+def test_a_few_rows_against_a_large_matrix_are_left_to_numpy():
+    text = "R: input[n, v]\nU: param[n, k]\nV: param[v, k]\nJ: loss = sum((R - U @ V.T) ** 2)"
+    params, inputs = draw(text, n=4, v=300, k=300)
+    with pytest.raises(Declined):
+        fused(text).value_and_grad(params, **inputs)
+    assert_agrees(fused(text), *draw(text, n=16, v=300, k=300))

@@ -31,6 +31,8 @@ _LEAST_ROW = 16
 _MOST_ENTRIES = sympy.Integer(2**19)
 # The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
 _PRODUCTS_PER_ENTRY = 25
+# Times the square of the positions: the entries of sums that cost as much as a step in NumPy.
+_ENTRIES_PER_STEP = 150
 # In a turn without a sweep, BLAS overtakes plain loops at this many terms, and LAPACK sooner.
 _MOST_PER_TURN, _SLOWER_ELIMINATION = sympy.Integer(2**19), 8
 
@@ -131,9 +133,10 @@ class Routes:
     def limits(self) -> list[tuple[Size, Size]]:
         """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
         if self._whole.has_pairs:
-            return []
+            return _open(self._short_sweep_limits())
         products = self._matrix_products()
-        limits = [
+        limits = self._short_sweep_limits()
+        limits += [
             (count(x.shape), _MOST_ENTRIES) for x in products if not self.axis.places(x.shape)
         ]
         if len(products) - len(set(products)) > 1:
@@ -154,6 +157,19 @@ class Routes:
                 yield count(extents(job.node))
             elif job.loop and isinstance(job.node.op, InLoop):
                 yield _SLOWER_ELIMINATION * count(job.node.shape) * job.node.shape[-2]
+
+    def _short_sweep_limits(self) -> Limits:
+        """Along a few positions, copying the sums out costs more than fusing the steps saves.
+
+        Independent examples are left to the kernels, which `train` can repeat without Python.
+        """
+        size, products = self.axis.size, dict.fromkeys(self._matrix_products())
+        is_independent = self.graph.examples is not None and not self._whole.has_pairs
+        if size is None or is_independent or self.axis.durations:
+            return []
+        entries = sympy.Add(*(count(x.shape) for x in products if not self.axis.places(x.shape)))
+        saved = _ENTRIES_PER_STEP * len(self.graph.order) * sympy.Max(size, 4) ** 2
+        return [(entries, saved)] if entries.free_symbols else []
 
     def _contractions(self) -> list[Node]:
         jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
