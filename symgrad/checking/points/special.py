@@ -102,8 +102,10 @@ class SpecialPoints:
                 yield replace(point, origin="edge", place=place, has_narrow_data=True)
 
     def short(self) -> Iterator[Point]:
+        """Parameters that suit more turns: too few may not show that others leave the domain."""
         for sizes in self._drawer.sizes.with_few_turns(self._ordinary.sizes):
-            if point := self._marked(self._drawn(sizes), "edge", f"at {self._shown(sizes)}"):
+            point = self._resampled(sizes) or self._drawn(sizes)
+            if point := self._marked(point, "edge", f"at {self._shown(sizes)}"):
                 yield point
 
     def long(self) -> Iterator[Point]:
