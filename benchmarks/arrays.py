@@ -62,6 +62,10 @@ class Arrays:
     def logsumexp(self, matrix: Array, axis: int) -> Array:
         return self.logsumexp_along(matrix, self.stored(axis))
 
+    def shifted_logsumexp(self, z: Array) -> Array:
+        """Along the first axis, for values that would underflow."""
+        return self.logsumexp_along(z, 0)
+
     def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
         return z - self.library.expand_dims(self.logsumexp_along(z, stored_axis), stored_axis)
 

@@ -27,6 +27,11 @@ class PyTensorArrays(Arrays):
     def logsumexp_along(self, z: Array, stored_axis: int) -> Array:
         return pt.logsumexp(z, axis=stored_axis)
 
+    def shifted_logsumexp(self, z: Array) -> Array:
+        """Through a scan, the gradient of PyTensor's own is NaN."""
+        top = pytensor.gradient.disconnected_grad(z.max(0))
+        return top + pt.log(pt.exp(z - top).sum(0))
+
     def log_softmax_along(self, z: Array, stored_axis: int) -> Array:
         return pt.special.log_softmax(z, axis=stored_axis)
 

@@ -99,11 +99,11 @@ RUNGE_KUTTA = Workload(
 
 def markov_loss(xp: Arrays, transition: Array, mu: Array, log_sigma: Array, y: Array) -> Array:
     def turn(log_alpha: Array, log_b: Array, log_A: Array) -> tuple:
-        return (xp.logsumexp_along(log_alpha[:, None] + log_A, 0) + log_b,), None
+        return (xp.shifted_logsumexp(log_alpha[:, None] + log_A) + log_b,), None
 
     log_B = -(((y[:, None] - mu) / xp.exp(log_sigma)) ** 2) / 2 - log_sigma
     (last,), _ = xp.scan(turn, (log_B[0],), (log_B[1:],), (xp.log_softmax_along(transition, 1),))
-    return -xp.logsumexp_along(last, 0)
+    return -xp.shifted_logsumexp(last)
 
 
 MARKOV = Workload(

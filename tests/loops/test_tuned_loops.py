@@ -151,3 +151,35 @@ def test_batches_are_refused_where_the_loop_runs_over_the_examples():
         module.train({"a": 0.1, "b": 0.2}, np.ones(8), np.ones(8), steps=1, batch_size=4)
     module = symgrad.parse(SEQUENCES.format(SQUARES)).compile(check=False)
     assert len(module.train(*_sequences(8, 3, 2), steps=2, batch_size=4)[1]) == 2
+
+
+def test_choices_between_scalars_keep_their_type_and_a_nan():
+    text = """
+        x: input[T]; a: param
+        h = a
+        for t in range(T):
+            h = minimum(2, maximum(abs(a * h) + x[t], 0)) + (1 if h > 1 else h)
+        J: loss = h
+    """
+    module, params = symgrad.parse(text).compile(check=False), {"a": np.float32(0.5)}
+    x = np.array([0.3, -2, 4, 0.1])
+    assert module.loss(params, x).dtype == np.float32
+    assert module.loss(params, x) == pytest.approx(module.forward(params, x)[0])
+    assert np.isnan(module.loss(params, np.array([0.3, np.nan])))
+
+
+def test_each_sequence_has_its_own_float32_total():
+    text = """
+        B: examples
+        X: input[B, T]; a: param
+        h = sums = zeros(B)
+        for t in range(T):
+            h = (h + a * X[:, t]) / 2
+            sums = sums + h
+        totals: output = sums
+        J: loss = sum(totals)
+    """
+    module, X = symgrad.parse(text).compile(check=False), np.ones((3, 5000))
+    module.BLOCK_BYTES = 64
+    single, double = (module.predict({"a": kind(0.1)}, X) for kind in (np.float32, float))
+    np.testing.assert_allclose(single, double, rtol=1e-6)

@@ -50,6 +50,26 @@ def _is_take(node: Node) -> bool:
     return isinstance(node.op, Gather) and len(node.args) == 2 and bool(node.args[1].shape)
 
 
+def _on_scalars(node: Node, args: Sequence[str]) -> str:
+    """In each turn of a loop, NumPy's functions would take ten times as long as Python's own."""
+    if any(arg.shape for arg in node.args):
+        return ""
+    function = ew.function_of(node)
+    is_number = list(map(ew.is_static, node.args))
+    typed = [
+        f"dtype({code})" if fixed else code for code, fixed in zip(args, is_number, strict=True)
+    ]
+    if function is fn.where:
+        return f"{typed[1]} if {args[0]} else {typed[2]}"
+    if function in (fn.maximum, fn.minimum) and any(is_number):
+        # Python keeps a NaN that comes first.
+        value, number = typed[::-1] if is_number[0] else typed
+        return f"{'max' if function is fn.maximum else 'min'}({value}, {number})"
+    if function is fn.absolute or function is ew.cast:
+        return f"{'abs' if function is fn.absolute else 'dtype'}({args[0]})"
+    return f"{args[0]}[None]" if isinstance(node.op, Broadcast) and node.shape == (1,) else ""
+
+
 @dataclass(frozen=True)
 class Calls:
     axis: Mapping[Node, int]
@@ -62,6 +82,8 @@ class Calls:
         op = node.op
         if is_ufunc(node):
             special = self._ufunc(node, args, out)
+        elif node.turns and node.kind == "float" and (special := _on_scalars(node, args)):
+            return special
         elif isinstance(op, Contract):
             special = self._contraction(node, op, args, out)
         elif isinstance(op, Sum | Max | Min):

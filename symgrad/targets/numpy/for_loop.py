@@ -35,6 +35,8 @@ class _For:
     def __init__(self, outer: Body, loop: Loop) -> None:
         self.outer, self.loop = outer, loop
         self.context, self.size = outer.context, outer.calls.size
+        # The variable in which each total is added up.
+        self.totals: dict[Node, str] = {}
 
     def lines(self) -> Iterator[str]:
         outer, loop = self.outer, self.loop
@@ -60,7 +62,11 @@ class _For:
             if isinstance(result.op, Total):
                 # In float32, a long sum would lose its later terms.
                 zero = f"np.zeros({shape})" if result.shape else "np.float64(0)"
-                lines.append(f"{name}[...] = 0" if result in outer.stores else f"{name} = {zero}")
+                is_stored = result in outer.stores
+                self.totals[result] = (
+                    self.context.namer.fresh(f"{name}_total") if is_stored else name
+                )
+                lines.append(f"{self.totals[result]} = {zero}")
             elif isinstance(result.op, Stacked) and result not in outer.stores:
                 lines.append(
                     f"{name} = {outer.place(result) or f'np.empty({shape}, {TYPES[result.kind]})'}"
@@ -73,14 +79,15 @@ class _For:
         outer, lines = self.outer, []
         for result in self.loop.results:
             name = outer.name(result)
-            if isinstance(result.op, Final) and result in outer.stores:
-                lines.append(f"{name}[...] = {outer.name(result.args[1])}")
+            if result in outer.stores and not isinstance(result.op, Stacked):
+                value = self.totals.get(result) or outer.name(result.args[1])
+                lines.append(f"{name}[...] = {value}")
             elif isinstance(result.op, Final):
                 # The carry may be a view of an array that is overwritten later.
                 lines += _assigned(
                     name, outer.name(result.args[1]) + ".copy()" * bool(result.shape)
                 )
-            elif isinstance(result.op, Total) and result not in outer.stores:
+            elif isinstance(result.op, Total):
                 lines.append(f"{name} = {name}.astype(dtype)")
         return lines
 
@@ -157,7 +164,7 @@ class _For:
         for result, value in values.items():
             code = tidy(body.operand(value))
             if result not in targets:
-                lines.append(f"{outer.name(result)} += {code}")
+                lines.append(f"{self.totals[result]} += {code}")
             elif places.get(value) != targets[result]:
                 lines.append(f"{targets[result]} = {code}")
         codes = (tidy(body.operand(update)) for update in updates.values())
