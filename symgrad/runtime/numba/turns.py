@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from symgrad.runtime.numba.arrays import _Array, _fail_if, _kept_as, _Tile
 from symgrad.runtime.numba.backend import _ir
 from symgrad.runtime.numba.control import _range, _when
 from symgrad.runtime.numba.functions.algebraic import _vabs
+from symgrad.runtime.numba.shuffles import _lane
 from symgrad.runtime.numba.sums import _MOST_RECENT, _Total
-from symgrad.runtime.numba.trace import _element, _trace
-from symgrad.runtime.numba.values import _convert, _integer, _Operand, _real, _Value
+from symgrad.runtime.numba.trace import _element, _in_lanes, _trace
+from symgrad.runtime.numba.values import _convert, _integer, _lanes, _Operand, _real, _Value
 
 
 def _turns(stop: _Operand, start: _Operand = 0, reverse: bool = False) -> Iterator[_Value]:
@@ -68,6 +69,20 @@ class _Registers(_Array):
     def fill(self, value: float) -> None:
         for index in itertools.product(*map(range, self.shape)):
             self[index] = value
+
+
+def _apply(function: Callable[[_Value], _Value], out: _Registers, x: _Array) -> None:
+    """out = function(x), with as many entries side by side as the lanes hold."""
+    places = list(itertools.product(*map(range, out.shape)))
+    for first in range(0, len(places), _trace.lanes):
+        some = places[first : first + _trace.lanes]
+        with _in_lanes(max(1 << (len(some) - 1).bit_length(), 16 // _trace.dtype.itemsize)):
+            packed = _lanes(x[some[0]]).ir
+            for lane, place in enumerate(some):
+                packed = _trace.builder.insert_element(packed, x[place].ir, _integer(lane).ir)
+            results = function(_Value(packed))
+        for lane, place in enumerate(some):
+            out[place] = _lane(results, lane)
 
 
 class _Fixed(int):

@@ -113,10 +113,7 @@ class Driver:
         return f"return {self.successor}_calls({', '.join(self.parameters)})"
 
     def _is_out_of_bounds(self) -> str:
-        """A short series is not worth compiling a kernel for its sizes."""
-        turns = self._size(sympy.Add(*self.routes.axis.durations))
-        tests = (f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.bounds)
-        return " or ".join([f"{turns} < BLOCK_BYTES // 2**18", *tests])
+        return " or ".join(f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.bounds)
 
     def _is_few(self) -> str:
         positions, work = self._size(self.routes.axis.size), self._size(self.routes.work)

@@ -58,10 +58,16 @@ def _in_lanes(statement: Statement, axis: Axis, sized: list[int]) -> int | None:
     def breadth(access: Access) -> int:
         return len(set(access.array.axes) - set(axis.places(access.array.node.shape)))
 
-    def merit(depth: int) -> tuple[bool, int, int]:
+    def strided(counter: Counter) -> int:
+        """In a turn, arrays are small and in cache: what costs is to fetch lanes one by one."""
+        accesses = (statement.target, *statement.reads) if statement.turns else ()
+        outer = (x.index[place] for x in accesses for place in memory_order(x.array, axis)[:-1])
+        return sum(place.mentions(counter) for place in outer)
+
+    def merit(depth: int) -> tuple[bool, int, int, int]:
         counter = Counter(depth)
         along = [i for i, place in enumerate(largest.index) if place.mentions(counter)]
-        return depth in sized, max(along, default=-1), depth
+        return depth in sized, -strided(counter), max(along, default=-1), depth
 
     largest = max([statement.target, *statement.reads], key=breadth)
     allowed = [

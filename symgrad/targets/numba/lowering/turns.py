@@ -16,11 +16,13 @@ from symgrad.targets.numba.loops import (
     Count,
     Expression,
     Index,
+    Name,
     Statement,
     affine,
     call,
 )
 from symgrad.targets.numba.lowering.context import Lanes, Lowering, loops_over
+from symgrad.targets.numba.vector_forms import is_costly, routine_for
 
 Turns = tuple[Turn, ...]
 # For a sum over the examples: each result that it goes into, and its place on the stacked axes.
@@ -103,8 +105,7 @@ class LoopLowering:
                 if item in self.lowering.inlined:
                     continue
                 lanes = self._lanes(item)
-                piece = Piece(lanes, replace(self.lowering, lanes=lanes).statements(item))
-                piece = _changed(piece, turns=turns)
+                piece = _changed(Piece(lanes, self._statements(item, lanes)), turns=turns)
                 if lanes and lanes.is_summed:
                     yield from (_redirected(piece, *place) for place in sums.get(item, ()))
                     pending.discard(item)
@@ -112,6 +113,17 @@ class LoopLowering:
                     yield piece
         if pending:
             raise CannotSweepError
+
+    def _statements(self, node: Node, lanes: Lanes | None) -> tuple[Statement, ...]:
+        """In an unrolled turn, a costly function takes all the entries of its operand at once."""
+        function, array = ew.function_of(node), Array(node)
+        is_packed = self.lowering.is_unrolled and is_costly(node) and len(node.args) == 1
+        if not (function and is_packed and array.axes) or node.args[0] in self.lowering.inlined:
+            return replace(self.lowering, lanes=lanes).statements(node)
+        _, index = loops_over(node.shape, None, array.axes)
+        target, routine = Access(array, index), Name(str(routine_for(function)))
+        value = call("_apply", routine, target, self.lowering.read(node.args[0], index))
+        return (Statement((), target, value, "routine"),)
 
     def _handing_on(self, loop: Loop, turns: Turns) -> Iterator[Piece]:
         """The carries change all at once, so a next value that reads one is set aside first."""

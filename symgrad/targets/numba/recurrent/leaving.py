@@ -13,9 +13,7 @@ from symgrad.graph.traverse import dependents, topological
 from symgrad.graph.vectorize import Mapped, all_turns
 from symgrad.optimize.graph import Graph
 from symgrad.targets.numba.axis import Axis
-
-# In additions. On one number, such a function takes as long as it does on a register of them.
-_LEAST_COST = 20
+from symgrad.targets.numba.vector_forms import is_costly
 
 
 def with_plain_results(graph: Graph) -> Graph:
@@ -35,10 +33,10 @@ def with_functions_outside(graph: Graph) -> Graph:
     def moved(node: Node) -> Node | None:
         if _collects(node) and not node.turns:
             feeding = set(_body(turn_of(node.args[0]), *node.args[0].args))
-            return _afterwards(node, _is_costly, feeding)
+            return _afterwards(node, is_costly, feeding)
         if node.turns and (isinstance(node.op, Carry) or not recurrent.isdisjoint(node.args)):
             recurrent.add(node)
-        elif len(node.turns) == 1 and _is_costly(node):
+        elif len(node.turns) == 1 and is_costly(node):
             (turn,) = node.turns
             if every := all_turns(turn, [node]).new.get(node):
                 return turn.entry(every)
@@ -49,11 +47,6 @@ def with_functions_outside(graph: Graph) -> Graph:
 
 def _collects(node: Node) -> bool:
     return isinstance(node.op, Result) and not isinstance(node.op, Final)
-
-
-def _is_costly(node: Node) -> bool:
-    function = ew.function_of(node)
-    return node.kind == "float" and function is not None and function.cost >= _LEAST_COST
 
 
 def _body(turn: Turn, *roots: Node) -> list[Node]:

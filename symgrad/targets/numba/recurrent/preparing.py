@@ -22,6 +22,8 @@ from symgrad.targets.numba.recurrent.leaving import (
 
 # A body is unrolled if no axis in it is longer than this, and a turn takes no more operations.
 _LONGEST_UNROLLED, _MOST_UNROLLED = sympy.Integer(8), sympy.Integer(6000)
+# Fewer turns are not worth compiling a kernel for their arrays' sizes.
+_LEAST_TURNS = sympy.Integer(32)
 Limits = list[tuple[Size, Size]]
 
 
@@ -52,7 +54,10 @@ class Loops:
     def unrolled_limits(self) -> Limits:
         """Pairs of sizes, as `Routes.limits` gives."""
         work = sympy.Add(*(count(extents(x)) for x in self._bodies if x.args and not x.op.moves))
-        return [*((x, _LONGEST_UNROLLED) for x in self._lengths if x != 1), (work, _MOST_UNROLLED)]
+        limits = [*((x, _LONGEST_UNROLLED) for x in self._lengths), (work, _MOST_UNROLLED)]
+        if work.free_symbols:
+            limits.append((_LEAST_TURNS, sympy.Add(*self.durations)))
+        return limits
 
 
 def prepared(graph: Graph, axis: Axis) -> Graph:
