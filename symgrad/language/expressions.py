@@ -50,6 +50,7 @@ _OPERATORS = {
     ast.BitAnd: "logical_and",
     ast.BitOr: "logical_or",
 }
+UNDECIDED = "this condition depends on values that are known only at run time"
 _SHAPE_REMEDY = (
     "Sizes fit when they are the same name or number, and only a literal 1 stretches. "
     "Check the declarations, and any .T or keepdims=True."
@@ -328,7 +329,7 @@ class Expressions:
         if number is None:
             raise self.source.error(
                 tree,
-                "this condition depends on values that are known only at run time",
+                UNDECIDED,
                 remedy or "Choose entry by entry with where, as in where(x > 0, x, 0).",
             )
         return bool(number)

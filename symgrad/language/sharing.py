@@ -174,7 +174,8 @@ class Sharing:
             name = call.func.attr
             parts[:0] = [call.func.value] * is_mutable(self._values[call.func.value])
         else:
-            name = self._values[call.func].name
+            # Python's sum of a generator is read as a loop, without its name.
+            name = getattr(self._values.get(call.func), "name", "sum")
         if name not in _VIEWS or not parts or parts[0] not in self.held:
             return self._with_items_of(parts) if is_list(value) else None
         whole = self.held[parts[0]]

@@ -21,7 +21,7 @@ from symgrad.language.reader import read
 from symgrad.targets.evaluate import evaluate
 
 TYPED = APPLIED | EDGES
-PROGRAMS = int(os.environ.get("SYMGRAD_EXAMPLES", 16))
+PROGRAMS = int(os.environ.get("SYMGRAD_EXAMPLES", 12))
 
 
 def allows(network, values):

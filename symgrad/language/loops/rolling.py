@@ -12,6 +12,7 @@ from functools import partial, reduce
 
 import sympy
 
+from symgrad.errors import ModelError
 from symgrad.graph import elementwise as ew
 from symgrad.graph.loops import Final, Turn, turn_of
 from symgrad.graph.nesting import counter_symbol, has_loops, without_idle_carries
@@ -21,6 +22,7 @@ from symgrad.graph.traverse import topological
 from symgrad.graph.vectorize import without_needless_loops
 from symgrad.language import limits
 from symgrad.language.counters import moving, unclipped
+from symgrad.language.expressions import UNDECIDED
 from symgrad.language.loops.body import Body, Findings, copies_in_vain, last_item, open_histories
 from symgrad.language.loops.branches import Truth, copied, is_same, reset
 from symgrad.language.loops.carries import carries_for, fits, form, leaves
@@ -48,6 +50,8 @@ class Policy:
     longest_unrolled: int = limits.UNROLLED
     # Whether a range is required not to end before it starts. Its length is then a plain formula.
     has_plain_lengths: bool = False
+    # What the short loops go through that stay loops, since an `if` in them reads the data.
+    choosing: frozenset[ast.expr] = frozenset()
 
 
 class Rolling(Writes):
@@ -55,6 +59,7 @@ class Rolling(Writes):
         super().__init__(source)
         self.policy = policy
         self._lengths: set[Size] = set()
+        self._choosing: ast.expr | None = None
         self._identifiers = {x.id for x in ast.walk(source.tree) if isinstance(x, ast.Name)}
         self._bodies: dict[ast.For, Body] = {}
         # The name of each carry that has no value before its loop.
@@ -64,6 +69,8 @@ class Rolling(Writes):
 
     def next_policy(self) -> Policy | None:
         """After a refusal."""
+        if self._choosing:
+            return replace(self.policy, choosing=self.policy.choosing | {self._choosing})
         is_clipped = any(length.has(sympy.Max) for length in self._lengths)
         if is_clipped and not self.policy.has_plain_lengths:
             return replace(self.policy, has_plain_lengths=True)
@@ -71,7 +78,9 @@ class Rolling(Writes):
         literal = [
             int(length) for length in self._lengths if length.is_Integer and length > longest
         ]
-        return Policy(max(min(literal), 4 * longest)) if literal else None
+        if not literal:
+            return None
+        return Policy(max(min(literal), 4 * longest), choosing=self.policy.choosing)
 
     @property
     def longest_literal(self) -> int:
@@ -92,8 +101,13 @@ class Rolling(Writes):
         self.sharing.bind(_WALKED, walked, found.arrays)
         is_short = found.length.is_Integer and found.length <= self.policy.longest_unrolled
         returned = None
-        if is_short or found.is_listed:
-            returned = self._unroll(tree, found, body, scope)
+        if found.is_listed or (is_short and tree not in self.policy.choosing):
+            try:
+                returned = self._unroll(tree, found, body, scope)
+            except ModelError as error:
+                if error.cause.startswith(UNDECIDED) and not found.is_listed:
+                    self._choosing = tree
+                raise
         else:
             turn = self._roll(found, body, scope)
             within = tuple(self.context.counters.ends)
