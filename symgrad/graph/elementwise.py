@@ -110,7 +110,8 @@ class Apply(Op):
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         if self.function is logical_not and not node.shape and not node.static:
-            return f"not {args[0]}"  # a comparison of counters is Python's bool, where ~True is -2
+            # A comparison of counters is Python's bool, where ~True is -2.
+            return f"np.logical_not({args[0]})"
         if self.function.spelling:
             return self.function.spelling.format(*args)
         return f"{self.function.ufunc or self.function.name}({', '.join(args)})"
