@@ -39,6 +39,11 @@ USERS = [
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(cumsum(sin(X @ w))**2)", ""),
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(sin(X * w)**2)", ""),
     (SERIES, ""),
+    (
+        "E: input[T, k]; A: param[k, k]\na = zeros(k)\nfor t in range(T):\n"
+        "    a = logsumexp(a[:, None] + A, axis=0) + E[t]\nJ: loss = a @ a",
+        "",
+    ),
 ]
 FIXED = {
     node.name: node
