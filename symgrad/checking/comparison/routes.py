@@ -81,7 +81,8 @@ class Routes:
             return self._few_forms(function)
         if self.point.origin in ("edge", "extreme", "start"):
             forms = [Form(np.float32), Form(), Form(block_bytes=1)]
-            if self.point.has_narrow_data:
+            # Without parameters the data sets the type, so there is nothing to mix.
+            if self.point.has_narrow_data and self.visit.params:
                 mixed = [Form(is_mixed=True), Form(np.float32, block_bytes=1, is_mixed=True)]
                 return [*forms, *mixed] if function.is_tuned else [forms[0], mixed[0]]
             is_wanted = self.point.origin == "start" or not function.is_wrapper
@@ -90,7 +91,7 @@ class Routes:
         if not function.is_tuned:
             return forms[1:3] if self.turn % 2 else forms[3:]
         forms += self._forced()
-        forms += [Form(np.float32, is_mixed=True)] * (self.turn == 0)
+        forms += [Form(np.float32, is_mixed=True)] * (self.turn == 0 and bool(self.visit.params))
         return forms[self.turn % 3 :: 3] if function.is_wrapper else forms
 
     def _few_forms(self, function: Function) -> list[Form]:
