@@ -131,7 +131,7 @@ class Namer:
         if isinstance(op, InRange):
             return f"{parts[0]}_checked"
         if op.is_view:
-            return f"{parts[0]}_view"
+            return f"{parts[0].removesuffix('_view')}_view"
         if function and function is not ew.cast and function.family in ("real", "arithmetic"):
             return f"{function.name}_{parts[0]}"
         if isinstance(op, Gather | Pick) and len(parts) == 2:

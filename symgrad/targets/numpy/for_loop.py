@@ -6,7 +6,7 @@ import sympy
 
 from symgrad.graph.elementwise import is_static
 from symgrad.graph.loops import Final, Stacked, Total, shifted
-from symgrad.graph.movement import Span
+from symgrad.graph.movement import Reshape, Span
 from symgrad.graph.nesting import Loop
 from symgrad.graph.node import Node, count, show_shape
 from symgrad.optimize.histories import History
@@ -153,7 +153,11 @@ class _For:
         }
         kept = [*values.values(), *updates.values()]
         once = [x for x in kept if kept.count(x) == 1]
-        memory = Memory(list(operands), operands, kept, self.context.named, places, once=once)
+        # A stack's rows, as a product reads them, are clearer on a line of their own.
+        rows = [x for x in operands if isinstance(x.op, Reshape) and 1 < x.ndim < x.args[0].ndim]
+        memory = Memory(
+            list(operands), operands, kept, {*self.context.named, *rows}, places, once=once
+        )
         given = (*self.loop.reads, *self.loop.carried, self.loop.turn.counter)
         known = {
             **{x: outer.name(x) for x in given if x in outer.known or x in outer.memory.position},
