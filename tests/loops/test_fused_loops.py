@@ -123,3 +123,14 @@ def test_curvature_through_kernels_passes_the_check(name):
     kernel = model.source("numba", extras=["hvp"]).partition("def _hvp_kernel")[2]
     assert " in _turns(" in kernel.partition("\ndef ")[0]
     model.compile(target="numba", extras=["hvp"])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_functions_of_a_few_numbers_in_a_turn(dtype):
+    """They take vectors that are shorter than a register, or longer."""
+    text = "x: input[T]; a: param; v: param[3]; M: param[3, 3]\nh = 0.5\nfor t in range(T):\n"
+    for name in ("a", "v", "M"):
+        text += f"    z = sigmoid(h * {name} + x[t])\n"
+        text += "    h = mean(tanh(z) + log(z) + sin(z) * z**z + gammaln(z) / 4 + erf(z)) / 4\n"
+    text += "J: loss = h"
+    assert_agrees(fused(text), *draw(text, dtype, T=3))

@@ -46,7 +46,7 @@ class Kernels:
                 options = ", registers=2" * has_products
                 body = (f"_use_lanes({self.names.unique('lanes')}{options})", *body)
             numbers = dict(sorted(printer.numbers.items()))
-            operands = sorted(procedure.operands, key=lambda node: not is_data(node))
+            operands = sorted(procedure.places.operands, key=lambda node: not is_data(node))
             results = [self.names(job.node) for job in kernel.exports]
             parameters = (
                 *(f"{self.names(node)}: {_annotation(node, boxed)}" for node in operands),

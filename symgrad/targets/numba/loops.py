@@ -134,7 +134,7 @@ class Name(Expression):
     identifier: str
 
 
-INFINITY, MINUS_INFINITY = Name("np.inf"), Name("-np.inf")
+INFINITY, MINUS_INFINITY, TRUE = Name("np.inf"), Name("-np.inf"), Name("True")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence, Set
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.loops import Stacked
 from symgrad.graph.node import Node
 from symgrad.targets.numba.arrangement import Arrangement, work_of
 from symgrad.targets.numba.loops import (
@@ -12,9 +11,8 @@ from symgrad.targets.numba.loops import (
     INFINITY,
     MINUS_INFINITY,
     SWEPT,
+    TRUE,
     ZERO,
-    Access,
-    Array,
     Assign,
     Call,
     Count,
@@ -34,69 +32,22 @@ from symgrad.targets.numba.loops import (
     statements_in,
 )
 from symgrad.targets.numba.naming import Names
+from symgrad.targets.numba.places import Places
 from symgrad.targets.numba.storage import placed
 
-_TRUE = Name("True")
 _STARTS = {"sum": ZERO, "max": MINUS_INFINITY, "min": INFINITY}
 _ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
 _EXTREMES = {"max": fn.maximum, "min": fn.minimum}
 
 
 class Procedure:
-    """`lines` are the kernel's body, and `operands` the arrays that it reads from its caller.
-
-    A scalar that a kernel hands back lies in an array of one entry: those nodes are `boxed`.
-    """
+    """`lines` are the kernel's body."""
 
     def __init__(self, kernel: Arrangement, names: Names, boxed: Set[Node], insists: bool) -> None:
-        self.kernel, self.names, self.boxed = kernel, names, boxed
-        self.homes = kernel.storage.homes
-        statements = [x for _, x in placed(kernel.prologue + kernel.sweep + kernel.epilogue)]
-        outputs = {x.target.array.node for x in statements if x.target.array.is_argument}
-        reads = (access.array for statement in statements for access in statement.reads)
-        read = dict.fromkeys(array.node for array in reads if array not in self.homes)
-        self.operands = [node for node in read if node not in outputs]
-        self._locals = self._local_names({*read, *outputs})
-        self._updated = {name for array, name in self._locals.items() if array.is_updated}
-        # The variables that hold entries of integer arguments, for the loops within.
-        self._labels: dict[Expression, Name] = {}
-        self.lines: list[Line] = [*self._declarations(), *self._body(insists)]
-
-    def _local_names(self, arguments: Set[Node]) -> dict[Array, str]:
-        """The kernel's own copy of a value has the value's name, unless that is taken."""
-        found: dict[Array, str] = {}
-        taken = set(arguments)
-        for array in self.homes:
-            name = self.names(array.node)
-            if array.is_precise:
-                found[array] = self.names.unique(f"{name}_so_far", array)
-                continue
-            if array.node in taken:
-                suffix = "again" if array.repeat else "value" if array.lanes is None else "tile"
-                name = self.names.unique(f"{name}_{suffix}", array)
-            found[array] = name
-            taken.add(array.node)
-        return found
-
-    def _declarations(self) -> Iterator[Assign]:
-        kernel = self.kernel
-        for array, *heirs in [*kernel.storage.shared, *([array] for array in kernel.sums)]:
-            name, shape = Name(self._locals[array]), map(affine, self.homes[array].shape)
-            options = {"is_precise": _TRUE} if array.is_precise else {}
-            yield Assign(name, call(self._array_type(array), *shape, **options))
-            yield from (Assign(Name(self._locals[heir]), name) for heir in heirs)
-
-    def _array_type(self, array: Array) -> str:
-        kernel, node = self.kernel, array.node
-        if array in kernel.sums:
-            return kernel.sum_type(array)
-        if array in kernel.streams:
-            return "_Stream"
-        if array.lanes is not None:
-            is_long = any(map(kernel.axis.is_duration, self.homes[array].shape))
-            return "_Series" if is_long else "_Tile"
-        is_in_turn = array.is_precise or (node.turns and not isinstance(node.op, Stacked))
-        return "_Registers" if is_in_turn and kernel.axis.fixed is not None else "_scratch"
+        self.kernel, self.names, self.homes = kernel, names, kernel.storage.homes
+        self.places = Places(kernel, names, boxed)
+        self._updated = {name for array, name in self.places.locals.items() if array.is_updated}
+        self.lines: list[Line] = [*self.places.declarations(), *self._body(insists)]
 
     def _body(self, insists: bool) -> Iterator[Line]:
         kernel = self.kernel
@@ -106,7 +57,7 @@ class Procedure:
             return
         sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
         flags = {"insists": insists, "has_loops": kernel.sweeps_loops}
-        yield call("_begin", **sizes, **{name: _TRUE for name, holds in flags.items() if holds})
+        yield call("_begin", **sizes, **{name: TRUE for name, holds in flags.items() if holds})
         yield from self._lines(kernel.prologue)
         spacing = []
         if source := kernel.sole_input():
@@ -120,12 +71,8 @@ class Procedure:
         """Whether threads can divide the outer loop, since the nest keeps nothing for later."""
         for path, statement in placed([item]):
             home = self.homes.get(statement.target.array)
-            if (
-                statement.turns
-                or len(path) < 2
-                or path[0].range.in_lanes
-                or (home and not home.depth)
-            ):
+            is_kept = home and not home.depth
+            if statement.turns or len(path) < 2 or path[0].range.in_lanes or is_kept:
                 return False
         return True
 
@@ -142,10 +89,9 @@ class Procedure:
             if isinstance(item, Statement):
                 yield from self._step(item)
                 continue
-            outer_labels = dict(self._labels)
-            yield from self._steady_labels(statements, depth)
-            lines = [*self._lines(item.body, depth + 1)]
-            self._labels = outer_labels
+            with self.places.labels_before(statements, depth) as labels:
+                lines = [*self._lines(item.body, depth + 1)]
+            yield from labels
             if self.kernel.axis.is_duration(item.range.length):
                 lines += self._relief(item, Counter(depth))
             yield Loop(Counter(depth), self._walk(item.range, is_shared), tuple(lines))
@@ -153,24 +99,10 @@ class Procedure:
                 if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
 
-    def _steady_labels(self, statements: Sequence[Statement], depth: int) -> Iterator[Line]:
-        """Each lane's label is fetched by itself, so that comes before loops that share it."""
-        for access in (x for statement in statements for x in statement.reads):
-            parts, node = list(access.walk())[1:], access.array.node
-            if node.kind == "float" or access.array in self.homes or SWEPT not in parts:
-                continue
-            is_inner = (isinstance(x, Counter) and x.depth >= depth for x in parts)
-            if any(is_inner) or any(isinstance(x, Access) for x in parts):
-                continue
-            if isinstance(entry := self._resolved(access), Subscript):
-                name = Name(self.names.unique(f"{self.names(node)}_entry", entry))
-                self._labels[entry] = name
-                yield Assign(name, entry)
-
     def _cycle(self, cycle: Cycle) -> Loop:
         turn, counter = cycle.turn, Count(cycle.turn)
         options: dict[str, Expression] = {"start": affine(turn.start)} if turn.start != 0 else {}
-        options |= {"reverse": _TRUE} if turn.reverse else {}
+        options |= {"reverse": TRUE} if turn.reverse else {}
         lines = (
             *self._lines(cycle.body),
             *self._lines(cycle.ending),
@@ -182,7 +114,9 @@ class Procedure:
         """For the sums over the examples to whose entries each of many turns adds."""
         targets = (x.target for x in statements_in(loop) if x.target.array in self.kernel.sums)
         arrays = dict.fromkeys(x.array for x in targets if not x.mentions(counter))
-        if names := [Name(self._locals[x]) for x in arrays if self.kernel.sum_type(x) != "_Table"]:
+        if names := [
+            Name(self.places.locals[x]) for x in arrays if self.kernel.sum_type(x) != "_Table"
+        ]:
             yield call("_keep_digits", counter, *names)
 
     def _is_reduction(self, statement: Statement) -> bool:
@@ -212,7 +146,7 @@ class Procedure:
         array, start = statement.target.array, _STARTS.get(statement.mode, statement.start)
         running = self._running_depth(statement)
         if running is None and depth == self.homes[array].depth:
-            yield call(f"{self._locals[array]}.fill", start)
+            yield call(f"{self.places.locals[array]}.fill", start)
         elif running == depth < len(statement.loops):
             has_lanes = array.lanes is not None or self._keeps_lanes(statement)
             if statement.loops[depth].is_unrolled and statement.mode != "scan":
@@ -233,7 +167,7 @@ class Procedure:
         return target.array.lanes is not None or axis.is_short or bool(statement.turns)
 
     def _step(self, statement: Statement) -> Iterator[Line]:
-        mode, value = statement.mode, self._resolved(statement.value)
+        mode, value = statement.mode, self.places.resolved(statement.value)
         if mode == "routine":
             assert isinstance(value, Call)
             yield value
@@ -249,12 +183,14 @@ class Procedure:
             return
         running = self._running_depth(statement)
         if mode == "set" or running == len(statement.loops):
-            place = self._resolved(statement.target)
+            place = self.places.resolved(statement.target)
             yield Assign(place, self._settled(value) if isinstance(place, Name) else value)
             return
         if any(loop.in_lanes for loop in statement.loops) and not self._keeps_lanes(statement):
             value = call(_ACROSS_LANES[mode], value)
-        total = self._resolved(statement.target) if running is None else self._so_far(statement)
+        total = (
+            self.places.resolved(statement.target) if running is None else self._so_far(statement)
+        )
         if mode not in _EXTREMES:
             yield Assign(total, value, adds=True)
         elif isinstance(total, Name):
@@ -264,7 +200,7 @@ class Procedure:
 
     def _update(self, statement: Statement, value: Expression) -> Line:
         """Of a carry or a total, which lies in an array or else in a `_Running`."""
-        array, place = statement.target.array, self._resolved(statement.target)
+        array, place = statement.target.array, self.places.resolved(statement.target)
         if statement.mode == "add":
             return Assign(place, value if isinstance(place, Name) else call("_double", value), True)
         if not isinstance(place, Name):
@@ -285,7 +221,7 @@ class Procedure:
         return call(f"{name}.now") if name in self._updated else value
 
     def _closing(self, statement: Statement) -> Iterator[Line]:
-        total, place = self._so_far(statement), self._resolved(statement.target)
+        total, place = self._so_far(statement), self.places.resolved(statement.target)
         if total != place:
             is_real = statement.target.array.lanes is not None and self._is_short(statement)
             yield Assign(place, total if is_real else call(ew.cast, total))
@@ -296,24 +232,10 @@ class Procedure:
 
     def _so_far(self, statement: Statement) -> Name:
         array = statement.target.array
-        name = self._locals[array]
+        name = self.places.locals[array]
         is_variable = array.lanes is not None and not self.homes[array].axes
         is_final = is_variable and self._is_short(statement)
         return Name(name if is_final else self.names.unique(f"{name}_so_far"))
-
-    def _resolved(self, expression: Expression) -> Expression:
-        return expression.mapped(lambda x: self._place(x) if isinstance(x, Access) else x)
-
-    def _place(self, access: Access) -> Expression:
-        array, node = access.array, access.array.node
-        if home := self.homes.get(array):
-            name, index = self._locals[array], tuple(access.index[axis] for axis in home.axes)
-        else:
-            name, index = self.names(node), (ZERO,) if node in self.boxed else access.index
-        if not index and array not in self.kernel.sums:
-            return Name(name)
-        entry = Subscript(f"_Padded({name})" if access.is_padded else name, index)
-        return self._labels.get(entry, entry)
 
     def _walk(self, turns: Range, is_shared: bool) -> Call:
         length = affine(turns.length)

@@ -7,7 +7,15 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
 from symgrad.graph.node import Axes, Node
 from symgrad.graph.products import weighted_square
-from symgrad.targets.numba.loops import Access, Array, Expression, Name, Range, Statement, call
+from symgrad.targets.numba.loops import (
+    TRUE,
+    Access,
+    Array,
+    Expression,
+    Range,
+    Statement,
+    call,
+)
 from symgrad.targets.numba.lowering.context import Lowering, loops_over
 
 
@@ -71,7 +79,7 @@ class _Product:
     def _routine(self, name: str, other: _Factor, tile: _Factor, whole: list[int]) -> Statement:
         loops, target, factors = self.entries([other, tile], whole)
         is_symmetric = name == "_add_outer" and weighted_square(self.node) is not None
-        options = {"is_symmetric": Name("True")} if is_symmetric else {}
+        options = {"is_symmetric": TRUE} if is_symmetric else {}
         volume = tuple(self.sizes[label] for label in whole)
         return Statement(loops, target, call(name, target, *factors, **options), "routine", volume)
 
