@@ -25,6 +25,9 @@ class Arrangement:
     """`prologue`, `sweep` and `epilogue` are nests of loops. `storage` says where values live."""
 
     def __init__(self, kernel: Kernel, axis: Axis, named: Set[Node]) -> None:
+        volumes = (x.volume for job in kernel.sweep for x in job.statements)
+        if not axis.durations and any(len(volume) > 1 for volume in volumes):
+            axis = replace(axis, has_long_rows=True)
         self.axis, self.length = axis, kernel.length
         self.sums = [job.array for job in kernel.sweep if job.lanes and job.lanes.is_summed]
         stores = [exported(job.array) for job in kernel.exports if job.array.lanes is not None]

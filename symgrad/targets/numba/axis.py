@@ -18,6 +18,8 @@ class Axis:
     durations: frozenset[Size] = frozenset()
     # If the bodies of those loops are unrolled: the sizes that are fixed when a kernel is traced.
     fixed: frozenset[sympy.Symbol] | None = None
+    # Outside the sweep, the lanes run along rows: the kernel's products suggest that they are long.
+    has_long_rows: bool = False
 
     def places(self, shape: Shape) -> list[int]:
         return [axis for axis, length in enumerate(shape) if self.size in length.free_symbols]

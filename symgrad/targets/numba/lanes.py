@@ -42,7 +42,7 @@ def outside_sweep(statement: Statement, axis: Axis) -> Statement:
 
 def memory_order(array: Array, axis: Axis) -> list[int]:
     """The axes of a kernel's own array, outermost first."""
-    sized = axis.places(array.node.shape) if array.lanes is None else []
+    sized = axis.places(array.node.shape) if array.lanes is None and not axis.has_long_rows else []
     return sorted(array.axes, key=lambda place: (place in sized) != axis.is_short)
 
 
@@ -67,7 +67,8 @@ def _in_lanes(statement: Statement, axis: Axis, sized: list[int]) -> int | None:
     def merit(depth: int) -> tuple[bool, int, int, int]:
         counter = Counter(depth)
         along = [i for i, place in enumerate(largest.index) if place.mentions(counter)]
-        return depth in sized, -strided(counter), max(along, default=-1), depth
+        is_swept = depth in sized and not axis.has_long_rows
+        return is_swept, -strided(counter), max(along, default=-1), depth
 
     largest = max([statement.target, *statement.reads], key=breadth)
     allowed = [
