@@ -171,12 +171,11 @@ def _limits(
     with reader.at(tree):
         while pending:
             value, shift = pending.pop()
-            is_open = isinstance(value, Node) and reader.context.number(value) is None
-            node = unnamed(value) if is_open else None
+            node = unnamed(value) if isinstance(value, Node) else None
             function = node and ew.function_of(node)
             if node and choice and function is choice:
                 pending += [(arg, shift) for arg in node.args]
-            elif node and function in (ew.add, ew.sub) and reader.context.is_whole(node.args[1]):
+            elif node and function in (ew.add, ew.sub) and _is_shifted(reader.context, node):
                 more = reader.context.whole(node.args[1], "an end of range")
                 pending.append((node.args[0], shift + (more if function is ew.add else -more)))
             elif node and node.turns:
@@ -184,6 +183,11 @@ def _limits(
             else:
                 found.append(reader.context.whole(value, "an end of range") + shift)
     return found
+
+
+def _is_shifted(context: Context, node: Node) -> bool:
+    """Like `min(t, p) + 1`, which is no plain formula, but a fixed distance from its left side."""
+    return context.exact(node) is None and context.is_whole(node.args[1])
 
 
 def _moving_end(node: Node) -> Size:
