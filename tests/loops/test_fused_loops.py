@@ -72,6 +72,14 @@ def test_any_number_of_sequences_in_float32(sequences):
     assert_agrees(fused(text), *drawn(text, np.float32, T=70, B=sequences, k=48))
 
 
+@pytest.mark.parametrize("name", ["both directions", "weights for each turn"])
+def test_the_kernel_for_two_long_sequences(name, monkeypatch):
+    net = fused(MODELS[name])
+    monkeypatch.setattr(net, "BLOCK_BYTES", 64)
+    assert_agrees(net, *drawn(MODELS[name], T=9, B=2, k=5))
+    assert net._value_and_grad_kernel_for_few in net._variants
+
+
 @pytest.mark.parametrize(("axes", "total"), [("T", ""), ("B, T", "sum")])
 def test_a_float32_total_keeps_its_digits_over_a_million_turns(axes, total):
     net, turns = fused(SMOOTHING.format(axes=axes, total=total)), 10**6

@@ -117,7 +117,8 @@ class Driver:
 
     def _is_few(self) -> str:
         positions, work = self._size(self.routes.axis.size), self._size(self.routes.work)
-        return f"{positions} <= {self.routes.most_few} and {work} > BLOCK_BYTES // 128"
+        least = "8 * BLOCK_BYTES" if self.routes.sums_over_turns else "BLOCK_BYTES // 128"
+        return f"{positions} <= {self.routes.most_few} and {work} > {least}"
 
     def _limits(self) -> list[str]:
         return [f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.limits()]

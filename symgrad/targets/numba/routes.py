@@ -108,11 +108,6 @@ class Routes:
             return None
         if len(self.graph.order) > _MOST_NODES_TWICE or self.axis.fixed is not None:
             return None
-        # From turn to turn, a sweep holds back the terms of outer products, which is faster.
-        if any(
-            x.loop and x.lanes and x.lanes.is_summed for k in self._whole.kernels for x in k.sweep
-        ):
-            return None
         if all(len(self._other_sizes(node)) <= 2 for node in self._contractions()):
             found = plan(self.graph.results, replace(self.axis, is_short=True))
             return found if found.kernels else None
@@ -124,6 +119,12 @@ class Routes:
         unswept = (job.node for x in found.kernels for job in x.prologue + x.epilogue)
         is_left_over = any(other.places(x.shape) and self.axis.places(x.shape) for x in unswept)
         return None if is_left_over or found.by_numpy else found
+
+    @property
+    def sums_over_turns(self) -> bool:
+        """Then a sweep is the faster even for one sequence, but its idle lanes take memory."""
+        jobs = (job for kernel in self._whole.kernels for job in kernel.sweep)
+        return any(job.loop and job.lanes and job.lanes.is_summed for job in jobs)
 
     @property
     def most_few(self) -> int:
