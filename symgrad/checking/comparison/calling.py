@@ -42,7 +42,7 @@ class Visit:
         self.shapes = {name: node.shape for name, node in self.network.named.items()}
         self.outputs = [str(name_of(node)) for node in self.network.outputs]
         self.params = [item.name for item in self.network.declared("param")]
-        self.loss = self.network.loss and name_of(self.network.loss)
+        self.loss = name_of(self.network.loss) if self.network.loss else None
         # At a point of our choice the equations may be to blame; the user's own must be right.
         self.forgiving = not self.point.is_users
 
