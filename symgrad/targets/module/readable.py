@@ -160,16 +160,3 @@ def _weight(node: Node) -> int:
     ):
         return 1
     return _ELEMENTARY if function or node.op.moves else _COSTLY
-
-
-def code_lines(derivation: Derivation) -> dict[str, list[str]]:
-    """Each step's statements, as in `forward` or `backward`, by its name: "Z", "dZ"."""
-    listing = Listing(derivation, Identifiers(derivation))
-    lines: dict[str, list[str]] = {}
-    pending: list[str] = []
-    for statement in listing.forward + listing.backward:
-        pending.append(statement.code)
-        if statement.node and isinstance(statement.node.op, Step):
-            lines.setdefault(statement.node.op.name, []).extend(pending)
-            pending = []
-    return lines
