@@ -89,6 +89,6 @@ def _weights(context: Context, stage: Stage) -> str:
     spelled = [context.size(size) for size in kept]
     # Each turn of a loop costs the same calls however short the block is.
     lengths = dict.fromkeys(context.size(x.turn.length) for x in stage.loops.values())
-    spelled += [tidy(f"min(2**15 * ({length}), 4 * BLOCK_BYTES)") for length in lengths]
+    spelled += [tidy(f"min(2**16 * ({length}), 4 * BLOCK_BYTES)") for length in lengths]
     spelled = spelled or ["0"]
     return spelled[0] if len(spelled) == 1 else f"max({listed(spelled)})"
