@@ -108,6 +108,14 @@ def test_memory_is_that_of_one_tile_and_predict_saves_nothing():
     assert peak(net.predict, many) < gradient / 3
 
 
+def test_the_memory_of_a_long_loop_is_kept_for_the_next_call(monkeypatch):
+    net = fused(SMOOTHING.format(axes="B, T", total="sum"))
+    monkeypatch.setattr(net, "KERNEL_THREADS", 1)
+    monkeypatch.setattr(net, "_workspace", net._ThreadWorkspace())
+    net.value_and_grad({"a": 1.0}, np.broadcast_to(0.3, (8, 400_000)))
+    assert len(net._workspace.scratch) > 2**25
+
+
 def test_a_singular_matrix_is_left_to_numpy_to_report():
     text = "x: input[T]; A: param[2, 2]\nh = ones(2)\nfor t in range(T):\n"
     text += "    h = solve(A, h) * x[t]\nJ: loss = sum(h)"
@@ -126,11 +134,13 @@ def test_a_loop_with_no_kernel_form_runs_as_numpy_and_is_reported(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["numbers that change places", "a root of each turn's sum"])
-def test_curvature_through_kernels_passes_the_check(name):
-    model = symgrad.parse(MODELS[name])
-    kernel = model.source("numba", extras=["hvp"]).partition("def _hvp_kernel")[2]
-    assert " in _turns(" in kernel.partition("\ndef ")[0]
-    model.compile(target="numba", extras=["hvp"])
+def test_curvature_runs_in_kernels(name):
+    text = MODELS[name]
+    params, inputs = drawn(text, T=6, B=7)
+    plain = symgrad.parse(text).compile(extras=["hvp"], check=False)
+    found = fused(text, extras=("hvp",)).hvp(params, params, **inputs)
+    for key, expected in plain.hvp(params, params, **inputs).items():
+        np.testing.assert_allclose(found[key], expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -97,7 +97,10 @@ class _Workspace:
 
 
 class _ThreadWorkspace(_Workspace, threading.local):
-    """Each calling thread keeps its own, up to 32 MB or 8 MB for each of KERNEL_THREADS."""
+    """Each calling thread keeps its own, up to 512 MB or 128 MB for each of KERNEL_THREADS.
+
+    Only the saved turns of a long loop need much, and fresh pages would take longer than its work.
+    """
 
 
 _workspace = _ThreadWorkspace()
@@ -111,7 +114,7 @@ def _run(kernel: Callable[..., None], dtype: Any, *arguments: Any) -> bool:
         if status in (_DONE, _DECLINED):
             return status == _DONE
     is_done = _run_in(_workspace, kernel, dtype, arguments)
-    if len(_workspace.scratch) > max(KERNEL_THREADS, 4) << 23:
+    if len(_workspace.scratch) > max(KERNEL_THREADS, 4) << 27:
         del _workspace.scratch
     return is_done
 
