@@ -368,7 +368,7 @@ def _value_and_grad(
         J_dot, dW_z, dU_z, db_z, dW_r, dU_r, db_r, dW_h, dU_h, db_h, dW_y, db_y
     ) = (each_block or _sweep)(
         block, (X, Y), (0, 0), dtype, held=5 * T * n_h + T * n_x + 2 * T * n_y + n_h,
-        weights=max(n_h * n_x, n_h ** 2, T * n_h * n_y, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(n_h * n_x, n_h ** 2, T * n_h * n_y, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     dW_y *= 2 / (B * T * n_y)
     return (
@@ -426,7 +426,7 @@ def _loss(W_z, U_z, b_z, W_r, U_r, b_r, W_h, U_h, b_h, W_y, b_y, X, Y, n_x, n_h,
 
     (J_dot,) = _sweep(
         block, (X, Y), (0, 0), dtype, held=T * n_h + T * n_x + 2 * T * n_y,
-        weights=max(T * n_h * n_y, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(T * n_h * n_y, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (J_dot / (B * T * n_y),)
 
@@ -478,7 +478,7 @@ def _predict(W_z, U_z, b_z, W_r, U_r, b_r, W_h, U_h, b_h, W_y, b_y, X, n_x, n_h,
     Y_hat = np.empty((B, T, n_y), dtype)
     _sweep(
         block, (X, Y_hat), (0, 0), dtype, held=T * n_h + T * n_x + 2 * T * n_y,
-        weights=max(T * n_h * n_y, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(T * n_h * n_y, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (Y_hat,)
 
@@ -940,4 +940,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest 651aa1baae468da8
+# written by symgrad, digest a312ca09c68b79d5

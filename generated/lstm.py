@@ -449,7 +449,7 @@ def _value_and_grad(
         J_sum, dW_f, dU_f, db_f, dW_i, dU_i, db_i, dW_g, dU_g, db_g, dW_o, dU_o, db_o, dW_y, db_y
     ) = (each_block or _sweep)(
         block, (X, y), (0, 0), dtype, held=6 * T * n_h + T * n_x + 2 * k + 3 * n_h + 5,
-        weights=max(n_h * n_x, n_h ** 2, k * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(n_h * n_x, n_h ** 2, k * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     dW_y /= B
     return (
@@ -519,7 +519,7 @@ def _loss(
 
     (J_sum,) = _sweep(
         block, (X, y), (0, 0), dtype, held=T * n_x + k + n_h + 4,
-        weights=max(k * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(k * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (J_sum / -B,)
 
@@ -584,7 +584,7 @@ def _predict(
     logp = np.empty((B, k), dtype, order="F")
     _sweep(
         block, (X, logp), (0, 0), dtype, held=T * n_x + 3 * k + n_h + 1,
-        weights=max(k * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(k * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (logp,)
 
@@ -1081,4 +1081,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest 49775b9a35e95525
+# written by symgrad, digest d21764a320bac793

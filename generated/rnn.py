@@ -232,7 +232,7 @@ def _value_and_grad(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype, each_
 
     J_sum, dW_xh, dW_hh, db_h, dW_hy, db_y = (each_block or _sweep)(
         block, (x, y), (0, 0), dtype, held=2 * T * V + 3 * T * n_h + 5 * T + n_h,
-        weights=max(n_h ** 2, T * V * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(n_h ** 2, T * V * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     dW_hy /= B * T
     return J_sum / (-B * T), dW_xh, dW_hh, db_h, dW_hy, db_y / (B * T)
@@ -270,7 +270,7 @@ def _loss(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype):
 
     (J_sum,) = _sweep(
         block, (x, y), (0, 0), dtype, held=T * V + T * n_h + 4 * T,
-        weights=max(T * V * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(T * V * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (J_sum / (-B * T),)
 
@@ -305,7 +305,7 @@ def _predict(W_xh, W_hh, b_h, W_hy, b_y, x, V, n_h, B, T, dtype):
     logp = np.empty((B, T, V), dtype)
     _sweep(
         block, (x, logp), (0, 0), dtype, held=3 * T * V + T * n_h + 2 * T,
-        weights=max(T * V * n_h, min(2 ** 15 * T, 4 * BLOCK_BYTES)),
+        weights=max(T * V * n_h, min(2 ** 16 * T, 4 * BLOCK_BYTES)),
     )
     return (logp,)
 
@@ -809,4 +809,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest f6687015266b766e
+# written by symgrad, digest 48e32facf2f25c4b

@@ -327,6 +327,7 @@ class TestNumba:
         ids=["threads", "long rows", "long sums in float32", "large sums shared"],
     )
     def test_a_fault_in_a_route_inside_the_kernels(self, right, wrong):
-        source = symgrad.parse(NETWORK).source("numba")
+        text = SQUARES if "spacing" in wrong else NETWORK
+        source = symgrad.parse(text).source("numba")
         assert source.count(right) == 1
-        assert check(NETWORK, loaded(source.replace(right, wrong))).outcome == "failed"
+        assert check(text, loaded(source.replace(right, wrong))).outcome == "failed"

@@ -39,7 +39,7 @@ def test_threads_stay_within_the_quota_unless_they_are_asked_for(quota, threads,
 def test_a_cache_folder_is_bounded_and_a_file_counts_only_under_its_own_name(tmp_path, monkeypatch):
     monkeypatch.setattr(linking, "_MOST_CACHED", 10)
     for number in range(25):
-        assert linking._write_cached(tmp_path / f"{number}.o", b"code")
+        assert linking._write_cached(tmp_path / f"kernel_{number:032x}.o", b"code")
     files = list(tmp_path.iterdir())
     assert 0 < len(files) <= 10
     assert linking._read_cached(files[0]) == b"code"

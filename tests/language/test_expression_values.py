@@ -135,6 +135,7 @@ OWN = {
     "sigmoid(v)": "1 / (1 + np.exp(-v))",
     "log_sigmoid(v)": "-np.log(1 + np.exp(-v))",
     "softplus(v)": "np.log(1 + np.exp(v))",
+    "empty(n) + empty_like(X)": "0 * X",
     "relu(X - 0.5)": "np.maximum(X - 0.5, 0)",
     "leaky_relu(X - 0.5)": "np.maximum(X - 0.5, 0.01 * (X - 0.5))",
     "leaky_relu(-v, negative_slope=0.2)": "-0.2 * v",

@@ -38,9 +38,9 @@ Z = roll(X @ W, 1, axis=1)
 A: output = concatenate([Z[:, 1:], ones((m, 1)), Z], axis=1)
 J: loss = sum(sin(A).reshape(m, 2, n) * W[0])""",
     "matrices": """
-K = W @ W.T + eye(n)
-A: output = X @ inv(cholesky(K))
-J: loss = sum(A * solve(K, X.T).T) + logdet(K)""",
+K = W[:3] @ W[:3].T + eye(3)
+A: output = X[:, :3] @ inv(cholesky(K))
+J: loss = sum(A * solve(K, X[:, :3].T).T) + logdet(K)""",
     "loops": """
 h = zeros((m, n))
 total = 0

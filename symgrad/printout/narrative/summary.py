@@ -105,6 +105,8 @@ class _Reader:
             return Stage(node, begins=False).equations(equations) if is_last else []
         if isinstance(op, Step) or node in self._totals:
             return equations.define(self._totals.get(node, node))
+        if saved_value(node):
+            return []
         if (name := statement.code.split()[0]).endswith(RAW) and name[1:] in notation.symbols:
             return equations.introduce(node, name, gradient_of=name[1:])
         is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)
