@@ -74,7 +74,8 @@ def is_linear_in_all(node: Node, operands: Container[Node]) -> bool:
     places = [index for index, arg in enumerate(node.args) if arg in operands]
     function = function_of(node)
     if function is where:
-        return all(x in operands or static_value(x) == 0 for x in node.args[1:])
+        branches = (x in operands or static_value(x) == 0 for x in node.args[1:])
+        return 0 not in places and all(branches)
     if function in (add, sub) or node.op.is_additive():
         return len(places) == len(node.args)
     if isinstance(node.op, Step | Mean | Result):

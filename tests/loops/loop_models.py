@@ -20,6 +20,12 @@ for t in range(T):
     h = tanh(X[:, t] @ W + h @ U)
     J += sqrt(mean((h @ v)**2) + 1) * 0.9**t
 J: loss = J""",
+    "a choice by each turn's sum": BATCH + """
+h, J = zeros((B, k)), 0
+for t in range(T):
+    h = tanh(X[:, t] @ W + h @ U)
+    J += where(sum(h @ v) > 0, sum(h @ v), 0)
+J: loss = J""",
     "a discounted sum from the second turn": BATCH + """
 h, J = zeros((B, k)), 0
 for t in range(T):
