@@ -44,7 +44,13 @@ def test_most_of_them_get_kernels():
     assert sum("_kernel(" in source for source in sources) >= 0.8 * len(SEEDS)
 
 
-@pytest.mark.parametrize("loss", ["sum(b * (X @ W) * (0 < 0 < X @ W)) + b"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "sum(b * (X @ W) * (0 < 0 < X @ W)) + b",
+        "sum(tanh(log(cumsum(exp(X @ W[:, :1] + b), axis=1))))",
+    ],
+)
 def test_what_longer_runs_have_found(loss):
     text = f"X: input[m, n]\nW: param[n, h]\nb: param\nJ: loss = {loss}"
     assert symgrad.parse(text).check(target=TARGET).outcome != "failed"

@@ -8,8 +8,8 @@ from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Eye
 from symgrad.graph.movement import Pad
 from symgrad.graph.node import Node, make
-from symgrad.graph.reduction import Extreme, Min, reduced, total
-from symgrad.graph.running import RunningMax
+from symgrad.graph.reduction import Cumsum, Extreme, Min, reduced, total
+from symgrad.graph.running import Running, RunningMax
 from symgrad.optimize.graph import Graph
 from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.entries import ZeroExtended
@@ -20,7 +20,7 @@ from symgrad.targets.numba.lowering.scans import LargestSoFar
 def respelled(graph: Graph, axis: Axis) -> Graph:
     def rule(node: Node) -> Node | None:
         whole = None if node.turns else _in_strips(node, axis) or _extended(node, axis)
-        return whole or _in_two_passes(node)
+        return whole or _in_two_passes(node) or _over_one_entry(node)
 
     return graph.rewritten(rule)
 
@@ -54,10 +54,17 @@ def _in_strips(node: Node, axis: Axis) -> Node | None:
     return None
 
 
+def _over_one_entry(node: Node) -> Node | None:
+    """An axis of length 1 has no loop to carry a value along."""
+    is_scan = isinstance(op := node.op, Cumsum | Running) and node.shape[op.axes[0]] == 1
+    return node.args[0] if is_scan and node.args[0].kind == node.kind else None
+
+
 def _in_two_passes(node: Node) -> Node | None:
     """Before its first entry above -inf, a RunningMax holds that entry."""
     if not isinstance(node.op, RunningMax):
         return None
     tops = make(LargestSoFar(node.op.axes, node.op.reverse), node.args[0])
+    tops = _over_one_entry(tops) or tops
     first = reduced(Min, fn.where(ew.greater(tops, -inf), tops, inf), node.op.axes, keepdims=True)
     return fn.maximum(tops, first)
