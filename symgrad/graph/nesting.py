@@ -99,9 +99,9 @@ def has_loops(roots: Iterable[Node]) -> bool:
 
 def influenced(order: Sequence[Node], sources: Iterable[Node]) -> set[Node]:
     """As `dependents`, also from one turn of a loop to the next."""
-    feeds, reached = _feeds(order), dependents(order, sources, _values)
+    feeds, reached = _feeds(order), dependents(order, sources, value_operands)
     while fresh := [carry for value, carry in feeds if value in reached and carry not in reached]:
-        reached = dependents(order, [*reached, *fresh], _values)
+        reached = dependents(order, [*reached, *fresh], value_operands)
     return reached
 
 
@@ -151,7 +151,7 @@ def _feeds(order: Iterable[Node]) -> list[tuple[Node, Node]]:
     ]
 
 
-def _values(node: Node) -> Sequence[Node]:
+def value_operands(node: Node) -> Sequence[Node]:
     """The operands, without the recurrence of a result: only some of its carries matter."""
     return node.args[1:] if isinstance(node.op, Result) else node.args
 

@@ -44,12 +44,12 @@ class Program:
     def variables(self) -> tuple[Node, ...]:
         if self.passed:
             return self.passed
-        used = [node for node in topological(self.results) if _is_argument(node)]
+        used = [node for node in topological(self.results) if is_argument(node)]
         declared = [item.node for item in self.network.declarations]
         return tuple(node for node in dict.fromkeys(declared + used) if node in used)
 
 
-def _is_argument(node: Node) -> bool:
+def is_argument(node: Node) -> bool:
     return isinstance(node.op, Variable) and not node.turns
 
 

@@ -10,8 +10,9 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import Apply
 from symgrad.graph.indexing import Gather
 from symgrad.graph.leaves import Constant, Step, name_of
-from symgrad.graph.loops import Carry, Result, Stacked
+from symgrad.graph.loops import Carry, Stacked
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from symgrad.graph.nesting import value_operands
 from symgrad.graph.node import Node, Shape, Size, make, padded
 from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
@@ -203,7 +204,7 @@ class Equations:
             return is_named(node) or node in self._short
 
         root = self._plain(root)
-        order = topological([root], stop, _rebuilt_from)
+        order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
@@ -235,7 +236,7 @@ class Equations:
             return (is_named(node) and not turns.is_blank(node)) or node in known
 
         new: dict[Node, Node] = {}
-        for node in topological([root], stop, _rebuilt_from):
+        for node in topological([root], stop, value_operands):
             if stop(node):
                 new[node] = known.get(node, node)
             elif turns.is_blank(node):
@@ -246,11 +247,6 @@ class Equations:
             if node in self._shared:
                 self._shared.add(new[node])
         return new[root]
-
-
-def _rebuilt_from(node: Node) -> Sequence[Node]:
-    """A loop's result keeps its recurrence as it is."""
-    return node.args[1:] if isinstance(node.op, Result) else node.args
 
 
 def _is_one_turn(node: Node) -> bool:

@@ -19,7 +19,7 @@ from symgrad.targets.numba.phases import Kernel, Plan
 from symgrad.targets.numba.routes import Part, Routes
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import spell, spell_size
-from symgrad.targets.wrapping import INDENT, listed, tupled
+from symgrad.targets.wrapping import INDENT, indented, listed, tupled
 
 _TYPES = {"float": "dtype", "int": "np.intp"}
 
@@ -62,12 +62,12 @@ class Driver:
             yield f"{INDENT}return {self.successor}({', '.join(self.parameters)}, *{self.options})"
         if routes.few:
             yield f"if {self._is_few()} and not {self.options}:"
-            yield from _indented(self._route([Part(routes.few)], retreat))
+            yield from indented(self._route([Part(routes.few)], retreat))
         yield f"if {' or '.join([self.options, *self._limits()])}:"
         yield INDENT + retreat
         if routes.is_blocked:
             yield "try:"
-            yield from _indented(self._route(routes.parts, "raise _DeclinedError"))
+            yield from indented(self._route(routes.parts, "raise _DeclinedError"))
             yield from ("except _DeclinedError:", INDENT + retreat)
         else:
             yield from self._route(routes.parts, retreat)
@@ -159,7 +159,7 @@ class Driver:
         parameters = [*(slices.get(node, names(node)) for node, _ in part.axes), length, "_"]
         yield ""
         yield f"def {block}({': Any, '.join(parameters)}: Any) -> tuple[Any, ...]:"
-        yield from _indented(self._phases(part.plan, scope, retreat))
+        yield from indented(self._phases(part.plan, scope, retreat))
         yield from (f"{INDENT}{slices[node]}[...] = {scope.codes[node]}" for node in stores)
         yield f"{INDENT}return {tupled(self._result(node, scope) for node in sums)}"
         yield ""
@@ -242,7 +242,3 @@ class Driver:
 def _as_matrix_product(node: Node) -> tuple[bool, Axes, Axes] | None:
     is_of_matrices = all(x.ndim == 2 and x.kind == "float" for x in (node, *node.args))
     return node.op.as_matmul() if isinstance(node.op, Contract) and is_of_matrices else None
-
-
-def _indented(lines: Iterator[str]) -> Iterator[str]:
-    return (line and INDENT + line for line in lines)

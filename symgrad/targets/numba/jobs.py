@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.leaves import Variable
 from symgrad.graph.loops import Carry, Result
 from symgrad.graph.nesting import Loop, nested_order
 from symgrad.graph.node import LostAxis, Node, Shape, count
@@ -23,6 +22,7 @@ from symgrad.targets.numba.loops import SWEPT, Array, Statement
 from symgrad.targets.numba.lowering.context import Lanes, Lowering, without_ones
 from symgrad.targets.numba.lowering.rules import NO_RULE, RULES, inlined_nodes, objection
 from symgrad.targets.numba.lowering.turns import CannotSweepError, LoopLowering, Piece
+from symgrad.targets.program import is_argument
 
 NUMPY, PROLOGUE, SWEEP, EPILOGUE = range(4)
 SLOTS_PER_ROUND = 4
@@ -73,7 +73,7 @@ class Jobs:
     ) -> None:
         self.axis, self._pair_axis = axis, pair_axis
         order = topological(results, stop=given.__contains__)
-        self.given = {x for x in order if x in given or _is_argument(x)}
+        self.given = {x for x in order if x in given or is_argument(x)}
         self.inlined = inlined_nodes(order, self.given)
         self.has_pairs = any(map(axis.holds_pairs, order))
         self.makers: dict[Node, Job] = {}
@@ -248,10 +248,6 @@ class Jobs:
         sizes = tuple(loop.length for loop in statement.loops)
         scatters = any(x != SWEPT and x.mentions(SWEPT) for x in statement.target.index)
         return bool(self.axis.places(sizes) or statement.volume or scatters)
-
-
-def _is_argument(node: Node) -> bool:
-    return isinstance(node.op, Variable) and not node.turns
 
 
 def _is_tile(job: Job) -> bool:
