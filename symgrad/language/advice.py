@@ -59,6 +59,12 @@ def unavailable(shown: str, functions: Iterable[str]) -> Refusal:
     return Refusal(f"{shown} is not available", _for_function(name, functions))
 
 
+def not_a_member(full: str, members: Collection[str]) -> Refusal:
+    """For a module of which a model has only a few functions."""
+    owner = full.rpartition(".")[0]
+    return Refusal(f"{full} is not available", f"Of {owner}, there are: {', '.join(members)}.")
+
+
 def undefined_function(name: str, functions: Iterable[str]) -> Refusal:
     return Refusal(f"{name} is not defined", _for_function(name, functions))
 

@@ -1,6 +1,7 @@
 """The names that a model can use without defining them, bare and in each module."""
 
 import importlib
+from functools import cache
 
 import sympy
 
@@ -14,12 +15,14 @@ from symgrad.language import (  # noqa: F401
     reductions,
     sequences,
     shaping,
+    subjects,
 )
-from symgrad.language.advice import unavailable
+from symgrad.language.advice import not_a_member, unavailable
 from symgrad.language.library import library_functions
 from symgrad.language.table import PRIMITIVES
 from symgrad.language.values import Builtin, Module, Refusal, Value
 
+# These share their functions. Any other module has only those that are defined for it.
 MODULES = (
     "numpy",
     "numpy.linalg",
@@ -66,11 +69,30 @@ def builtin(name: str) -> Value:
     return PRELUDE[name] if name in PRELUDE else Builtin(name, bare=True)
 
 
+@cache
+def _qualified_names() -> tuple[str, ...]:
+    """The functions that belong to one module, as `scipy.stats.norm.logpdf` does."""
+    return tuple(name for name in [*PRIMITIVES, *library_functions()] if "." in name)
+
+
+@cache
+def _all_modules() -> tuple[str, ...]:
+    paths = [name.split(".") for name in _qualified_names()]
+    owners = [".".join(path[:end]) for path in paths for end in range(1, len(path))]
+    return tuple(dict.fromkeys([*MODULES, *owners]))
+
+
+def own_members(module: Module) -> list[str]:
+    parts = [name.rpartition(".") for name in [*_all_modules(), *_qualified_names()]]
+    return [name for owner, _, name in parts if owner == module.name]
+
+
 def module_named(name: str) -> Module:
-    if name not in MODULES:
+    if name not in _all_modules():
         raise Refusal(
             f"a model cannot import {name}",
-            "It is read, never run. It may import numpy, math, scipy.special and scipy.linalg.",
+            "It is read, never run. It may import numpy, math, and parts of scipy such as special, "
+            "linalg and stats.",
         )
     return Module(name)
 
@@ -78,10 +100,12 @@ def module_named(name: str) -> Module:
 def member(module: Module, name: str) -> Value:
     """A module's own meaning of a name, or else the one that all of them share."""
     full = f"{module.name}.{name}"
-    if full in MODULES:
+    if full in _all_modules():
         return Module(full)
-    if full in library_functions():
+    if full in _qualified_names():
         return Builtin(full)
+    if module.name not in MODULES:
+        raise not_a_member(full, own_members(module))
     # Its `power` is a distribution.
     if module.name == "numpy.random" and name not in creation.DRAWS:
         raise unavailable(full, creation.DRAWS)
@@ -96,9 +120,8 @@ def function(name: str, shown: str) -> Builtin:
 
 def star_import(module: Module) -> dict[str, Value]:
     """What `from module import *` changes: the names that modules disagree on."""
-    full_names = [name for name in [*MODULES, *library_functions()] if "." in name]
-    names = [name.rpartition(".")[2] for name in full_names] + ["e"]
-    exported = [name for name in names if f"{module.name}.{name}" in full_names]
+    names = [name for other in MODULES for name in own_members(Module(other))] + ["e"]
+    exported = own_members(module)
     # SciPy need not be installed, and numpy.random has none of them.
     if module.name in ("numpy", "numpy.linalg", "math"):
         exported += [name for name in names if hasattr(importlib.import_module(module.name), name)]

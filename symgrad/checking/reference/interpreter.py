@@ -17,8 +17,9 @@ from symgrad.checking.points.point import Arrays
 from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.names import Builtin, Module, operation_name
-from symgrad.checking.reference.operations import Generated, Operations, SignAndLog
+from symgrad.checking.reference.operations import Generated, SignAndLog
 from symgrad.checking.reference.steps import Steps
+from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Step
 from symgrad.graph.network import Network
@@ -92,7 +93,7 @@ class _Interpreter:
         self, network: Network, arithmetic: Arithmetic, leaky: bool, shifts: Arrays
     ) -> None:
         self.network, self.arithmetic, self.shifts = network, arithmetic, shifts
-        self.operations = Operations(arithmetic, leaky)
+        self.operations = Vocabulary(arithmetic, leaky)
         self.in_floats = _Floats(arithmetic)
         # The model's own names come before those of `from module import *`.
         self.names: ChainMap[str, Any] = ChainMap({}, {})
@@ -263,7 +264,7 @@ class _Interpreter:
     def _holds(self, tree: ast.expr, scope: Scope) -> bool:
         """Python decides in float64, where 3 * 0.1 is more than 0.3."""
         outer = self.arithmetic, self.operations
-        self.arithmetic, self.operations = self.in_floats, Operations(self.in_floats)
+        self.arithmetic, self.operations = self.in_floats, Vocabulary(self.in_floats)
         try:
             return self._is_true(self._value(tree, scope))
         finally:
@@ -343,7 +344,7 @@ class _Interpreter:
         return _ATTRIBUTES[name](array)
 
     def _call(self, tree: ast.Call, scope: Scope) -> Any:
-        args = []
+        args, owner = [], None
         if isinstance(tree.func, ast.Attribute):
             owner, name = self._value(tree.func.value, scope), tree.func.attr
             if isinstance(owner, Module):
@@ -355,6 +356,10 @@ class _Interpreter:
             callee = self._value(tree.func, scope)
         args += self._items(tree.args, scope)
         named = {str(keyword.arg): self._value(keyword.value, scope) for keyword in tree.keywords}
+        if isinstance(callee, Module):
+            return Module(callee.name, tuple(args), tuple(named.items()))
+        if isinstance(owner, Module):
+            args, named = [*args, *owner.args], named | dict(owner.named)
         if isinstance(callee, Builtin) and callee.name in names.library():
             callee = self._defined(names.library()[callee.name], {})
         if isinstance(callee, _Defined):

@@ -4,8 +4,9 @@ import ast
 import importlib
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from symgrad.checking.reference.operations import Operations
+from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.language.library import library_text
 
 _SYNONYMS = {
@@ -39,12 +40,15 @@ _SYNONYMS = {
     "true_divide": "divide",
     "tuple": "to_tuple",
 }
-_SUBMODULES = ("numpy.linalg", "numpy.random", "scipy.linalg", "scipy.special")
+_SHARING = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy.linalg", "scipy.special")
 
 
 @dataclass(frozen=True)
 class Module:
     name: str
+    # What a frozen distribution, such as `norm(mu, sigma)`, adds to each call of its methods.
+    args: tuple = ()
+    named: tuple[tuple[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,9 @@ MODULES = {
 
 
 def operation_name(name: str) -> str | None:
-    """The method of `Operations` that stands for a primitive of the language."""
-    name = _SYNONYMS.get(name, name)
-    return name if hasattr(Operations, name) else None
+    """The method of `Vocabulary` that stands for a primitive of the language."""
+    name = _SYNONYMS.get(name, name).replace(".", "_")
+    return name if hasattr(Vocabulary, name) else None
 
 
 @cache
@@ -78,12 +82,34 @@ def library() -> dict[str, ast.FunctionDef]:
 
 def member(module: Module, name: str) -> Module | Builtin:
     full = f"{module.name}.{name}"
-    return Module(full) if full in _SUBMODULES else Builtin(full if full in library() else name)
+    if full in library() or operation_name(full):
+        return Builtin(full)
+    return Module(full) if _is_module(full) else Builtin(name)
+
+
+@cache
+def _spelled_names() -> list[str]:
+    """Every function, with _ for each dot."""
+    return [*(name.replace(".", "_") for name in library()), *dir(Vocabulary)]
+
+
+@cache
+def _is_module(full: str) -> bool:
+    prefix = f"{full}.".replace(".", "_")
+    return full in _SHARING or any(name.startswith(prefix) for name in _spelled_names())
 
 
 def star_import(module: Module) -> list[str]:
     """Those of its names that mean something else in another module, or without one."""
-    special = [name.rpartition(".") for name in [*_SUBMODULES, *library()] if "." in name]
     if module.name.startswith("scipy"):  # which need not be installed
-        return [name for owner, _, name in special if owner == module.name]
-    return [name for *_, name in special if hasattr(importlib.import_module(module.name), name)]
+        return _own_members(module.name)
+    special = [name for other in _SHARING for name in _own_members(other)]
+    real = importlib.import_module(module.name)
+    return [name for name in special + _own_members(module.name) if hasattr(real, name)]
+
+
+def _own_members(module: str) -> list[str]:
+    dotted = [name for name in [*_SHARING, *library()] if name.startswith(f"{module}.")]
+    prefix = f"{module}.".replace(".", "_")
+    methods = [name.removeprefix(prefix) for name in dir(Vocabulary) if name.startswith(prefix)]
+    return [name.removeprefix(f"{module}.").partition(".")[0] for name in dotted] + methods
