@@ -8,6 +8,7 @@ from symgrad.errors import ModelError
 from symgrad.graph.network import Network
 from symgrad.language import limits
 from symgrad.language.advice import suggestion
+from symgrad.language.library import library_excerpt
 from symgrad.language.reader import read
 
 _BUILT_IN = resources.files("symgrad") / "models"
@@ -22,6 +23,13 @@ def builtin_text(name: str) -> str:
     if name not in builtin_names():
         raise ModelError(f"there is no built-in model named {name}", _other_models(name))
     return (_BUILT_IN / f"{name}.sg").read_text(encoding="utf-8")
+
+
+def bundled_text(name: str) -> str:
+    """A built-in model; or else the library, one of its chapters, or one of its functions."""
+    if name in builtin_names():
+        return builtin_text(name)
+    return library_excerpt(name) or builtin_text(name)
 
 
 def load_network(path_or_name: str | os.PathLike[str]) -> Network:

@@ -1,7 +1,8 @@
 """Writes the model of a plain layered network."""
 
+import math
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 from symgrad.errors import ModelError
 from symgrad.language.advice import suggestion
@@ -28,11 +29,16 @@ LOSSES = {
 
 
 def layered_text(
-    layers: Sequence[int], activation: str = "relu", loss: str = "binary_cross_entropy"
+    layers: Sequence[int],
+    activation: str = "relu",
+    loss: str = "binary_cross_entropy",
+    l2: float | None = None,
+    keep_prob: float | None = None,
 ) -> str:
     """`layers` are the default sizes, from the input to the output. Examples are columns."""
     _check(layers, activation, loss)
     depth = len(layers) - 1
+    _check_regularization(depth, l2, keep_prob)
     sizes = ["n_x", *(f"n_{layer}" for layer in range(1, depth))]
     # A literal 1 lets the labels be passed as a plain vector.
     sizes.append("1" if layers[-1] == 1 else "n_y")
@@ -44,6 +50,8 @@ def layered_text(
         for size, number in zip(sizes, layers, strict=True)
         if size != "1"
     ]
+    consts = {"lambd": l2, "keep_prob": keep_prob}
+    lines += [f"{name}: const = {float(x)!r}" for name, x in consts.items() if x is not None]
     lines += ["X: input[n_x, m]", f"Y: input[{sizes[-1]}, m]"]
     for layer in range(1, depth + 1):
         rows, columns = sizes[layer], sizes[layer - 1]
@@ -52,20 +60,44 @@ def layered_text(
             f"W{layer}: param[{rows}, {columns}] = randn * sqrt({gain} / {columns})",
             f"b{layer}: param[{rows}, 1] = 0",
         ]
+    asserts = asserts + ["0 < keep_prob <= 1"] * (keep_prob is not None)
     lines += [*(f"assert {fact}" for fact in asserts), ""]
     for layer in range(1, depth + 1):
         lines.append(f"Z{layer} = W{layer} @ {f'A{layer - 1}' if layer > 1 else 'X'} + b{layer}")
         if layer < depth:
-            lines.append(f"A{layer} = {activation}(Z{layer})")
+            lines += _hidden_layer(layer, activation, keep_prob is not None)
     names = {"Z": f"Z{depth}", "A": f"A{depth}"}
     lines += [
         f"A{depth}: output = {output.format(**names)}",
         f"L = {example_loss.format(**names)}",
-        "J: loss = mean(L)"
-        if loss == "softmax_cross_entropy" or layers[-1] == 1
-        else "J: loss = sum(L) / m",
     ]
-    return "\n".join(lines) + "\n"
+    cost = "mean(L)" if loss == "softmax_cross_entropy" or layers[-1] == 1 else "sum(L) / m"
+    if l2 is not None:
+        squares = " + ".join(f"sum(W{layer}**2)" for layer in range(1, depth + 1))
+        lines.append(f"R = lambd / (2 * m) * {f'({squares})' if depth > 1 else squares}")
+        cost += " + R"
+    return "\n".join([*lines, f"J: loss = {cost}"]) + "\n"
+
+
+def _hidden_layer(layer: int, activation: str, drops: bool) -> list[str]:
+    if not drops:
+        return [f"A{layer} = {activation}(Z{layer})"]
+    return [
+        f"H{layer} = {activation}(Z{layer})",
+        f"A{layer} = dropout(H{layer}, keep_prob=keep_prob)",
+    ]
+
+
+def _check_regularization(depth: int, l2: float | None, keep_prob: float | None) -> None:
+    if l2 is not None and not (isinstance(l2, Real) and 0 <= l2 < math.inf):
+        raise ModelError(f"l2 must be a number that is 0 or more, not {l2!r}")
+    if keep_prob is not None and not (isinstance(keep_prob, Real) and 0 < keep_prob <= 1):
+        raise ModelError(
+            f"keep_prob must be above 0 and at most 1, not {keep_prob!r}",
+            "It is the share of units that dropout keeps, such as 0.8.",
+        )
+    if keep_prob is not None and depth == 1:
+        raise ModelError("dropout acts on hidden layers, and this network has none")
 
 
 def _check(layers: Sequence[int], activation: str, loss: str) -> None:

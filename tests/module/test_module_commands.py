@@ -156,6 +156,26 @@ def test_check_against_a_function(run):
     run("check square.sg --against mine.py:wrong --data point.npz", 1)
 
 
+def test_a_layered_model_is_written_to_be_edited(run):
+    assert "net.sg" in run("generate-code --layers 3,4,1 --l2 0.7 -o net.sg")
+    assert Path("net.sg").read_text() == symgrad.mlp([3, 4, 1], l2=0.7).text
+    assert "--force" in run("generate-code --layers 3,5,1 -o net.sg", 2)
+    assert "the model itself" in run("generate-code net.sg -o net.sg --force", 2)
+    assert "keep_prob must be" in run("derive --layers 3,4,1 --keep-prob 80", 2)
+    assert "--keep-prob goes with --layers" in run("derive net.sg --keep-prob 0.8", 2)
+    net = symgrad.load("net.sg").compile()
+    params, data = net.init_params(), (np.ones((3, 5)), np.ones(5))
+    squares = np.sum(params["W1"] ** 2) + np.sum(params["W2"] ** 2)
+    penalty = net.loss(params, *data) - net.loss(params, *data, lambd=0)
+    assert penalty == pytest.approx(0.7 / (2 * 5) * squares)
+
+
+def test_the_library_is_printed_whole_or_in_part(run):
+    function, chapter, whole = (run(f"models {x}") for x in ("logit", "elementary", "library"))
+    assert function.startswith("def logit(") and function.count("def ") == 1
+    assert function in chapter and chapter in whole and chapter != whole
+
+
 def test_models(run):
     assert [line.split()[0] for line in run("models").splitlines()] == builtin_names()
     assert run("models neuron") == symgrad.load("neuron").text

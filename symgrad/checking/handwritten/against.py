@@ -1,108 +1,90 @@
 """Checks a backward pass that the user wrote by hand."""
 
-import difflib
-import runpy
-import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from symgrad.calculus.chain import chain_rule
 from symgrad.calculus.record import Derivation
-from symgrad.checking.comparison.calling import (
-    CodeFault,
-    Visit,
-    argument,
-    as_array,
-    call,
-    described,
-    keywords,
-)
+from symgrad.checking.comparison.calling import CodeFault, Visit, as_array
 from symgrad.checking.comparison.directions import Claim, Verdict, compare_values
 from symgrad.checking.comparison.survey import Progress, Survey
-from symgrad.checking.handwritten.slips import shape_slip, value_slip
+from symgrad.checking.handwritten.blame import common_causes, gradients
+from symgrad.checking.handwritten.loading import Unloadable, function_from
+from symgrad.checking.handwritten.masks import masks, with_masks
+from symgrad.checking.handwritten.passes import Passes, Results
+from symgrad.checking.handwritten.slips import Slip, Truth, shape_slip, value_slip
 from symgrad.checking.points.data import Data, load_data
-from symgrad.checking.points.point import Arrays, Point
+from symgrad.checking.points.point import Arrays
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.checking.report import Report
-from symgrad.errors import SymgradError
-from symgrad.graph.leaves import name_of
+from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.network import Network
 
-__all__ = ["check_function", "load_data", "load_function"]
+__all__ = ["check_function", "load_data"]
 
-
-def load_function(place: str) -> Callable:
-    """Runs FILE of `FILE.py:NAME` as an import would, and returns its function."""
-    file, _, name = place.rpartition(":")
-    if not file or not name.isidentifier():
-        raise SymgradError(f"{place!r} does not name a function; write FILE.py:FUNCTION")
-    if not Path(file).is_file():
-        raise SymgradError(f"there is no file {file}")
-    folder = str(Path(file).resolve().parent)
-    sys.path.insert(0, folder)
-    try:
-        found = runpy.run_path(file, run_name=f"symgrad_against_{Path(file).stem}")
-    except (Exception, SystemExit) as error:
-        return _Unloadable(name, f"Loading {file} raised {described(error, file=file)}")
-    finally:
-        sys.path.remove(folder)
-    if not callable(found.get(name)):
-        own = [key for key, x in found.items() if getattr(x, "__module__", "") == found["__name__"]]
-        raise SymgradError(f"{file} has no function {name}; it defines {', '.join(own) or 'none'}")
-    return found[name]
-
-
-class _Unloadable:
-    """Stands for a function whose file raised an exception: that too is a failed check."""
-
-    def __init__(self, name: str, fault: str) -> None:
-        self.__name__, self.fault = name, fault
-
-    def __call__(self, *args: Any, **kwargs: Any) -> None:
-        raise SymgradError(self.fault)
+# How many suspected steps get their equations shown: the nearest to the wrong results.
+_MOST_EQUATIONS = 3
 
 
 def check_function(
     derivation: Derivation,
-    function: Callable,
+    function: Callable | str,
     *,
+    forward: Callable | str | None = None,
     data: Data | None = None,
     equation: Callable[[str], str],
     progress: Progress | None = None,
     seed: int = 0,
 ) -> Report:
-    """`function(params, *inputs)` returns the gradients, or the loss and the gradients.
+    """`forward` makes the function's cache. `equation("dZ")` is a right equation, as text."""
+    backward = function_from(function, "against")
+    own_forward = None if forward is None else function_from(forward, "forward")
+    label, network = getattr(backward, "__name__", "the function"), derivation.network
+    title = f"Gradient check of {label} against {network.name}"
+    if faults := [x.fault for x in (own_forward, backward) if isinstance(x, Unloadable)]:
+        return Report(title, (), faults=(faults[0],))
 
-    `equation("dZ")` is the right equation for a gradient, as text.
-    """
-    if not callable(function):
-        raise SymgradError(f"a function is needed to check, and this is {type(function).__name__}")
-    written = _Written(derivation, function)
-    title = f"Gradient check of {written.label} against {derivation.network.name}"
-    if isinstance(function, _Unloadable):
-        return Report(title, (), faults=(function.fault,))
-    survey = Survey(derivation.network, list(derivation.gradients), written.consts, data, seed)
-    survey.run(written.examine, progress)
-    survey.remarks += written.diagnosis(survey, equation)
-    return survey.report(title)
+    def report_on(network: Network) -> Report:
+        try:
+            written = _Written(derivation, backward, own_forward)
+        except CodeFault as fault:
+            return Report(title, (), faults=(str(fault),))
+        survey = Survey(network, written.required, written.consts, data, seed)
+        survey.run(written.examine, progress)
+        survey.remarks += written.diagnosis(survey, equation)
+        return survey.report(title)
+
+    report = report_on(network)
+    if report.outcome == "failed" and data is None and (names := masks(network)):
+        report = report_on(with_masks(network, names))
+        remark = f"Only 0 and 1 were tried for {gradients(names, 'and', str)}, as for a mask."
+        report = replace(report, remarks=(*report.remarks, remark))
+    return report
 
 
 class _Written:
-    def __init__(self, derivation: Derivation, function: Callable) -> None:
-        self.function, self.network = function, derivation.network
-        self.label = getattr(function, "__name__", "the function")
-        self.required = list(derivation.gradients)
+    def __init__(
+        self, derivation: Derivation, backward: Callable, forward: Callable | None
+    ) -> None:
+        self.network, self.required = derivation.network, list(derivation.gradients)
         self.chain = {str(name_of(step.target)): step for step in chain_rule(derivation)}
         declared = [item.name for item in self.network.declared("param", "input")]
-        steps = [str(name_of(step)) for step in self.network.steps if step.kind == "float"]
-        self.order = self._backward_order(declared, steps)
-        self.accepted = keywords(function)
-        self.consts = [x.name for x in self.network.declared("const") if x.name in self.accepted]
+        steps = [x.op for x in self.network.steps if x.kind == "float" and isinstance(x.op, Step)]
+        self.order = self._backward_order(declared, [step.name for step in steps])
+        keys = {name: name for name in self.order} | {f"d{name}": name for name in self.order}
+        keys |= {str(name_of(step.gradient)): name for name, step in self.chain.items()}
+        self.passes = Passes(self.network, backward, forward, self.required, keys)
+        self.consts = [x.name for x in self.network.declared("const") if self.passes.takes(x.name)]
+        # For a name that is assigned again: the steps that its gradient may still be that of.
+        self.namesakes: dict[str, list[str]] = {}
+        for step in steps:
+            if step.written != step.name and step.written in set(self.order) - set(self.required):
+                self.namesakes.setdefault(step.written, [step.written]).append(step.name)
         # For each array found at fault: the last such visit, and the claim that was compared there.
         self.faulted: dict[str, tuple[Visit, Claim]] = {}
-        self.slips: dict[str, str] = {}
+        self.slips: dict[str, Slip] = {}
 
     def _backward_order(self, declared: list[str], steps: list[str]) -> list[str]:
         """Each parameter comes right after the last step that it takes its gradient from."""
@@ -115,54 +97,124 @@ class _Written:
 
     def examine(self, visit: Visit) -> None:
         visit.forgiving = True
-        value, grads = self._call(visit, visit.point)
-        noise = visit.noise(lambda point: self._call(visit, point)[1], grads)
-        if value is not None and visit.loss:
-            loss = as_array(f"The loss from {self.label}", value)
-            if loss.size != 1:
-                raise CodeFault(
-                    f"The loss from {self.label} has shape {loss.shape}, not a scalar's"
-                )
-            finding = compare_values(visit.probe, visit.loss, Claim({"": loss.reshape(())}), True)
-            visit.record(f"loss {visit.loss}", visit.loss, finding)
+        results = self.passes(visit, visit.point)
+        noise = visit.noise(lambda point: self.passes(visit, point).gradients, results.gradients)
+        self._compare_values(visit, results)
+        given = self._meanings(visit, results.gradients)
         claims = {}
         for name in self.order:
-            if name not in grads and name not in self.required:
+            if name not in given and name not in self.required:
                 continue
             visit.ledger.entry(f"d{name}", visit.shapes[name])
             shape = visit.lengths(name)
-            if name not in grads:
+            if name not in given:
                 visit.fail(f"d{name}", name, "missing")
-                self.slips[name] = f"Return it under the key 'd{name}' or '{name}'."
-            elif (gradient := self._fitted(name, grads[name], shape)) is None:
-                visit.fail(f"d{name}", name, f"has shape {grads[name].shape}, not {shape}")
-                self.slips[name] = shape_slip(visit, name, grads[name])
+                self.slips[name] = Slip(f"Return it under the key 'd{name}' or '{name}'.")
+                continue
+            value = results.gradients[given[name]]
+            if (gradient := self._fitted(name, value, shape)) is None:
+                visit.fail(f"d{name}", name, f"has shape {value.shape}, not {shape}")
+                self.slips[name] = Slip(shape_slip(visit, name, value))
             else:
-                spread = self._fitted(name, noise[name] + np.zeros_like(grads[name]), shape)
+                spread = self._fitted(name, noise[given[name]] + np.zeros_like(value), shape)
                 claims[name] = Claim({"": gradient}, spread, self._factors(visit, name))
         for name, finding in visit.compare(visit.objective, claims, "d").items():
             if finding.verdict in (Verdict.WRONG, Verdict.SUSPECT):
                 self.faulted[name] = (visit, claims[name])
 
+    def _compare_values(self, visit: Visit, results: Results) -> None:
+        claimed: dict[str, Array] = {}
+        if results.forward is not None:
+            first = as_array("The forward pass's first result", results.forward)
+            names = [*[visit.loss] * (first.size == 1), *visit.outputs]
+            fitting = [x for x in names if x and np.prod(visit.lengths(x)) == first.size]
+            claimed = dict.fromkeys(fitting[:1], first)
+        if results.loss is not None and visit.loss:
+            source = f"The loss from {self.passes.backward.label}"
+            claimed[visit.loss] = loss = as_array(source, results.loss)
+            if loss.size != 1:
+                raise CodeFault(f"{source} has shape {loss.shape}, not a scalar's")
+        for name, value in claimed.items():
+            claim = Claim({"": value.reshape(visit.lengths(name))})
+            row = f"{'loss' if name == visit.loss else 'output'} {name}"
+            visit.record(row, name, compare_values(visit.probe, name, claim, True))
+
+    def _meanings(self, visit: Visit, returned: Arrays) -> dict[str, str]:
+        """For each step or variable, the name under which its gradient came.
+
+        Of a name that is assigned twice, the gradient may be either step's.
+        """
+        meanings = {name: name for name in returned}
+        for name in (name for name in self.namesakes if name in returned):
+            steps = [x for x in self.namesakes[name] if x == name or x not in returned]
+            if len(steps) > 1:
+                fitting = [step for step in steps if self._is_right(visit, step, returned[name])]
+                # A gradient of 0 tells nothing yet.
+                steps = fitting or steps[: 1 if returned[name].any() else None]
+            self.namesakes[name] = steps
+            del meanings[name]
+            if len(steps) == 1:
+                meanings[steps[0]] = name
+        return meanings
+
+    def _is_right(self, visit: Visit, step: str, value: Array) -> bool:
+        fitted = self._fitted(step, value, visit.lengths(step))
+        return fitted is not None and Truth(visit, step).matches(fitted, self._factors(visit, step))
+
     def diagnosis(self, survey: Survey, equation: Callable[[str], str]) -> list[str]:
         """What to mend first, and how."""
-        failed = {row: x for row, x in survey.ledger.entries.items() if x.outcome == "failed"}
-        remarks = []
-        if any(row.startswith("loss ") for row in failed):
-            remarks.append("The loss differs from the model's: look at the forward pass first.")
-        first = next((name for name in self.order if f"d{name}" in failed), None)
-        if first is None:
-            return remarks
-        lines = [f"The first wrong quantity, going backward, is d{first}."]
-        if first not in self.slips:
-            visit, claim = self.faulted[first]
-            with np.errstate(all="ignore"):
-                self.slips[first] = value_slip(visit, first, claim)
-        lines += filter(None, [self.slips[first]])
+        outcomes = {row: entry.outcome for row, entry in survey.ledger.entries.items()}
+        remarks = [
+            f"The {row.split()[0]} differs from the model's: look at the forward pass first."
+            for row, outcome in outcomes.items()
+            if row.startswith(("loss ", "output ")) and outcome == "failed"
+        ]
+        if strays := [*map(str, self.passes.strays)]:
+            remarks.append(f"Not in the model, so not checked: {gradients(strays, 'and', str)}.")
+        seen = {name: outcomes[f"d{name}"] for name in self.order if f"d{name}" in outcomes}
+        if "failed" in seen.values():
+            remarks.append("\n".join(self._blame(seen, equation)))
+        return remarks
+
+    def _blame(self, seen: Mapping[str, str], equation: Callable[[str], str]) -> list[str]:
+        def equations(names: list[str]) -> list[str]:
+            texts = [equation(str(name_of(self.chain[name].gradient))) for name in names]
+            return [f"    {line}" for text in texts for line in text.splitlines()]
+
+        wrong = [name for name in seen if seen[name] == "failed"]
+        right = [name for name in seen if seen[name] == "passed"]
+        first, slip = wrong[0], self._slip(wrong[0])
+        steps = [x for x in self.order if x in self.chain and self.chain[x].target.args]
+        causes, fed = common_causes(self.network, first, wrong, [*wrong, *right], steps)
+        causes = causes[-_MOST_EQUATIONS:] if slip.may_be_inherited else []
+        if causes and len(fed) > 1 and first in self.required:
+            contrast = (
+                f"{gradients(right, 'and')} {'is' if len(right) == 1 else 'are'} right, but "
+                if right
+                else ""
+            )
+            return [
+                f"{contrast}{gradients(fed, 'and')} are {'both' if len(fed) == 2 else 'all'} "
+                f"wrong.\nLook at what they share: {gradients(causes, 'or')}. That should be",
+                *equations(causes),
+                *[f"Of d{first}: {slip.text}"] * bool(slip.text),
+                "Return those gradients too, and each is checked.",
+            ]
+        lines = [
+            f"The first wrong quantity, going backward, is d{first}.",
+            *filter(None, [slip.text]),
+        ]
         if first in self.chain:
-            text = equation(str(name_of(self.chain[first].gradient)))
-            lines += ["It should be", *(f"    {line}" for line in text.splitlines())]
-        return [*remarks, "\n".join(lines)]
+            lines += ["It should be", *equations([first])]
+        if causes:
+            lines += [f"If that line is right, look at {gradients(causes, 'or')}:"]
+        return lines + equations(causes)
+
+    def _slip(self, name: str) -> Slip:
+        if name in self.slips:
+            return self.slips[name]
+        with np.errstate(all="ignore"):
+            return value_slip(self.faulted[name][0], name, self.faulted[name][1])
 
     def _fitted(self, name: str, value: Array, shape: tuple[int, ...]) -> Array | None:
         """A step's gradient may be one number for all its entries, like that of a mean's terms."""
@@ -180,47 +232,3 @@ class _Written:
             scales.append(1 / examples)
         factors = [float(x.subs({s: sizes[s.name] for s in x.free_symbols})) for x in scales]
         return tuple(dict.fromkeys([*factors, 1.0]))
-
-    def _call(self, visit: Visit, point: Point) -> tuple[Any, Arrays]:
-        given = {name: argument(value) for name, value in point.values.items()}
-        params = {name: given[name] for name in visit.params}
-        inputs = [given[item.name] for item in self.network.declared("input", "index")]
-        inputs += [] if visit.loss else [visit.dout]
-        settings = {name: given[name] for name in self.consts} | dict(point.sizes)
-        named = {name: settings[name] for name in self.accepted[len(inputs) :] if name in settings}
-        result = call(self.label, self.function, params, *inputs, **named)
-        for name, value in point.values.items():
-            now = params.get(name, ()) if name in visit.params else given[name]
-            if not np.array_equal(np.ravel(now), np.ravel(value)):
-                raise CodeFault(
-                    f"{self.label} changed its argument {name}. An update such as `{name} -= ...` "
-                    "writes into the caller's array: compute a new one instead."
-                )
-        is_pair = isinstance(result, tuple | list) and len(result) == 2
-        value, grads = result if is_pair else (None, result)
-        if isinstance(value, Mapping) and not isinstance(grads, Mapping):
-            value, grads = grads, value
-        if not isinstance(grads, Mapping):
-            raise CodeFault(
-                f"{self.label} returned {type(result).__name__}. It should return a dict of "
-                "gradients, or the loss and that dict."
-            )
-        names = self._names(grads)
-        return value, {name: as_array(repr(key), grads[key]).copy() for key, name in names.items()}
-
-    def _names(self, grads: Mapping) -> dict[str, str]:
-        """The model's name behind each key."""
-        known = {name: name for name in self.order} | {f"d{name}": name for name in self.order}
-        known |= {str(name_of(step.gradient)): name for name, step in self.chain.items()}
-        known |= {name: name for name in self.required if f"d{name}" not in grads}
-        for key in grads:
-            if key not in known:
-                close = [name for name in known if name.lower() == str(key).lower()]
-                close += difflib.get_close_matches(str(key), known, n=1)
-                hint = f" Did you mean {close[0]!r}?" if close else ""
-                raise CodeFault(
-                    f"{self.label} returned the key {key!r}, which names no parameter, input or "
-                    f"step of the model that has a gradient.{hint}"
-                )
-        # Beside dZ, a plain Z is the step's value.
-        return {key: known[key] for key in grads if known[key] != key or f"d{key}" not in grads}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,13 @@ from symgrad.graph.node import show_shape
 _DIRECTIONS = 3
 
 
-class _Truth:
+class Slip(NamedTuple):
+    text: str
+    # Whether an earlier line of the backward pass may have caused it.
+    may_be_inherited: bool = False
+
+
+class Truth:
     """The true gradient of one array, as seen along a few directions."""
 
     def __init__(self, visit: Visit, name: str) -> None:
@@ -34,17 +41,18 @@ class _Truth:
         return ratio is not None and any(_close(ratio * factor, 1) for factor in factors)
 
 
-def value_slip(visit: Visit, name: str, claim: Claim) -> str:
-    """What is wrong with a gradient of the right shape; "" if it is nothing familiar."""
+def value_slip(visit: Visit, name: str, claim: Claim) -> Slip:
+    """What is wrong with a gradient of the right shape; no text if it is nothing familiar."""
     (value,) = claim.routes.values()
     if not np.all(np.isfinite(value)):
-        return (
+        return Slip(
             "It holds NaN or infinity. A factor such as 1 / (1 - A) overflows at saturation, "
-            "where the simplified product does not."
+            "where the simplified product does not.",
+            may_be_inherited=True,
         )
     if not value.any():
-        return "It is 0 everywhere."
-    truth = _Truth(visit, name)
+        return Slip("It is 0 everywhere.", may_be_inherited=True)
+    truth = Truth(visit, name)
     ratio = truth.ratio(value)
     if ratio is not None:
         slips = [_factor_slip(visit, ratio * factor) for factor in claim.factors]
@@ -53,14 +61,14 @@ def value_slip(visit: Visit, name: str, claim: Claim) -> str:
             # Any wrong number is some multiple of the right one.
             right = value.item() / ratio / claim.factors[0]
             plain = f"It is {value.item():.6g} at a point where it should be {right:.6g}."
-        return next(filter(None, slips), plain)
+        return next(filter(None, slips), Slip(plain, may_be_inherited=True))
     if value.ndim > 1 and value.shape == value.mT.shape and truth.matches(value.mT, claim.factors):
-        return "It is the transpose of the right value."
+        return Slip("It is the transpose of the right value.")
     if value.ndim == 2 and truth.matches(value.reshape(value.shape[::-1]).T, claim.factors):
-        return "It is the transpose of the right value, reshaped: use .T, not reshape."
+        return Slip("It is the transpose of the right value, reshaped: use .T, not reshape.")
     if value.size > 1 and np.ptp(value) == 0:
-        return "Its entries are all alike: a sum has run over every axis, and should keep one."
-    return ""
+        return Slip("Its entries are all alike: a sum ran over every axis, and should keep one.")
+    return Slip("", may_be_inherited=True)
 
 
 def shape_slip(visit: Visit, name: str, value: Array) -> str:
@@ -68,7 +76,7 @@ def shape_slip(visit: Visit, name: str, value: Array) -> str:
     symbols = {length: symbol for symbol, length in list(sizes.items())[::-1]}
     found = show_shape(value.shape, lambda n: symbols.get(int(n), str(n)) if n != 1 else "1")
     text = f"It has shape {found}, and {name} has {show_shape(visit.shapes[name])}"
-    truth = _Truth(visit, name)
+    truth = Truth(visit, name)
     long_axes = [[length for length in x if length != 1] for x in (value.shape, shape)]
     if value.ndim > 1 and value.mT.shape == shape:
         return f"{text}: it is transposed."
@@ -95,22 +103,25 @@ def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
     return len(shape) <= len(to) and all(length in (1, other) for length, other in pairs)
 
 
-def _factor_slip(visit: Visit, ratio: float) -> str:
-    """Words for a gradient that is `ratio` times the truth; "" unless that is a telling number."""
+def _factor_slip(visit: Visit, ratio: float) -> Slip | None:
+    """Words for a gradient that is `ratio` times the truth, if that is a telling number."""
     if _close(ratio, -1):
-        return "It has the wrong sign."
+        return Slip("It has the wrong sign.", may_be_inherited=True)
     sign = ", and has the wrong sign" if ratio < 0 else ""
     examples = visit.network.examples
     for size in dict.fromkeys([*([examples.name] if examples else []), *visit.point.sizes]):
         length = visit.point.sizes[size]
         if _close(abs(ratio), length):
-            return f"It is {size} times too large{sign}: a factor 1/{size} is missing."
+            return Slip(f"It is {size} times too large{sign}: a factor 1/{size} is missing.")
         if _close(abs(ratio), 1 / length):
-            return f"It is {size} times too small{sign}: it is divided by {size} once too often."
+            return Slip(
+                f"It is {size} times too small{sign}: it is divided by {size} once too often."
+            )
     simple = Fraction(abs(ratio)).limit_denominator(4)
     if 0 < simple <= 10 and _close(abs(ratio), float(simple)):
-        return f"It is {simple} times the right value{sign}: look for a constant factor."
-    return ""
+        text = f"It is {simple} times the right value{sign}: look for a constant factor."
+        return Slip(text, may_be_inherited=True)
+    return None
 
 
 def _close(a: float, b: float) -> bool:

@@ -40,3 +40,15 @@ def library_functions() -> dict[str, ast.FunctionDef]:
         for tree in library_source().tree.body
         if isinstance(tree, ast.FunctionDef)
     }
+
+
+def library_excerpt(name: str) -> str:
+    """All of it for "library", a chapter, or the functions with that name; else ""."""
+    if name == "library" or name in library_chapters():
+        return library_chapters().get(name) or library_text()
+    lines = library_text().splitlines(keepends=True)
+    return "\n\n".join(
+        "".join(lines[tree.lineno - len(tree.decorator_list) - 1 : tree.end_lineno])
+        for full, tree in library_functions().items()
+        if f".{name}." in f".{full}."
+    )
