@@ -5,21 +5,31 @@ import sympy
 from symgrad.graph.node import Size
 
 
-def floor_quotient(top: Size | int, bottom: Size | int) -> Size:
-    """`top // bottom` of whole numbers. `(h - 1) // 2 + 1` and `(h + 1) // 2` come out alike."""
-    top, bottom = sympy.expand(top), sympy.expand(bottom)
-    if not (bottom.is_Integer and bottom > 0):
-        return sympy.floor(sympy.expand(top / bottom))
-    whole, rest = sympy.S.Zero, sympy.S.Zero
-    for term, factor in top.as_coefficients_dict().items():
-        if not (factor.is_Integer and term.is_integer):
-            return sympy.floor(sympy.expand(top / bottom))
-        whole += factor // bottom * term
-        rest += factor % bottom * term
-    offset, inner = rest.as_coeff_Add()
-    if isinstance(inner, sympy.floor):
+def rounded_down(quotient: sympy.Expr) -> Size:
+    """`(h - 1) // 2 + 1`, `(h + 1) // 2` and `-(-h // 2)` come out alike."""
+    plain = sympy.floor(sympy.expand(quotient))
+    floors = [term for term in sympy.Add.make_args(plain) if isinstance(term, sympy.floor)]
+    return plain.xreplace({floor: _in_one_form(floor) for floor in floors})
+
+
+def as_fraction(floor: sympy.floor) -> tuple[Size, Size]:
+    """The `a` and the `b` of `a // b`."""
+    top, bottom = sympy.together(floor.args[0]).as_numer_denom()
+    return sympy.expand(top), bottom
+
+
+def _in_one_form(floor: sympy.floor) -> Size:
+    top, bottom = as_fraction(floor)
+    if not (top.is_integer and bottom.is_integer and bottom.is_positive):
+        return floor
+    offset, rest = top.as_coeff_Add()
+    terms = sympy.Add.make_args(rest)
+    if all(term.could_extract_minus_sign() for term in terms) and bottom.is_Integer:
+        return -rounded_down((bottom - 1 - top) / bottom)
+    inner = [term for term in terms if isinstance(term, sympy.floor)]
+    if len(inner) == 1 and (parts := as_fraction(inner[0]))[1].is_positive:
         # (a // b + c) // d is (a + b c) // (b d).
-        inner_top, inner_bottom = sympy.together(inner.args[0]).as_numer_denom()
-        if inner_bottom.is_Integer:
-            return whole + floor_quotient(inner_top + offset * inner_bottom, inner_bottom * bottom)
-    return whole + sympy.floor(sympy.expand(rest / bottom))
+        return rounded_down((parts[0] + parts[1] * (top - inner[0])) / (parts[1] * bottom))
+    if not bottom.is_Integer:
+        return floor
+    return offset // bottom + sympy.floor(sympy.expand((rest + offset % bottom) / bottom))

@@ -23,7 +23,7 @@ from symgrad.graph.node import (
     make,
     show_shape,
 )
-from symgrad.graph.quotients import floor_quotient
+from symgrad.graph.quotients import rounded_down
 from symgrad.graph.reduction import summed_bounds
 
 
@@ -50,7 +50,7 @@ class Slide:
 
     def positions(self, length: Size) -> Size:
         """How many windows fit along an axis of this length."""
-        return floor_quotient(length + self.before + self.after - self.extent, self.stride) + 1
+        return rounded_down((length + self.before + self.after - self.extent) / self.stride) + 1
 
 
 @dataclass(frozen=True)

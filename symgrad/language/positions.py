@@ -10,6 +10,7 @@ from symgrad.graph.leaves import Arange
 from symgrad.graph.loops import LoopVariable, shifted
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.node import Node, Size, make
+from symgrad.graph.quotients import rounded_down
 from symgrad.graph.traverse import topological
 from symgrad.language.context import Context
 from symgrad.language.values import Refusal, Value
@@ -82,5 +83,5 @@ def window_extent(context: Context, part: slice, step: int) -> tuple[Size, Size]
         )
     distance = distance if step > 0 else -distance
     context.need(distance - 1)
-    count = distance if abs(step) == 1 else sympy.floor((distance + abs(step) - 1) / abs(step))
+    count = distance if abs(step) == 1 else rounded_down((distance + abs(step) - 1) / abs(step))
     return ends[0], count

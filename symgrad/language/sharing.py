@@ -26,7 +26,7 @@ from symgrad.language.values import Defined, Refusal, Scope, Value, is_list, is_
 # Attributes and functions whose result may be a view of their first argument.
 _VIEWS = """
     T mT asarray broadcast_to diag diagonal expand_dims flip moveaxis ravel reshape split squeeze
-    swapaxes transpose
+    sliding_window_view swapaxes transpose
 """.split()  # noqa: SIM905
 # A positive number of turns.
 _AGO = sympy.Dummy("ago", integer=True, positive=True)

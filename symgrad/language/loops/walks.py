@@ -15,6 +15,7 @@ from symgrad.graph.leaves import unnamed
 from symgrad.graph.movement import Span, slice_axis
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.node import Node, Size, make
+from symgrad.graph.quotients import rounded_down
 from symgrad.language.context import Context
 from symgrad.language.counters import moving
 from symgrad.language.expressions import Expressions
@@ -224,7 +225,7 @@ def _strided(first: Size, end: Size, step: Size, node: Callable[[Size], Node]) -
             "Choose the turns with a condition, as in `if j % 2 == 0:`.",
         )
     sign = 1 if step.is_positive else -1
-    length = sympy.floor(sympy.expand((end - first + step - sign) / step))
+    length = rounded_down((end - first + step - sign) / step)
     return Walk(sympy.S.Zero, length, lambda count: node(first + step * count))
 
 
