@@ -17,7 +17,16 @@ from benchmarks.startup import startup_tables
 from benchmarks.tables import mean_tables, rows_of, workload_tables
 from benchmarks.workloads import WORKLOADS
 
-SUITES = ("gradient", "loops", "curvature", "interfaces", "python", "memory", "startup")
+SUITES = (
+    "gradient",
+    "loops",
+    "convolution",
+    "curvature",
+    "interfaces",
+    "python",
+    "memory",
+    "startup",
+)
 # Of cases that other processes disturbed, in a run that is written down.
 MOST_RETRIES = 10
 

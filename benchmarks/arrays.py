@@ -2,12 +2,14 @@
 
 A peer may prefer its examples in rows where the model has them in columns, or the reverse. With
 `transposed` set, every matrix is stored as its transpose and the methods here follow, so the same
-loss serves both layouts with no transposition left for the peer to optimize away.
+loss serves both layouts with no transposition left for the peer to optimize away. Images and
+their kernels then have their channels last instead, and such a model's matrices stay as they are.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import scipy
 
 Array = Any
@@ -21,6 +23,11 @@ class Arrays:
         self.transposed = transposed
         self.exp, self.log, self.log1p = library.exp, library.log, library.log1p
         self.sin, self.cos, self.tanh = library.sin, library.cos, library.tanh
+
+    @property
+    def in_rows(self) -> "Arrays":
+        """For the matrices that follow images."""
+        return type(self)(self.library, False)
 
     def stored(self, axis: int) -> int:
         """Where a matrix's declared axis lies."""
@@ -118,3 +125,59 @@ class Arrays:
     def cross_entropy(self, rows: Array, classes: Array) -> Array:
         log_p = self.log_softmax_along(rows, self.stored(1))
         return -self.library.take_along_axis(log_p, self.column(classes), self.stored(1)).mean()
+
+    def channels_first(self, images: Array) -> Array:
+        return self.library.moveaxis(images, -1, 1) if self.transposed else images
+
+    def as_stored(self, images: Array) -> Array:
+        return self.library.moveaxis(images, 1, -1) if self.transposed else images
+
+    def pixel_axes(self, images: Array) -> tuple[int, ...]:
+        return tuple(range(1, images.ndim - 1) if self.transposed else range(2, images.ndim))
+
+    def per_channel(self, vector: Array, images: Array) -> Array:
+        return vector if self.transposed else vector.reshape((-1,) + (1,) * (images.ndim - 2))
+
+    def flatten(self, images: Array) -> Array:
+        return self.channels_first(images).reshape((images.shape[0], -1))
+
+    def channel_means(self, images: Array) -> Array:
+        return images.mean(self.pixel_axes(images))
+
+    def normalize_channels(self, images: Array, gain: Array, shift: Array) -> Array:
+        axes = (0, *self.pixel_axes(images))
+        centered = images - images.mean(axes, keepdims=True)
+        scale = gain * ((centered**2).mean(axes) + 1e-5) ** -0.5
+        return centered * self.per_channel(scale, images) + self.per_channel(shift, images)
+
+    def convolve(self, images: Array, kernel: Array, bias: Array | None, **options: int) -> Array:
+        """`options` are some of PyTorch's: stride, padding, dilation and groups."""
+        result = self.correlate(images, kernel, **options)
+        return result if bias is None else result + self.per_channel(bias, result)
+
+    def correlate(
+        self,
+        images: Array,
+        kernel: Array,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> Array:
+        images, kernel = self.channels_first(images), self.channels_first(kernel)
+        images = np.pad(images, [(0, 0)] * 2 + [(padding, padding)] * (images.ndim - 2))
+        parts = np.split(windows(images, kernel.shape[2:], stride, dilation), groups, axis=1)
+        subscripts = "mchwpq,fcpq->mfhw" if images.ndim == 4 else "mchp,fcp->mfh"
+        pairs = zip(parts, np.split(kernel, groups), strict=True)
+        return self.as_stored(np.concatenate([np.einsum(subscripts, *x) for x in pairs], axis=1))
+
+    def max_pool(self, images: Array, size: int) -> Array:
+        parts = windows(self.channels_first(images), (size,) * (images.ndim - 2), size, 1)
+        return self.as_stored(parts.max(tuple(range(images.ndim, parts.ndim))))
+
+
+def windows(images: np.ndarray, taps: tuple[int, ...], stride: int, dilation: int) -> np.ndarray:
+    extents = [(length - 1) * dilation + 1 for length in taps]
+    view = np.lib.stride_tricks.sliding_window_view(images, extents, tuple(range(2, images.ndim)))
+    steps = [1, 1, *[stride] * len(taps), *[dilation] * len(taps)]
+    return view[tuple(slice(None, None, step) for step in steps)]

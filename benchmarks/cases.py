@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workloads import GROUPS, HELD_OUT, LOOP_GROUPS, WORKLOADS
+from benchmarks.workloads import CONVOLUTION_GROUPS, GROUPS, HELD_OUT, LOOP_GROUPS, WORKLOADS
 from benchmarks.workloads.workload import Named, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -106,6 +106,16 @@ def loop_cases() -> Iterator[Case]:
             yield Case("loops", group, "value_and_grad", workload.name, dtype, contenders, held_out)
 
 
+def convolution_cases() -> Iterator[Case]:
+    contenders = ("jax", "torch", "torch.compile", *TARGETS)
+    for group, workloads in CONVOLUTION_GROUPS.items():
+        for x in workloads:
+            held_out = group == HELD_OUT
+            yield Case(
+                "convolution", group, "value_and_grad", x.name, x.dtype, contenders, held_out
+            )
+
+
 CURVATURE = {
     "hessian": ("logit", "poisson", "waves"),
     "per_example_grad_norms": ("digits", "regressor", "autoencoder"),
@@ -125,6 +135,7 @@ def all_cases() -> Iterator[Case]:
     for dtype in DTYPES:
         yield from gradient_cases(dtype)
     yield from loop_cases()
+    yield from convolution_cases()
     for operation, names in CURVATURE.items():
         for name in names:
             contenders = ("jax", "torch", *TARGETS)

@@ -183,22 +183,39 @@ LOOP_MEANS = {
 }
 
 
+CONVOLUTION_MEANS = {
+    "numba over the fastest peer": ("numba", PEERS, geometric_mean),
+    "numba at worst": ("numba", PEERS, min),
+    "numpy over the fastest peer": ("numpy", PEERS, geometric_mean),
+    "numpy at worst": ("numpy", PEERS, min),
+}
+
+
 def loops_table(rows: Sequence[Row]) -> Table:
-    loops = [row for row in rows if row.case.suite == "loops"]
+    return suite_table("Loss and gradient of loops", "loops", LOOP_MEANS, rows)
+
+
+def convolution_table(rows: Sequence[Row]) -> Table:
+    title = "Loss and gradient of convolutional networks"
+    return suite_table(title, "convolution", CONVOLUTION_MEANS, rows)
+
+
+def suite_table(title: str, suite: str, means: dict[str, tuple], rows: Sequence[Row]) -> Table:
+    chosen = [row for row in rows if row.case.suite == suite]
     groups = defaultdict(list)
-    for row in loops:
+    for row in chosen:
         groups[row.group].append(row)
     cells = [
         [
             f"{group.capitalize()} ({len(members)})",
             *(
                 averaged((row.speedup(target, rivals) for row in members), mean)
-                for target, rivals, mean in LOOP_MEANS.values()
+                for target, rivals, mean in means.values()
             ),
         ]
-        for group, members in (groups | {"all": loops}).items()
+        for group, members in (groups | {"all": chosen}).items()
     ]
-    return Table("Loss and gradient of loops", ["Workloads", *LOOP_MEANS], cells)
+    return Table(title, ["Workloads", *means], cells)
 
 
 def operations_table(rows: Sequence[Row]) -> Table:
@@ -233,7 +250,7 @@ def floor_table(rows: Sequence[Row]) -> Table:
 
 
 def mean_tables(rows: Sequence[Row]) -> list[Table]:
-    return [summary_table(rows), loops_table(rows), operations_table(rows)]
+    return [summary_table(rows), loops_table(rows), convolution_table(rows), operations_table(rows)]
 
 
 def workload_tables(rows: Sequence[Row]) -> list[Table]:

@@ -31,6 +31,34 @@ class JaxArrays(Arrays):
     def scan(self, turn: Callable, state: tuple, series: tuple, fixed: tuple) -> tuple:
         return jax.lax.scan(lambda state, entries: turn(*state, *entries, *fixed), state, series)
 
+    def correlate(
+        self,
+        images: Array,
+        kernel: Array,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> Array:
+        rank = images.ndim - 2
+        pixels = "HW"[:rank]
+        layout = (
+            (f"N{pixels}C", f"O{pixels}I") if self.transposed else (f"NC{pixels}", f"OI{pixels}")
+        )
+        return jax.lax.conv_general_dilated(
+            images,
+            kernel,
+            window_strides=[stride] * rank,
+            padding=[(padding, padding)] * rank,
+            rhs_dilation=[dilation] * rank,
+            dimension_numbers=(*layout, layout[0]),
+            feature_group_count=groups,
+        )
+
+    def max_pool(self, images: Array, size: int) -> Array:
+        window = [size if axis in self.pixel_axes(images) else 1 for axis in range(images.ndim)]
+        return jax.lax.reduce_window(images, -np.inf, jax.lax.max, window, window, "VALID")
+
 
 def prepare(contender: str, case: Case, problem: Problem) -> Calls:
     jax.config.update("jax_enable_x64", case.dtype == "float64")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.cases import TRANSPOSED, Call, Calls, Case
-from benchmarks.workloads.workload import Named, Problem, transposes
+from benchmarks.workloads.workload import Named, Problem
 
 
 def loss_and_grads(result: tuple[Any, Named]) -> Named:
@@ -25,11 +25,11 @@ def in_own_layouts(case: Case, problem: Problem, make: Callable[[Problem], Call]
 
 
 def in_peer_layouts(case: Case, problem: Problem, make: Callable[[Problem, bool], Call]) -> Calls:
-    """The model as declared, and rewritten for transposed matrices."""
+    """The model as declared, and rewritten for transposed matrices or for channels last."""
 
     def transposed() -> Call:
         call = make(problem.transposed(), True)
-        return Call(call.run, lambda result: transposes(call.unpack(result)))
+        return Call(call.run, lambda result: problem.as_declared(call.unpack(result)))
 
     return {
         layout: transposed() if layout == TRANSPOSED else make(problem, False)

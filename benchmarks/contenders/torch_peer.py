@@ -44,6 +44,20 @@ class TorchArrays(Arrays):
             return functional.cross_entropy(rows[None], classes[None])
         return functional.cross_entropy(rows, classes)
 
+    # A view with its channels first, of memory that has them last, is `torch.channels_last`.
+    def convolve(self, images: Array, kernel: Array, bias: Array | None, **options: int) -> Array:
+        convolve = functional.conv2d if images.ndim == 4 else functional.conv1d
+        operands = self.channels_first(images), self.channels_first(kernel)
+        return self.as_stored(convolve(*operands, bias, **options))
+
+    def max_pool(self, images: Array, size: int) -> Array:
+        pool = functional.max_pool2d if images.ndim == 4 else functional.max_pool1d
+        return self.as_stored(pool(self.channels_first(images), size))
+
+    def normalize_channels(self, images: Array, gain: Array, shift: Array) -> Array:
+        images = self.channels_first(images)
+        return self.as_stored(functional.batch_norm(images, None, None, gain, shift, training=True))
+
 
 def tensors(arrays: Named) -> Named:
     return {name: torch.tensor(array) for name, array in arrays.items()}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from benchmarks.workloads import (
     assorted,
+    convolutional,
     dense,
     held_out,
     held_out_loops,
@@ -35,8 +36,10 @@ LOOP_GROUPS = {
     for group, module in _LOOPS.items()
 }
 
+CONVOLUTION_GROUPS = {"small networks": convolutional.WORKLOADS}
+
 WORKLOADS = {
     each.name: each
-    for group in (*GROUPS.values(), *LOOP_GROUPS.values(), UNGROUPED)
+    for group in (*GROUPS.values(), *LOOP_GROUPS.values(), *CONVOLUTION_GROUPS.values(), UNGROUPED)
     for each in group
 }

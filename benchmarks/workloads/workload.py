@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,18 @@ class Problem:
 
     params: Named
     inputs: Named
+    # Its arrays of three or more axes have channels on the second.
+    has_images: bool = False
+
+    def mapped(self, change: Callable[[Named], Named]) -> "Problem":
+        return replace(self, params=change(self.params), inputs=change(self.inputs))
 
     def astype(self, dtype: str) -> "Problem":
         def convert(arrays: Named) -> Named:
             typed = {name: np.asarray(array) for name, array in arrays.items()}
             return {k: a.astype(dtype) if a.dtype.kind == "f" else a for k, a in typed.items()}
 
-        return Problem(convert(self.params), convert(self.inputs))
+        return self.mapped(convert)
 
     def unpickled(self) -> "Problem":
         """With NumPy's own dtypes: on pickle's copies of them, np.add.at is 40 times slower."""
@@ -32,11 +37,15 @@ class Problem:
         def restore(arrays: Named) -> Named:
             return {name: array.view(array.dtype.type) for name, array in arrays.items()}
 
-        return Problem(restore(self.params), restore(self.inputs))
+        return self.mapped(restore)
 
     def transposed(self) -> "Problem":
-        """Every matrix as its transpose, in C order."""
-        return Problem(transposes(self.params), transposes(self.inputs))
+        """Every matrix as its transpose, or else images with their channels last, in C order."""
+        return self.mapped(lambda x: channels_moved(x, 1, -1) if self.has_images else transposes(x))
+
+    def as_declared(self, results: Named) -> Named:
+        """Undoes `transposed`."""
+        return channels_moved(results, -1, 1) if self.has_images else transposes(results)
 
     def in_fortran_order(self) -> "Problem":
         """The same shapes, with the inputs' other axis contiguous in memory."""
@@ -49,6 +58,13 @@ class Problem:
 
 def transposes(arrays: Named) -> Named:
     return {name: np.array(np.asarray(array).T, order="C") for name, array in arrays.items()}
+
+
+def channels_moved(arrays: Named, source: int, goal: int) -> Named:
+    return {
+        name: np.moveaxis(np.asarray(array), source, goal).copy() if np.ndim(array) > 2 else array
+        for name, array in arrays.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,7 @@ class Workload:
     has_two_layouts: bool = True
     textbook: Callable[..., Named] | None = None  # Takes the params, then each input by name.
     torch_layer: str = ""  # The class of torch.nn that computes its loop, if any.
+    dtype: str = "float32"  # In which a convolutional network is timed.
 
     def problem(self, dtype: str, examples: int | None = None) -> Problem:
         return self.draw(np.random.default_rng(0), examples or self.examples).astype(dtype)
