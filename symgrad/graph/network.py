@@ -78,6 +78,8 @@ class Network:
     # Each step's origin by its name, and the loops that stay loops by what they go through.
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rolled: Mapping[Place, Rolled] = field(default_factory=dict)
+    # The value of `training` with which the text was read.
+    is_training: bool = True
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)

@@ -1,7 +1,7 @@
 """Where in a model's text each step arises, for those who run the text turn by turn."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from symgrad.graph.loops import Turn
@@ -11,6 +11,9 @@ from symgrad.graph.node import Size
 # A part of the syntax tree, and the turn of each loop around it: None in one that stays a loop.
 # The calls of the defs around it stand among the turns.
 Place = tuple[ast.AST, tuple[int | ast.Call | None, ...]]
+# A call, after the turns and the calls around it. Each call is given by its span in the text, so
+# that another parse of the library finds the same.
+Site = tuple[int | tuple[int | None, ...] | None, ...]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Rolled:
     start: Size
     # The loops around it that stay loops.
     within: tuple[Turn, ...]
+
+
+def site_of(turns: Iterable[int | ast.expr | None]) -> Site:
+    return tuple(
+        (x.lineno, x.col_offset, x.end_lineno, x.end_col_offset) if isinstance(x, ast.expr) else x
+        for x in turns
+    )
 
 
 def whole_number(formula: Size, sizes: Mapping[str, int], counters: Mapping[Turn, int]) -> int:

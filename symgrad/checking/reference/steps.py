@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.operations import Operations
 from symgrad.graph.loops import Turn
 from symgrad.graph.network import Network
-from symgrad.graph.origins import Origin, Place, whole_number
+from symgrad.graph.origins import Origin, Place, Site, site_of, whole_number
 
 
 class Steps:
@@ -35,10 +35,24 @@ class Steps:
         self._origins: dict[Place, dict[str, tuple[str, Origin]]] = {}
         for name, origin in network.origins.items():
             self._origins.setdefault(origin.place, {}).setdefault(origin.variable, (name, origin))
+        self._rolled = {
+            site_of([*turns, cast(ast.expr, tree)]): loop
+            for (tree, turns), loop in network.rolled.items()
+        }
         self._turns: tuple[int | ast.Call | None, ...] = ()
         # For each open loop that stays one: its counter, and this turn's place among the stacked.
         self._counters: dict[Turn, int] = {}
         self._positions: dict[Turn, int] = {}
+
+    @property
+    def site(self) -> Site:
+        """Of the call that is running."""
+        return site_of(self._turns)
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The counters of the open loops that stay loops, the outermost first."""
+        return tuple(self._counters.values())
 
     def shifted(self, name: str, value: Array, turns: tuple[int, ...] = ()) -> Array:
         if name not in self._shifts:
@@ -48,7 +62,7 @@ class Steps:
 
     def turns(self, through: ast.expr, count: int) -> Iterator[int | None]:
         """Counts a loop's `count` items. None is a turn that only its widest range has."""
-        outer, rolled = self._turns, self._network.rolled.get((through, self._turns))
+        outer, rolled = self._turns, self._rolled.get(site_of([*self._turns, through]))
         if rolled is None:
             for number in range(count):
                 self._turns = (*outer, number)
@@ -63,13 +77,16 @@ class Steps:
                 self._counters[turn], self._positions[turn] = lowest + position, position
                 number = first + count - 1 - position if turn.reverse else position - first
                 yield number if 0 <= number < count else None
+            self._counters.pop(turn, None)
         self._turns = outer
 
     @contextmanager
     def within(self, call: ast.Call) -> Iterator[None]:
-        outer, self._turns = self._turns, (*self._turns, call)
+        outer, counters = self._turns, dict(self._counters)
+        self._turns = (*outer, call)
         yield
-        self._turns = outer
+        # A `return` may have left a loop open.
+        self._turns, self._counters = outer, counters
 
     def at(self, tree: ast.AST, names: MutableMapping[str, Any]) -> None:
         """Once a target has been assigned, or an `if`, a turn or a loop has ended."""

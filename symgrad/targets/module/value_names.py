@@ -10,6 +10,7 @@ from symgrad.graph.indexing import Gather
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.loops import in_each_turn
 from symgrad.graph.node import Node, Size, show_shape
+from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.traverse import topological
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.statements import Statement
@@ -114,7 +115,7 @@ def _raw_gradient(node: Node, activations: Container[str]) -> str:
 
 
 def may_be_view(node: Node) -> bool:
-    return is_entry(node) or node.op.is_view or ew.function_of(node) is ew.cast
+    return is_entry(node) or node.op.is_view or ew.function_of(node) in (ew.cast, stop_gradient)
 
 
 def is_entry(node: Node) -> bool:
