@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Literal
 
-import sympy
-
 from symgrad.graph import elementwise as ew
 from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Arange, Eye, Random, Table, as_node
 from symgrad.graph.movement import broadcast, reshape
 from symgrad.graph.node import Kind, Node, Shape, Size, count, make
+from symgrad.graph.quotients import rounded_down
 from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import in_range, integers, range_length
 from symgrad.language.table import define
@@ -88,7 +87,7 @@ def to_int(context: Context, x: Node) -> Node:
         return as_node(int(number))
     if exact is None or not (exact.is_nonnegative and exact.is_finite):
         raise Refusal("int applies only to sizes", "Declare integer data as in `y: index[m]`.")
-    return as_node(context.whole(x, "a size") if context.is_whole(x) else sympy.floor(exact))
+    return as_node(context.whole(x, "a size") if context.is_whole(x) else rounded_down(exact))
 
 
 def _filled(context: Context, shape: Shape, value: Node, dtype: Value) -> Node:

@@ -7,6 +7,7 @@ from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Arange, as_node
 from symgrad.graph.movement import Span, insert_axes, slice_axis, with_rank
 from symgrad.graph.node import ONE, Node, Size, count, make, padded, show_shape
+from symgrad.graph.quotients import as_fraction
 from symgrad.graph.rolling import Roll
 from symgrad.language.context import Context, as_sequence, check_stretch
 from symgrad.language.subscripts import indexed, integers, slice_along
@@ -61,12 +62,14 @@ def reshape(context: Context, x: Node, *lengths: Value, shape: Value = None) -> 
 
 
 def _exactly(context: Context, size: Size, entries: Size) -> Size:
-    if isinstance(size, sympy.floor) and not entries.has(size):
-        return context.divide_evenly(*sympy.together(size.args[0]).as_numer_denom())
+    offset, rest = size.as_coeff_Add()
+    if isinstance(rest, sympy.floor) and not entries.has(rest):
+        top, bottom = as_fraction(rest)
+        return context.divide_evenly(top + offset * bottom, bottom)
     return size
 
 
-@define("ravel flatten")
+@define("ravel")
 def ravel(context: Context, x: Node) -> Node:
     return ops.reshape(x, [count(x.shape)])
 

@@ -13,6 +13,7 @@ from symgrad.graph.indexing import Gather, InRange, pick
 from symgrad.graph.leaves import Arange, Table, Variable, name_of, unnamed
 from symgrad.graph.movement import Reshape, Span, insert_axes, slice_axis, sliced, transpose, whole
 from symgrad.graph.node import Node, Size, as_shape, broadcast_shapes, make, padded, show_shape
+from symgrad.graph.quotients import rounded_down
 from symgrad.language import positions
 from symgrad.language.context import Context
 from symgrad.language.values import Refusal, Value
@@ -163,7 +164,7 @@ def range_length(context: Context, start: Size, stop: Size, step: int) -> Size:
     context.need(distance - 1)
     if abs(step) == 1:
         return distance
-    return sympy.floor(sympy.expand((distance + abs(step) - 1) / abs(step)))
+    return rounded_down((distance + abs(step) - 1) / abs(step))
 
 
 def integers(context: Context, value: Value) -> Node:

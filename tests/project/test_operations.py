@@ -51,6 +51,10 @@ for t in range(n):
     total += t * mean(h**2)
 A: output = stack(states, axis=1)
 J: loss = total + mean(h) + mean(A**2)""",
+    "windows": """
+Z = conv1d(X[:, None], W[:, None, :2], padding=1)
+A: output = max_pool1d(Z, 2)
+J: loss = mean(A**2) + mean(avg_pool1d(Z, 2) ** 3)""",
     "running sums": "A: output = log(cumsum(exp(X @ W), axis=1))\nJ: loss = mean(A**2)",
 }
 HEAD = "X: input[m, n]\ny: index[m]\nW: param[n, n]\n"
