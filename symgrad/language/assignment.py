@@ -1,12 +1,14 @@
 """Assignment to a part of an array. It makes a new array: nothing changes in place."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.leaves import variable
+from symgrad.graph.indexing import Gather
+from symgrad.graph.leaves import Arange, unnamed, variable
 from symgrad.graph.movement import (
     Broadcast,
     Pad,
@@ -17,9 +19,11 @@ from symgrad.graph.movement import (
     drop_axes,
     full,
     insert_axes,
+    reshape,
     slice_axis,
 )
-from symgrad.graph.node import Node, Shape, make
+from symgrad.graph.node import Node, Shape, count, make, show_shape
+from symgrad.graph.ordering import Argsort, LastWrite, TriangleIndices
 from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import subscript
 from symgrad.language.values import Refusal, Value
@@ -29,12 +33,10 @@ def assigned(context: Context, array: Node, keys: Sequence[Value], value: Node) 
     """`array` after `array[keys] = value`."""
     if context.kinds(array) != "float":
         raise Refusal("only an array of floats can be assigned into", "Start it with zeros(...).")
-    for key in keys:
-        if isinstance(key, list | tuple) or (isinstance(key, Node) and key.shape):
-            raise Refusal(
-                "an assignment takes whole numbers and slices as its indices",
-                "For a mask or an array of indices, build the whole array with where.",
-            )
+    keys = [context.array(key) if isinstance(key, list | tuple) else key for key in keys]
+    arrays = [key for key in keys if isinstance(key, Node) and key.shape]
+    if any(context.kinds(key) == "bool" for key in arrays):
+        return _under_mask(context, array, keys, value)
     # The subscript is read on a stand-in, and its transpose puts the value in place.
     whole_array = variable("", "seed", array.shape)
     part = subscript(context, whole_array, keys)
@@ -43,13 +45,67 @@ def assigned(context: Context, array: Node, keys: Sequence[Value], value: Node) 
         return value
     if isinstance(part.op, Slice) and part.args[0] is whole_array:
         return with_part(context, array, part.op.spans, value)
-    placed, ones = value, full(part.shape, 1)
-    while part is not whole_array:
-        placed, ones = (
-            broadcast(part.op.pullback(part, 0, x), part.args[0].shape) for x in (placed, ones)
+    if arrays and not _are_distinct(arrays):
+        return _last_wins(context, array, keys, value)
+    placed = _put_back(part, value)
+    if arrays and _is_zero(context.kinds.unmarked(array)):
+        return placed
+    return fn.where(ew.greater(_put_back(part, full(part.shape, 1)), 0), placed, array)
+
+
+def added_at(context: Context, array: Node, keys: Sequence[Value], value: Node) -> Node:
+    """`array` after `np.add.at(array, keys, value)`, where a repeated index adds up."""
+    part = subscript(context, variable("", "seed", array.shape), keys)
+    return ew.add(array, _put_back(part, fitted(value, part.shape)))
+
+
+def _put_back(part: Node, value: Node) -> Node:
+    """Zeros, plus `value` where `part` was taken from its stand-in."""
+    while part.args:
+        value, part = broadcast(part.op.pullback(part, 0, value), part.args[0].shape), part.args[0]
+    return value
+
+
+def _are_distinct(indices: Sequence[Node]) -> bool:
+    """Whether these index arrays surely name no entry twice."""
+    sources = [unnamed(index) for index in indices]
+    if any(x.shape != indices[0].shape for x in sources):
+        return False
+    match [x.op for x in sources]:
+        case [TriangleIndices() as rows, TriangleIndices() as columns]:
+            return columns == replace(rows, part=1 - rows.part)
+    return any(isinstance(x.op, Arange | Argsort) and x.ndim == 1 for x in sources)
+
+
+def _last_wins(context: Context, array: Node, keys: Sequence[Value], value: Node) -> Node:
+    entries = count(array.shape)
+    places = subscript(context, reshape(make(Arange(entries)), array.shape), keys)
+    writes = [count(places.shape)]
+    writers = reshape(make(LastWrite(entries), reshape(places, writes)), array.shape)
+    values = concatenate([full([1], 0), reshape(value, writes)], 0)
+    return fn.where(ew.greater(writers, 0), make(Gather(0), values, writers), array)
+
+
+def _under_mask(context: Context, array: Node, keys: Sequence[Value], value: Node) -> Node:
+    """`x[mask] = v` and `x[:, mask] = v`, where v is the same for all the entries chosen."""
+    *before, mask = keys
+    if not isinstance(mask, Node) or any(key != slice(None) for key in before):
+        raise Refusal(
+            "in an assignment, a mask must be the last index, with only : before it",
+            "Build the whole array with where.",
         )
-        part = part.args[0]
-    return fn.where(ew.greater(ones, 0), placed, array)
+    end = len(before) + mask.ndim
+    if array.shape[len(before) : end] != mask.shape:
+        shapes = f"{show_shape(mask.shape)} does not fit an array of {show_shape(array.shape)}"
+        raise Refusal(f"a mask of shape {shapes}", "Give it the sizes of the axes that it indexes.")
+    if value.ndim > array.ndim - end:
+        raise Refusal(
+            "the number of entries that this mask chooses depends on the data",
+            "Assign one value to all of them, or write x = where(mask, new, x).",
+        )
+    check_stretch(value, array.shape[end:])
+    chosen = insert_axes(ew.as_bool(mask), range(mask.ndim, array.ndim - len(before)))
+    return fn.where(chosen, value, array)
 
 
 def fitted(value: Node, shape: Shape) -> Node:

@@ -14,6 +14,7 @@ from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Constant, Step
 from symgrad.graph.movement import Concatenate, Pad
 from symgrad.graph.node import Kind, Node, Op, make
+from symgrad.graph.ordering import Positions
 from symgrad.graph.reduction import Cumsum, Extreme, Sum
 from symgrad.graph.traverse import topological
 
@@ -71,6 +72,8 @@ def _kind(node: Node, operands: Sequence[Kind]) -> Kind:
         return op.held
     if not operands or node.kind == "bool":
         return node.kind
+    if isinstance(op, Positions):
+        return "int"
     if op.moves or isinstance(op, Step | InRange | Pad | Extreme):
         return operands[0]
     if function is fn.where:

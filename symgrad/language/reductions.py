@@ -15,11 +15,14 @@ from symgrad.graph.movement import Span, insert_axes, reshape, slice_axis
 from symgrad.graph.node import Axes, Node, count, make, show_shape
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import reduced, total
+from symgrad.graph.running_products import Cumprod, Prod
 from symgrad.language.context import Context
 from symgrad.language.creation import in_working_type
 from symgrad.language.subscripts import slice_along
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value
+
+_LONGEST_WRITTEN_OUT = 16
 
 
 @define("sum")
@@ -48,7 +51,7 @@ for _names, _kind in {
 
 @define("prod")
 def product(context: Context, x: Value, axis: Value = None, *, keepdims: bool = False) -> Node:
-    """Written out factor by factor, so that a factor of 0 has its right gradient."""
+    """A short axis is written out factor by factor, which kernels fuse and integers keep exact."""
     is_scalar = not keepdims and (axis is None or context.number(axis) == 0)
     if is_scalar and isinstance(x, list | tuple) and all(map(context.is_whole, x)):
         context.spend(operations=len(x))
@@ -57,11 +60,9 @@ def product(context: Context, x: Value, axis: Value = None, *, keepdims: bool = 
     axes = context.axes(axis, array.ndim)
     for along in sorted(axes, reverse=True):
         length = array.shape[along]
-        if not length.is_Integer:
-            raise Refusal(
-                f"prod needs an axis of literal length, and {length} is a named size",
-                "For positive factors, write exp(sum(log(x))).",
-            )
+        if not length.is_Integer or (length > _LONGEST_WRITTEN_OUT and array.kind != "int"):
+            array = reduced(Prod, array, [along])
+            continue
         context.spend(operations=2 * int(length))
         spans = [Span(sympy.Integer(i), None) for i in range(int(length))]
         array = reduce(ew.mul, (slice_axis(array, along, span) for span in spans))
@@ -165,6 +166,13 @@ def cumsum(context: Context, x: Node, axis: Value = None) -> Node:
     if axis is None:
         x, axis = reshape(x, [count(x.shape)]), 0
     return make(ops.Cumsum((context.axis(axis, x.ndim),)), ew.as_array(x))
+
+
+@define("cumprod")
+def cumprod(context: Context, a: Node, axis: Value = None) -> Node:
+    if axis is None:
+        a, axis = reshape(a, [count(a.shape)]), 0
+    return make(Cumprod((context.axis(axis, a.ndim),)), ew.as_array(a))
 
 
 @define("diff")

@@ -13,6 +13,7 @@ from symgrad.graph.indexing import Gather, InRange, pick
 from symgrad.graph.leaves import Arange, Table, Variable, name_of, unnamed
 from symgrad.graph.movement import Reshape, Span, insert_axes, slice_axis, sliced, transpose, whole
 from symgrad.graph.node import Node, Size, as_shape, broadcast_shapes, make, padded, show_shape
+from symgrad.graph.ordering import Positions
 from symgrad.graph.quotients import rounded_down
 from symgrad.language import positions
 from symgrad.language.context import Context
@@ -198,6 +199,8 @@ def in_range(context: Context, index: Node, limit: Size) -> Node:
     source = unnamed(index)
     if counting := _counting(index):
         context.need(limit - counting.length)
+        return index
+    if isinstance(source.op, Positions) and context.proves(limit - source.op.limit(source)):
         return index
     if isinstance(source.op, Table):
         lowest, highest = _extremes(source)

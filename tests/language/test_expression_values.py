@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,6 +130,9 @@ np.linalg.norm(X - 0.5, 1); np.linalg.norm(T, np.inf, (2, 0), True); np.prod([2,
 np.exp(np.diag(np.full(n, -np.inf))); W[np.array([1.0, 2.0], int)]
 (np.arange(m) * 1e6) * 10**14 * 10**14
 """
+# Each subject may have a file of further cases. `a => b` gives NumPy's spelling b for ours, a.
+FILES = sorted((Path(__file__).parent / "expressions").glob("*.txt"))
+EXPRESSIONS += "\n".join(file.read_text(encoding="utf-8") for file in FILES)
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 # What NumPy lacks, beside its definition there.
 OWN = {
@@ -148,6 +152,7 @@ OWN = {
     "max(X, v)": "np.maximum(X, v)",
     "sum(X, 0)": "np.sum(X, 0)",
 }
+PAIRS = [(case.split(" => ")[0], case.split(" => ")[-1]) for case in CASES] + [*OWN.items()]
 
 
 def sample_values():
@@ -163,7 +168,7 @@ def output_of(expression):
     return read(f"{HEADER}out: output = {expression}").outputs[0]
 
 
-@pytest.mark.parametrize(("written", "meant"), [*zip(CASES, CASES, strict=True), *OWN.items()])
+@pytest.mark.parametrize(("written", "meant"), PAIRS)
 def test_value_and_shape_are_numpys(written, meant):
     values = sample_values()
     modules = {"np": np, "math": math, "scipy": scipy, "special": scipy.special}
@@ -180,7 +185,7 @@ def test_value_and_shape_are_numpys(written, meant):
 
 
 def test_every_function_has_a_case():
-    used = set(re.findall(r"\w+", " ".join([*CASES, *OWN])))
+    used = set(re.findall(r"\w+", " ".join(written for written, _ in PAIRS)))
     assert set(function_names()) - used == {"randn", "rand"}
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,9 @@ A: output = max_pool1d(Z, 2)
 J: loss = mean(A**2) + mean(avg_pool1d(Z, 2) ** 3)""",
     "running sums": "A: output = log(cumsum(exp(X @ W), axis=1))\nJ: loss = mean(A**2)",
 }
+# Each subject may add a model in a file, which follows HEAD.
+FILES = sorted((Path(__file__).parent / "structures").glob("*.sg"))
+STRUCTURES |= {file.stem: file.read_text(encoding="utf-8") for file in FILES}
 HEAD = "X: input[m, n]\ny: index[m]\nW: param[n, n]\n"
 
 

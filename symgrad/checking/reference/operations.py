@@ -172,21 +172,21 @@ class Operations(Elementary):
         return list(items)[::-1]
 
     def subscript(self, owner: Any, key: Any) -> Any:
+        places = self._place(key)
+        is_plain = not isinstance(key, tuple) and isinstance(places[0], int | slice)
+        if isinstance(owner, list | tuple) and is_plain:
+            return owner[places[0]]
+        return self._array(owner)[places]
+
+    def _place(self, key: Any) -> tuple:
         parts = key if isinstance(key, tuple) else (key,)
         arrays = [self._array(x) if isinstance(x, list | tuple) else x for x in parts]
-        places = [x if _is_condition(x) else self._whole(x) for x in arrays]
-        if (
-            isinstance(owner, list | tuple)
-            and isinstance(places[0], int | slice)
-            and parts is not key
-        ):
-            return owner[places[0]]
-        return self._array(owner)[tuple(places)]
+        return tuple(x if _is_condition(x) else self._whole(x) for x in arrays)
 
     def assigned(self, array: Array, keys: list, value: Array) -> Array:
         """A copy of `array` after `array[i][j] = value`, for the `keys` i and j."""
         part = copy = np.array(self._real(array))
-        *outer, last = self._whole(keys)
+        *outer, last = map(self._place, keys)
         for key in outer:
             part = part[key]
         value = self._real(value)

@@ -39,3 +39,10 @@ def scatter_add(values: Array, place: Any, shape: tuple[int, ...]) -> Array:
     result = np.zeros(shape, values.dtype)
     np.add.at(result, place, values)
     return result
+
+
+def last_write(places: Array, length: int) -> Array:
+    """For each place, 1 + the last position in `places` that names it, or else 0."""
+    writers = np.zeros(length, np.intp)
+    np.maximum.at(writers, places, np.arange(1, len(places) + 1))
+    return writers
