@@ -12,6 +12,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Constant, as_node
 from symgrad.graph.movement import matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError
+from symgrad.graph.quotients import rounded_down
 from symgrad.language import advice, limits, namespace
 from symgrad.language.comparisons import compare, compare_wholes
 from symgrad.language.context import Context
@@ -261,7 +262,7 @@ class Expressions:
         self.context.check_divisor(as_node(bottom))
         quotient = sympy.expand(top / bottom)
         if quotient not in self.context.whole_quotients:
-            quotient = sympy.floor(quotient)
+            quotient = rounded_down(quotient)
         result = quotient if isinstance(operator, ast.FloorDiv) else top - bottom * quotient
         if self.context.kinds.widest([left, right]) == "float":
             return self.context.held_as(as_node(result), "float")

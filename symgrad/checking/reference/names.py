@@ -28,7 +28,6 @@ _SYNONYMS = {
     "empty": "zeros",
     "empty_like": "zeros_like",
     "expit": "sigmoid",
-    "flatten": "ravel",
     "float": "to_float",
     "float32": "float64",
     "identity": "eye",
