@@ -9,6 +9,7 @@ import ast
 from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from symgrad.checking.points.point import Arrays
 from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.circumstances import Circumstances, Held
 from symgrad.checking.reference.names import Builtin, Module, operation_name
 from symgrad.checking.reference.operations import Generated, SignAndLog
 from symgrad.checking.reference.steps import Steps
@@ -83,9 +85,16 @@ def run(
     values: Arrays,
     shifts: Arrays,
     leaky: bool = False,
+    held: Held | None = None,
 ) -> dict[str, Array]:
-    """Every named step. `shifts` are added to the variables and steps that they name."""
-    return _Interpreter(network, arithmetic, leaky, shifts).steps(sizes, values)
+    """Every named step. `shifts` are added to the variables and steps that they name.
+
+    Runs that share `held` keep the values that `stop_gradient` had in the first.
+    """
+    held = {} if held is None else held
+    unshifted = partial(run, network, arithmetic, sizes, values, {}, leaky, held)
+    interpreter = _Interpreter(network, arithmetic, leaky, shifts)
+    return interpreter.steps(sizes, values, held, unshifted if shifts and not held else None)
 
 
 class _Interpreter:
@@ -98,9 +107,12 @@ class _Interpreter:
         # The model's own names come before those of `from module import *`.
         self.names: ChainMap[str, Any] = ChainMap({}, {})
 
-    def steps(self, sizes: Mapping[str, int], values: Arrays) -> dict[str, Array]:
+    def steps(
+        self, sizes: Mapping[str, int], values: Arrays, held: Held, unshifted: Callable | None
+    ) -> dict[str, Array]:
         self.sizes = sizes
         self.made = made = Steps(self.network, self.arithmetic, self.operations, sizes, self.shifts)
+        self.circumstances = Circumstances(self.network, made, values, held, unshifted)
         self.declared = {name: made.shifted(name, value) for name, value in values.items()}
         self._run(self.network.tree.body, self.names)
         for node in filter(None, (*self.network.outputs, self.network.loss)):
@@ -241,7 +253,7 @@ class _Interpreter:
                 if _are_compared_whole(sides):
                     return self._is_same(*sides) == isinstance(operators[0], ast.Eq)
                 links = map(self._operate, operators, sides, sides[1:])
-                return np.all(np.broadcast_arrays(*links), axis=0)
+                return np.all(np.broadcast_arrays(*links), axis=0) if rest[1:] else next(links)
             case ast.BoolOp(operator, parts):
                 for part in parts[:-1]:
                     operand = self._value(part, scope)
@@ -314,8 +326,11 @@ class _Interpreter:
         if not loops:
             return [self._value(element, scope)]
         items = []
-        for item in list(self._value(loops[0].iter, scope)):
-            self._assign(loops[0].target, item, scope)
+        walked = list(self._value(loops[0].iter, scope))
+        for number in self.made.turns(loops[0].iter, len(walked)):
+            if number is None:
+                continue
+            self._assign(loops[0].target, walked[number], scope)
             if all(self._holds(test, scope) for test in loops[0].ifs):
                 items += self._comprehension(element, loops[1:], scope)
         return items
@@ -330,6 +345,7 @@ class _Interpreter:
             "e": lambda: self.operations.exp(1),
             "inf": lambda: self.operations.to_float("inf"),
             "newaxis": lambda: None,
+            "training": lambda: self.network.is_training,
         }
         return constants[name]() if name in constants else otherwise
 
@@ -375,7 +391,9 @@ class _Interpreter:
                     f"{callee.tree.name} is a general function: it has no values to check"
                 )
             return returned[0]
-        return self._apply(callee, args, named)
+        vars(self.operations)["circumstances"] = self.circumstances
+        with self.made.within(tree):
+            return self._apply(callee, args, named)
 
     def _apply(self, callee: Builtin, args: list, named: dict[str, Any]) -> Any:
         def plain(value: Any) -> Any:
