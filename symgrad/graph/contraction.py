@@ -41,6 +41,8 @@ class Contract(Op):
     left: Axes
     right: Axes
     out: Axes
+    # A letter for each label, where the field has its own, as for a convolution.
+    letters: str = ""
 
     accepts_unstretched = True
     reads_positions = False
@@ -57,7 +59,8 @@ class Contract(Op):
     @property
     def subscripts(self) -> str:
         left, right, out = (
-            "".join(LETTERS[i] for i in part) for part in (self.left, self.right, self.out)
+            "".join((self.letters or LETTERS)[i] for i in part)
+            for part in (self.left, self.right, self.out)
         )
         return f"{left},{right}->{out}"
 
@@ -96,6 +99,8 @@ class Contract(Op):
         return None
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        if self.letters and self.summed:
+            return f'np.einsum("{self.subscripts}", {args[0]}, {args[1]}, optimize=True)'
         if matmul := self.as_matmul():
             swap, first, second = matmul
             return (
@@ -151,7 +156,7 @@ class Contract(Op):
             if index
             else [(gradient, labels), (other, others)]
         )
-        product = contract(*operands[0], *operands[1], present)
+        product = contract(*operands[0], *operands[1], present, self.letters)
         return insert_axes(
             product, [axis for axis, label in enumerate(own) if label not in present]
         )
@@ -181,8 +186,11 @@ def aligned(x: Node, labels: Labels, out: Labels) -> Node:
     )
 
 
-def contract(a: Node, left: Labels, b: Node, right: Labels, out: Labels) -> Node:
-    """einsum of two operands, in each of which no label repeats."""
+def contract(a: Node, left: Labels, b: Node, right: Labels, out: Labels, letters: str = "") -> Node:
+    """einsum of two operands, in each of which no label repeats.
+
+    With `letters`, the labels are positions in that, and the code is an einsum in those letters.
+    """
     a, left = _prepared(a, left, [*right, *out])
     b, right = _prepared(b, right, [*left, *out])
     for eye, pair, other, labels in [(a, left, b, right), (b, right, a, left)]:
@@ -196,7 +204,17 @@ def contract(a: Node, left: Labels, b: Node, right: Labels, out: Labels) -> Node
         return with_rank(product, len(out))
     numbers = {label: number for number, label in enumerate(dict.fromkeys([*left, *right]))}
     first, second, result = (tuple(numbers[label] for label in part) for part in (left, right, out))
-    return make(Contract(first, second, result), as_array(a), as_array(b))
+    letter_of: dict[Hashable, str] = dict(enumerate(letters))
+    spelled = "".join(letter_of.get(label, "") for label in numbers)
+    return make(Contract(first, second, result, spelled), as_array(a), as_array(b))
+
+
+def lettered(subscripts: str, a: Node, b: Node) -> Node:
+    """A contraction such as "ip,p->i" that keeps its letters, as do its gradients."""
+    letters = "".join(dict.fromkeys(filter(str.isalpha, subscripts)))
+    parts = subscripts.replace("->", ",").split(",")
+    left, right, out = ([letters.index(letter) for letter in part] for part in parts)
+    return contract(a, left, b, right, out, letters)
 
 
 def _prepared(x: Node, labels: Labels, needed: Labels) -> tuple[Node, Labels]:

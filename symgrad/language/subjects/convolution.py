@@ -7,7 +7,7 @@ from functools import partial
 import sympy
 
 from symgrad.graph import elementwise as ew
-from symgrad.graph.contraction import contract
+from symgrad.graph.contraction import lettered
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import Span, full, reshape, slice_axis
 from symgrad.graph.node import Node, Shape, Size, make, show_shape
@@ -22,6 +22,8 @@ from symgrad.language.values import Refusal, Value, describe
 _CHANNELS_FIRST = ("NCHW", "NCL", "NCW", "NCDHW")
 _CHANNELS_LAST = ("NHWC", "NLC", "NWC", "NDHWC")
 _SPATIAL = {1: "length", 2: "height, width", 3: "depth, height, width"}
+# The indices in code and printouts, beside i for examples, g groups, c channels in and f out.
+_POSITIONS, _TAPS = {1: "t", 2: "hw", 3: "dhw"}, "pqr"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class _Images:
     def axes(self) -> range:
         end = self.array.ndim - self.channels_last
         return range(end - self.rank, end)
+
+    @property
+    def letters(self) -> str:
+        positions = _POSITIONS[self.rank]
+        return (f"i{positions}c" if self.channels_last else f"ic{positions}")[-self.array.ndim :]
 
 
 def _images(context: Context, rank: int, value: Value, layout: Value) -> _Images:
@@ -122,20 +129,20 @@ def convolution(
 ) -> Node:
     images = _images(context, rank, _either("X or input", X, input), layout)
     kernel = ew.as_array(context.array(_either("W or weight", W, weight)))
-    taps = [f"tap {axis}" for axis in range(rank)]
-    labels = [*taps, "in", "out"] if images.channels_last else ["out", "in", *taps]
-    if kernel.ndim != len(labels):
+    taps = _TAPS[:rank]
+    letters = f"{taps}cf" if images.channels_last else f"fc{taps}"
+    if kernel.ndim != len(letters):
         raise Refusal(
             f"the kernel must have the axes {_kernel_axes(images)}, not {show_shape(kernel.shape)}"
         )
-    sizes = dict(zip(labels, kernel.shape, strict=True))
+    sizes = dict(zip(letters, kernel.shape, strict=True))
     slides = _slides(context, images, tuple(map(sizes.get, taps)), stride, padding, dilation)
     check_fit(context, images.array, slides, "kernel")
     (number,) = _each_axis(context, groups, 1, "number of groups")
-    result = _in_groups(context, images, kernel, labels, slides, number)
+    result = _in_groups(context, images, kernel, letters, slides, number)
     if (offsets := _either("b or bias", b, bias, is_needed=False)) is None:
         return result
-    return ew.add(result, _along_channels(context.array(offsets), images, sizes["out"]))
+    return ew.add(result, _along_channels(context.array(offsets), images, sizes["f"]))
 
 
 def _kernel_axes(images: _Images) -> str:
@@ -148,13 +155,13 @@ def _in_groups(
     context: Context,
     images: _Images,
     kernel: Node,
-    labels: list[str],
+    letters: str,
     slides: Sequence[Slide],
     groups: Size,
 ) -> Node:
     """Each group of the channels out reads one group of the channels in."""
     x, at = images.array, images.channel_axis
-    inward, outward = labels.index("in"), labels.index("out")
+    inward, outward = letters.index("c"), letters.index("f")
     channels, filters = x.shape[at], kernel.shape[outward]
     each = _per_group(context, channels, groups, "in")
     if kernel.shape[inward] not in (each, rounded_down(each)):
@@ -166,17 +173,14 @@ def _in_groups(
         )
     # A declared c // g is the c / g that has just been required to be whole.
     kernel = slice_axis(kernel, inward, Span(sympy.S.Zero, each))
-    own: list[int | str] = list(range(x.ndim))
-    own[at] = "in"
-    taps = [label for label in labels if label not in ("in", "out")]
+    own, taps = images.letters, _TAPS[: images.rank]
     if groups != 1:
         x = _split(x, at, groups, each)
         kernel = _split(kernel, outward, groups, _per_group(context, filters, groups, "out"))
-        own.insert(at, "group")
-        labels = [*labels[:outward], "group", *labels[outward:]]
+        own, letters = own.replace("c", "gc"), letters.replace("f", "gf")
         slides = [replace(slide, axis=slide.axis + (slide.axis > at)) for slide in slides]
-    out = ["out" if label == "in" else label for label in own]
-    result = contract(make(Windows(tuple(slides)), x), [*own, *taps], kernel, labels, out)
+    parts = make(Windows(tuple(slides)), x)
+    result = lettered(f"{own}{taps},{letters}->{own.replace('c', 'f')}", parts, kernel)
     if groups == 1:
         return result
     return reshape(result, (*result.shape[:at], filters, *result.shape[at + 2 :]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy
 
-from symgrad.graph.contraction import contract
+from symgrad.graph.contraction import lettered
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.movement import Span, reshape, slice_axis, transpose
 from symgrad.graph.node import Node, Size, count, make, show_shape
@@ -93,7 +93,7 @@ def _correlation(context: Context, series: Node, kernel: Node, mode: Value) -> N
         context.require(length - taps, f"{context.text} needs {length} >= {taps}")
     before, after = map(sympy.expand, paddings[mode])
     parts = make(Windows((Slide(0, taps, before=before, after=after),)), as_array(series))
-    return contract(parts, "ip", kernel, "p", "i")
+    return lettered("tp,p->t", parts, kernel)
 
 
 def _reversed(vector: Node) -> Node:

@@ -11,6 +11,7 @@ from symgrad.graph.loops import Total
 from symgrad.graph.movement import Broadcast, Concatenate, transposed_code
 from symgrad.graph.node import Node, SizeSpeller, show_axes, show_shape
 from symgrad.graph.reduction import Max, Min, Reduce, Sum
+from symgrad.targets.numpy.memory_order import AS_IT_COMES
 
 AUGMENTED = {ew.add: "+=", ew.sub: "-=", ew.mul: "*=", ew.div: "/="}
 _METHODS = {Sum: "sum", Max: "max", Min: "min"}
@@ -96,7 +97,7 @@ class Calls:
 
     def order_option(self, node: Node) -> str:
         order = self.orders.get(node, '"C"')
-        return "" if order == '"C"' else f", order={order}"
+        return "" if order in ('"C"', AS_IT_COMES) else f", order={order}"
 
     def _ufunc(self, node: Node, args: Sequence[str], out: str) -> str:
         function = ew.function_of(node)

@@ -16,7 +16,7 @@ from symgrad.optimize.segments import Segment, segmented
 from symgrad.targets.identifiers import unused
 from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.naming import Namer
-from symgrad.targets.numpy.memory_order import Group, groups, pair_arrays
+from symgrad.targets.numpy.memory_order import AS_IT_COMES, Group, groups, pair_arrays
 from symgrad.targets.program import Program
 from symgrad.targets.spelling import spell_size
 
@@ -64,8 +64,12 @@ class Context:
         return frozenset(x for x, name in names if name[0] != HINT and not name.endswith(UNSCALED))
 
     @cached_property
+    def _all_groups(self) -> list[Group]:
+        return groups(topological(self.plan.results), self.plan.axis)
+
+    @cached_property
     def groups(self) -> list[Group]:
-        return [x for x in groups(topological(self.plan.results), self.plan.axis) if x.is_free]
+        return [x for x in self._all_groups if x.is_free]
 
     @cached_property
     def leaders(self) -> dict[Node, str]:
@@ -83,6 +87,11 @@ class Context:
             for node in group.nodes:
                 if node in group.inputs or not isinstance(node.op, Variable):
                     orders[node] = chosen or ('"C"' if self.plan.axis[node] else '"F"')
+        images = (node for group in self._all_groups if group.has_images for node in group.nodes)
+        for node in images:
+            is_rows = node.ndim == 2 and not self.plan.axis[node] and not node.turns
+            if not isinstance(node.op, Variable):
+                orders[node] = '"F"' if is_rows else AS_IT_COMES
         return orders
 
     @cached_property

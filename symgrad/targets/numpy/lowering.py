@@ -25,6 +25,7 @@ from symgrad.graph.unit_axes import unstretched
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.histories import share_stacks
 from symgrad.optimize.short_vectors import unpack_short_vectors
+from symgrad.targets.numpy.convolution import fuse_windows
 
 is_finite = Function("finite", None, "np.isfinite", family="comparison")
 keep = Function("keep", None, spelling="_keep({0}, {1})", family="select", arity=2)
@@ -126,6 +127,7 @@ def fuse_sums_of_products(graph: Graph) -> Graph:
 
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
+    fuse_windows,
     unpack_short_vectors,
     avoid_selections,
     find_symmetric_products,

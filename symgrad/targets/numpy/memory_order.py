@@ -11,8 +11,11 @@ from symgrad.graph.movement import Broadcast, Concatenate, Reshape, Slice, Trans
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
+from symgrad.targets.numpy.convolution import OnImages
 from symgrad.targets.numpy.lowering import Gram
 
+# The order of an array that is laid out like its operands, whichever way they are.
+AS_IT_COMES = '"K"'
 # Their results are laid out like their operands, or as the printer asks.
 _FOLLOWERS = (Apply, AlongAxes, Transpose, Slice, Broadcast, Concatenate, OneHot, Pick, InRange)
 
@@ -26,6 +29,11 @@ class Group:
     is_free: bool
     # The inputs among them that are read entry by entry, in whatever order the user has them.
     inputs: tuple[Node, ...]
+
+    @property
+    def has_images(self) -> bool:
+        """Then a convolution has chosen their order at run time, and the others follow it."""
+        return any(isinstance(node.op, OnImages) for node in self.nodes)
 
 
 def is_wide(node: Node) -> bool:

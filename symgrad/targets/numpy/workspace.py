@@ -10,6 +10,7 @@ from symgrad.graph.node import Node, Shape, Size, count
 from symgrad.graph.unit_axes import long_axes
 from symgrad.targets.numpy.calls import takes_out
 from symgrad.targets.numpy.memory import Memory, is_view
+from symgrad.targets.numpy.memory_order import AS_IT_COMES
 
 
 def largest(nodes: Iterable[Node]) -> set[Node]:
@@ -37,6 +38,7 @@ class Workspace:
 
         for index, node in enumerate(memory.nodes):
             is_wanted = node in large and node in temporary and memory.allocates(node)
+            is_wanted &= orders.get(node) != AS_IT_COMES
             if (
                 is_wanted
                 and node.kind == "float"
