@@ -67,7 +67,7 @@ def _run(command: str, options: argparse.Namespace) -> int:
 def _generate(parser: argparse.ArgumentParser) -> None:
     """Derive a module, check it by finite differences, and write it."""
     _model(parser)
-    _output(parser, "the module's file (default: generated/<name>.py)")
+    _output(parser, "the module's file (default: generated/<name>.py); FILE.sg writes the model")
     _module(parser)
     parser.add_argument(
         "--check", action="store_true", help="write nothing; exit 1 if the file is out of date"
@@ -98,12 +98,13 @@ def _check(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     _module(parser)
     parser.add_argument("--against", metavar="FILE.py:FUNCTION", help="your own backward pass")
+    parser.add_argument("--forward", metavar="FILE.py:FUNCTION", help="what makes its cache")
     parser.add_argument("--data", metavar="FILE.npz", help="arrays to check at, by name")
 
 
 def _models(parser: argparse.ArgumentParser) -> None:
-    """List the built-in models, or print one to start from."""
-    parser.add_argument("name", nargs="?", metavar="NAME")
+    """List the built-in models, or print one to start from, or the library of functions."""
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a model, a function, or library")
     parser.add_argument(
         "--generate", type=Path, metavar="FOLDER", help="write their modules and derivations there"
     )
@@ -123,6 +124,8 @@ def _model(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="binary_cross_entropy (default), softmax_cross_entropy or squared_error",
     )
+    layered.add_argument("--l2", type=float, metavar="LAMBD", help="a penalty on the weights")
+    layered.add_argument("--keep-prob", type=float, metavar="P", help="dropout in hidden layers")
 
 
 def _module(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgrad.checking.report import Report
 from symgrad.errors import SymgradError
-from symgrad.language.files import builtin_names, builtin_text
+from symgrad.language.files import builtin_names, builtin_text, bundled_text
 from symgrad.model import Model, load, mlp, parse
 from symgrad.progress import Progress
 from symgrad.writing import ensure_replaceable, is_current, stamped, write
@@ -29,6 +29,8 @@ HANDOUTS = ("logistic_regression", "two_layer")
 
 
 def generate_code(options: Namespace) -> int:
+    if _is_model_file(options.output):
+        return _write_model(options)
     request = {
         "target": options.target,
         "wrt": options.wrt,
@@ -60,6 +62,8 @@ def generate_code(options: Namespace) -> int:
 
 
 def derive(options: Namespace) -> int:
+    if _is_model_file(options.output):
+        return _write_model(options)
     format = _format(options, _DOCUMENTS, "text")
     if format == "pdf" and options.fragment:
         raise SymgradError("a PDF is a whole document; leave out --fragment")
@@ -97,6 +101,7 @@ def check(options: Namespace) -> int:
         progress("checking")
         report = _model(options).check(
             options.against,
+            forward=options.forward,
             data=options.data,
             target=options.target,
             wrt=options.wrt,
@@ -113,12 +118,32 @@ def models(options: Namespace) -> int:
         names = [options.name] if options.name else builtin_names()
         return max(_generate_builtin(name, options.generate, options.force) for name in names)
     if options.name:
-        print(builtin_text(options.name), end="")
+        print(bundled_text(options.name), end="")
         return 0
     width = max(map(len, builtin_names()))
     for name in builtin_names():
         summary = ast.get_docstring(ast.parse(builtin_text(name))) or ""
         print(f"{name:{width}}  {summary.partition(chr(10))[0]}")
+    sys.stdout.flush()
+    # Apart from the list, which a script may read.
+    print("`symgrad models library` prints the losses, norms and densities.", file=sys.stderr)
+    return 0
+
+
+def _is_model_file(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".sg"
+
+
+def _write_model(options: Namespace) -> int:
+    """It is there to be edited, so it has no digest, and only --force replaces it."""
+    path, text = options.output, _model(options).text.encode()
+    if getattr(options, "check", False):
+        return _freshness(path, text)
+    ensure_replaceable(path, force=True, model=_model_file(options))
+    if path.is_file() and path.stat().st_size and not (options.force or is_current(path, text)):
+        raise SymgradError(f"{path} holds another model; use --force to replace it")
+    _deliver(text, path, options)
+    print(f"Wrote the model to {path}. Edit it, and give it as MODEL.")
     return 0
 
 
@@ -143,7 +168,7 @@ def _refusal(report: Report) -> int:
 
 
 def _model(options: Namespace) -> Model:
-    layered = {name: getattr(options, name) for name in ("activation", "loss")}
+    layered = {name: getattr(options, name) for name in ("activation", "loss", "l2", "keep_prob")}
     layered = {name: value for name, value in layered.items() if value is not None}
     if (options.model is None) == (options.layers is None):
         raise SymgradError(
@@ -152,7 +177,8 @@ def _model(options: Namespace) -> Model:
     if options.layers is not None:
         return mlp(options.layers, **layered)
     if layered:
-        raise SymgradError(f"--{next(iter(layered))} goes with --layers, not with MODEL")
+        option = next(iter(layered)).replace("_", "-")
+        raise SymgradError(f"--{option} goes with --layers, not with MODEL")
     return load(options.model)
 
 

@@ -121,6 +121,7 @@ class Model:
         self,
         against: Callable[..., Any] | str | None = None,
         *,
+        forward: Callable[..., Any] | str | None = None,
         data: Mapping[str, ArrayLike] | str | os.PathLike[str] | None = None,
         target: str = "numpy",
         wrt: Names = (),
@@ -131,25 +132,24 @@ class Model:
     ) -> Report:
         """Checks the generated module by finite differences, or else the function `against`.
 
-        That is a function like `value_and_grad`, or "FILE.py:NAME". `data` is the point to check
-        at: arrays by name, or an .npz file. `seed` draws other points.
+        That is a backward pass, or "FILE.py:NAME"; `forward` makes its cache, if it has its own.
+        `data` is the point to check at: arrays by name, or an .npz file. `seed` draws other points.
         """
         wrt = _names(wrt)
         if isinstance(data, str | os.PathLike):
             data = _load("checking.handwritten.against").load_data(data)
         if against is None:
+            if forward is not None:
+                raise SymgradError("a forward pass goes with the backward pass of --against")
             module = self.compile(target, wrt=wrt, extras=extras, minimal=minimal, check=False)
             check_module = _load("checking.check").check_module
             return check_module(
                 self.network, module, wrt=wrt, data=data, progress=progress, seed=seed
             )
-        checking = _load("checking.handwritten.against")
-        function = checking.load_function(against) if isinstance(against, str) else against
-        if not callable(function):
-            raise SymgradError(f'against must be a function or "FILE.py:NAME", not {against!r}')
-        return checking.check_function(
+        return _load("checking.handwritten.against").check_function(
             self._record(wrt),
-            function,
+            against,
+            forward=forward,
             data=data,
             progress=progress,
             seed=seed,
@@ -177,10 +177,18 @@ def parse(text: str, name: str = "model") -> Model:
 
 
 def mlp(
-    layers: Sequence[int], activation: str = "relu", loss: str = "binary_cross_entropy"
+    layers: Sequence[int],
+    activation: str = "relu",
+    loss: str = "binary_cross_entropy",
+    *,
+    l2: float | None = None,
+    keep_prob: float | None = None,
 ) -> Model:
-    """A layered network. `layers` are its default sizes, from the input's to the output's."""
-    return parse(layered_text(layers, activation, loss), "mlp")
+    """A layered network. `layers` are its default sizes, from the input's to the output's.
+
+    `l2` adds a penalty on the weights, and `keep_prob` dropout after each hidden layer.
+    """
+    return parse(layered_text(layers, activation, loss, l2, keep_prob), "mlp")
 
 
 def _load(name: str) -> ModuleType:
