@@ -5,14 +5,15 @@ from math import inf
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import Diagonal
-from symgrad.graph.leaves import Eye
-from symgrad.graph.movement import Pad
+from symgrad.graph.leaves import Arange, Eye
+from symgrad.graph.movement import Pad, insert_axes
 from symgrad.graph.node import Node, make
-from symgrad.graph.reduction import Cumsum, Extreme, Min, reduced, total
-from symgrad.graph.running import Running, RunningMax
+from symgrad.graph.ordering import ArgExtreme, Argmax
+from symgrad.graph.reduction import Cumsum, Extreme, Max, Min, reduced, total
+from symgrad.graph.running import RunningMax, ShiftedCumsum
 from symgrad.optimize.graph import Graph
 from symgrad.targets.numba.axis import Axis
-from symgrad.targets.numba.lowering.entries import ZeroExtended
+from symgrad.targets.numba.lowering.entries import Whole, ZeroExtended
 from symgrad.targets.numba.lowering.rules import objection
 from symgrad.targets.numba.lowering.scans import LargestSoFar
 
@@ -20,7 +21,7 @@ from symgrad.targets.numba.lowering.scans import LargestSoFar
 def respelled(graph: Graph, axis: Axis) -> Graph:
     def rule(node: Node) -> Node | None:
         whole = None if node.turns else _in_strips(node, axis) or _extended(node, axis)
-        return whole or _in_two_passes(node) or _over_one_entry(node)
+        return whole or _in_two_passes(node) or _over_one_entry(node) or _first_winner(node)
 
     return graph.rewritten(rule)
 
@@ -56,7 +57,8 @@ def _in_strips(node: Node, axis: Axis) -> Node | None:
 
 def _over_one_entry(node: Node) -> Node | None:
     """An axis of length 1 has no loop to carry a value along."""
-    is_scan = isinstance(op := node.op, Cumsum | Running) and node.shape[op.axes[0]] == 1
+    scans = (Cumsum, RunningMax, ShiftedCumsum, LargestSoFar)
+    is_scan = isinstance(op := node.op, scans) and node.shape[op.axes[0]] == 1
     return node.args[0] if is_scan and node.args[0].kind == node.kind else None
 
 
@@ -68,3 +70,14 @@ def _in_two_passes(node: Node) -> Node | None:
     tops = _over_one_entry(tops) or tops
     first = reduced(Min, fn.where(ew.greater(tops, -inf), tops, inf), node.op.axes, keepdims=True)
     return fn.maximum(tops, first)
+
+
+def _first_winner(node: Node) -> Node | None:
+    """An argmax is the least position at which the maximum, or a NaN, stands."""
+    if not isinstance(op := node.op, ArgExtreme) or node.args[0].kind == "int":
+        return None
+    x, (axis,) = ew.as_array(node.args[0]), op.axes
+    best = reduced(Max if isinstance(op, Argmax) else Min, x, op.axes, keepdims=True)
+    wins = ew.logical_or(ew.equal(x, best), ew.not_equal(x, x))
+    places = insert_axes(make(Arange(x.shape[axis])), range(1, x.ndim - axis))
+    return make(Whole(), reduced(Min, fn.where(wins, ew.cast(places), inf), op.axes, op.keepdims))
