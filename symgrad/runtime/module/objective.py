@@ -51,11 +51,15 @@ class _Objective(threading.local):
         """The loss. Its gradient goes into `slope`."""
         loss, *grads = given.call(_value_and_grad)
         np.concatenate(grads[: len(_PARAMS)], axis=None, out=self.slope)
+        self.keep(grads)
         return float(loss)
+
+    def keep(self, results: list[Array]) -> None:
+        """A model's state would be the last of these."""
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
             if self.recheck:
@@ -64,11 +68,18 @@ class _Objective(threading.local):
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 class _Recheck:

@@ -18,16 +18,13 @@ from symgrad.runtime.module.settings import _count
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -37,4 +34,4 @@ def _descend(
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
     if losses and not np.isfinite(fun.x).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
