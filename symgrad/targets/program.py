@@ -1,12 +1,13 @@
 """What a target is asked to print, and what it hands back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from symgrad.graph.leaves import Variable
+from symgrad.graph.leaves import Variable, name_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
+from symgrad.graph.sparsity import SparseUse
 from symgrad.graph.traverse import topological
 from symgrad.optimize.graph import Graph
 from symgrad.optimize.passes import optimize
@@ -35,6 +36,14 @@ class Program:
     sizes: tuple[str, ...]
     # The variables that it is passed, needed or not. By default, just those that it needs.
     passed: tuple[Node, ...] = ()
+    # The inputs that may come as the runtime's `_Sparse`, which only NumPy's route can read.
+    sparse: SparseUse = field(default_factory=SparseUse)
+
+    def are_dense(self, nodes: Container[Node] | None = None) -> str:
+        """The code to test this of its inputs, or of those among `nodes`; "" if they must be."""
+        inputs = [x for x in self.sparse.inputs if nodes is None or x in nodes]
+        names = (self.rename(str(name_of(node))) for node in inputs)
+        return " and ".join(f"isinstance({name}, np.ndarray)" for name in names)
 
     @cached_property
     def optimized(self) -> Graph:

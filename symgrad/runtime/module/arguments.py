@@ -12,6 +12,7 @@ from symgrad.runtime.arrays import Array, Arrays
 from symgrad.runtime.module.model import _AXES, _DECIDING, _EXAMPLES, _INDICES, _PARAMS
 
 _PLANS: dict[Any, Any] = {}  # what `_plan` has worked out so far
+_DENSE: dict[str, str] = {}  # why an input cannot be sparse
 
 
 class _Given(dict[str, Any]):
@@ -53,7 +54,8 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     for name in scalars:
         given[name] = given[name][()]
     given.update(sizes)
@@ -121,11 +123,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)

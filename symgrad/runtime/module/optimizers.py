@@ -16,7 +16,8 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
@@ -27,7 +28,8 @@ class _Optimizer:
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -36,7 +38,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -52,11 +54,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)

@@ -98,19 +98,9 @@ def _update(optimizer: _Optimizer, x: Array, slopes: Array, *schedule: Array) ->
         rule = copy.copy(optimizer)
         rule.memory, rule.learning_rate = {}, 0
         _updates[key] = functools.partial(_trace_update, rule)
-    averages, clip_norm = (
-        (optimizer.memory["mean"], optimizer.memory["square"]),
-        optimizer.clip_norm,
-    )
-    return (
-        _updates[key],
-        x.dtype.type,
-        x,
-        *averages,
-        slopes,
-        np.array([clip_norm or 0.0], float),
-        *schedule,
-    )
+    averages = optimizer.memory["mean"], optimizer.memory["square"]
+    clip_norm = np.array([optimizer.clip_norm or 0.0], float)
+    return _updates[key], x.dtype.type, x, *averages, slopes, clip_norm, *schedule
 
 
 def _trace_update(rule: Any, x: _Array, mean: _Array, square: _Array, *arguments: Any) -> None:

@@ -1,0 +1,1 @@
+"""Sparse matrices as inputs, and steps that move only some rows of a table."""

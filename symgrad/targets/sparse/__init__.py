@@ -1,0 +1,1 @@
+"""What a module needs for sparse inputs, and for steps on the rows of tables."""
