@@ -74,7 +74,8 @@ class _Array:
 
     def __getitem__(self, index: Any) -> Any:
         view = self.view(index)
-        return view if view.shape else view.read()
+        # Within `_all_of`, an address steps along several axes.
+        return view if view.shape or hasattr(view.address, "steps") else view.read()
 
     def read(self) -> Any:
         dtype = self.dtype

@@ -12,7 +12,7 @@ from symgrad.targets.numba.fusion import fused
 from symgrad.targets.numba.jobs import Job
 from symgrad.targets.numba.lanes import memory_order, outside_sweep, within_sweep
 from symgrad.targets.numba.loops import SWEPT, Access, Array, Body, Counter, Expression, Statement
-from symgrad.targets.numba.lowering.filling import exported, imported, loaded
+from symgrad.targets.numba.lowering.filling import exported, imported, loaded, placed_in_room
 from symgrad.targets.numba.phases import Kernel
 from symgrad.targets.numba.repeating import with_repeats
 from symgrad.targets.numba.storage import Storage, merge_single_uses, placed
@@ -30,12 +30,16 @@ class Arrangement:
             axis = replace(axis, has_long_rows=True)
         self.axis, self.length = axis, kernel.length
         self.sums = [job.array for job in kernel.sweep if job.lanes and job.lanes.is_summed]
-        stores = [exported(job.array) for job in kernel.exports if job.array.lanes is not None]
+        given = [job.array for job in kernel.exports if job.array.lanes is not None]
         returns = [exported(job.array) for job in kernel.exports if job.array.lanes is None]
 
         swept = [_with_labels_in_place(x) for x in self._statements(kernel.sweep)]
-        self.loads = _unwritten(swept, lambda array: array.lanes is not None)
-        self.swept = [within_sweep(x, axis) for x in (*map(loaded, self.loads), *swept, *stores)]
+        taken = _unwritten(swept, lambda array: array.lanes is not None)
+        self.kept = [array for array in taken + given if array.node in kernel.kept_as_tiles]
+        self.loads = [array for array in taken if array not in self.kept]
+        swept = [*map(placed_in_room, self.kept), *map(loaded, self.loads), *swept]
+        swept += [exported(array) for array in given if array not in self.kept]
+        self.swept = [within_sweep(x, axis) for x in swept]
         self.sweeps_loops = any(statement.turns for statement in swept)
         after = self._statements(kernel.epilogue)
         if axis.is_short:
@@ -52,7 +56,7 @@ class Arrangement:
         body = self.prologue + self.sweep + self.epilogue
         self.storage = Storage(body, set(self.sums), lambda array: memory_order(array, axis))
         self.storage.share_tiles(
-            {x for x in self.storage.homes if x.lanes is not None} - self.streams
+            {x for x in self.storage.homes if x.lanes is not None} - {*self.streams, *self.kept}
         )
 
     def lengths_in_turns(self) -> list[Size]:
@@ -65,6 +69,8 @@ class Arrangement:
     def sum_type(self, array: Array) -> str:
         """The runtime's class for a sum, which depends on how its terms arrive."""
         writer = next(x for x in self.swept if x.target.array == array)
+        if writer.is_all_at_once:
+            return "_Products"
         if writer.mode == "routine":
             return "_Outer" if len(writer.volume) == 2 else "_Table"
         return "_Table" if writer.target.mentions(SWEPT) else "_Sum"
@@ -112,6 +118,7 @@ class Arrangement:
             return False
         return all(
             (len(x.volume), x.loops) == (2, ())
+            and not x.is_all_at_once
             and sum(access.array in self.loads for access in x.reads) == 1
             for x in self.swept
             if any(access.array == array for access in x.reads)

@@ -20,6 +20,8 @@ class Axis:
     fixed: frozenset[sympy.Symbol] | None = None
     # Outside the sweep, the lanes run along rows: the kernel's products suggest that they are long.
     has_long_rows: bool = False
+    # Windows slide over arrays of each position's own. A tile is then one register wide.
+    has_images: bool = False
 
     def places(self, shape: Shape) -> list[int]:
         return [axis for axis, length in enumerate(shape) if self.size in length.free_symbols]

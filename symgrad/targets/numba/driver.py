@@ -212,10 +212,15 @@ class Driver:
             scope.fresh.add(node)
 
     def _allocations(self, kernel: Kernel, scope: _Scope) -> Iterator[str]:
-        for node in (job.node for job in kernel.exports):
-            name = self.names(node)
+        for job in kernel.exports:
+            node, name = job.node, self.names(job.node)
             shape = show_shape(node.shape, lambda x: self._size(x, scope)) if node.shape else 1
-            yield f"{name} = np.empty({shape}, dtype)"
+            if job.node in kernel.kept_as_tiles:
+                lengths = kernel.length, count([node.shape[axis] for axis in job.array.axes])
+                sizes = ", ".join(self._size(length, scope) for length in lengths)
+                yield f"{name} = _room_for_tiles({sizes}, dtype)"
+            else:
+                yield f"{name} = np.empty({shape}, dtype)"
             scope.codes[node] = name if node.shape else f"{name}[0]"
             scope.fresh.add(node)
             if not node.shape:

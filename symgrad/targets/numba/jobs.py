@@ -79,7 +79,9 @@ class Jobs:
         self.makers: dict[Node, Job] = {}
         self.ordered: list[Job] = []
         self._by_tile: dict[Array, Job] = {}
-        self._lowering = Lowering(RULES, self.inlined, self.given, self._by_tile.keys())
+        self._lowering = Lowering(
+            RULES, self.inlined, self.given, self._by_tile.keys(), has_images=axis.has_images
+        )
         for node in nested_order(results, stop=given.__contains__):
             if isinstance(node, Loop):
                 self._add_loop(node)

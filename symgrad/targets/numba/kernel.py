@@ -39,14 +39,18 @@ class Kernels:
             procedure = Procedure(arrangement, self.names, boxed, insists=plan.has_pairs)
             printer = Printer(self.names, length)
             body = tuple(printer.lines(procedure.lines))
-            if lanes := _lanes(arrangement, length):
+            if plan.axis.has_images and kernel.sweep:
+                body = ("_use_one_register()", *body)
+            elif lanes := _lanes(arrangement, length):
                 printer.numbers[self.names.unique("lanes")] = lanes
                 # Products take two registers at a time, so more would only fill the cache.
                 has_products = any(x.turns and len(x.volume) > 1 for x in arrangement.swept)
                 options = ", registers=2" * has_products
                 body = (f"_use_lanes({self.names.unique('lanes')}{options})", *body)
             numbers = dict(sorted(printer.numbers.items()))
-            operands = sorted(procedure.places.operands, key=lambda node: not is_data(node))
+            exported = {job.node for job in kernel.exports}
+            operands = [node for node in procedure.places.operands if node not in exported]
+            operands.sort(key=lambda node: not is_data(node))
             results = [self.names(job.node) for job in kernel.exports]
             parameters = (
                 *(f"{self.names(node)}: {_annotation(node, boxed)}" for node in operands),

@@ -235,6 +235,8 @@ class Range:
 # each turn of the innermost loop writes an entry, which the next turn reads as CARRIED. In a
 # "routine" the value is a call that does the writing. "add" adds to what the target holds already.
 Mode = Literal["set", "add", "sum", "max", "min", "scan", "routine"]
+# The routine that runs a statement's loops itself. The counters range over its `volume`.
+CONTRACT = "_vcontract"
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,6 +256,10 @@ class Statement:
     @property
     def targets(self) -> tuple[Access, ...]:
         return (self.target,)
+
+    @property
+    def is_all_at_once(self) -> bool:
+        return isinstance(self.value, Call) and self.value.callee == CONTRACT
 
     @cached_property
     def reads(self) -> tuple[Access, ...]:
@@ -334,7 +340,7 @@ class Assign:
 class Loop:
     """`turns` calls one of the runtime's ways to walk an axis."""
 
-    counter: Counter | Count
+    counter: Counter | Count | Name
     turns: Call
     body: tuple[Line, ...]
 

@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
+from symgrad.graph.elementwise import function_of
 from symgrad.graph.nesting import Loop
 from symgrad.graph.node import Node, Size
 from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.jobs import EPILOGUE, NUMPY, SLOTS_PER_ROUND, SWEEP, Job, Jobs
+from symgrad.targets.numba.vector_forms import is_costly
 
 # Each sweep computes again what it needs of the earlier ones, so that memory stays flat. That is
 # enough for a batch norm inside a network. With more sweeps, they hand their values on.
 MOST_SWEEPS = 5
 # Between NumPy's statements, less work than this is not worth a call: see `_weight`.
 _LEAST_WEIGHT = 12
+# The element-wise steps on an image that a later sweep takes again, rather than have it handed on.
+_MOST_REDONE = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Kernel:
     epilogue: tuple[Job, ...] = ()
     # What it hands back: results, and the values that are read whole later.
     exports: tuple[Job, ...] = ()
+    # What the plan's sweeps hand on tile by tile, and nothing reads whole.
+    kept_as_tiles: frozenset[Node] = frozenset()
 
     @property
     def jobs(self) -> tuple[Job, ...]:
@@ -71,7 +77,11 @@ class Plan:
         for kernel in self.kernels:
             jobs += [x for x in kernel.jobs if x.array.lanes is None or x in kernel.exports]
         nodes = dict.fromkeys(job.node for job in jobs if self.axis.places(job.node.shape))
-        return [node for node in nodes if node not in self.results]
+        return [node for node in nodes if node not in (*self.results, *self.kept_as_tiles)]
+
+    @property
+    def kept_as_tiles(self) -> list[Node]:
+        return [job.node for x in self.kernels for job in x.exports if job.node in x.kept_as_tiles]
 
     def spent(self) -> list[list[Node]]:
         """For each phase but the last, the large arrays that it is the last to read."""
@@ -125,6 +135,7 @@ class _Timetable:
         # Once anything is built along the whole axis, memory is no longer flat anyway.
         is_flat = not any(jobs.axis.places(x.node.shape) for x in self.kept - set(wanted))
         self.hands_on = len(sweeps) > MOST_SWEEPS or not is_flat
+        self.kept_as_tiles: set[Node] = set()
 
     def plan(self, is_part: bool) -> Plan:
         by_slot: dict[int, list[Job]] = {slot: [] for slot in range(self.end + SLOTS_PER_ROUND)}
@@ -166,9 +177,25 @@ class _Timetable:
         maker = self.jobs.makers.get(tile.node)
         if maker is None or self.slots.get(maker, slot) >= slot:
             return False
-        if maker.loop or (self.hands_on and not self.jobs.axis.holds_pairs(tile.node)):
+        if self.jobs.axis.has_images and not maker.loop and maker.array.axes:
+            if maker not in self.kept and not self._is_soon_redone(maker):
+                self.kept.add(maker)
+                self.kept_as_tiles.add(maker.node)
+        elif maker.loop or (self.hands_on and not self.jobs.axis.holds_pairs(tile.node)):
             self.kept.add(maker)
         return maker in self.kept
+
+    def _is_soon_redone(self, job: Job) -> bool:
+        """Whether it is a little arithmetic, entry by entry, on one image that is kept or given."""
+        steps, sources = [job], set()
+        for step in steps:
+            if not _is_light(step) or len(steps) > _MOST_REDONE:
+                return False
+            images = [x for x in step.tiles if x.array.axes]
+            sources |= {x.node for x in images if x in self.kept or not _is_light(x)}
+            sources |= {x for x in step.wholes if self.jobs.axis.places(x.shape)}
+            steps += [x for x in images if x.node not in sources and x not in steps]
+        return len(sources) <= 1
 
     def _unless_slight(self, phase: Phase) -> list[Phase]:
         if isinstance(phase, Job) or phase.sweep or _weight(phase) >= _LEAST_WEIGHT:
@@ -185,10 +212,16 @@ class _Timetable:
                 # An epilogue finds the sweep's tiles in the caller's memory too.
                 kept = (job for job in phase.jobs if job in self.kept)
                 exports = (x for x in kept if x.node in needed or x.array.lanes is not None)
-                phase = replace(phase, exports=tuple(exports))
+                phase = replace(
+                    phase, exports=tuple(exports), kept_as_tiles=frozenset(self.kept_as_tiles)
+                )
             done.append(phase)
             needed.update(_reads(phase))
         return tuple(reversed(done))
+
+
+def _is_light(job: Job) -> bool:
+    return function_of(job.node) is not None and not is_costly(job.node)
 
 
 def _reads(phase: Phase) -> list[Node]:

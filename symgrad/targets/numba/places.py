@@ -74,6 +74,8 @@ class Places:
             return kernel.sum_type(array)
         if array in kernel.streams:
             return "_Stream"
+        if array in kernel.kept:
+            return "_Kept"
         if array.lanes is not None:
             is_long = any(map(kernel.axis.is_duration, self.homes[array].shape))
             return "_Series" if is_long else "_Tile"

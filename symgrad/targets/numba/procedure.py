@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, count
 from symgrad.targets.numba.arrangement import Arrangement, work_of
 from symgrad.targets.numba.loops import (
     CARRIED,
@@ -24,7 +24,6 @@ from symgrad.targets.numba.loops import (
     Loop,
     Name,
     Nest,
-    Range,
     Statement,
     Subscript,
     affine,
@@ -38,6 +37,7 @@ from symgrad.targets.numba.storage import placed
 _STARTS = {"sum": ZERO, "max": MINUS_INFINITY, "min": INFINITY}
 _ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
 _EXTREMES = {"max": fn.maximum, "min": fn.minimum}
+_MOST_TAPS_UNROLLED = 9
 
 
 class Procedure:
@@ -57,7 +57,10 @@ class Procedure:
             return
         sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
         flags = {"insists": insists, "has_loops": kernel.sweeps_loops}
-        yield call("_begin", **sizes, **{name: TRUE for name, holds in flags.items() if holds})
+        if kernel.axis.has_images:
+            yield call("_begin_images", **sizes)
+        else:
+            yield call("_begin", **sizes, **{name: TRUE for name, holds in flags.items() if holds})
         yield from self._lines(kernel.prologue)
         spacing = []
         if source := kernel.sole_input():
@@ -94,7 +97,7 @@ class Procedure:
             yield from labels
             if self.kernel.axis.is_duration(item.range.length):
                 lines += self._relief(item, Counter(depth))
-            yield Loop(Counter(depth), self._walk(item.range, is_shared), tuple(lines))
+            yield Loop(Counter(depth), self._walk(item, is_shared), tuple(lines))
             for statement in statements:
                 if statement.mode != "scan" and self._running_depth(statement) == depth:
                     yield from self._closing(statement)
@@ -170,7 +173,7 @@ class Procedure:
         mode, value = statement.mode, self.places.resolved(statement.value)
         if mode == "routine":
             assert isinstance(value, Call)
-            yield value
+            yield self._all_at_once(statement, value) if statement.is_all_at_once else value
             return
         if mode == "scan":
             carried = self._so_far(statement)
@@ -197,6 +200,11 @@ class Procedure:
             yield call(f"{total.identifier}.update", call(_EXTREMES[mode], total, value))
         else:
             yield Assign(total, call(_EXTREMES[mode], total, value))
+
+    def _all_at_once(self, statement: Statement, value: Call) -> Loop:
+        counters = (self.names.counter(Counter(depth)) for depth in range(len(statement.volume)))
+        turns = call("_all_of", *map(affine, statement.volume))
+        return Loop(Name(", ".join(counters)), turns, (value,))
 
     def _update(self, statement: Statement, value: Expression) -> Line:
         """Of a carry or a total, which lies in an array or else in a `_Running`."""
@@ -237,10 +245,21 @@ class Procedure:
         is_final = is_variable and self._is_short(statement)
         return Name(name if is_final else self.names.unique(f"{name}_so_far"))
 
-    def _walk(self, turns: Range, is_shared: bool) -> Call:
-        length = affine(turns.length)
+    def _walk(self, nest: Nest, is_shared: bool) -> Call:
+        turns, length = nest.range, affine(nest.range.length)
+        if self.kernel.axis.has_images and _is_small_window(nest):
+            return call("_unrolled", length)
         # Without a sweep or turns, the runs are all the work, and worth compiling twice.
         is_plain = self.kernel.length is None and not self.kernel.axis.durations
         runs = "_long_runs" if is_plain and not turns.length.is_number else "_runs"
         walk = "range" if turns.is_unrolled else runs if turns.in_lanes else "_range"
         return call(walk, call("*_share", length) if is_shared else length)
+
+
+def _is_small_window(nest: Nest) -> bool:
+    """Whether it takes so few turns on a tile that counting them would cost as much."""
+    turns = (count([x.range.length for x in path]) for path, _ in placed([nest]))
+    is_plain = all(
+        x.target.array.lanes is not None and x.mode != "routine" for x in statements_in(nest)
+    )
+    return is_plain and all(x.is_number and x <= _MOST_TAPS_UNROLLED for x in turns)

@@ -50,10 +50,11 @@ def with_repeats(statements: Sequence[Statement], body: Body) -> list[Statement]
 def _cheap_writers(statements: Sequence[Statement]) -> dict[Array, Statement]:
     writers: dict[Array, Statement] = {}
     costs: dict[Array, int] = {}
+    placed_in_rooms = {x.target.array for x in statements if x.mode == "routine"}
     for statement in statements:
         array = statement.target.array
         is_plain = statement.mode == "set" and array.node.op.broadcasts and array.lanes is not None
-        if not is_plain or len(array.axes) < 2:
+        if not is_plain or len(array.axes) < 2 or array in placed_in_rooms:
             continue
         tiles = [x.array for x in statement.reads if x.array.lanes is not None]
         large = [tile for tile in tiles if len(tile.axes) >= len(array.axes)]

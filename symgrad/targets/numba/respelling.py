@@ -16,6 +16,7 @@ from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.entries import Whole, ZeroExtended
 from symgrad.targets.numba.lowering.rules import objection
 from symgrad.targets.numba.lowering.scans import LargestSoFar
+from symgrad.targets.numba.windowing import with_plain_windows
 
 
 def respelled(graph: Graph, axis: Axis) -> Graph:
@@ -23,12 +24,12 @@ def respelled(graph: Graph, axis: Axis) -> Graph:
         whole = None if node.turns else _in_strips(node, axis) or _extended(node, axis)
         return whole or _in_two_passes(node) or _over_one_entry(node) or _first_winner(node)
 
-    return graph.rewritten(rule)
+    return with_plain_windows(graph, axis).rewritten(rule)
 
 
 def _extended(node: Node, axis: Axis) -> Node | None:
     """A pad along the lanes would take passes of its own over a whole array."""
-    if not isinstance(op := node.op, Pad) or node.kind != "float":
+    if type(op := node.op) is not Pad or node.kind != "float":
         return None
     cut = [i for i, span in enumerate(op.spans) if not span.covers(op.sizes[i])]
     has_margins = all(op.spans[i].step == 1 and op.spans[i].length not in (None, 1) for i in cut)

@@ -20,6 +20,7 @@ from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 from symgrad.targets.numba.recurrent.preparing import Limits, Loops, prepared, unfit_for_loops
 from symgrad.targets.numba.respelling import respelled
+from symgrad.targets.numba.windowing import noting_images
 
 # A kernel without a sweep repeats its work for each position. One with a sweep loses less.
 _MOST_FEW, _MOST_FEW_SWEPT = 2, 8
@@ -54,9 +55,9 @@ def routes_for(graph: Graph, network: Network) -> list["Routes"]:
     """
     loops = Loops(graph)
     if not loops.durations:
-        axis = Axis(graph.examples or _size_to_sweep(graph, network))
+        axis = noting_images(graph, Axis(graph.examples or _size_to_sweep(graph, network)))
         return [Routes(respelled(graph, axis), network, axis, [])]
-    choices: list[tuple[Axis, Limits]] = [(loops.usual_axis(), [])]
+    choices: list[tuple[Axis, Limits]] = [(noting_images(graph, loops.usual_axis()), [])]
     if unrolled := loops.unrolled_axis():
         bounds = _open(loops.unrolled_limits())
         choices = [(unrolled, bounds), *choices[: bool(bounds)]]
@@ -104,6 +105,8 @@ class Routes:
         """Only a model that can be large at each position needs it."""
         if self.is_blocked or self._whole.has_pairs or not self.work.free_symbols:
             return None
+        if self.axis.has_images:
+            return None
         if self.graph.examples is not None and not self._matrix_products():
             return None
         if len(self.graph.order) > _MOST_NODES_TWICE or self.axis.fixed is not None:
@@ -135,6 +138,8 @@ class Routes:
         """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
         if self._whole.has_pairs:
             return _open(self._short_sweep_limits())
+        if self.axis.has_images:
+            return []
         products = self._matrix_products()
         limits = self._short_sweep_limits()
         limits += [

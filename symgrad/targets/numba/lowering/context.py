@@ -64,6 +64,7 @@ class Lowering:
     lanes: Lanes | None = None
     # Whether the counters of the statements' loops are Python's numbers.
     is_unrolled: bool = False
+    has_images: bool = False
 
     @property
     def kept_axis(self) -> int | None:

@@ -75,19 +75,23 @@ def extended(lowering: Lowering, node: Node, index: Index) -> Expression:
 
 
 def reshaped(lowering: Lowering, node: Node, index: Index) -> Expression:
-    old, new = node.args[0].shape, node.shape
+    return lowering.read(node.args[0], reshaped_index(node.args[0].shape, node.shape, index))
+
+
+def reshaped_index(old: Shape, new: Shape, index: Index) -> Index:
+    """Where entry `index` of the new shape lies in the old."""
     places: list[Expression] = [ZERO] * len(old)
-    for old_axes, new_axes in _regroupings(old, new):
+    for old_axes, new_axes in regroupings(old, new):
         terms = [(count(new[axis + 1 : new_axes[-1] + 1]), index[axis]) for axis in new_axes]
         flat = affine(0, *terms)
         for axis in old_axes:
             unit = count(old[axis + 1 : old_axes[-1] + 1])
             base = None if axis == old_axes[0] else old[axis]
             places[axis] = flat if len(old_axes) == 1 else Digit(flat, unit, base)
-    return lowering.read(node.args[0], places)
+    return tuple(places)
 
 
-def _regroupings(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+def regroupings(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """The shortest runs of long axes that hold the same entries in both shapes."""
     ends = [[count(shape[: axis + 1]) for axis in range(len(shape))] for shape in (old, new)]
     common = [end for end in dict.fromkeys(ends[0]) if end in ends[1] and end != 1]

@@ -46,11 +46,11 @@ def picked(lowering: Lowering, node: Node) -> Iterator[Statement]:
     yield Statement(loops, lowering.target(node, rest), value, "sum")
 
 
-def padded(lowering: Lowering, node: Node) -> Iterator[Statement]:
+def padded(mode: Mode, lowering: Lowering, node: Node) -> Iterator[Statement]:
     assert isinstance(node.op, Pad)
     loops, index = loops_over(node.args[0].shape, lowering.operand_axis(node))
     target = lowering.target(node, spanned(node.op.spans, index))
-    yield Statement(loops, target, lowering.read(node.args[0], index), "sum")
+    yield Statement(loops, target, lowering.read(node.args[0], index), mode)
 
 
 def concatenated(lowering: Lowering, node: Node) -> Iterator[Statement]:
@@ -131,6 +131,14 @@ def exported(array: Array) -> Statement:
     if last:
         return Statement(loops, target, call("_store", target, value), "routine", (shape[last[0]],))
     return Statement(loops, target, value)
+
+
+def placed_in_room(tile: Array) -> Statement:
+    """In place of `loaded` or `exported`, for a tile that sweeps hand on as it is."""
+    shape = tile.node.shape
+    target = Access(tile, loops_over(shape, tile.lanes, tile.axes)[1])
+    room = Access(Array(tile.node), loops_over(shape, None, range(len(shape)))[1])
+    return Statement((), target, call("_place", target, room), "routine")
 
 
 def imported(node: Node) -> Statement:

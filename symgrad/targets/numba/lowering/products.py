@@ -8,15 +8,21 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.node import Axes, Node
 from symgrad.graph.products import weighted_square
 from symgrad.targets.numba.loops import (
+    CONTRACT,
+    SWEPT,
     TRUE,
+    ZERO,
     Access,
+    Affine,
     Array,
+    Counter,
     Expression,
     Range,
     Statement,
     call,
 )
 from symgrad.targets.numba.lowering.context import Lowering, loops_over
+from symgrad.targets.numba.lowering.windows import Overlapped, in_image, is_convolution
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,9 @@ class _Factor:
 
 def contracted(lowering: Lowering, node: Node) -> Iterator[Statement]:
     product = _Product(lowering, node)
+    if statements := product.all_at_once():
+        yield from statements
+        return
     for first, second in (product.factors[::-1], product.factors):
         if statement := product.by_routine(first, second):
             yield statement
@@ -56,14 +65,36 @@ class _Product:
         shape = tuple(self.sizes[label] for label in order)
         loops, index = loops_over(shape, lanes, [order.index(label) for label in whole])
         places = dict(zip(order, index, strict=True))
-        target = self.lowering.target(self.node, [places[label] for label in self.out])
+        entry = tuple(places[label] for label in self.out)
+        if isinstance(self.node.op, Overlapped):
+            entry = in_image(self.node.op.overlap, entry)
+        target = self.lowering.target(self.node, entry)
         reads = [self.lowering.read(x.node, [places[label] for label in x.labels]) for x in factors]
         return loops, target, reads
+
+    def all_at_once(self) -> list[Statement]:
+        """One routine runs all the loops of a convolution, and of any other product of images."""
+        is_of_images = is_convolution(self.node) or len(self.long) > 2
+        sides = self.out, *(x.labels for x in self.factors)
+        is_dot = all(set(self.long) <= set(labels) for labels in sides[1:])
+        if not (self.lowering.has_images and is_of_images) or self.swept is None or is_dot:
+            return []
+        loops, target, factors = self.entries(self.factors)
+        if not all(map(_is_strided, (target, *factors))):
+            return []
+        adds = {"adds": TRUE} if isinstance(self.node.op, Overlapped) else {}
+        value, volume = call(CONTRACT, target, *factors, **adds), tuple(x.length for x in loops)
+        statements = [Statement((), target, value, "routine", volume)]
+        if adds and target.array.lanes is not None:
+            tile = target.array
+            whole = Access(tile, loops_over(self.node.shape, tile.lanes, tile.axes)[1])
+            statements.insert(0, Statement((), whole, call("_fill", whole, ZERO), "routine"))
+        return statements
 
     def by_routine(self, other: _Factor, tile: _Factor) -> Statement | None:
         """Each routine takes a tile for its second factor."""
         is_walkable = all(self.lowering.is_walkable(x.node) for x in self.factors)
-        if self.swept not in tile.labels or not is_walkable:
+        if self.swept not in tile.labels or not is_walkable or is_convolution(self.node):
             return None
         if len(self.long) == 1 and (statement := self._with_vector(other, tile)):
             return statement
@@ -98,3 +129,15 @@ class _Product:
                 (), target, call("_add_scaled", target, factor, source), "routine", volume
             )
         return None
+
+
+def _is_strided(entry: Expression) -> bool:
+    """Whether the loops step evenly through a tile, or through an array that all lanes share."""
+    if not isinstance(entry, Access) or entry.is_padded or entry.array.node.kind != "float":
+        return False
+    places = [place for axis, place in enumerate(entry.index) if axis != entry.array.lanes]
+    terms = [
+        x for place in places for x in (place.places if isinstance(place, Affine) else [place])
+    ]
+    moving = [x for x in terms if any(isinstance(part, Counter) for part in x.walk())]
+    return bool(moving) and all(isinstance(x, Counter) and x != SWEPT for x in moving)

@@ -15,7 +15,8 @@ from symgrad.graph.node import Node, Op
 from symgrad.graph.reduction import Cumsum, Max, Min, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.running import ShiftedCumsum
-from symgrad.targets.numba.lowering import entries, filling, matrices, products, scans
+from symgrad.graph.windows import OverlapAdd, Windows
+from symgrad.targets.numba.lowering import entries, filling, matrices, products, scans, windows
 from symgrad.targets.numba.lowering.context import Row, Rule, is_plain_view
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
@@ -52,7 +53,14 @@ RULES: dict[type[Op], Rule] = {
     Gather: Rule(entries.gathered, filling.gathered),
     ScatterAdd: Rule(statements=filling.scattered),
     Pick: Rule(statements=filling.picked),
-    Pad: Rule(statements=filling.padded),
+    Pad: Rule(statements=partial(filling.padded, "sum")),
+    windows.PadLowest: Rule(statements=partial(filling.padded, "max")),
+    Windows: Rule(windows.windowed, is_free=True),
+    windows.TapNumbers: Rule(windows.tap_number, is_free=True),
+    windows.IsLargest: Rule(windows.is_largest),
+    OverlapAdd: Rule(statements=windows.overlapped),
+    windows.Overlapped: Rule(statements=products.contracted),
+    windows.Merged: Rule(statements=windows.merged),
     Concatenate: Rule(statements=filling.concatenated),
     Roll: Rule(statements=filling.rolled),
     Sum: Rule(statements=partial(filling.reduced, "sum")),
@@ -106,8 +114,11 @@ def _needed_in_memory(nodes: Iterable[Node]) -> set[Node]:
     for node in nodes:
         if isinstance(node.op, entries.ZeroExtended):
             found.add(node.args[0])
-        for factor in node.args if isinstance(node.op, Contract | matrices.InLoop) else ():
-            while is_plain_view(factor):
-                factor = factor.args[0]
-            found.add(factor)
+        if windows.is_convolution(node):
+            found.update(windows.under_views(factor)[-1] for factor in node.args)
+        elif isinstance(node.op, Contract | matrices.InLoop):
+            for factor in node.args:
+                while is_plain_view(factor):
+                    factor = factor.args[0]
+                found.add(factor)
     return found
