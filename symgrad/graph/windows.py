@@ -74,10 +74,10 @@ class Sliding(Op):
         counts = {slide.axis: slide.positions(image[slide.axis]) for slide in self.slides}
         return as_shape([counts.get(axis, size) for axis, size in enumerate(image)])
 
-    def options(self, size: SizeSpeller) -> str:
+    def options(self, size: SizeSpeller) -> list[str]:
         """The keyword arguments that say how the windows slide, without the defaults."""
         paddings = [(slide.before, slide.after) for slide in self.slides]
-        options = [f"axes={self.axes}"]
+        options: list[str] = []
         for name, default, values in [
             ("stride", 1, [slide.stride for slide in self.slides]),
             ("padding", 0, [end for ends in paddings for end in ends]),
@@ -86,13 +86,18 @@ class Sliding(Op):
             if len(set(values)) == 1:
                 options += [f"{name}={size(values[0])}"] * bool(values[0] != default)
             elif name == "padding":
-                options.append(f"{name}=[{', '.join(show_shape(x, size) for x in paddings)}]")
+                pairs = [show_shape(ends, size) for ends in paddings]
+                options.append(f"{name}={show_shape(pairs)}")
             else:
                 options.append(f"{name}={show_shape(values, size)}")
-        return ", ".join(options)
+        return options
+
+    def call(self, operand: str, shape: Shape, size: SizeSpeller) -> str:
+        arguments = [operand, show_shape(shape, size), f"axes={self.axes}", *self.options(size)]
+        return f"{self.spelling}({', '.join(arguments)})"
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        return f"{self.spelling}({args[0]}, {show_shape(self.taps, size)}, {self.options(size)})"
+        return self.call(args[0], self.taps, size)
 
     def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         return LostAxis.COUPLED if axis in self.axes else axis
@@ -136,7 +141,7 @@ class OverlapAdd(Sliding):
         return self.sizes
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        return f"{self.spelling}({args[0]}, {show_shape(self.sizes, size)}, {self.options(size)})"
+        return self.call(args[0], self.sizes, size)
 
     def is_linear_in(self, index: int) -> bool:
         return True

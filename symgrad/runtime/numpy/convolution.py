@@ -1,12 +1,12 @@
-"""Convolutions and pools, which build only as many windows at a time as the cache holds.
+"""Convolutions as matrix products, with only as many windows at a time as the cache holds.
 
 Images have the axes (examples, groups, channels, positions...), and kernels (groups, channels out,
-channels in, taps...). The groups' axis may be missing. `slides` has a tuple (taps, stride,
-dilation, padding before, padding after) for each axis of positions.
+channels in, taps...). The groups' axis may be missing. `how` is the stride, padding and dilation.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,172 +15,163 @@ from typing import Any
 import numpy as np
 
 from symgrad.runtime.arrays import Array
+from symgrad.runtime.numpy.sliding import _Sliding, _sliding
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
 
-class _Sliding:
-    """Windows along the last axes of arrays of this shape."""
-
-    def __init__(self, shape: tuple[int, ...], slides: Any) -> None:
-        lead, lengths = shape[: -len(slides)], shape[-len(slides) :]
-        self.taps, self.strides, self.dilations, before, after = zip(*slides, strict=True)
-        padded = np.add(before, after) + lengths
-        positions = (padded - 1 - np.subtract(self.taps, 1) * self.dilations) // self.strides + 1
-        self.shape, self.padded_shape = shape, (*lead, *padded.tolist())
-        self.positions = tuple(positions.tolist())
-        self.inside = (..., *map(slice, before, np.add(before, lengths)))
-        self._spans = positions * self.strides
-
-    def padded(self, x: Array, fill: float) -> Array:
-        """It lies in memory as `x` does."""
-        if self.padded_shape == self.shape:
-            return x
-        result = np.full_like(x, fill, shape=self.padded_shape)
-        result[self.inside] = x
-        return result
-
-    def each_tap(self, padded: Array) -> Iterator[Array]:
-        """What one tap after another reads, in all windows."""
-        for first in np.indices(self.taps).reshape(len(self.taps), -1).T * self.dilations:
-            yield padded[(..., *map(slice, first, first + self._spans, self.strides))]
-
-
 class _Tiling:
-    """A convolution as matrix products. A column is one window, and a tile is some columns."""
+    """Cuts a convolution into tiles: some of its rows, and some of each row's columns.
 
-    def __init__(self, shape: tuple[int, ...], slides: Any, entries: int) -> None:
-        rank, self._examples = len(slides), shape[0]
-        self._groups, self._channels = math.prod(shape[1 : -rank - 1]), shape[-rank - 1]
+    A column is one window. The examples count as one more axis of positions. Neighbouring rows
+    share most of their windows, so the taps across rows are not copied: the matrices overlap.
+    """
+
+    def __init__(self, given: _Sliding, filters: int, entries: int, has_rows: bool) -> None:
+        """A tile should hold about `entries` numbers. Without rows, all is one row."""
+        shape, rank = given.shape, len(given.size)
+        self._lead, self._rank, examples = shape[: -rank - 1], rank, shape[0]
+        self.groups, channels = math.prod(self._lead[1:]), shape[-rank - 1]
         # NumPy loops over the innermost axis: the examples', unless there are too few.
-        place = rank if self._examples >= 12 else 0
+        place = rank if examples >= 12 else rank - 1
         self._inward = (1, 2, *range(3, 3 + place), 0, *range(3 + place, 3 + rank))
         self._outward = tuple(map(self._inward.index, range(3 + rank)))
-        self._lead, self._rank = shape[: -rank - 1], rank
-        grouped = (self._examples, self._groups, self._channels, *shape[-rank:])
-        # The examples count as one more axis of positions.
-        slides = (*slides[:place], (1, 1, 1, 0, 0), *slides[place:])
-        self.sliding = _Sliding(tuple(grouped[axis] for axis in self._inward), slides)
-        self.rows = self._channels * math.prod(self.sliding.taps)
-        self.columns = math.prod(self.sliding.positions)
-        # Narrow products are slow, however long a window is.
-        self._widest = max(entries // min(self.rows, 256) // self._groups, 1)
+        width = examples * math.prod(given.positions[1:])
+        has_rows &= rank > 1 and given.dilation[0] == 1 and width >= 64
+        self._first_taps = given.size[0] if has_rows else 1
 
-    def tiles(self) -> Iterator[tuple[tuple, slice]]:
-        """Each tile's place among the windows, and among the columns."""
-        positions, axis, width = self.sliding.positions, 0, self.columns
-        while (width := width // positions[axis]) > self._widest:
+        def widened(values: Any, plain: Any, for_examples: Any = None) -> list:
+            items = list(values)
+            items.insert(place, for_examples or plain)
+            return items if has_rows else [plain, *items]
+
+        self.sliding = _Sliding(
+            (self.groups, channels, *widened(shape[-rank:], 1, examples)),
+            widened(given.size, 1),
+            widened(given.stride, 1),
+            widened(given.padding, (0, 0)),
+            widened(given.dilation, 1),
+        )
+        self.depth = channels * math.prod(given.size)
+        self.rows, *self._across = self.sliding.positions
+        # BLAS has a faster way with products of under a million terms, unless they are narrow.
+        small = 10**6 // (self.depth * filters)
+        widest = entries // min(self.depth, 128) // self.groups
+        self._widest = max(min(widest, small) if small >= 64 else widest, 1)
+        per_row = self.groups * self.depth // self._first_taps * min(width, self._widest)
+        self._tallest = max(entries // per_row, self._first_taps)
+
+    def tiles(self) -> Iterator[tuple[slice, tuple, slice]]:
+        """Each tile's rows, its place along the other axes, and its columns."""
+        across, axis, width = self._across, 0, math.prod(self._across)
+        while (width := width // across[axis]) > self._widest:
             axis += 1
-        length, rest = positions[axis], [slice(None)] * (self._rank - axis)
-        count = -(-length // (self._widest // width))
-        for number, outer in enumerate(np.ndindex(positions[:axis])):
-            for part in range(count):
-                start, stop = length * part // count, length * (part + 1) // count
-                span = slice((number * length + start) * width, (number * length + stop) * width)
-                yield (..., *outer, slice(start, stop), *rest), span
+        rest = [slice(None)] * (len(across) - axis - 1)
+        for rows, (number, outer), part in itertools.product(
+            self._parts(self.rows, self._tallest),
+            enumerate(itertools.product(*map(range, across[:axis]))),
+            self._parts(across[axis], self._widest // width),
+        ):
+            start, stop = ((number * across[axis] + end) * width for end in (part.start, part.stop))
+            yield rows, (..., *outer, part, *rest), slice(start, stop)
+
+    def _parts(self, length: int, longest: int) -> list[slice]:
+        count = -(-length // longest)
+        return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
     def inward(self, images: Array) -> Array:
         """With the axes (groups, channels), then the positions and the examples."""
-        shape = (self._examples, self._groups, -1, *images.shape[-self._rank :])
+        shape = (self._lead[0], self.groups, -1, *images.shape[-self._rank :])
         return images.reshape(shape).transpose(self._inward)
 
     def outward(self, images: Array) -> Array:
+        images = images.reshape(images.shape[:2] + images.shape[-self._rank - 1 :])
         images = images.transpose(self._outward)
         return images.reshape(self._lead + images.shape[2:])
 
-    def matrices(self, output: Array) -> Array:
-        """For each group, a row for each channel out."""
-        return np.ascontiguousarray(self.inward(output)).reshape(self._groups, -1, self.columns)
+    def in_rows(self, output: Array) -> Array:
+        """A contiguous array as matrices, with the axes (groups, rows, channels, columns)."""
+        return output.reshape(*output.shape[:2], self.rows, -1).swapaxes(1, 2)
+
+    def filters(self, kernel: Array) -> Array:
+        """As matrices that fit those of `each_tile`."""
+        shape = (self.groups, -1, self.sliding.shape[1], self._first_taps)
+        kernel = kernel.reshape(*shape, self.depth // shape[2] // shape[3]).swapaxes(2, 3)
+        return np.ascontiguousarray(kernel).reshape(self.groups, 1, -1, self.depth)
+
+    def kernel(self, filters: Array) -> Array:
+        """Undoes `filters`, but for the shape."""
+        shape = (*filters.shape[:2], self._first_taps, self.sliding.shape[1], -1)
+        return filters.reshape(shape).swapaxes(2, 3)
 
     def windows(self, padded: Array) -> Array:
-        """A view of a contiguous array, with the axes (groups, channels, taps..., positions...)."""
-        sliding, steps = self.sliding, padded.strides[2:]
-        shape = (*padded.shape[:2], *sliding.taps, *sliding.positions)
-        strides = map(int.__mul__, steps * 2, sliding.dilations + sliding.strides)
-        return np.ndarray(shape, padded.dtype, padded, 0, (*padded.strides[:2], *strides))
+        """A view with the axes (groups, padded rows, channels, taps..., positions...)."""
+        sliding, (group, channel, row, *steps) = self.sliding, padded.strides
+        shape = (self.groups, padded.shape[2], padded.shape[1], *sliding.size[1:], *self._across)
+        strides = (group, row, channel, *sliding.dilation[1:] * steps, *sliding.stride[1:] * steps)
+        return np.ndarray(shape, padded.dtype, padded, 0, strides)
 
-    def each_tile(self, images: Array) -> Iterator[tuple[Array, slice]]:
-        """The windows of each tile as matrices, and which columns they are."""
-        padded = self.inward(images)
-        if self.sliding.padded_shape != padded.shape or not padded.flags.c_contiguous:
-            inside, padded = padded, np.zeros(self.sliding.padded_shape, images.dtype)
-            padded[self.sliding.inside] = inside
-        every = self.windows(padded)
-        for tile, span in self.tiles():
-            yield every[tile].copy().reshape(self._groups, self.rows, -1), span
-
-
-@lru_cache(256)
-def _planned(kind: Any, *settings: Any) -> Any:
-    return kind(*settings)
+    def each_tile(self, images: Array) -> Iterator[tuple[Array, tuple]]:
+        """Each tile's windows as one matrix for each row, and its place among `in_rows`."""
+        padded = np.zeros(self.sliding.padded_shape, images.dtype)
+        padded[self.sliding.inside] = self.inward(images).reshape(self.sliding.shape)
+        every, stride = self.windows(padded), int(self.sliding.stride[0])
+        for rows, place, columns in self.tiles():
+            last = (rows.stop - 1) * stride + self._first_taps
+            tile = every[:, rows.start * stride : last][place].copy()
+            width, size = columns.stop - columns.start, tile.itemsize
+            shape = (self.groups, rows.stop - rows.start, self.depth, width)
+            strides = (tile.strides[0], tile.strides[1] * stride, width * size, size)
+            yield np.ndarray(shape, tile.dtype, tile, 0, strides), np.s_[:, rows, :, columns]
 
 
-def _tiling(shape: tuple[int, ...], slides: Any, dtype: Any) -> _Tiling:
-    return _planned(_Tiling, shape, slides, BLOCK_BYTES // 16 // dtype.itemsize)
+_tilings = lru_cache(128)(_Tiling)
 
 
-def _convolve(images: Array, kernel: Array, slides: Any) -> Array:
-    tiling = _tiling(images.shape, slides, images.dtype)
-    filters = kernel.reshape(-1, kernel.shape[-len(slides) - 2], tiling.rows)
-    output = np.empty((*filters.shape[:2], tiling.columns), images.dtype)
-    for columns, span in tiling.each_tile(images):
-        np.matmul(filters, columns, out=output[..., span])
-    return tiling.outward(output.reshape(*filters.shape[:2], *tiling.sliding.positions))
+def _tiling(sliding: _Sliding, filters: int, dtype: Any, has_rows: bool = True) -> _Tiling:
+    return _tilings(sliding, filters, BLOCK_BYTES // 32 // dtype.itemsize, has_rows)
 
 
-def _kernel_gradient(images: Array, gradient: Array, slides: Any) -> Array:
-    tiling = _tiling(images.shape, slides, images.dtype)
-    rows = tiling.matrices(gradient)
+def _convolve(images: Array, kernel: Array, size: Any, **how: Any) -> Array:
+    count = kernel.shape[-len(size) - 2]
+    tiling = _tiling(_sliding(images.shape, size, **how), count, images.dtype)
+    output = np.empty((tiling.groups, count, *tiling.sliding.positions), images.dtype)
+    filters, rows = tiling.filters(kernel), tiling.in_rows(output)
+    for columns, place in tiling.each_tile(images):
+        np.matmul(filters, columns, out=rows[place])
+    return tiling.outward(output)
+
+
+def _kernel_gradient(images: Array, gradient: Array, size: Any, **how: Any) -> Array:
+    count = gradient.shape[-len(size) - 1]
+    tiling = _tiling(_sliding(images.shape, size, **how), count, images.dtype)
+    rows = tiling.in_rows(np.ascontiguousarray(tiling.inward(gradient)))
     # In float32, a long sum would lose digits.
-    total = np.zeros((len(rows), tiling.rows, rows.shape[1]))
-    for columns, span in tiling.each_tile(images):
-        total += columns @ rows[..., span].mT
-    shape = (*gradient.shape[1 : -len(slides)], -1, *(slide[0] for slide in slides))
-    return total.mT.astype(images.dtype, order="C").reshape(shape)
+    total = np.zeros((tiling.groups, tiling.depth, count))
+    for columns, place in tiling.each_tile(images):
+        total += (columns @ rows[place].mT).sum(axis=1)
+    kernel = tiling.kernel(total.mT).astype(images.dtype, order="C")
+    return kernel.reshape(*gradient.shape[1 : -len(size)], -1, *size)
 
 
-def _image_gradient(gradient: Array, kernel: Array, shape: tuple[int, ...], slides: Any) -> Array:
-    tiling = _tiling(shape, slides, gradient.dtype)
-    rows, padded = tiling.matrices(gradient), np.zeros(tiling.sliding.padded_shape, gradient.dtype)
-    filters, every = kernel.reshape(*rows.shape[:2], -1).mT, tiling.windows(padded)
+def _image_gradient(gradient: Array, kernel: Array, shape: Any, size: Any, **how: Any) -> Array:
+    sliding, rank = _sliding(shape, size, **how), len(size)
+    padding = sliding.reach[:, None] - sliding.padding
+    if sliding.stride.max() == 1 and padding.min() >= 0:
+        # Then it is a convolution itself, with the kernel turned round.
+        turned = np.flip(kernel, range(-rank, 0)).swapaxes(-rank - 1, -rank - 2)
+        how["padding"] = tuple(map(tuple, padding.tolist()))
+        return _convolve(gradient, turned, size, **how)
+    count = gradient.shape[-rank - 1]
+    tiling = _tiling(sliding, count, gradient.dtype, has_rows=False)
+    rows = tiling.in_rows(np.ascontiguousarray(tiling.inward(gradient)))
+    padded = np.zeros(tiling.sliding.padded_shape, gradient.dtype)
+    filters, every = tiling.filters(kernel).mT, tiling.windows(padded)
     # With one channel out, matmul would not use BLAS.
-    multiply = np.matmul if rows.shape[1] > 1 else np.multiply
-    taps = [np.s_[:, :, *tap] for tap in np.ndindex(tiling.sliding.taps)]
-    for tile, span in tiling.tiles():
-        places = every[tile]
-        parts = multiply(filters, rows[..., span], order="C").reshape(places.shape)
+    multiply = np.matmul if count > 1 else np.multiply
+    taps = [np.s_[:, :, :, *tap] for tap in np.ndindex(*tiling.sliding.size[1:])]
+    for _, place, columns in tiling.tiles():
+        windows = every[place]
+        parts = multiply(filters, rows[..., columns], order="C").reshape(windows.shape)
         for tap in taps:
-            np.add(place := places[tap], parts[tap], out=place)
+            np.add(entries := windows[tap], parts[tap], out=entries)
     return tiling.outward(np.ascontiguousarray(padded[tiling.sliding.inside]))
-
-
-def _pool(combine: Any, fill: float, x: Array, slides: Any) -> Array:
-    """`combine` is np.maximum or np.add, and `fill` changes nothing under it."""
-    sliding = _planned(_Sliding, x.shape, slides)
-    parts = sliding.each_tap(sliding.padded(x, fill))
-    result = next(parts).copy(order="K")
-    for part in parts:
-        combine(result, part, out=result)
-    return result
-
-
-def _max_pool_gradient(gradient: Array, x: Array, pooled: Array, slides: Any) -> Array:
-    sliding = _planned(_Sliding, x.shape, slides)
-    padded, spread = sliding.padded(x, -np.inf), np.empty_like(pooled)
-    result, is_open = np.zeros_like(padded), np.ones_like(pooled, bool)
-    spread[...] = gradient
-    # A product of integers selects without a branch, and makes no NaN of 0 times infinity.
-    bits = spread.view(f"i{spread.itemsize}")
-    for part, place in zip(sliding.each_tap(padded), sliding.each_tap(result), strict=True):
-        wins = part == pooled
-        wins &= is_open
-        is_open ^= wins
-        place += (bits * wins).view(spread.dtype)
-    return result[sliding.inside]
-
-
-def _sum_pool_gradient(gradient: Array, shape: tuple[int, ...], slides: Any) -> Array:
-    sliding = _planned(_Sliding, shape, slides)
-    result = np.zeros_like(gradient, shape=sliding.padded_shape)
-    for place in sliding.each_tap(result):
-        place += gradient
-    return result[sliding.inside]

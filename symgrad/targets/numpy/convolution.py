@@ -16,7 +16,6 @@ from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, long_sizes
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
 from symgrad.optimize.graph import Graph
-from symgrad.targets.wrapping import tupled
 
 # An array, and a label for each of its axes.
 Labelled = tuple[Node, Labels]
@@ -26,11 +25,11 @@ _IMAGES, _KERNEL, _OUTPUT = "ngc", "gfc", "ngf"
 
 @dataclass(frozen=True)
 class OnImages(Op):
-    """A call in runtime/numpy/convolution.py. The slid axes come last in all of its arrays."""
+    """A call of the runtime. In all of its arrays, the slid axes come last."""
 
-    # Its fields are the operands, the result's `shape` and the `slides`.
+    sliding: Sliding
+    # Its fields are the operands, the result's `shape`, and the `window` with how it slides.
     call: str
-    slides: tuple[Slide, ...]
     # For each operand and then the result, the roles of the other axes.
     roles: tuple[Sequence[Hashable], ...]
     sizes: Shape
@@ -39,15 +38,22 @@ class OnImages(Op):
         return self.sizes
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        settings = ((x.taps, x.stride, x.dilation, x.before, x.after) for x in self.slides)
-        slides = tupled(show_shape(numbers, size) for numbers in settings)
-        return self.call.format(*args, shape=show_shape(self.sizes, size), slides=slides)
+        window = ", ".join([show_shape(self.sliding.taps, size), *self.sliding.options(size)])
+        return self.call.format(*args, shape=show_shape(self.sizes, size), window=window)
 
     def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         own, out = self.roles[index], self.roles[-1]
         if axis >= len(own):
             return LostAxis.COUPLED
         return out.index(own[axis]) if own[axis] in out else LostAxis.SUMMED
+
+
+class Conv(OnImages):
+    pass
+
+
+class Pool(OnImages):
+    pass
 
 
 def fuse_windows(graph: Graph) -> Graph:
@@ -102,14 +108,14 @@ class _Convolution:
 
     def output(self, images: Labelled, kernel: Labelled, out: Labels) -> Node:
         operands = {_IMAGES: images, _KERNEL: kernel}
-        return self._call("_convolve({}, {}, {slides})", operands, _OUTPUT, out, self._sizes)
+        return self._call("_convolve({}, {}, {window})", operands, _OUTPUT, out, self._sizes)
 
     def kernel_gradient(self, images: Labelled, gradient: Labelled, out: Labels) -> Node:
         operands = {_IMAGES: images, _OUTPUT: gradient}
-        return self._call("_kernel_gradient({}, {}, {slides})", operands, _KERNEL, out, self._sizes)
+        return self._call("_kernel_gradient({}, {}, {window})", operands, _KERNEL, out, self._sizes)
 
     def image_gradient(self, gradient: Labelled, kernel: Labelled, shape: Shape) -> Node:
-        call = "_image_gradient({}, {}, {shape}, {slides})"
+        call = "_image_gradient({}, {}, {shape}, {window})"
         sizes = {**self._sizes, **dict(zip(self.images, shape, strict=True))}
         return self._call(call, {_OUTPUT: gradient, _KERNEL: kernel}, _IMAGES, self.images, sizes)
 
@@ -128,7 +134,7 @@ class _Convolution:
             args.append(reshape(x, [count([own.get(label, 1) for label in axis]) for axis in axes]))
         axes, roles = self._axes(gives), tuple(map(self._present, [*operands, gives]))
         shape = tuple(count([sizes[label] for label in axis]) for axis in axes)
-        result = make(OnImages(call, self._op.slides, roles, shape), *map(as_array, args))
+        result = make(Conv(Sliding(self._op.slides), call, roles, shape), *map(as_array, args))
         labels = [label for axis in axes for label in axis]
         # An axis of length 1 has no role, so it takes the place of whichever is empty.
         spare = (label for label in out if label not in labels)
@@ -217,13 +223,13 @@ def _pooled(call: str, op: Sliding, args: Sequence[Node], shape: Shape) -> Node:
     """A call whose arrays all have the same axes. They are moved, but not in memory."""
     others = [axis for axis in range(len(shape)) if axis not in op.axes]
     order, roles = [*others, *op.axes], (tuple(others),) * (len(args) + 1)
-    fused = OnImages(call, op.slides, roles, tuple(shape[axis] for axis in order))
+    fused = Pool(Sliding(op.slides), call, roles, tuple(shape[axis] for axis in order))
     result = make(fused, *(transpose(x, order) for x in args))
     return transpose(result, [order.index(axis) for axis in range(len(shape))])
 
 
 def _max_pool(op: Sliding, x: Node) -> Node:
-    return _pooled("_pool(np.maximum, -np.inf, {}, {slides})", op, [x], op.positions(x.shape))
+    return _pooled("_pool(np.maximum, {}, {window})", op, [x], op.positions(x.shape))
 
 
 def _sum_pool(node: Node, op: Sum, sliding: Windows) -> Node | None:
@@ -231,7 +237,7 @@ def _sum_pool(node: Node, op: Sum, sliding: Windows) -> Node | None:
     (x,) = windows.args
     if op.axes != tuple(range(x.ndim, windows.ndim)) or x.kind != "float":
         return None
-    result = _pooled("_pool(np.add, 0, {}, {slides})", sliding, [x], windows.shape[: x.ndim])
+    result = _pooled("_pool(np.add, {}, {window})", sliding, [x], windows.shape[: x.ndim])
     return reshape(result, node.shape)
 
 
@@ -247,9 +253,9 @@ def _pool_gradient(op: OverlapAdd, parts: Node) -> Node | None:
     gradient = with_rank(as_array(gradient), parts.ndim)
     gradient = broadcast(reshape(gradient, gradient.shape[:rank]), parts.shape[:rank])
     if mask is None:
-        return _pooled("_sum_pool_gradient({}, {shape}, {slides})", op, [gradient], op.sizes)
+        return _pooled("_sum_pool_gradient({}, {shape}, {window})", op, [gradient], op.sizes)
     if mask.op != PoolMask(op.slides) or mask.shape != parts.shape:
         return None
     (x,) = mask.args
-    call = "_max_pool_gradient({}, {}, {}, {slides})"
+    call = "_max_pool_gradient({}, {}, {}, {window})"
     return _pooled(call, op, [gradient, x, _max_pool(op, x)], op.sizes)
