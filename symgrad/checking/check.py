@@ -7,6 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
+from symgrad.calculus.inner_gradients import with_gradients_written_out
 from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.extras import Extras
 from symgrad.checking.comparison.frugal import FRUGAL_FROM, check_frugally
@@ -51,6 +52,8 @@ def check_module(
     seed: int = 0,
 ) -> Report:
     """Checks whichever functions the module has: at ordinary points first, then at special ones."""
+    # The graph only guides the choice of points. The reference takes `grad` from the text.
+    network = with_gradients_written_out(network)
     params = network.declared("param")
     inputs = network.declared("input") if network.loss is None or not params else ()
     names = list(dict.fromkeys([*(item.name for item in params + inputs), *wrt]))
