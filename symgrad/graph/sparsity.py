@@ -157,7 +157,7 @@ class Sparsity:
     def _is_sum(self, node: Node) -> bool:
         """Of a matrix along its axes, or of two matrices' products along one."""
         if isinstance(node.op, Contract):
-            return node.op.left == node.op.right and node.ndim == 1
+            return set(node.op.left) == set(node.op.right) and node.ndim == 1
         return isinstance(node.op, self._sums)
 
     def _is_of_one_matrix(self, node: Node) -> bool:

@@ -100,7 +100,9 @@ class _SparseArray(np.lib.mixins.NDArrayOperatorsMixin, _Sparse):
             return self.product(*operands[:2])
         if function is np.einsum:
             labels, a, b = operands
-            return (a * b).sum(axis=1 - labels.index(labels[-1]))
+            return (a * (b if labels[0] == labels[3] else b.T)).sum(
+                axis=1 - labels.index(labels[-1])
+            )
         if function is np.sum:
             return self.sum(**options)
         on_values = (np.count_nonzero, np.max, np.ravel, np.size)
