@@ -58,6 +58,8 @@ class _Tiling:
         widest = entries // min(self.depth, 128) // self.groups
         self._widest = max(min(widest, small) if small >= 64 else widest, 1)
         per_row = self.groups * self.depth // self._first_taps * min(width, self._widest)
+        # Once malloc has seen this much freed, it keeps a call's memory for the next call.
+        np.empty(16 * entries, np.float32)
         self._tallest = max(entries // per_row, self._first_taps)
 
     def tiles(self) -> Iterator[tuple[slice, tuple, slice]]:
@@ -128,7 +130,7 @@ _tilings = lru_cache(128)(_Tiling)
 
 
 def _tiling(sliding: _Sliding, filters: int, dtype: Any, has_rows: bool = True) -> _Tiling:
-    return _tilings(sliding, filters, BLOCK_BYTES // 32 // dtype.itemsize, has_rows)
+    return _tilings(sliding, filters, BLOCK_BYTES // 16 // dtype.itemsize, has_rows)
 
 
 def _convolve(images: Array, kernel: Array, size: Any, **how: Any) -> Array:

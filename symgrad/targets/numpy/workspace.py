@@ -9,6 +9,7 @@ from symgrad.graph.loops import Stacked
 from symgrad.graph.node import Node, Shape, Size, count
 from symgrad.graph.unit_axes import long_axes
 from symgrad.targets.numpy.calls import takes_out
+from symgrad.targets.numpy.convolution import Conv
 from symgrad.targets.numpy.memory import Memory, is_view
 from symgrad.targets.numpy.memory_order import AS_IT_COMES
 
@@ -53,4 +54,7 @@ class Workspace:
         """The most that the workspace and the other arrays among `counted` hold at once."""
         shapes = Counter(node.shape for node, other in self.replaced.items() if other is None)
         shapes += self.memory.peak({node for node in counted if node not in self.replaced})
+        # A convolution also holds copies of its operands, padded and in its own order.
+        calls = (x for x in self.memory.nodes if isinstance(x.op, Conv))
+        shapes += Counter({x.shape for call in calls for x in (call, *call.args) if x in counted})
         return sympy.Add(*(times * count(shape) for shape, times in shapes.items()))
