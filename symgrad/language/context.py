@@ -8,6 +8,7 @@ import numpy as np
 import sympy
 
 from symgrad.graph import elementwise as ew
+from symgrad.graph.domains import Knowledge
 from symgrad.graph.elementwise import Function, function_of, is_static, static_value
 from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_node
 from symgrad.graph.movement import concatenate, insert_axes
@@ -45,6 +46,7 @@ class Context:
         self.text = ""
         self.draws = 0
         self.kinds = Kinds()
+        self.knowledge = Knowledge()
         self.counters = Counters()
         self._numbers: dict[Node, float] = {}
         self._exact: dict[Node, sympy.Expr | None] = {}

@@ -93,4 +93,4 @@ def _is_negative(node: Node) -> bool:
 
 # Of conditions, the first give conditions and the second integers.
 _CHOOSING = (ew.cast, ew.mul, fn.absolute, fn.maximum, fn.minimum)
-_COUNTING = (ew.add, ew.sub, ew.neg, ew.power, fn.sign)
+_COUNTING = (ew.add, ew.sub, ew.neg, ew.power, ew.floor_divide, ew.mod, fn.sign)

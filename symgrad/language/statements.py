@@ -21,7 +21,7 @@ from symgrad.language.sequences import items_of
 from symgrad.language.sharing import Held, Region
 from symgrad.language.source import Source
 from symgrad.language.steps import Steps
-from symgrad.language.table import bind
+from symgrad.language.table import PRIMITIVES, bind
 from symgrad.language.values import (
     Builtin,
     Defined,
@@ -309,7 +309,8 @@ class Statements(Expressions):
 
     def _from_library(self, name: str) -> Defined:
         if name not in self._library:
-            hidden = {key: Builtin(key) for key in library_functions() if key.startswith("_")}
+            keys = [*library_functions(), *PRIMITIVES]
+            hidden = {key: Builtin(key) for key in keys if key.startswith("_")}
             with self._reading(library_source()):
                 self._library[name] = self.defined(library_functions()[name], hidden)
         return self._library[name]
