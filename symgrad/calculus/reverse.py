@@ -93,7 +93,7 @@ class Sweep:
                 continue
             if node not in arrived or stop(node) or isinstance(node.op, Result):
                 continue
-            term = self.merged(arrived.pop(node))
+            term = self.gathered(node, arrived.pop(node))
             indices = [index for index, arg in enumerate(node.args) if arg in self.active]
             if term.expr == 0 or not indices:
                 continue
@@ -111,6 +111,10 @@ class Sweep:
                     part = part if elementwise else self._unbroadcast(part, node.shape, arg.shape)
                     arrived.setdefault(arg, []).append(self._deferred(Term(part, term.scale)))
         return arrived
+
+    def gathered(self, node: Node, terms: Sequence[Term]) -> Term:
+        """The whole gradient of a node, before it is passed on."""
+        return self.merged(terms)
 
     def _is_fixed(self, node: Node) -> bool:
         return node not in self.active and not isinstance(node.op, Recurrence)

@@ -12,6 +12,7 @@ from support import TARGET, both_routes, compiled
 import symgrad
 import symgrad.graph
 from symgrad.calculus.derive import derive
+from symgrad.graph.derivatives import Derivative, Distinct
 from symgrad.graph.elementwise import FUNCTIONS
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Random, variable
@@ -107,7 +108,7 @@ def test_no_structural_operation_is_left_out():
         kinds += [
             sub for sub in kind.__subclasses__() if sub.__module__.startswith("symgrad.graph")
         ]
-    met = {Random}  # only in start values
+    met = {Random, Derivative, Distinct}  # in start values, or gone once `grad` is written out
     for text in STRUCTURES.values():
         record = derive(symgrad.parse(HEAD + text).network)
         roots = [*(step.computed for step in record.forward), *record.gradients.values()]

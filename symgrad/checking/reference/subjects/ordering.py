@@ -44,7 +44,7 @@ class Ordering(Operations):
         return places
 
     def bincount(self, x: Array, weights: Array = None, minlength: Any = 0) -> Array:
-        sums = np.array(self.zeros(minlength))
+        sums = self.zeros(minlength).copy()
         np.add.at(sums, self._whole(self._array(x)), self._real(1 if weights is None else weights))
         return self._arithmetic.rounded(sums)
 
