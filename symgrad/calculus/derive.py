@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from symgrad.calculus.backprop import Backprop, Gradient, seed_names
+from symgrad.calculus.inner_gradients import with_gradients_written_out
 from symgrad.calculus.record import BackwardStep, Derivation
 from symgrad.calculus.reverse import Sweep, Term
 from symgrad.calculus.stabilize import Stabilized, stabilize
@@ -22,6 +23,8 @@ from symgrad.graph.traverse import topological
 
 def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
     """Gradients of the parameters, and of the inputs and steps that `wrt` names."""
+    _targets(network, wrt)  # only the model's own names count
+    network = with_gradients_written_out(network, wrt)
     targets = _targets(network, wrt)
     stable = stabilize(network)
     seeds = tuple(

@@ -16,7 +16,7 @@ from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
-from symgrad.language.loops.comprehensions import Comprehensions
+from symgrad.language.derivatives import Derivatives
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.source import Source
 from symgrad.language.starts.choice import chosen_starts
@@ -58,7 +58,7 @@ def _with_starts(network: Network, reader: "_Reader") -> Network:
     return replace(network, declarations=tuple(declarations))
 
 
-class _Reader(Comprehensions):
+class _Reader(Derivatives):
     def __init__(self, source: Source, policy: Policy) -> None:
         super().__init__(source, policy)
         # The steps, before any loop has become array operations.
