@@ -60,8 +60,11 @@ def _added_up(blocks: Iterator[Sequence[Array]], dtype: Any) -> list[Array]:
 
 def _in_runs(total: Callable, arrays: Any, axes: Any, dtype: Any) -> Array:
     """`total(*arrays)`, a sum over `axes`. In one run, float32 would lose the later terms."""
-    runs = arrays[0].shape[axes[0]] // max(BLOCK_BYTES // 256, 2)
+    count = arrays[0].shape[axes[0]]
+    runs = count // max(BLOCK_BYTES // 256, 2)
     if runs < 2 or dtype == np.float64:
         return total(*arrays)
-    cut = [np.array_split(array, runs, axis) for array, axis in zip(arrays, axes, strict=True)]
-    return _added_up(([part] for part in map(total, *cut)), dtype)[0]
+    spans = (slice(count * run // runs, count * (run + 1) // runs) for run in range(runs))
+    pairs = list(zip(arrays, axes, strict=True))
+    cuts = ([x[(slice(None),) * axis + (span,)] for x, axis in pairs] for span in spans)
+    return _added_up(([total(*parts)] for parts in cuts), dtype)[0]

@@ -1,6 +1,6 @@
 """A sweep as an inner function for one block of examples, and the call that runs it on all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import sympy
 
@@ -69,9 +69,17 @@ def sweep_lines(outer: Body, stage: Stage, runner: str) -> list[str]:
 
 def _held(body: Body, arrays: Sequence[Node]) -> str:
     """The most numbers that a block holds for each of its examples."""
-    plan = body.context.plan
-    entries = body.workspace.entries(plan.axis) + sum(count(node.shape) for node in arrays)
-    return body.context.size(sympy.expand(entries / plan.examples))
+    plan, program = body.context.plan, body.context.program
+
+    def held(counted: Collection[Node]) -> sympy.Expr:
+        passed = sum(count(node.shape) for node in arrays if node in counted)
+        return sympy.expand((body.workspace.entries(counted) + passed) / plan.examples)
+
+    surely = held({node for node in plan.axis if not program.sparse.covers(node)})
+    if not (test := program.are_dense(arrays)):
+        return body.context.size(held(plan.axis))
+    if_dense = body.context.size(held(plan.axis) - surely)
+    return tidy(f"{body.context.size(surely)} + ({if_dense}) * ({test})")
 
 
 def _weights(context: Context, stage: Stage) -> str:

@@ -38,7 +38,7 @@ class Body:
         self.large, self.sweep = large, sweep
         self.stores = sweep.stores if sweep else ()
         self.places = places or {}
-        self.calls = Calls(context.plan.axis, context.orders, size)
+        self.calls = Calls(context.plan.axis, context.orders, size, context.program.sparse)
         self.workspace = Workspace(memory, large, context.orders)
         # A value that is only a stage on the way to another, in one array, goes by that one's name.
         self._goal: dict[Node, Node] = {}

@@ -11,6 +11,7 @@ from symgrad.graph.loops import Total
 from symgrad.graph.movement import Broadcast, Concatenate, transposed_code
 from symgrad.graph.node import Node, SizeSpeller, show_axes, show_shape
 from symgrad.graph.reduction import Max, Min, Reduce, Sum
+from symgrad.graph.sparsity import SparseUse
 from symgrad.targets.numpy.memory_order import AS_IT_COMES
 
 AUGMENTED = {ew.add: "+=", ew.sub: "-=", ew.mul: "*=", ew.div: "/="}
@@ -77,6 +78,7 @@ class Calls:
     # Code for the memory order of each array that should have one.
     orders: Mapping[Node, str]
     size: SizeSpeller
+    sparse: SparseUse
 
     def code(self, node: Node, args: Sequence[str], out: str = "") -> str:
         """`args` come in parentheses. `out` is only for a node that `takes_out`."""
@@ -132,7 +134,7 @@ class Calls:
         if _is_stacked(node):
             return f"np.tensordot({a}, {b}, 1)"
         option = f", out={out}" if out else self.order_option(node)
-        if node.turns and not option and not op.shared:
+        if node.turns and not (option or op.shared or self.sparse.covers(node.args[not swap])):
             return f"{a}.dot({b})"  # On small arrays it takes half the time of `@`.
         return f"np.matmul({a}, {b}{option})" if option else ""
 

@@ -136,6 +136,8 @@ class Context:
                 name, order = self.namer(node), self.orders.get(node)
                 option = f", order={order}" if order else ""
                 codes[name] = f"np.asarray({name}, {TYPES[node.kind]}{option})"
+                if self.program.sparse.covers(node):
+                    codes[name] = f"{name}.astype(dtype{option}, copy=False)"
         together = f"{', '.join(codes)} = {', '.join(codes.values())}"
         if codes and len(together) < LONGEST_LINE:
             return [together]

@@ -11,7 +11,8 @@ from symgrad.targets.fixed_code import global_names
 from symgrad.targets.numpy.function import function_lines
 from symgrad.targets.numpy.lowering import BLOCKED_PASSES, PASSES, keep_logsumexp_whole
 from symgrad.targets.program import Printed, Program
-from symgrad.targets.wrapping import wrap_source
+from symgrad.targets.sparse.lowering import for_sparse_inputs
+from symgrad.targets.wrapping import indented, wrap_source
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
@@ -35,4 +36,6 @@ def _lines(program: Program) -> list[str]:
     if not schedule(graph).obstacle:
         for run in BLOCKED_PASSES:
             graph = run(graph)
-    return function_lines(program, schedule(graph), [order for _, order in peeled])
+    graph, refusals = for_sparse_inputs(program, graph)
+    head, *body = function_lines(program, schedule(graph), [order for _, order in peeled])
+    return [head, *indented(refusals), *body]
