@@ -22,6 +22,8 @@ from symgrad.checking.reference.names import Builtin, Module, operation_name
 from symgrad.checking.reference.operations import Generated, SignAndLog
 from symgrad.checking.reference.steps import Steps
 from symgrad.checking.reference.subjects import Vocabulary
+from symgrad.checking.reference.tape import plain
+from symgrad.checking.reference.taping import for_model
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Step
 from symgrad.graph.network import Network
@@ -93,8 +95,10 @@ def run(
     """
     held = {} if held is None else held
     unshifted = partial(run, network, arithmetic, sizes, values, {}, leaky, held)
+    arithmetic, values = for_model(network.tree, arithmetic, values)
     interpreter = _Interpreter(network, arithmetic, leaky, shifts)
-    return interpreter.steps(sizes, values, held, unshifted if shifts and not held else None)
+    steps = interpreter.steps(sizes, values, held, unshifted if shifts and not held else None)
+    return {name: plain(value) for name, value in steps.items()}
 
 
 class _Interpreter:
