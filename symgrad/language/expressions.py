@@ -34,7 +34,6 @@ from symgrad.language.values import (
     Refusal,
     Rows,
     Scope,
-    SignAndLog,
     Value,
     as_item,
     describe,
@@ -338,7 +337,7 @@ class Expressions:
     def _attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Module):
             return namespace.member(owner, name)
-        if isinstance(owner, SignAndLog) and name in owner._fields:
+        if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
         if isinstance(owner, InLoop) and name in ("shape", "size", "ndim"):
             owner = owner.stand_in()

@@ -19,7 +19,7 @@ from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.circumstances import Circumstances, Held
 from symgrad.checking.reference.names import Builtin, Module, operation_name
-from symgrad.checking.reference.operations import Generated, SignAndLog
+from symgrad.checking.reference.operations import Generated
 from symgrad.checking.reference.steps import Steps
 from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.checking.reference.tape import plain
@@ -162,6 +162,9 @@ class _Interpreter:
                 self._value(owner, scope).append(self._item(statement, item, scope))
             case ast.Expr(ast.Call(ast.Attribute(owner, "insert"), [ast.Constant(0), item])):
                 self._value(owner, scope).insert(0, self._item(statement, item, scope))
+            case ast.Expr(ast.Call(_, [ast.Name() as changed, *_]) as call):
+                # Such as np.add.at, whose first argument becomes what the reference returns.
+                self._assign(changed, self._call(call, scope), scope)
             case ast.FunctionDef():
                 scope[statement.name] = self._defined(statement, self.names)
             case ast.Import(aliases):
@@ -199,9 +202,15 @@ class _Interpreter:
 
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Tuple | ast.List):
-            for part, item in zip(target.elts, value, strict=True):
+            items = list(value)
+            for start, part in enumerate(target.elts):
+                if isinstance(part, ast.Starred):
+                    stop = start + len(items) - len(target.elts) + 1
+                    items[start:stop] = [items[start:stop]]
+            for part, item in zip(target.elts, items, strict=True):
                 self._assign(part, item, scope)
             return
+        target = target.value if isinstance(target, ast.Starred) else target
         base = target
         keys: list[Any] = []
         while isinstance(base, ast.Subscript):
@@ -356,7 +365,7 @@ class _Interpreter:
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Module):
             return self._constant_or(name, names.member(owner, name))
-        if isinstance(owner, SignAndLog):
+        if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
         array = self.operations.array(owner)
         if name == "dtype":
