@@ -12,6 +12,7 @@ import sympy
 
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
+from symgrad.graph.functions import tests_for_nan
 from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.loops import Counter, Result
 from symgrad.graph.node import Node, broadcast_shapes
@@ -32,6 +33,11 @@ class Masked:
 
 def is_data_mask(condition: Node, active: Container[Node]) -> bool:
     """Whether the data alone decide it, as they decide which entries are missing or padding."""
+    # What is NaN in a computed value comes from the data too.
+    if tests_for_nan(
+        condition.args[0] if ew.function_of(condition) is ew.logical_not else condition
+    ):
+        return True
     parts = topological([condition], lambda node: node in active or isinstance(node.op, Result))
     sources = (x for x in parts if isinstance(x.op, Variable | Result))
     reads_data = any(not isinstance(x.op, Counter) for x in sources)

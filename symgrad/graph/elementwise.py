@@ -11,7 +11,7 @@ import sympy
 from symgrad.graph.interval import UNIT, Interval
 from symgrad.graph.leaves import Constant, Operand, as_node
 from symgrad.graph.node import Kind, Node, Op, Shape, SizeSpeller, broadcast_shapes, make
-from symgrad.graph.symbolic import Equal, Greater, GreaterEqual, Power
+from symgrad.graph.symbolic import Equal, FloorDivide, Greater, GreaterEqual, Power
 from symgrad.graph.traverse import topological
 
 Family = Literal["real", "arithmetic", "comparison", "logic", "select"]
@@ -268,10 +268,9 @@ cast = define(
     cost=1,
 )
 
-# Of whole numbers, such as a loop's counter.
 floor_divide = define(
     "floor_divide",
-    None,
+    FloorDivide,
     "np.floor_divide",
     spelling="{0} // {1}",
     arity=2,
@@ -281,7 +280,7 @@ floor_divide = define(
 )
 mod = define(
     "mod",
-    None,
+    lambda a, b: a - b * FloorDivide(a, b),
     "np.mod",
     spelling="{0} % {1}",
     arity=2,

@@ -26,6 +26,10 @@ class Sign(Flat):
     pass
 
 
+class FloorDivide(Flat):
+    pass
+
+
 class Where(sympy.Function):
     """Where(condition, a, b). Its derivative selects too, so the other branch may be NaN."""
 

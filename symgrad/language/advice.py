@@ -17,19 +17,16 @@ _WRITE_IT = "Write it with def, from the other functions."
 # What gives the same numbers as a function that the language lacks.
 _INSTEAD = {
     "ln": "Write log: it is the natural logarithm.",
-    "average": "Write mean(x), or sum(w * x) / sum(w) for a vector with weights w.",
     "normal": "Write a start value as `loc + scale * randn`.",
     "uniform": "Write a start value as `low + (high - low) * rand`.",
-    "xlogy": "Write xlogy(x, y) as where(x == 0, 0, x * log(y)).",
     "cho_solve": "Write solve(K, y), where K is the matrix itself and not its factor.",
     "argmax": "It has no gradient: make the scores an output, and take the argmax of predict's.",
-    "gamma": "For x > 0, the gamma function is exp(gammaln(x)).",
     "swish": "Write silu.",
     "Σ": "Write sum(x).",
     "print": "A model is not run: read its steps in the cache that forward returns.",
 }
 _KINDS_OF_DATA = ("input", "index", "param")
-_OTHER_PACKAGES = ("torch", "F", "nn", "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "stats", "pd")
+_OTHER_PACKAGES = ("torch", "F", "nn", "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "pd")
 # The names of SciPy, PyTorch and JAX that look like a slip for one of ours, and are not.
 _LOOKALIKES = (
     "Array",
@@ -65,6 +62,13 @@ def not_a_member(full: str, members: Collection[str]) -> Refusal:
     return Refusal(f"{full} is not available", f"Of {owner}, there are: {', '.join(members)}.")
 
 
+def undefined_distribution(name: str, method: str) -> Refusal:
+    return Refusal(
+        f"{name}.{method} is not defined",
+        f"For the distribution, add `from scipy.stats import {name}`, or write stats.{name}.",
+    )
+
+
 def undefined_function(name: str, functions: Iterable[str]) -> Refusal:
     return Refusal(f"{name} is not defined", _for_function(name, functions))
 
@@ -90,8 +94,9 @@ def undefined_owner(name: str, attribute: str, values: Iterable[str]) -> Refusal
         return undefined_value(name, values)
     return Refusal(
         f"{name}.{attribute} is not available",
-        "A model has functions of NumPy, math, scipy.special and scipy.linalg, with their "
-        "meaning and defaults. Write any other with def.",
+        "A model has functions of NumPy, math, scipy.special, scipy.linalg and scipy.stats. "
+        "PyTorch's losses, norms and layers go by their bare names, as cross_entropy does. "
+        "Write any other with def.",
     )
 
 
@@ -119,7 +124,7 @@ def _is_real(name: str) -> bool:
 
 
 def _is_function_elsewhere(name: str) -> bool:
-    return name != "gamma" and any(isinstance(vars(x).get(name), _FUNCTIONS) for x in (np, math))
+    return any(isinstance(vars(x).get(name), _FUNCTIONS) for x in (np, math))
 
 
 _FUNCTIONS = (np.ufunc, type(np.sum), type(math.exp))

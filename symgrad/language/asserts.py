@@ -24,6 +24,7 @@ def read_assert(reader: Expressions, test: ast.expr, scope: Scope) -> list[Fact]
             facts += [
                 Fact(_on_arguments(reader.context, condition), text) for condition in conditions
             ]
+    reader.context.knowledge.learn(facts)
     return facts
 
 
@@ -53,7 +54,9 @@ def _conjuncts(test: ast.expr) -> Iterator[ast.expr]:
 def _conditions(reader: Expressions, part: ast.expr, scope: Scope, text: str) -> Iterator[Node]:
     context = reader.context
     match part:
-        case ast.Compare(ast.BinOp(top, ast.Mod(), bottom), [ast.Eq()], [ast.Constant(0)]):
+        case ast.Compare(ast.BinOp(top, ast.Mod(), bottom), [ast.Eq()], [ast.Constant(0)]) if (
+            context.is_whole(reader.value(top, scope))
+        ):
             sizes = [context.whole(reader.value(x, scope), "each side of %") for x in (top, bottom)]
             if sizes[1] == 0:
                 raise Refusal("this divides by 0")

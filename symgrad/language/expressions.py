@@ -6,18 +6,16 @@ from contextlib import contextmanager
 from types import EllipsisType
 
 import numpy as np
-import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.leaves import Constant, as_node
 from symgrad.graph.movement import matrix_transpose, transpose
 from symgrad.graph.node import Node, ShapeError
-from symgrad.graph.quotients import rounded_down
 from symgrad.language import advice, limits, namespace
 from symgrad.language.comparisons import compare, compare_wholes
 from symgrad.language.context import Context
+from symgrad.language.creation import in_working_type
 from symgrad.language.pointwise import condition
-from symgrad.language.positions import moves
 from symgrad.language.rows import joined
 from symgrad.language.sequences import call_primitive, items_of
 from symgrad.language.sharing import Sharing
@@ -45,11 +43,14 @@ _OPERATORS = {
     ast.Sub: "subtract",
     ast.Mult: "multiply",
     ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
     ast.Pow: "power",
     ast.MatMult: "matmul",
     ast.BitAnd: "logical_and",
     ast.BitOr: "logical_or",
 }
+_NEUTRAL = {ast.Add: 0, ast.Sub: 0, ast.Mult: 1, ast.Div: 1}
 UNDECIDED = "this condition depends on values that are known only at run time"
 _SHAPE_REMEDY = (
     "Sizes fit when they are the same name or number, and only a literal 1 stretches. "
@@ -176,9 +177,13 @@ class Expressions:
     def _owner(self, tree: ast.Attribute, scope: Scope) -> Value:
         """What stands before the dot."""
         if isinstance(tree.value, ast.Name) and not self._is_defined(tree.value.id, scope):
+            if tree.value.id in namespace.distribution_names():
+                raise advice.undefined_distribution(tree.value.id, tree.attr)
             raise advice.undefined_owner(tree.value.id, tree.attr, scope)
         owner = self.value(tree.value, scope)
-        if isinstance(owner, Builtin | Defined) and not hasattr(np.ndarray, tree.attr):
+        if isinstance(owner, Builtin):
+            return namespace.methods_of(owner, tree.attr, self.source.quote(tree))
+        if isinstance(owner, Defined) and not hasattr(np.ndarray, tree.attr):
             raise advice.unavailable(self.source.quote(tree), ())
         return owner
 
@@ -236,12 +241,12 @@ class Expressions:
                 "a list times a whole number repeats the list in Python",
                 "Write array([...]) to multiply its entries, or tile to repeat them.",
             )
-        if isinstance(operator, ast.FloorDiv | ast.Mod):
-            return self._divide_sizes(operator, left, right)
         if type(operator) not in _OPERATORS:
-            raise Refusal("this operator is not available", "Use + - * / ** or @.")
+            raise Refusal("this operator is not available", "Use + - * / // % ** or @.")
         definition = PRIMITIVES[_OPERATORS[type(operator)]]
         operands = [context.array(left), context.array(right)]
+        if self.source is not self.model and (kept := self._unchanged(operator, *operands)):
+            return kept
         if isinstance(operator, ast.BitAnd | ast.BitOr):
             operands = [condition(context, operand) for operand in operands]
         return self._checked(definition(context, *operands))
@@ -250,22 +255,16 @@ class Expressions:
         is_scalar = isinstance(value, Node) and not value.shape
         return isinstance(value, bool) or (is_scalar and self.context.kinds(value) != "float")
 
-    def _divide_sizes(self, operator: ast.operator, left: Value, right: Value) -> Node:
-        if moves(left):
-            divisor = as_node(self.context.whole(right, "the right side of // and %"))
-            self.context.check_divisor(divisor)
-            return (ew.floor_divide if isinstance(operator, ast.FloorDiv) else ew.mod)(
-                left, divisor
-            )
-        top, bottom = (self.context.whole(x, "each side of // and %") for x in (left, right))
-        self.context.check_divisor(as_node(bottom))
-        quotient = sympy.expand(top / bottom)
-        if quotient not in self.context.whole_quotients:
-            quotient = rounded_down(quotient)
-        result = quotient if isinstance(operator, ast.FloorDiv) else top - bottom * quotient
-        if self.context.kinds.widest([left, right]) == "float":
-            return self.context.held_as(as_node(result), "float")
-        return as_node(result)
+    def _unchanged(self, operator: ast.operator, left: Node, right: Node) -> Node | None:
+        """The x of x - 0 or x / 1, which the library's defaults, such as loc=0, leave behind."""
+        context, neutral = self.context, _NEUTRAL.get(type(operator))
+        pairs = [(left, right)] + [(right, left)] * isinstance(operator, ast.Add | ast.Mult)
+        for kept, other in pairs:
+            if neutral is not None and context.number(other) == neutral and other.static:
+                if isinstance(operator, ast.Div) or context.kinds.widest([kept, other]) == "float":
+                    return in_working_type(context, kept)
+                return kept if context.kinds(kept) == "int" else None
+        return None
 
     def _unary(self, tree: ast.UnaryOp, scope: Scope) -> Value:
         if isinstance(tree.op, ast.Not):
@@ -273,7 +272,7 @@ class Expressions:
         operand = self.array(tree.operand, scope)
         context = self.context
         if isinstance(tree.op, ast.Invert):
-            if operand.static and context.kinds(operand) == "bool":
+            if operand.static and context.kinds(operand) == "bool" and self.source is self.model:
                 raise Refusal("in Python, ~True is -2 and ~False is -1", "To negate, write not.")
             context.spend(operations=1)
             return context.apply(ew.logical_not, condition(context, operand))
@@ -335,6 +334,8 @@ class Expressions:
         return bool(number)
 
     def _attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, namespace.Frozen):
+            raise Refusal(f"a frozen distribution's {name} must be called", f"Write .{name}(x).")
         if isinstance(owner, Module):
             return namespace.member(owner, name)
         if name in getattr(owner, "_fields", ()):
@@ -388,6 +389,7 @@ class Expressions:
 
     def _call(self, tree: ast.Call, scope: Scope) -> Value:
         args: list[Value] = []
+        owner = None
         if isinstance(tree.func, ast.Attribute):
             owner, name = self._owner(tree.func, scope), tree.func.attr
             if isinstance(owner, Module):
@@ -406,6 +408,10 @@ class Expressions:
                 raise self.source.error(keyword, "give each argument once, by its own name")
             keywords[keyword.arg] = self.value(keyword.value, scope)
         self.context.spend(operations=1)
+        if isinstance(callee, Module):
+            return namespace.frozen(callee, args, keywords)
+        if isinstance(owner, namespace.Frozen):
+            args, keywords = owner.completed(args, keywords)
         self._quote(tree)
         return self.call(tree, callee, args, keywords)
 

@@ -1,8 +1,10 @@
 """The names that a model can use without defining them, bare and in each module."""
 
 import importlib
+from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
 import sympy
 
 from symgrad.graph.leaves import as_node
@@ -17,7 +19,7 @@ from symgrad.language import (  # noqa: F401
     shaping,
     subjects,
 )
-from symgrad.language.advice import not_a_member, unavailable
+from symgrad.language.advice import not_a_member, unavailable, undefined_distribution
 from symgrad.language.library import library_functions
 from symgrad.language.table import PRIMITIVES
 from symgrad.language.values import Builtin, Module, Refusal, Value
@@ -43,10 +45,48 @@ PRELUDE: dict[str, Value] = {
     "math": Module("math"),
     "scipy": Module("scipy"),
     "special": Module("scipy.special"),
+    "stats": Module("scipy.stats"),
 }
 _MODULE_CONSTANTS = {name: PRELUDE[name] for name in ("pi", "inf", "newaxis")} | {
     "e": as_node(sympy.E)
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen(Module):
+    """A distribution with its parameters, as `norm(mu, sigma)` is."""
+
+    args: list[Value] = field(default_factory=list)
+    keywords: dict[str, Value] = field(default_factory=dict)
+
+    def completed(
+        self, args: list[Value], keywords: dict[str, Value]
+    ) -> tuple[list[Value], dict[str, Value]]:
+        """The arguments of the distribution's own function, for those of a method."""
+        if len(args) + len(keywords) != 1 or not set(keywords) <= {"x", "k", "q"}:
+            raise Refusal("a frozen distribution's method takes the values alone")
+        return [*args, *keywords.values(), *self.args], self.keywords
+
+
+def frozen(module: Module, args: list[Value], keywords: dict[str, Value]) -> Frozen:
+    if isinstance(module, Frozen) or not module.name.startswith("scipy.stats."):
+        raise Refusal(f"the module {module.name} cannot be called", "Call one of its functions.")
+    return Frozen(module.name, args, keywords)
+
+
+def methods_of(function: Builtin, name: str, shown: str) -> Value:
+    """What stands before the dot in `logaddexp.accumulate`, or in the slip `max.T`."""
+    if f"ufunc.{function.name}.{name}" in _qualified_names():
+        return Module(f"ufunc.{function.name}")
+    if f"scipy.stats.{function.name}.{name}" in _qualified_names():
+        raise undefined_distribution(function.name, name)
+    if not hasattr(np.ndarray, name):
+        raise unavailable(shown, ())
+    return function
+
+
+def distribution_names() -> list[str]:
+    return own_members(Module("scipy.stats"))
 
 
 def function_names() -> tuple[str, ...]:
@@ -88,7 +128,7 @@ def own_members(module: Module) -> list[str]:
 
 
 def module_named(name: str) -> Module:
-    if name not in _all_modules():
+    if name not in _all_modules() or name.startswith("ufunc"):
         raise Refusal(
             f"a model cannot import {name}",
             "It is read, never run. It may import numpy, math, and parts of scipy such as special, "

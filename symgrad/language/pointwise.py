@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
+from symgrad.graph import special  # noqa: F401  (its records join ew.FUNCTIONS)
 from symgrad.graph.elementwise import Function
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import LogDet
@@ -84,6 +85,7 @@ def where(context: Context, condition: Node, x: Node, y: Node) -> Node:
     return context.apply(fn.where, condition, x, y)
 
 
+define("_gelu")(_unary(fn.gelu))
 define("logical_and")(_binary(ew.logical_and))
 define("logical_or")(_binary(ew.logical_or))
 define("logical_not")(_unary(ew.logical_not))

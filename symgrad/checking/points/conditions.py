@@ -11,6 +11,7 @@ from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.elementary import Elementary
 from symgrad.checking.reference.functions import FUNCTIONS
 from symgrad.graph import elementwise as ew
+from symgrad.graph.domains import supports
 from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
@@ -98,6 +99,11 @@ def required(network: Network) -> list[Condition]:
 def domains(network: Network) -> Iterator[Condition]:
     """Enough for every function to be defined. A `where` may make some of them needless."""
     in_all_turns = _closing(network)
+    for condition in dict.fromkeys(supports(network.steps)):
+        if condition.turns and (function := ew.function_of(condition)) in ORDERS:
+            assert function is not None
+            condition = function(in_all_turns(ew.sub(*condition.args)), 0)
+        yield _true(in_all_turns(condition))
     for node in topological(network.steps):
         function = ew.function_of(node)
         if isinstance(node.op, Cholesky):
@@ -111,7 +117,7 @@ def domains(network: Network) -> Iterator[Condition]:
             domain = FUNCTIONS[function.name].domain
             if domain.low > -np.inf:
                 # The root of a distance to itself is fine.
-                above = ew.greater_equal if _has_value(function.name, domain.low) else ew.greater
+                above = ew.greater_equal if _has_value(function, domain.low) else ew.greater
                 yield _true(above(in_all_turns(node.args[0]), domain.low))
             if domain.high < np.inf:
                 yield _true(ew.less(in_all_turns(node.args[0]), domain.high))
@@ -161,8 +167,9 @@ def _closing(network: Network) -> Callable[[Node], Node]:
     return in_all_turns
 
 
-def _has_value(function: str, x: float) -> bool:
-    return bool(np.isfinite(getattr(Elementary(Arithmetic()), function)(x)))
+def _has_value(function: ew.Function, x: float) -> bool:
+    value = getattr(Elementary(Arithmetic()), function.name)(*[x] * function.arity)
+    return bool(np.isfinite(value))
 
 
 def _true(node: Node, text: str = "") -> Condition:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from symgrad.checking.points.conditions import DATA_ROUNDING, FLOAT32_ROUNDING, Condition
 from symgrad.checking.points.point import Point, lengths
 from symgrad.checking.points.repair import repaired
+from symgrad.checking.points.supports import with_gaps
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.errors import SymgradError
 from symgrad.graph.network import Declaration, Network
@@ -45,6 +46,10 @@ def given_point(
             "Give each input under its name in the model. Parameters and consts are optional."
         )
     values = {name: _numbers(item, data[name]) for name, item in declared.items() if name in data}
+    for name, value in values.items():
+        may_have_gaps = declared[name].role == "input" and with_gaps(network)
+        if np.isnan(value).any() and not may_have_gaps:
+            raise SymgradError(f"{name} in the data holds NaN, so no gradient can be checked")
     sizes = {name: _size(name, data[name]) for name in network.sizes if name in data}
     # A size such as 2*n is read last, when n may be known from elsewhere.
     for name in sorted(values, key=lambda name: not all(s.is_Atom for s in declared[name].shape)):
@@ -92,8 +97,6 @@ def _numbers(item: Declaration, value: ArrayLike) -> Array:
         raise SymgradError(f"{item.name} in the data holds {array.dtype}, not real numbers")
     if not array.size:
         raise SymgradError(f"{item.name} in the data is empty: its shape is {array.shape}")
-    if np.isnan(array).any():
-        raise SymgradError(f"{item.name} in the data holds NaN, so no gradient can be checked")
     if item.role == "index" and np.any(array != np.round(array)):
         raise SymgradError(f"{item.name} is an index, and the data gives it fractions")
     return np.array(array, np.intp if item.role == "index" else np.float64, order="C")

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from symgrad.checking.points import conditions
+from symgrad.checking.points import conditions, supports
 from symgrad.checking.points.conditions import DATA_ROUNDING, ROUNDING, Condition, broken
 from symgrad.checking.points.point import Point, lengths, magnitude, usual_spread
 from symgrad.checking.points.repair import repaired
@@ -51,6 +51,7 @@ STYLES = (
     Style("positive", True, scale=-1e9),
 )
 _UNREACHABLE_DOMAINS = 2
+_COUNT_SPREAD = 4
 # A prime. A larger array repeats its entries, to spare the memory of drawing them all.
 _MOST_DRAWS = 1_000_003
 # Past this many turns, a recurrence may explode or become chaotic. Smaller parameters calm it.
@@ -69,7 +70,8 @@ class Drawer:
         self.network, self.consts, self.rng = network, consts, rng
         self.sizes = Sizes(network)
         self.required = conditions.required(network)
-        self.bounds = Bounds(network.facts)
+        self.bounds = Bounds([*network.facts, *supports.ranges(network)])
+        self._counts = supports.counts(network)
         self.tied = conditions.tied(network)
         self._special = conditions.special_values(network)
 
@@ -91,7 +93,12 @@ class Drawer:
                 if given or style.default_consts or item.name not in self.consts:
                     continue
             value = self._value(item, style, Point(sizes, values), limits.get(item.name, 5))
-            value, shape = self._within_bounds(item, value), lengths(item.shape, sizes)
+            is_count = item.name in self._counts and item.role != "index"
+            value = self._within_bounds(item, value * _COUNT_SPREAD if is_count else value)
+            value, shape = (
+                np.asarray(np.rint(value)) if is_count else value,
+                lengths(item.shape, sizes),
+            )
             values[item.name] = value if value.shape == shape else np.resize(value, shape)
             drawn.append(item.name)
         point = Point(sizes, values, given.origin if given else "drawn")
@@ -207,7 +214,7 @@ class Drawer:
     def _value(self, item: Declaration, style: Style, point: Point, limit: int) -> Array:
         shape = lengths(item.shape, point.sizes)
         if item.role == "index":
-            return self._classes(shape, limit)
+            return self._with_special(item.name, self._classes(shape, limit), 0.2).astype(np.intp)
         draws = shape if math.prod(shape) <= _MOST_DRAWS else (_MOST_DRAWS,)
         normal, positive = self.rng.standard_normal(draws), self.rng.uniform(0.2, 1.0, draws)
         if item.role == "const":
@@ -238,10 +245,10 @@ class Drawer:
             classes[:2] = 0, limit - 1
         return self.rng.permutation(classes).reshape(shape)
 
-    def _with_special(self, name: str, value: Array) -> Array:
+    def _with_special(self, name: str, value: Array, share: float = 0.4) -> Array:
         if name not in self._special:
             return value
-        return np.where(self.rng.random(np.shape(value)) < 0.4, self._special[name], value)
+        return np.where(self.rng.random(np.shape(value)) < share, self._special[name], value)
 
     def _within_bounds(self, item: Declaration, value: Array) -> Array:
         bounds = self.bounds(item.node)

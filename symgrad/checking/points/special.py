@@ -9,6 +9,7 @@ import numpy as np
 from symgrad.checking.points.conditions import DATA_ROUNDING, broken
 from symgrad.checking.points.drawing import Drawer, NoPoint
 from symgrad.checking.points.point import Arrays, Origin, Point, is_moderate, show_sizes
+from symgrad.checking.points.supports import with_gaps
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.elementary import NothingToJoin
 from symgrad.checking.reference.interpreter import run
@@ -44,7 +45,9 @@ class SpecialPoints:
     def edges(self) -> Iterator[Point]:
         data, params = self._network.declared("input"), self._network.declared("param")
         everything = self._network.declared("input", "param", "const")
+        gapped = [item for item in data if item.name in with_gaps(self._network) and item.shape]
         for place, items, change in [
+            ("with missing data", gapped, self._some_missing),
             ("with zeros in the data", data, self._some_zeros),
             ("with parameters of 0", params, lambda _, value: np.zeros_like(value)),
             ("with some zeros", everything, self._some_zeros),
@@ -147,6 +150,9 @@ class SpecialPoints:
         if self._network.examples in item.shape:
             np.moveaxis(value, item.shape.index(self._network.examples), 0)[0] = 0
         return value
+
+    def _some_missing(self, item: Declaration, value: Array) -> Array:
+        return np.where(self._some(value.shape), np.nan, value)
 
     def _some_ends(self, item: Declaration, value: Array) -> Array:
         """The asserted bounds, or else 1 and -1, where many domains end."""

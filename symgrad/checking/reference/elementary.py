@@ -145,10 +145,15 @@ class Elementary:
         return self._arithmetic.rounded(x / y)
 
     def floor_divide(self, x: Array, y: Array) -> Array:
-        return self._whole(x) // self._whole(y)
+        if is_whole(self._array(x)) and is_whole(self._array(y)):
+            return np.floor_divide(self._whole(x), self._whole(y))
+        x, y = (self._arithmetic.floats(self._real(side)) for side in (x, y))
+        return self._real(x // y)
 
     def mod(self, x: Array, y: Array) -> Array:
-        return self._whole(x) % self._whole(y)
+        if is_whole(self._array(x)) and is_whole(self._array(y)):
+            return np.mod(self._whole(x), self._whole(y))
+        return self.subtract(x, self.multiply(y, self.floor_divide(x, y)))
 
     def power(self, x: Array, y: Array) -> Array:
         x, y = self._common(x if is_whole(y) else self._in_domain(x), y)

@@ -61,6 +61,42 @@ def _log_ndtr_slope(x: Any) -> Any:
     return math.sqrt(2 / math.pi) / _scipy("erfcx")(-x / math.sqrt(2))
 
 
+def _exact_erfcx(x: Any) -> Any:
+    return mpmath.erfc(x) * mpmath.exp(x * x)
+
+
+def _erfcx_slope(x: Any) -> Any:
+    return 2 * x * _scipy("erfcx")(x) - 2 / math.sqrt(math.pi)
+
+
+def _exact_ndtri(p: Any) -> Any:
+    with mpmath.extradps(int(-mpmath.log10(p)) if 0 < p < 1 else 0):
+        return mpmath.sqrt(2) * mpmath.erfinv(2 * p - 1)
+
+
+def _ndtri_slope(p: Any) -> Any:
+    return math.sqrt(2 * math.pi) * np.exp(_scipy("ndtri")(p) ** 2 / 2)
+
+
+def _erfinv_slope(y: Any) -> Any:
+    return math.sqrt(math.pi) / 2 * np.exp(_scipy("erfinv")(y) ** 2)
+
+
+def _scaled_bessel(order: int) -> Primitive:
+    def slope(x: Any) -> Any:
+        below, here, above = (_scipy("ive", order + step)(x) for step in (-1, 0, 1))
+        return (below + above) / 2 - np.sign(x) * here
+
+    def exact(x: Any) -> Any:
+        return mpmath.besseli(order, x) * mpmath.exp(-abs(x))
+
+    return Primitive(exact, _scipy(f"i{order}e"), slope=slope)
+
+
+def _betaln(f: Any, a: Any, b: Any) -> Any:
+    return f.subtract(f.add(f.gammaln(a), f.gammaln(b)), f.gammaln(f.add(a, b)))
+
+
 # These two are smooth, so they choose a spelling without one of the model's comparisons.
 def _sigmoid(f: Any, x: Any) -> Any:
     x = f._real(x)
@@ -99,6 +135,22 @@ def _elu(f: Any, x: Any, alpha: Any = 1) -> Any:
     return f.where(f.greater(x, 0), x, f.multiply(alpha, f.expm1(x)))
 
 
+def _rounded(how: Callable[[Any], Any]) -> Formula:
+    """In float64, and flat: the one-sided slopes at a jump would tell nothing."""
+
+    def definition(f: Any, x: Any) -> Any:
+        x = f._array(x)
+        if x.dtype.kind in "bi":
+            return x
+        return f._real(how(f._arithmetic.floats(x)))
+
+    return Formula(definition)
+
+
+def _test(how: Callable[[Any], Any]) -> Formula:
+    return Formula(lambda f, x: how(f._arithmetic.floats(f._array(x))))
+
+
 _POSITIVE, _WITHIN_ONE = Domain(low=0), Domain(-1, 1)
 
 FUNCTIONS: dict[str, Primitive | Formula] = {
@@ -131,6 +183,19 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     "digamma": Primitive(
         mpmath.digamma, _scipy("digamma"), _POSITIVE, slope=_scipy("polygamma", 1)
     ),
+    "betaln": Formula(_betaln, _POSITIVE),
+    "erfcx": Primitive(_exact_erfcx, _scipy("erfcx"), slope=_erfcx_slope),
+    "erfinv": Primitive(mpmath.erfinv, _scipy("erfinv"), _WITHIN_ONE, slope=_erfinv_slope),
+    "ndtri": Primitive(_exact_ndtri, _scipy("ndtri"), Domain(0, 1), slope=_ndtri_slope),
+    "i0e": _scaled_bessel(0),
+    "i1e": _scaled_bessel(1),
+    "floor": _rounded(np.floor),
+    "ceil": _rounded(np.ceil),
+    "trunc": _rounded(np.trunc),
+    "rint": _rounded(np.rint),
+    "isnan": _test(np.isnan),
+    "isinf": _test(np.isinf),
+    "isfinite": _test(np.isfinite),
     "square": Formula(lambda f, x: f.multiply(x, x)),
     "reciprocal": Formula(lambda f, x: f.divide(1, x)),
     "hypot": Formula(lambda f, x, y: f.sqrt(f.add(f.square(x), f.square(y)))),

@@ -376,6 +376,8 @@ class _Interpreter:
         args, owner = [], None
         if isinstance(tree.func, ast.Attribute):
             owner, name = self._value(tree.func.value, scope), tree.func.attr
+            if isinstance(owner, Builtin):
+                owner = Module(f"ufunc.{owner.name}")
             if isinstance(owner, Module):
                 callee = self._attribute(owner, name)
             else:
@@ -388,7 +390,7 @@ class _Interpreter:
         if isinstance(callee, Module):
             return Module(callee.name, tuple(args), tuple(named.items()))
         if isinstance(owner, Module):
-            args, named = [*args, *owner.args], named | dict(owner.named)
+            args, named = owner.completed(args, named)
         if isinstance(callee, Builtin) and callee.name in names.library():
             callee = self._defined(names.library()[callee.name], {})
         if isinstance(callee, _Defined):

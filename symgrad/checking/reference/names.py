@@ -10,6 +10,7 @@ from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.language.library import library_text
 
 _SYNONYMS = {
+    "_gelu": "gelu",
     "absolute": "abs",
     "acos": "arccos",
     "acosh": "arccosh",
@@ -28,6 +29,7 @@ _SYNONYMS = {
     "empty": "zeros",
     "empty_like": "zeros_like",
     "expit": "sigmoid",
+    "fix": "trunc",
     "float": "to_float",
     "float32": "float64",
     "identity": "eye",
@@ -36,6 +38,7 @@ _SYNONYMS = {
     "list": "to_list",
     "log_expit": "log_sigmoid",
     "pow": "power",
+    "remainder": "mod",
     "true_divide": "divide",
     "tuple": "to_tuple",
 }
@@ -48,6 +51,11 @@ class Module:
     # What a frozen distribution, such as `norm(mu, sigma)`, adds to each call of its methods.
     args: tuple = ()
     named: tuple[tuple[str, Any], ...] = ()
+
+    def completed(self, args: list, named: dict[str, Any]) -> tuple[list, dict[str, Any]]:
+        if not (self.args or self.named):
+            return args, named
+        return [*args, *named.values(), *self.args], dict(self.named)
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,7 @@ MODULES = {
     "math": Module("math"),
     "scipy": Module("scipy"),
     "special": Module("scipy.special"),
+    "stats": Module("scipy.stats"),
 }
 
 

@@ -39,6 +39,10 @@ def _vhypot(a: _Value, b: _Value) -> _Value:
     return _where((a == math.inf) | (b == math.inf), math.inf, result)
 
 
+def _vnan_unless(is_valid: _Operand, x: _Operand) -> _Value:
+    return _where(is_valid, _real(x), math.nan)
+
+
 def _vfloor(x: _Operand) -> _Value:
     return _llvm("floor", _real(x))
 

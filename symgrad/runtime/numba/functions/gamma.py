@@ -17,7 +17,7 @@ from symgrad.runtime.numba.functions.approximation import (
     _polynomial,
     _series,
 )
-from symgrad.runtime.numba.functions.logarithms import _vlog
+from symgrad.runtime.numba.functions.logarithms import _vlog, _vlog1p
 from symgrad.runtime.numba.functions.trigonometric import _vtan
 from symgrad.runtime.numba.values import (
     _DOUBLE,
@@ -30,6 +30,8 @@ from symgrad.runtime.numba.values import (
     _real,
     _Running,
     _Value,
+    _vmaximum,
+    _vminimum,
     _where,
 )
 
@@ -38,6 +40,11 @@ def _stirling(x: _Value, weight: Callable[[int], float]) -> _Value:
     """The sum over even n of weight(n) * B[n] / x**(n - 2), with Bernoulli's numbers B."""
     numbers = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
     return _polynomial(1 / (x * x), [b * weight(2 * n) for n, b in enumerate(numbers, 1)])
+
+
+def _stirling_rest(x: _Value) -> _Value:
+    """What Stirling's formula lacks of gammaln(x), for x >= 8."""
+    return _stirling(x, lambda n: 1 / (n * (n - 1))) / x
 
 
 # A Chebyshev fit of gammaln(x) / ((x - 1) (x - 2)) from 1 to 3, in powers of x - 2.
@@ -61,8 +68,17 @@ def _vgammaln(x: _Value) -> _Value:
         product = _where(x >= step + 2, product * (x - step), product)
     log = _vlog(_where((x < 1) | (x >= 8), x, product))
     near = _fma(t * (t + 1), _series(t, _GAMMALN, (-1, 1), (13, 28)), _where(x < 1, -log, log))
-    correction = _stirling(x, lambda n: 1 / (n * (n - 1))) / x + math.log(2 * math.pi / math.e) / 2
+    correction = _stirling_rest(x) + math.log(2 * math.pi / math.e) / 2
     return _mended(_where(x < 8, near, _fma(x - 0.5, log - 1, correction)), x <= 0, "lgamma", x)
+
+
+@_elementary
+def _vbetaln(x: _Value, y: _Value) -> _Value:
+    a, b = _vmaximum(x, y), _vminimum(x, y)
+    # For a large a, the two logarithms would cancel, so their difference is Stirling's.
+    far = b * (1 - _vlog(a + b)) - (a - 0.5) * _vlog1p(b / a)
+    far = far + (_stirling_rest(a) - _stirling_rest(a + b))
+    return _vgammaln(b) + _where((a >= 8) & (b > 0), far, _vgammaln(a) - _vgammaln(a + b))
 
 
 # A Chebyshev fit of x digamma(x) / (x - its root) from 1 to 2, in powers of 2 x - 3.

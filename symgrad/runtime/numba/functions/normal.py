@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from symgrad.runtime.numba.functions.algebraic import _vabs
+from symgrad.runtime.numba.functions.algebraic import _vabs, _vsqrt
 from symgrad.runtime.numba.functions.approximation import (
     _elementary,
     _format,
@@ -12,7 +12,7 @@ from symgrad.runtime.numba.functions.approximation import (
     _scaled,
     _series,
 )
-from symgrad.runtime.numba.functions.exponentials import _split_exp
+from symgrad.runtime.numba.functions.exponentials import _split_exp, _vexp
 from symgrad.runtime.numba.functions.logarithms import _vlog
 from symgrad.runtime.numba.values import _fma, _llvm, _Value, _vmaximum, _vminimum, _where
 
@@ -81,3 +81,35 @@ def _vlog_ndtr(x: _Value) -> _Value:
     # On the right, this is log1p(-tail): the logarithm, and what rounding took from its argument.
     rest = _where(x < 0, -0.5 * x * x, ((1 - (1 - tail)) - tail) / (1 - tail))
     return _vlog(_where(x < 0, scaled, 1 - tail)) + rest
+
+
+@_elementary
+def _verfcx(x: _Value) -> _Value:
+    scaled = _where(x == math.inf, 0, _scaled_erfc(_vabs(x)))
+    high, low = _halves(_vmaximum(x, -40))
+    return _where(x < 0, 2 * _vexp(high * high) * _vexp(low * (2 * high + low)) - scaled, scaled)
+
+
+def _inverse_erf(y: _Value, rest: _Value) -> _Value:
+    """For y >= 0, where `rest` is 1 - y with all its digits. Newton's method ends each guess."""
+    half_root = math.sqrt(math.pi) / 2
+    logarithm = _vlog(rest)
+    t = _vsqrt(-2 * (logarithm - math.log(2)))
+    far = (t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))) * math.sqrt(0.5)
+    near = half_root * y * (1 + math.pi / 12 * y * y)
+    for _ in range(3):
+        scaled = _scaled_erfc(far)
+        far = far + half_root * scaled * (_vlog(scaled) - far * far - logarithm)
+        near = near - half_root * _vexp(near * near) * (_verf(near) - y)
+    return _where(y < 0.5, near, _where(rest == 0, math.inf, far))
+
+
+@_elementary
+def _verfinv(y: _Value) -> _Value:
+    return _llvm("copysign", _inverse_erf(_vabs(y), 1 - _vabs(y)), y)
+
+
+@_elementary
+def _vndtri(p: _Value) -> _Value:
+    size = _inverse_erf(_vabs(2 * p - 1), 2 * _vminimum(p, 1 - p))
+    return _llvm("copysign", math.sqrt(2) * size, 2 * p - 1)
