@@ -18,7 +18,7 @@ from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.phases import Kernel, Plan
 from symgrad.targets.numba.routes import Part, Routes
 from symgrad.targets.program import Program
-from symgrad.targets.spelling import spell, spell_size
+from symgrad.targets.spelling import spell, spell_size, tidy
 from symgrad.targets.wrapping import INDENT, indented, listed, tupled
 
 _TYPES = {"float": "dtype", "int": "np.intp"}
@@ -57,6 +57,7 @@ class Driver:
 
     def lines(self) -> Iterator[str]:
         routes, retreat = self.routes, self._retreat
+        yield from self._if_sparse(retreat)
         if routes.bounds:
             yield f"if {self._is_out_of_bounds()}:"
             yield f"{INDENT}return {self.successor}({', '.join(self.parameters)}, *{self.options})"
@@ -98,7 +99,12 @@ class Driver:
                 lines += self._allocations(phase, scope)
                 calls.append(f"({self._arguments(phase, part.plan, scope)})")
         results = [self.names(x) + "[0, ...]" * (x in scope.boxed) for x in part.plan.results]
+        lines[:0] = self._if_sparse("return None")
         return [*lines, f"return [{', '.join(calls)}], {tupled(results)}"]
+
+    def _if_sparse(self, line: str) -> list[str]:
+        test = self.program.are_dense()
+        return [f"if {tidy(f'not ({test})')}:", INDENT + line] if test else []
 
     def _start(self) -> _Scope:
         return _Scope(dict(self._variables))
