@@ -95,7 +95,8 @@ class Generated:
         passed = {name: named[key] for name, key in self._identifiers(function).items()}
         for name, value in (passed | dict(params)).items():
             is_copy = isinstance(value, np.ndarray) and value.flags.writeable
-            if is_copy and np.any(value != np.asarray(point.values[name], value.dtype)):
+            before = np.asarray(point.values[name], value.dtype) if is_copy else value
+            if is_copy and np.any((value != before) & (before == before)):
                 raise CodeFault(f"{label} changed its argument {name}")
         return result
 
