@@ -19,7 +19,8 @@ def print_programs(programs: Sequence[Program]) -> Printed:
     plain, fused, has_shortcuts = [], [], False
     for program in programs:
         fallback = replace(program, name=f"{program.name}_numpy")
-        drivers = _drivers(program, fallback)
+        # Kernels give only floats.
+        drivers = [] if program.name == "_lookups" else _drivers(program, fallback)
         if not drivers or not drivers[0].routes.has_kernels:
             plain.append(program)
             continue

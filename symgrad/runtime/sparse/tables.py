@@ -1,0 +1,148 @@
+"""Steps that read and move only the rows of a table that their batch looks up."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from symgrad.runtime.arrays import Array, Arrays
+from symgrad.runtime.module.arguments import _Given
+from symgrad.runtime.module.batches import _Batches
+from symgrad.runtime.module.model import _INDICES, _PARAMS, _value_and_grad
+from symgrad.runtime.module.objective import _Objective
+from symgrad.runtime.module.optimizers import _Optimizer
+from symgrad.runtime.module.parameters import _views
+from symgrad.runtime.numpy.workspace import BLOCK_BYTES
+
+# Tables that share their lookups: each one's axis of rows, and the arguments that name the rows
+# (none if the model computes them).
+_TABLES: list[tuple[dict[str, int], tuple[str, ...]]] = []
+# The rows that each of those groups looks up.
+_lookups: Any = None
+# The gradient on tables of some rows alone. None: other work grows with the tables anyway.
+_grad_by_rows: Any = None
+
+
+class _RowObjective(_Objective):
+    """Trains the vector of `fun`."""
+
+    def __init__(self, fun: Any, rule: _Optimizer) -> None:
+        self.x, self.given, self.recheck = fun.x, fun.given, fun.recheck
+        vars(self)["keep"] = fun.keep
+        self.sums = [_views(rule.memory[name], self.given) for name in ("mean", "square")]
+        self.axes = {name: axis for axes, _ in _TABLES for name, axis in axes.items()}
+        lengths = [{self.given[x].shape[axis] for x, axis in axes.items()} for axes, _ in _TABLES]
+        # Where each row lies among those of this step.
+        self.slots = [np.zeros(length, np.intp) for (length,) in lengths]
+
+    def evaluate(self, given: _Given) -> float:
+        touched = list(map(_renumbered, given.call(_lookups), self.slots))
+        self.rows = {
+            x: rows for (axes, _), rows in zip(_TABLES, touched, strict=True) for x in axes
+        }
+        self.parts = {name: self.part(given, name) for name in _PARAMS}
+        if _grad_by_rows is None:
+            loss, *results = given.call(_value_and_grad)
+            grads = dict(zip(_PARAMS, results, strict=False))
+            self.grads = [self.part(grads, name) for name in _PARAMS]
+        else:
+            counts = {f"rows {number}": len(rows) for number, rows in enumerate(touched)}
+            loss, *results = given.replaced(self.parts | counts).call(_grad_by_rows, *self.slots)
+            self.grads = results[: len(_PARAMS)]
+        self.keep(results)
+        return float(loss)
+
+    def part(self, arrays: Arrays, name: str) -> Array:
+        array = arrays[name]
+        return array.take(self.rows[name], self.axes[name]) if name in self.rows else array
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        numbers, grads = rule.numbers(step), self.grads
+        if rule.clip_norm is not None:
+            norm = math.hypot(*(np.linalg.norm(np.asarray(grad, float)) for grad in grads))
+            grads = [float(rule.clipping(norm)) * grad for grad in grads]
+        wholes = [self.given, *self.sums] if rule.name == "sparse_adam" else [self.given]
+        for name, grad in zip(_PARAMS, grads, strict=True):
+            sums = [self.part(arrays, name) for arrays in wholes[1:]] or [None, None]
+            own = (*numbers[:-1], _row_floor(rule)) if name in self.rows else numbers
+            moved = rule.move(self.parts[name], grad, sums[0], sums[1], own)
+            if name in self.rows:
+                for arrays, part in zip(wholes, moved, strict=False):
+                    arrays[name][(slice(None),) * self.axes[name] + (self.rows[name],)] = part
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        copies = [_LateCopies(self.given.as_passed(_views(self.x, self.given)))]
+        kept = weakref.ref(copies[0])
+        try:
+            return callback(step, loss, copies.pop())
+        finally:
+            dict(kept() or {})  # If the callback has kept them, they are copied now.
+
+
+def _renumbered(index: Array, slots: Array) -> Array:
+    """The rows in `index`, each once. `slots` learns their places."""
+    places = np.arange(len(index))
+    slots[index] = places
+    rows = index[slots.take(index) == places]
+    slots[rows] = places[: len(rows)]
+    return rows
+
+
+def _row_floor(rule: _Optimizer) -> float:
+    """SparseAdam adds its epsilon before it corrects the bias."""
+    return 1e-8 / (1 - rule.betas[1]) ** 0.5
+
+
+class _LateCopies(MutableMapping[str, Array]):
+    """Arrays that are copied when they are first read, so that an unread table costs nothing."""
+
+    def __init__(self, views: Arrays) -> None:
+        self._arrays, self._shared = views, set(views)
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._shared:
+            self[name] = self._arrays[name].copy()
+        return self._arrays[name]
+
+    def __setitem__(self, name: str, array: Array) -> None:
+        self._arrays[name] = array
+        self._shared.discard(name)
+
+    def __delitem__(self, name: str) -> None:
+        del self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def copy(self) -> Arrays:
+        return dict(self)
+
+    def __or__(self, other: Arrays) -> Arrays:
+        return {**self, **other}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _row_objective(fun: Any, rule: Any) -> Any:
+    """A module whose `_grad_by_rows` is kernels alone has its own."""
+    return _RowObjective(fun, rule)
+
+
+def _by_rows(fun: _Objective, rule: _Optimizer, batches: _Batches) -> Any:
+    """`fun`, or its stand-in if the rule moves only the touched rows and they are few."""
+    given, tables = fun.given, [item for axes, _ in _TABLES for item in axes.items()]
+    lookups = sum(given[name].size for name in _INDICES) // len(batches.starts)
+    is_long = max(given[name].shape[axis] for name, axis in tables) * len(_INDICES) > lookups
+    is_large = sum(given[name].size for name, _ in tables) > BLOCK_BYTES // 256
+    pays = _grad_by_rows is not None and is_long and is_large
+    if rule.name == "sparse_adam" or (rule.name in ("gd", "sgd") and not rule.decay and pays):
+        return _row_objective(fun, rule)
+    return fun
