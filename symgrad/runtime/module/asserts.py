@@ -25,7 +25,7 @@ def _extent(array: Array) -> tuple[Any, Any]:
 
 
 def _broken(fact: str, given: _Given, *names: str) -> ValueError:
-    ranges = [(name, *_extent(np.asarray(given[name]))) for name in names]
+    ranges = [(name, *_extent(np.ravel(given[name]))) for name in names]
     found = [f"{x} is {a}" if a == b else f"{x} has values from {a} to {b}" for x, a, b in ranges]
     return ValueError(f"the model asserts {fact}, which does not hold: {'; '.join(found)}")
 
