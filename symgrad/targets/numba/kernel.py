@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import sympy
 
 from symgrad.graph.leaves import Variable
-from symgrad.graph.node import Node, SizeSpeller
+from symgrad.graph.node import Node, Size, SizeSpeller
 from symgrad.optimize.graph import Graph
-from symgrad.targets.numba.arrangement import Arrangement
+from symgrad.targets.numba.arrangement import Arrangement, work_of
 from symgrad.targets.numba.naming import Names
 from symgrad.targets.numba.phases import Kernel, Plan
 from symgrad.targets.numba.printer import Printer
@@ -36,7 +36,8 @@ class Kernels:
         if kernel not in self.sources:
             arrangement = Arrangement(kernel, plan.axis, self.named)
             # NumPy would build the pairs whole.
-            procedure = Procedure(arrangement, self.names, boxed, insists=plan.has_pairs)
+            insists = plan.has_pairs
+            procedure = Procedure(arrangement, self.names, boxed, insists, _work(arrangement, plan))
             printer = Printer(self.names, length)
             body = tuple(printer.lines(procedure.lines))
             if plan.axis.has_images and kernel.sweep:
@@ -63,6 +64,13 @@ class Kernels:
                 self.names.unique(wish, kernel), parameters, arguments, body
             )
         return self.sources[kernel]
+
+
+def _work(kernel: Arrangement, plan: Plan) -> Size:
+    """It decides the threads. Sweeps that hand tiles on decide alike, so that none changes core."""
+    if not plan.kept_as_tiles:
+        return work_of(kernel.swept)
+    return work_of(x for each in plan.kernels for job in each.sweep for x in job.statements)
 
 
 def _lanes(kernel: Arrangement, length: SizeSpeller) -> str:

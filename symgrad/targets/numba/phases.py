@@ -125,7 +125,8 @@ class _Timetable:
                 due |= dict.fromkeys(pieces, min(due.get(x, self.end) for x in pieces))
             if job not in due:
                 continue
-            slot = self.slots[job] = job.last_slot(due[job])
+            slot = job.earliest if self._is_urgent(job) else job.last_slot(due[job])
+            self.slots[job] = slot
             makers = [jobs.makers[node] for node in job.wholes if node in jobs.makers]
             self.kept.update(makers)
             needs = [*((x, slot) for x in job.tiles), *((x, slot - bool(x.lanes)) for x in makers)]
@@ -136,6 +137,11 @@ class _Timetable:
         is_flat = not any(jobs.axis.places(x.node.shape) for x in self.kept - set(wanted))
         self.hands_on = len(sweeps) > MOST_SWEEPS or not is_flat
         self.kept_as_tiles: set[Node] = set()
+
+    def _is_urgent(self, job: Job) -> bool:
+        """A sum over images is taken and finished at once, so that they need not be handed on."""
+        is_sum = job.lanes.is_summed if job.lanes else job.earliest % SLOTS_PER_ROUND == EPILOGUE
+        return self.jobs.axis.has_images and is_sum and not job.loop
 
     def plan(self, is_part: bool) -> Plan:
         by_slot: dict[int, list[Job]] = {slot: [] for slot in range(self.end + SLOTS_PER_ROUND)}

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence, Set
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.node import Node, count
-from symgrad.targets.numba.arrangement import Arrangement, work_of
+from symgrad.graph.node import Node, Size, count
+from symgrad.targets.numba.arrangement import Arrangement
 from symgrad.targets.numba.loops import (
     CARRIED,
     INFINITY,
@@ -43,19 +43,21 @@ _MOST_TAPS_UNROLLED = 9
 class Procedure:
     """`lines` are the kernel's body."""
 
-    def __init__(self, kernel: Arrangement, names: Names, boxed: Set[Node], insists: bool) -> None:
+    def __init__(
+        self, kernel: Arrangement, names: Names, boxed: Set[Node], insists: bool, work: Size
+    ) -> None:
         self.kernel, self.names, self.homes = kernel, names, kernel.storage.homes
         self.places = Places(kernel, names, boxed)
         self._updated = {name for array, name in self.places.locals.items() if array.is_updated}
-        self.lines: list[Line] = [*self.places.declarations(), *self._body(insists)]
+        self.lines: list[Line] = [*self.places.declarations(), *self._body(insists, work)]
 
-    def _body(self, insists: bool) -> Iterator[Line]:
+    def _body(self, insists: bool, work: Size) -> Iterator[Line]:
         kernel = self.kernel
         if kernel.length is None:
             yield call("_begin")
             yield from self._lines(kernel.epilogue)
             return
-        sizes = {"examples": affine(kernel.length), "work": affine(work_of(kernel.swept))}
+        sizes = {"examples": affine(kernel.length), "work": affine(work)}
         flags = {"insists": insists, "has_loops": kernel.sweeps_loops}
         if kernel.axis.has_images:
             yield call("_begin_images", **sizes)
