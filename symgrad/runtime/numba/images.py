@@ -43,23 +43,37 @@ def _fill(tile: _Array, value: float) -> None:
     tile.fill(value)
 
 
-def _room_for_tiles(examples: int, entries: int, dtype: Any) -> Array:
-    """Enough for registers of any width, and for tiles of two examples."""
-    lanes = 64 // np.dtype(dtype).itemsize
-    tiles = math.ceil(examples / (2 if BLOCK_BYTES == 1 else lanes))
-    return np.empty((tiles * entries + 1) * lanes, dtype)
-
-
-class _Kept(_Tile):
-    """A tile that lies in the caller's memory, where a later sweep finds it."""
+class _Image(_Tile):
+    """A tile with gaps, so that the same entry of each channel is not in the same cache set."""
 
     def __init__(self, *shape: _Operand) -> None:
-        free, tiles_bytes = _trace.free, _trace.tiles_bytes
-        super().__init__(*shape)
-        _trace.free, _trace.tiles_bytes = free, tiles_bytes
+        strides = [_integer(_trace.tile_bytes)]
+        for axis in range(len(shape) - 1, 0, -1):
+            stride = strides[0] * shape[axis]
+            strides.insert(0, _where((stride % 2048 == 0) & (axis <= 2), stride + 64, stride))
+        self.length = strides[0] * shape[0]
+        super().__init__(self.own_entries())
+        self.shape, self.strides = shape, strides
+
+    def own_entries(self) -> _Operand:
+        return self.length // _trace.tile_bytes
+
+
+class _Kept(_Image):
+    """A tile that lies in the caller's memory, where a later sweep finds it."""
+
+    def own_entries(self) -> _Operand:
+        return 0
+
+
+def _room_for_tiles(examples: int, entries: int, dtype: Any) -> Array:
+    """Enough for the gaps, for registers of any width, and for tiles of two examples."""
+    lanes = 64 // np.dtype(dtype).itemsize
+    tiles = math.ceil(examples / (2 if BLOCK_BYTES == 1 else lanes))
+    return np.empty((tiles * (entries + entries // 15 + 1) + 1) * lanes, dtype)
 
 
 def _place(tile: _Kept, room: _Array) -> None:
     """Points the tile at the examples in hand."""
-    number = _trace.run.start // _where(_trace.block_bytes == 1, 2, _integer(_trace.lanes))
-    tile.address = ((room.address + 63) & -64) + number * tile.shape[0] * tile.strides[0]
+    number = _trace.run.start // _where(_trace.block_bytes == 1, 2, _trace.lanes)
+    tile.address = ((room.address + 63) & -64) + number * tile.length

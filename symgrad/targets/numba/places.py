@@ -78,7 +78,10 @@ class Places:
             return "_Kept"
         if array.lanes is not None:
             is_long = any(map(kernel.axis.is_duration, self.homes[array].shape))
-            return "_Series" if is_long else "_Tile"
+            is_image = kernel.axis.has_images and len(self.homes[array].shape) > 1
+            return (
+                "_Series" if is_long else "_Image" if is_image and not array.is_precise else "_Tile"
+            )
         is_in_turn = array.is_precise or (node.turns and not isinstance(node.op, Stacked))
         return "_Registers" if is_in_turn and kernel.axis.fixed is not None else "_scratch"
 
