@@ -273,13 +273,18 @@ class Operations(Elementary):
         total = self.sum(self.power(self.abs(x), ord), axis, keepdims)
         return self.power(total, self.reciprocal(ord))
 
-    def logsumexp(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    def logsumexp(
+        self, x: Array, axis: Any = None, b: Array = None, keepdims: bool = False
+    ) -> Array:
+        x = x if b is None else self.add(x, self.zeros_like(self._real(b)))
         top = self._shift(np.max(self._real(x), self._whole(axis), keepdims=True))
-        result = self.add(top, self.log(self.sum(self.exp(self.subtract(x, top)), axis, True)))
+        terms = self.exp(self.subtract(x, top))
+        terms = terms if b is None else self.multiply(b, terms)
+        result = self.add(top, self.log(self.sum(terms, axis, True)))
         return result if keepdims else self.squeeze(result, axis)
 
     def log_softmax(self, x: Array, axis: Any = None) -> Array:
-        return self.subtract(x, self.logsumexp(x, axis, True))
+        return self.subtract(x, self.logsumexp(x, axis, keepdims=True))
 
     def softmax(self, x: Array, axis: Any = None) -> Array:
         return self.exp(self.log_softmax(x, axis))
