@@ -44,7 +44,6 @@ for _names, _kind in {
     "mean": ops.Mean,
     "max amax": ops.Max,
     "min amin": ops.Min,
-    "logsumexp": ops.LogSumExp,
 }.items():
     define(_names)(_reduction(_kind))
 
