@@ -19,6 +19,7 @@ from symgrad.language.starts.defaults import Defaults, simplex_of
 from symgrad.language.starts.demands import SIDES, comparisons, demand_of, parts_of, with_values
 from symgrad.language.starts.elimination import Elimination
 from symgrad.language.starts.isolation import Side
+from symgrad.language.starts.supports import implied_facts
 
 # One normal draw in 500 million lies further out.
 _WIDEST_DRAW = 6
@@ -32,6 +33,7 @@ def chosen_starts(
 ) -> dict[Node, Node]:
     """For each parameter that declares none. What they still break, `init_params` reports."""
     params = [item for item in declarations if item.role == "param"]
+    facts = [*facts, *implied_facts(steps)]
     defaults = Defaults(context, steps, facts)
     starts = {item.node: defaults.start(item.node) for item in params if item.start is None}
     declared = {item.node: broadcast(item.start, item.shape) for item in params if item.start}
