@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from symgrad.checking.comparison.calling import CodeFault, as_array, call, keywords
+from symgrad.checking.comparison.sparse import as_sparse, sparse_inputs
 from symgrad.checking.points.point import Arrays, Point
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.graph.network import Network
@@ -36,10 +37,12 @@ class Form:
     threads: int | None = None
     # Whether the data comes in the narrowest type that holds it exactly, and not in `dtype`.
     is_mixed: bool = False
+    # Whether the inputs that the module takes as sparse matrices come as such.
+    is_sparse: bool = False
 
     def describe(self, function: str) -> str:
         parts = ["float32"] * (self.dtype is np.float32) + ["F order"] * (self.order == "F")
-        parts += ["data of another type"] * self.is_mixed
+        parts += ["data of another type"] * self.is_mixed + ["sparse"] * self.is_sparse
         parts += [f"BLOCK_BYTES={self.block_bytes}"] * (self.block_bytes is not None)
         parts += [f"THREADS={self.threads}"] * (self.threads is not None)
         return f"{function} ({', '.join(parts)})" if parts else function
@@ -50,6 +53,7 @@ class Generated:
         self.network, self.module, self.form = network, module, Form()
         self._params = [item.name for item in network.declared("param")]
         self._identifiers = cache(self._find_identifiers)
+        self.sparse = sparse_inputs(network, module)
 
     def has(self, function: str) -> bool:
         return hasattr(self.module, function)
@@ -111,11 +115,13 @@ class Generated:
 
     def _named(self, function: str, point: Point) -> dict[str, Any]:
         return {
-            identifier: point.sizes.get(name) or self._data(point.values[name])
+            identifier: point.sizes.get(name) or self._data(name, point.values[name])
             for name, identifier in self._identifiers(function).items()
         }
 
-    def _data(self, value: Array) -> Any:
+    def _data(self, name: str, value: Array) -> Any:
+        if self.form.is_sparse and name in self.sparse:
+            return as_sparse(self.argument(value), self.form.order)
         if self.form.is_mixed and np.ndim(value):
             return np.array(value, narrowest_type(value), order=self.form.order)
         return self.argument(value)

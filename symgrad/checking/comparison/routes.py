@@ -8,7 +8,7 @@ these digits in this float type, just as written.
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.directions import Finding, Verdict
 from symgrad.checking.comparison.generated import Form, Generated, Order
 from symgrad.checking.comparison.ledger import VALUE_ROWS
+from symgrad.checking.comparison.sparse import is_refused_as_sparse
 from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken
 from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
 from symgrad.checking.reference.arithmetic import Array
@@ -60,7 +61,7 @@ class Routes:
             return
         standard = _Standard(self.visit, anchor, self.point, truth)
         for function in functions:
-            for form in function.forms or self._forms(function):
+            for form in function.forms or [*self._forms(function), *self._sparse_forms(function)]:
                 if function is not anchor or form != Form():
                     self._compare(function, form, standard)
                 if self.visit.ledger.has_fault:
@@ -94,6 +95,13 @@ class Routes:
         forms += [Form(np.float32, is_mixed=True)] * (self.turn == 0 and bool(self.visit.params))
         return forms[self.turn % 3 :: 3] if function.is_wrapper else forms
 
+    def _sparse_forms(self, function: Function) -> list[Form]:
+        """At the first point, and at those with zeros."""
+        if not self.code.sparse or (self.turn and self.point.origin != "edge"):
+            return []
+        in_blocks = itertools.islice(self._forced(), 1, 2 * (function.is_tuned and not self.turn))
+        return [replace(form, is_sparse=True) for form in (Form(), *in_blocks)]
+
     def _few_forms(self, function: Function) -> list[Form]:
         """Each turn of each block takes its time, so long loops run in just a few forms."""
         if function.is_wrapper:
@@ -123,7 +131,7 @@ class Routes:
         try:
             result = self._run(function, form, self.point)
         except CodeFault as fault:
-            if self._is_out_of_reach(form, fault):
+            if is_refused_as_sparse(fault) or self._is_out_of_reach(form, fault):
                 return
             raise
         rows = standard.missed(result, form.dtype)

@@ -80,7 +80,7 @@ class _Bursts:
         if not self.batches.is_whole:
             given = given.replaced({_EXAMPLES: size})
             for name, axes in _AXES.items():
-                if axes.count(_EXAMPLES) > 1:
+                if axes.count(_EXAMPLES) > 1 or hasattr(given[name], "_matrix"):
                     return None
                 if _EXAMPLES in axes:
                     operands = given[name], axes.index(_EXAMPLES), size, given.dtype

@@ -65,7 +65,7 @@ def _whole(functions: Functions, target: str) -> tuple[str, list[str]]:
     context["has_shortcuts"] = printed.has_shortcuts
     public = wrap_source(render("module/public.py.j2", **context)).strip()
     private = wrap_source(render("module/private.py.j2", **context)).strip()
-    library = fixed_code("module", *printed.runtime)
+    library = fixed_code("module", "sparse", *printed.runtime)
     # A decorator alone must be defined before the model's functions.
     decorator = library.sources["_by_name"] if "_by_name" in global_names(public) else ""
     own = "\n".join([decorator, public, printed.source, private])

@@ -10,6 +10,7 @@ from symgrad.calculus.record import Derivation
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration, Network, Requirement
 from symgrad.graph.node import Node, Shape
+from symgrad.graph.sparsity import SparseUse
 from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
 from symgrad.targets.identifiers import Identifiers
@@ -70,6 +71,7 @@ class Entry:
         ]
         # Without checks of its own, it needs no function.
         self.is_inline = not self.checks
+        self.sparse = SparseUse()
 
     @property
     def arguments(self) -> list[str]:
@@ -92,13 +94,13 @@ class Entry:
     def call(self, values: Mapping[str, str]) -> str:
         """`values` has the code for each of `arguments`."""
         if self.is_inline:
-            return checked_call(self.inputs + self.consts, values)
+            return checked_call(self.inputs + self.consts, self.sparse.passed(values))
         return f"{self.name}({', '.join(['params', *map(values.__getitem__, self.arguments)])})"
 
     @property
     def definition(self) -> dict[str, object]:
         names = {name: self.rename(name) for name in self.arguments}
-        call = checked_call(self.inputs + self.consts, names)
+        call = checked_call(self.inputs + self.consts, self.sparse.passed(names))
         lines = [f"given = {call}", *self.checks, "return given"]
         return {
             "name": self.name,

@@ -15,6 +15,8 @@ from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
 from symgrad.targets.module.training import Training
 from symgrad.targets.program import Program
+from symgrad.targets.sparse.inputs import SparseInputs
+from symgrad.targets.sparse.tables import Tables
 from symgrad.targets.wrapping import keyed, listed, quoted, tupled
 
 
@@ -26,6 +28,7 @@ class Functions:
         self.network = network = derivation.network
         self.rename = listing.identifiers
         self.assertions = assertions(network)
+        self.sparse = SparseInputs(derivation, extras, self.assertions)
         self.entries: list[Entry] = []
         self.whole = self._entry(
             "_arguments", [*(item.node for item in network.declarations), *network.steps]
@@ -51,6 +54,7 @@ class Functions:
         self.training = (
             Training(self.whole, extras) if derivation.loss and self.whole.params else None
         )
+        self.tables = Tables(network, self.rename)
         if self.training:
             self.whole.checks = self.training.entry_checks
             self.entries += filter(None, [self.training.bounds_entry])
@@ -58,14 +62,15 @@ class Functions:
     def _entry(self, name: str, roots: Sequence[Node]) -> Entry:
         """Functions that take the same arguments share their checks."""
         entry = Entry(name, self.network, roots, self.assertions, self.rename)
+        entry.sparse = self.sparse.use(outputs_only=bool(self.entries))
         for other in self.entries:
-            if other.arguments == entry.arguments:
+            if (other.arguments, other.sparse) == (entry.arguments, entry.sparse):
                 return other
         self.entries.append(entry)
         return entry
 
     def programs(self) -> list[Program]:
-        return [
+        programs = [
             Program(
                 f"_{name}",
                 tuple(without_idle_carries(results)),
@@ -74,9 +79,11 @@ class Functions:
                 self.rename.lasting,
                 entry.sizes.known,
                 (*seeds, *(item.node for item in entry.items)),
+                entry.sparse,
             )
             for name, (entry, seeds, results) in self._programs.items()
         ]
+        return programs + self.tables.programs(programs[0])
 
     def context(self) -> dict[str, object]:
         return (
@@ -134,6 +141,8 @@ class Functions:
             "axes": keyed((item.name, declared_axes(item.shape)) for item in whole.items),
             "params": _names(whole.params),
             "indices": _names(network.declared("index")),
+            "tables": self.tables.code,
+            "dense": self.sparse.reasons,
             "deciding": "_PARAMS" if whole.params else deciding,
             "examples": quoted(str(network.examples or "")),
             "gradient_names": self._keys(self.derivation.gradients),
