@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import Apply
-from symgrad.graph.indexing import Gather
+from symgrad.graph.indexing import Diagonal, Gather
 from symgrad.graph.leaves import Constant, Step, name_of
 from symgrad.graph.loops import Carry, Stacked
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
@@ -19,6 +19,8 @@ from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Reduce
 from symgrad.graph.traverse import topological, users
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
+from symgrad.printout.algebra.simplify import Algebra
+from symgrad.printout.algebra.triangles import is_lower_half, under_tril
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.formulas import BY_POSITION, Notation, traced
 from symgrad.printout.notation.indices import Indices
@@ -44,8 +46,14 @@ class Form(Enum):
 class Equations:
     """Writes the equations of one part of a document. An abbreviation is defined once in it."""
 
-    def __init__(self, notation: Notation, steps: Sequence[Node], taken: int = 0) -> None:
-        """The reader knows `steps` by name. Any other step is defined where it is first used."""
+    def __init__(
+        self, notation: Notation, steps: Sequence[Node], taken: int = 0, is_thorough: bool = False
+    ) -> None:
+        """The reader knows `steps` by name. Any other step is defined where it is first used.
+
+        If `is_thorough`, each formula takes its shortest form, however unlike the code's.
+        """
+        self._algebra = Algebra(notation.symmetry, self._text, notation.typed, steps, is_thorough)
         self._taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
@@ -151,7 +159,15 @@ class Equations:
         def stop(node: Node) -> bool:
             is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
             is_plain = is_named(node) or is_part_of_name or _is_one_turn(node)
-            return is_plain or bool(weighted_square(node) or traced(node))
+            return is_plain or is_lower_half(node) or bool(weighted_square(node) or argument(node))
+
+        def argument(node: Node) -> Node | None:
+            """Of tr, tril or diag. In a sum, the entries of a diagonal read better."""
+            is_diag = isinstance(node.op, Diagonal) and node.ndim == 1 and bool(root.shape)
+            return node.args[0] if is_diag else traced(node) or under_tril(node)
+
+        if is_lower_half(root):
+            return True
 
         for node in parts([root], stop):
             op = node.op
@@ -159,8 +175,12 @@ class Equations:
                 continue
             if isinstance(op, Pad | Concatenate) and any(map(self._runs_over_turns, node.shape)):
                 return True
-            if (matrix := traced(node)) and self.needs_indices(matrix):
-                return True
+            if matrix := argument(node):
+                if self.needs_indices(matrix):
+                    return True
+                continue
+            if is_lower_half(node):
+                continue
             if (square := weighted_square(node)) and self.needs_indices(square[1]):
                 return True
             # Axes of length 1 that a formula only passes through do not count.
@@ -183,6 +203,9 @@ class Equations:
                 return True
         return False
 
+    def _text(self, node: Node) -> str | None:
+        return None if self.needs_indices(node) else self.notation.whole(node).text
+
     def _runs_over_turns(self, size: Size) -> bool:
         return self.notation.counter_along(size) is not None
 
@@ -203,7 +226,7 @@ class Equations:
         def stop(node: Node) -> bool:
             return is_named(node) or node in self._short
 
-        root = self._plain(root)
+        root = self.simplified(root)
         order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         new: dict[Node, Node] = {}
@@ -215,7 +238,8 @@ class Equations:
                 length[node] += sum(length.get(arg, 0) for arg in operands(node))
             limit = _LONG_IF_SHARED if node in self._shared else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
-            if node is not root and length[node] > limit and not _is_bookkeeping(node):
+            is_long = length[node] > limit or (is_lower_half(node) and not stop(node))
+            if node is not root and is_long and not _is_bookkeeping(node):
                 name = self._next_abbreviation()
                 new[node] = self._short[node] = make(Step(name), new[node])
                 self._abbreviations.add(name)
@@ -225,6 +249,13 @@ class Equations:
                 self._defined.add(op.name)
                 self._pending.append(new[node])
         return new[root]
+
+    def simplified(self, root: Node) -> Node:
+        """`root` as it is to be printed, before anything is abbreviated."""
+        plain = self._plain(root)
+        simple = self._algebra.simplified(plain)
+        # The algebra may have looked into a step, where there are guards again.
+        return plain if simple is plain else self._plain(simple)
 
     def _plain(self, root: Node) -> Node:
         """`root` without guards and blank steps, and with the names that its parts were given."""

@@ -35,6 +35,8 @@ from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
+from symgrad.printout.algebra.symmetry import Symmetry
+from symgrad.printout.algebra.triangles import under_tril
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import (
     Indices,
@@ -101,6 +103,7 @@ class Notation(Moving):
         self.operators = Operators(self.symbols)
         # What the author wrote is never taken for a guard.
         self.typed = frozenset(topological(network.steps))
+        self.symmetry = Symmetry(network.facts)
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
 
@@ -137,6 +140,8 @@ class Notation(Moving):
             axis = self.example_axis(node.shape)
             one_example = axis is not None and indices[axis] is not None
             return self._indexed(self.symbol(node, one_example), node, indices)
+        if (matrix := under_tril(node)) and indices == (None, None):
+            return ts.call(ts.word("tril"), [self.whole(matrix)])
         node = _as_norm(node) or node
         rule = next((_RULES[kind] for kind in type(node.op).__mro__ if kind in _RULES), None)
         special = rule(self, node, indices) if rule else None
@@ -378,6 +383,8 @@ class Notation(Moving):
         return ts.call(ts.word("onehot"), [labels])
 
     def _diagonal(self, node: Node, indices: Indices) -> Math | None:
+        if indices == (None,):
+            return ts.call(ts.word("diag"), [self.whole(node.args[0])])
         return self.at(node.args[0], (*indices, indices[-1])) if indices[-1] else None
 
     def _inverse(self, node: Node, indices: Indices) -> Math:

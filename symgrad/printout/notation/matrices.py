@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import groupby
 from typing import NamedTuple
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.elementwise import static_value
 from symgrad.graph.linalg import Inverse, Solve
-from symgrad.graph.movement import Reshape, Transpose
+from symgrad.graph.movement import Broadcast, Reshape, Transpose
 from symgrad.graph.node import Node, Size
 from symgrad.graph.products import weighted_square
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
+from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import Indices, is_array
 from symgrad.printout.notation.parts import saved_value
@@ -58,21 +61,33 @@ def operand_factors(node: Node, op: Contract, known: dict[int, Math | None]) -> 
 
 
 def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
-    """The product, with the brackets of inner products opened."""
-    pending, written = factors[::-1], []
+    """The product, with the brackets of inner products opened, and X X as X²."""
+    pending, flat = factors[::-1], []
     while pending:
         factor = pending.pop()
         if inner := _opened(factor):
             pending += inner[::-1]
-            continue
-        node, indices, turned, inverted = factor
-        math = write(node, indices)
-        turned = is_array(node, indices) and turned != stands_up(node, indices)
-        if inverted:
-            written.append(ts.inverse(math, turned))
         else:
-            written.append(ts.transposed(math) if turned else math)
+            flat.append(factor)
+    written = []
+    for factor, run in groupby(flat):
+        count = len(list(run))
+        is_power = is_square(factor.node) and not any(factor.indices)
+        written += [_power(factor, count, write)] if is_power else [_power(factor, 1, write)] * count
     return reduce(ts.product, written) if len(written) > 1 else written[0]
+
+
+def _power(factor: Factor, exponent: int, write: Callable[..., Math]) -> Math:
+    node, indices, turned, inverted = factor
+    math = write(node, indices)
+    is_filled = isinstance(node.op, Broadcast) and static_value(node.args[0]) == 1
+    math = ts.ONES if is_filled and node.ndim == 1 and is_array(node, indices) else math
+    turned = is_array(node, indices) and turned != stands_up(node, indices)
+    if exponent > 1:
+        math = ts.raised(math, ts.decimal(-exponent if inverted else exponent))
+    elif inverted:
+        return ts.inverse(math, turned)
+    return ts.transposed(math) if turned else math
 
 
 def stands_up(node: Node, indices: Indices) -> bool:

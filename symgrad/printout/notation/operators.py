@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from symgrad.graph import functions as fn
+from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import (
     Function,
     add,
@@ -27,10 +28,11 @@ from symgrad.graph.elementwise import (
     sub,
 )
 from symgrad.graph.leaves import Eye, as_node, name_of
-from symgrad.graph.movement import Broadcast
+from symgrad.graph.movement import Broadcast, Reshape
 from symgrad.graph.node import Node
 from symgrad.graph.products import factors_of
 from symgrad.graph.unit_axes import long_axes
+from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Level, Math, Piece
@@ -44,6 +46,9 @@ _OPPOSITES = {
 def relation(function: Function, a: Math, b: Math) -> Math:
     assert function.notation is not None
     text, latex = function.notation
+    if all(len(x.pieces) == 3 and x.text.endswith(" - 1") for x in (a, b)):
+        # Two positions that count from 1 compare as they are.
+        a, b = (Math(x.pieces[:1]) for x in (a, b))
     sides = [ts.at_least(Level.SUM, side) for side in (a, b)]
     return ts.joined(Piece(f" {text} ", f" {latex} ", 1.35, 1), sides, Level.RELATION)
 
@@ -117,6 +122,8 @@ class Operators:
         if function is power and _is_literal(args[1], -1):
             # A power of -1 would read as a matrix's inverse.
             return ts.fraction(ts.decimal(1), write(args[0]))
+        if function is power and is_square(args[0]) and is_array(args[0]):
+            return ts.raised(write(args[0]), write(args[1]), entrywise=True)
         return self._function(function, [write(arg) for arg in args])
 
     def _function(self, function: Function, args: list[Math]) -> Math:
@@ -175,6 +182,12 @@ def _product(
     if is_static(b) and not is_static(a) and a.shape:
         a, b = b, a
     first, second = write(a), write(b)
+    if a is not b and (is_array(a) or is_array(b)):
+        # Beside a matrix, xᵀ y would read as two more factors of a matrix product.
+        first, second = (
+            _bracketed_keeping_sign(x) if _has_inner_product(node, is_array) else x
+            for x, node in [(first, a), (second, b)]
+        )
     if a is b and not is_array(a):
         return ts.raised(first, ts.decimal(2))
     if _is_literal(a, 1) or _is_literal(b, 1):
@@ -194,6 +207,13 @@ def _product(
         ]
         return ts.product(factors[0], factors[1], ts.HADAMARD, Level.HADAMARD)
     return ts.product(first, second, loosest=Level.HADAMARD)
+
+
+def _has_inner_product(node: Node, is_array: Callable[[Node], bool]) -> bool:
+    return not is_array(node) and any(
+        isinstance((x.args[0] if isinstance(x.op, Reshape) else x).op, Contract)
+        for x in factors_of(node)
+    )
 
 
 def _is_scaled(node: Node) -> bool:

@@ -92,6 +92,8 @@ EQUALS = Piece(" = ", " = ", 1.35, 0)
 RUNS_OVER = Piece(" = ", " = ", 1.35)
 BECOMES = Piece(" := ", " := ", 1.65, 0)
 
+ONES = atom("𝟏", r"\mathbf{1}", LETTER)
+
 
 def joined(separator: Piece | None, parts: Iterable[Math], level: Level = Level.ATOM) -> Math:
     items = [signed(part) for part in parts]
@@ -154,7 +156,7 @@ def product(a: Math, b: Math, sign: Piece = TIMES, loosest: Level = Level.PRODUC
     first = bracketed(unsigned(a)) if a.greedy else factor(unsigned(a))
     second = factor(unsigned(b))
     # In print the indicator is a bold 1, which would join a number before it.
-    joins = second.text[0] == "𝟙" and first.text[-1] in "0123456789"
+    joins = second.text[0] in "𝟙𝟏" and first.text[-1] in "0123456789"
     if sign is TIMES and (second.text[0] in "0123456789" or joins):
         sign = DOT
     level = Level.HADAMARD if sign is HADAMARD else min(first.level, second.level, Level.PRODUCT)
@@ -249,7 +251,8 @@ def modulo(x: Math, size: Math) -> Math:
     return joined(Piece(" mod ", r" \bmod ", 2.4), sides, Level.HADAMARD)
 
 
-def raised(base: Math, exponent: Math) -> Math:
+def raised(base: Math, exponent: Math, entrywise: bool = False) -> Math:
+    """A plain power of a square matrix is a product of matrices, so an `entrywise` one has ∘."""
     if exponent.width > WIDEST_UNBROKEN / 2:
         return call(word("pow"), [base, exponent])
     if base.latex.endswith("^2}"):
@@ -262,6 +265,8 @@ def raised(base: Math, exponent: Math) -> Math:
     text = _small(exponent.text, _SUPERSCRIPTS) if is_whole else None
     text = text or f"^{exponent.text if exponent.text.isalnum() else f'({exponent.text})'}"
     mark = atom(text, exponent.latex, exponent.width)
+    if entrywise:
+        mark = atom(f"°{text}", rf"\circ {exponent.latex}", exponent.width + LETTER)
     return replace(superscripted(base, mark), level=Level.POWER)
 
 

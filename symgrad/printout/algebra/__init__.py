@@ -1,0 +1,1 @@
+"""Matrix algebra for print: a normal form, and the shortest way to write it."""

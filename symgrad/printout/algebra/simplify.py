@@ -1,0 +1,253 @@
+"""Rewrites the matrix expressions of a gradient, where that makes them shorter to read."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import sympy
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph.contraction import Contract
+from symgrad.graph.indexing import Diagonal
+from symgrad.graph.leaves import Eye, Step, as_node, name_of, unnamed
+from symgrad.graph.linalg import Cholesky, Inverse, Solve
+from symgrad.graph.movement import Transpose, reshape
+from symgrad.graph.node import ONE, Node, make
+from symgrad.graph.traverse import substitute, topological, users
+from symgrad.printout.algebra import triangles
+from symgrad.printout.algebra.building import Scalars
+from symgrad.printout.algebra.expansion import Expansion, Reading, is_algebraic, is_scalar
+from symgrad.printout.algebra.factoring import BRACKETS, MARK, NAME, Factoring
+from symgrad.printout.algebra.symmetry import Symmetry
+from symgrad.printout.algebra.words import Polynomial, Term, Word, of_word, transposed
+
+# A larger or deeper formula is left alone. These count its parts as they would be printed.
+_MOST_PARTS, _DEEPEST = 800, 48
+# Index notation is a last resort.
+_INDICES = 30
+_MATRIX_OPERATIONS = (Contract, Inverse, Solve, Transpose, Eye, Diagonal)
+
+
+class Algebra:
+    """`text` prints a node, or gives None if that takes indices.
+
+    What is `typed` is the author's, and keeps its form. The reader knows `steps` by name.
+    """
+
+    def __init__(
+        self,
+        symmetry: Symmetry,
+        text: Callable[[Node], str | None],
+        typed: Container[Node],
+        steps: Sequence[Node],
+        is_thorough: bool = False,
+    ) -> None:
+        """Unless `is_thorough`, a formula stays as the code has it until arrays can be saved."""
+        self._symmetry, self._text, self._typed = symmetry, text, typed
+        self._steps, self._is_thorough = steps, is_thorough
+        self._scalars = Scalars()
+        self._shortest: dict[Node, Node] = {}
+        self._lengths: dict[Node, float] = {}
+        self._opens: dict[Node, bool] = {}
+        readings = [
+            Reading(is_closed, splits_inverses, is_thorough)
+            for is_closed in (self._is_named_or_typed_sum, _is_named)
+            for splits_inverses in (False, True)
+        ]
+        self._expansions = [Expansion(self._scalars, symmetry, x) for x in readings]
+        through_steps = Reading(self._stays_closed, avoids_indices=is_thorough)
+        self._through_steps = Expansion(self._scalars, symmetry, through_steps)
+
+    def simplified(self, root: Node) -> Node:
+        """An equal node, except as `shares_evenly` says."""
+        order = topological([root], self._is_given)
+        has_matrices = any(isinstance(x.op, _MATRIX_OPERATIONS) for x in order)
+        if not (has_matrices or self._is_thorough) or not _is_modest(root):
+            return root
+        readers, new = users(order), dict[Node, Node]()
+        for node in order:
+            if self._is_given(node):
+                new[node] = node
+                continue
+            rebuilt = self._with_cholesky(node, make(node.op, *(new[x] for x in node.args)))
+            is_inner = node is not root and all(_looks_into(x, node) for x in readers[node])
+            new[node] = rebuilt if is_inner else self._shortest_form(rebuilt)
+        return new[root]
+
+    def _is_given(self, node: Node) -> bool:
+        is_loop = any(x.turns - node.turns for x in node.args)
+        return _is_named(node) or is_loop or (node in self._typed and not self._is_thorough)
+
+    def _is_named_or_typed_sum(self, node: Node) -> bool:
+        return _is_named(node) or (_is_sum(node) and node in self._typed)
+
+    def _shortest_form(self, node: Node) -> Node:
+        if not is_algebraic(node) or node.static or node.kind != "float":
+            return node
+        if node not in self._shortest:
+            forms = [self._factored(x, node) for x in self._normal_forms(node)]
+            if self._is_thorough:
+                forms.append(node)
+            else:
+                forms = [x for x in forms if self._is_plainer(x, node)] or [node]
+            self._shortest[node] = min(forms, key=self._length) if len(forms) > 1 else forms[0]
+        return self._shortest[node]
+
+    def _normal_forms(self, node: Node) -> Iterator[Polynomial]:
+        found = [self._reduced(x.of(node), x) for x in self._expansions]
+        names = topological([node], _is_named)
+        if not node.turns and any(getattr(x.op, "gradient_of", "") for x in names):
+            found.append(self._in_steps(self._through_steps.of(node)))
+        yield from {x.key: x for x in found}.values()
+
+    def _factored(self, total: Polynomial, like: Node) -> Node:
+        return reshape(Factoring(self._scalars, self._length).node(total), like.shape)
+
+    def _reduced(self, total: Polynomial, expansion: Expansion) -> Polynomial:
+        """With the products that are known to be something simpler."""
+        rules: dict[Word, Term] = {}
+        for letter in total.letters:
+            factor = unnamed(letter.node)
+            if isinstance(factor.op, Cholesky) and self._symmetry(matrix := factor.args[0]):
+                lower = expansion.letter(letter.node)
+                square = (lower, lower.transposed())
+                rules[square] = Term(ONE, (expansion.letter(matrix),))
+                if (inverse := expansion.inverse(matrix)) and inverse.only_term:
+                    rules[square[1].inverse(), square[0].inverse()] = inverse.only_term
+        return total.replaced(rules).replaced(expansion.cancelling)
+
+    def _in_steps(self, total: Polynomial) -> Polynomial:
+        """With the steps' names put back for the products that they are."""
+        return self._reduced(total, self._through_steps).replaced(self._definitions)
+
+    @cached_property
+    def _definitions(self) -> dict[Word, Term]:
+        expansion, rules = self._through_steps, dict[Word, Term]()
+        for step in self._steps:
+            if not getattr(step.op, "gradient_of", "") and not self._stays_closed(step):
+                term = self._reduced(expansion.of(step), expansion).only_term
+                if term and len(term.word) > 1 and not term.weight.free_symbols:
+                    letter = expansion.letter(step)
+                    rules[transposed(term.word)] = Term(1 / term.weight, (letter.transposed(),))
+                    rules[term.word] = Term(1 / term.weight, (letter,))
+        return rules
+
+    def _stays_closed(self, node: Node) -> bool:
+        """A gradient is opened, and so is a step that is one product of named matrices."""
+        if not isinstance(node.op, Step):
+            return _is_sum(node) and node in self._typed
+        if node.turns or node.ndim > 2 or is_scalar(node):
+            return True
+        if node not in self._opens:
+            total = self._expansions[0].of(node.args[0])
+            is_plain = all(_is_named(x.node) or _is_factor(x.node) for x in total.letters)
+            is_product = bool(total.only_term) and not _is_factor(node.args[0])
+            self._opens[node] = bool(node.op.gradient_of) or (is_plain and is_product)
+        return not self._opens[node]
+
+    def _with_cholesky(self, node: Node, rebuilt: Node) -> Node:
+        """`rebuilt` is `node` on simplified operands."""
+        if adjoint := triangles.cholesky_adjoint(node):
+            return self._cholesky_gradient(adjoint) or rebuilt
+        if half := shares_evenly(node, self._symmetry):
+            return substitute([rebuilt], {half: as_node(sympy.S.Half)})[rebuilt]
+        return rebuilt
+
+    def _cholesky_gradient(self, adjoint: triangles.CholeskyAdjoint) -> Node | None:
+        """Only the lower triangle of dL counts. If Lᵀ dL is symmetric, all comes to dL L⁻¹."""
+        expansion = self._through_steps
+        lower = expansion.letter(adjoint.factor)
+        gradient = expansion.of(adjoint.gradient)
+        pending, terms = list(gradient.terms[::-1]), []
+        while pending:
+            weight, word = pending.pop()
+            alone = word[0] if len(word) == 1 and not word[0].inverted else None
+            if alone and not alone.turned and (inner := triangles.under_tril(alone.node)):
+                pending += expansion.of(inner).scaled(weight).terms[::-1]
+            elif alone and triangles.is_inverse_diagonal(alone.node, adjoint.factor):
+                terms.append((weight, (lower.transposed().inverse(),)))
+            else:
+                terms.append((weight, word))
+        gradient = gradient.with_terms(terms)
+        if not (of_word(lower.transposed()) @ gradient).is_symmetric:
+            return None
+        return self._factored(self._in_steps(gradient @ of_word(lower.inverse())), adjoint.factor)
+
+    def _length(self, node: Node) -> float:
+        if node not in self._lengths:
+            text = self._text(node) if _is_modest(node) else None
+            parts = topological([node], _is_named)
+            self._lengths[node] = (
+                NAME
+                if _is_named(node)
+                else _INDICES + NAME * len(parts)
+                if text is None
+                else sum(map(_sign_length, text.replace("(1/", "(/")))
+            )
+        return self._lengths[node]
+
+    def _is_plainer(self, new: Node, old: Node) -> bool:
+        """Whether it does without indices, or else with fewer arrays and transposes."""
+        if new is old or not _is_modest(new) or (text := self._text(new)) is None:
+            return False
+        before = self._text(old)
+        return before is None or _clutter(new, text) < _clutter(old, before)
+
+
+def shares_evenly(node: Node, symmetry: Symmetry) -> Node | None:
+    """The mask by which `node` puts a symmetric matrix's gradient into the lower triangle.
+
+    The equations give the two entries of a pair equal shares instead.
+    """
+    for adjoint, mask in (node.args, node.args[::-1]) if ew.function_of(node) is ew.mul else ():
+        found = triangles.cholesky_adjoint(adjoint)
+        if found and symmetry(unnamed(found.factor).args[0]):
+            return next(filter(triangles.is_lower_half, topological([mask], _is_named)), None)
+    return None
+
+
+def _is_named(node: Node) -> bool:
+    return name_of(node) is not None
+
+
+def _is_sum(node: Node) -> bool:
+    return ew.function_of(node) in (ew.add, ew.sub)
+
+
+def _is_factor(node: Node) -> bool:
+    return isinstance(node.op, Cholesky)
+
+
+def _looks_into(reader: Node, operand: Node) -> bool:
+    """Whether the normal form of `reader` holds that of `operand`, as against a closed letter."""
+    if not is_algebraic(reader) or (_is_sum(operand) and is_scalar(operand) != is_scalar(reader)):
+        return False
+    is_entrywise = ew.function_of(reader) in (ew.mul, ew.div, ew.power)
+    is_inverted = isinstance(reader.op, Inverse | Solve) and operand is reader.args[0]
+    return not is_inverted and not (is_entrywise and _is_sum(operand) and _has_two_arrays(reader))
+
+
+def _has_two_arrays(node: Node) -> bool:
+    return not any(map(is_scalar, node.args))
+
+
+def _counted(root: Node, own: Callable[[Node], int], join: Callable[[Iterable[int]], int]) -> int:
+    """Over the formula as it is printed, where a part that is used twice stands twice."""
+    counts: dict[Node, int] = {}
+    for node in topological([root], _is_named):
+        counts[node] = own(node) + join([0, *(counts[x] for x in node.args if not _is_named(node))])
+    return counts[root]
+
+
+def _is_modest(root: Node) -> bool:
+    return _counted(root, bool, sum) <= _MOST_PARTS and _counted(root, bool, max) <= _DEEPEST
+
+
+def _clutter(root: Node, text: str) -> int:
+    arrays = _counted(root, lambda x: not is_scalar(x) and (_is_named(x) or not x.args), sum)
+    return 2 * arrays + text.count("ᵀ") + 2 * text.count(")ᵀ") - 2 * text.count("²)ᵀ")
+
+
+def _sign_length(sign: str) -> float:
+    if sign in "()":
+        return BRACKETS / 2
+    return 0 if sign == " " else NAME if sign.isalnum() and sign not in "ᵀ¹²³" else MARK
