@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from symgrad.errors import ModelError, SymgradError
 
 if TYPE_CHECKING:
-    from symgrad.model import Model, load, mlp, parse
+    from symgrad.model import Model, derive, load, mlp, parse
 
-__all__ = ["Model", "ModelError", "SymgradError", "load", "mlp", "parse"]
+__all__ = ["Model", "ModelError", "SymgradError", "derive", "load", "mlp", "parse"]
 
 
 def __getattr__(name: str) -> object:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import symgrad
 from symgrad.errors import ModelError, SymgradError
+from symgrad.language.formulas.text import is_formula
 
 _STATUS = "Exit status: 0 done, 1 a check failed, 2 a bad model or usage."
 
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, declare in _COMMANDS.items():
         declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(_shielded(sys.argv[1:] if arguments is None else arguments))
     if options.version:
         print(f"symgrad {symgrad.__version__}")
         return 0
@@ -36,6 +37,15 @@ def generate_code(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("generate-code", description=_generate.__doc__, epilog=_STATUS)
     _generate(parser)
     return _run("generate-code", parser.parse_args(arguments))
+
+
+def _shielded(arguments: Sequence[str]) -> list[str]:
+    """A formula may begin with a minus sign. After a space, argparse takes it for no option."""
+    is_derive = list(arguments[:1]) == ["derive"]
+    return [
+        f" {x}" if is_derive and x[:1] == "-" and x[:2] != "--" and is_formula(x) else x
+        for x in arguments
+    ]
 
 
 def _run(command: str, options: argparse.Namespace) -> int:
@@ -75,8 +85,8 @@ def _generate(parser: argparse.ArgumentParser) -> None:
 
 
 def _derive(parser: argparse.ArgumentParser) -> None:
-    """Print the derivation, step by step."""
-    _model(parser)
+    """Print a model's derivation, step by step, or the derivative of a formula."""
+    _model(parser, ", a formula such as 'trace(A @ X @ B)', or - to read one")
     _output(parser, "a file to write instead of printing")
     _format(parser, ["text", "latex", "markdown", "html", "pdf"])
     _point(parser)
@@ -111,8 +121,10 @@ def _models(parser: argparse.ArgumentParser) -> None:
     _force(parser)
 
 
-def _model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="a file or a built-in model")
+def _model(parser: argparse.ArgumentParser, others: str = "") -> None:
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help=f"a file or a built-in model{others}"
+    )
     parser.add_argument(
         "--wrt", action="append", default=[], metavar="X,Z", help="more inputs and steps for grads"
     )

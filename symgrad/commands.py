@@ -5,16 +5,24 @@ import re
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symgrad.checking.report import Report
 from symgrad.errors import SymgradError
+from symgrad.language import limits
 from symgrad.language.files import builtin_names, builtin_text, bundled_text
+from symgrad.language.formulas.text import is_formula, is_whole_model
 from symgrad.model import Model, load, mlp, parse
+from symgrad.model import derive as derive_formula
 from symgrad.progress import Progress
 from symgrad.writing import ensure_replaceable, is_current, stamped, write
 
+if TYPE_CHECKING:
+    from symgrad.printout.page import Page
+
+_LAYERED = ("activation", "loss", "l2", "keep_prob")
 _DOCUMENTS = {
     ".txt": "text",
     ".tex": "latex",
@@ -62,24 +70,45 @@ def generate_code(options: Namespace) -> int:
 
 
 def derive(options: Namespace) -> int:
-    if _is_model_file(options.output):
+    text = _typed_text(options)
+    if text is None and _is_model_file(options.output):
         return _write_model(options)
     format = _format(options, _DOCUMENTS, "text")
     if format == "pdf" and options.fragment:
         raise SymgradError("a PDF is a whole document; leave out --fragment")
     with Progress() as progress:
         progress("deriving")
-        model = _model(options)
         _ensure_replaceable(options.output, options)
-        document = model.derivation(
-            _point(options.at), wrt=options.wrt, extras=options.extras, brief=options.brief
-        )
+        document = _document(text, options)
         progress("typesetting")
         if format == "pdf":
             content = document.pdf()
         else:
             content = document.render(format, fragment=options.fragment).encode()
-    return _publish(content, format, options)
+    return _publish(content, format, options) or int(document.is_unverified)
+
+
+def _typed_text(options: Namespace) -> str | None:
+    """What stands in the place of MODEL, if that is a formula or `-`."""
+    if options.model is None or not (options.model == "-" or is_formula(options.model)):
+        return None
+    if any(getattr(options, name) is not None for name in ("layers", *_LAYERED)):
+        raise SymgradError("--layers and its options do not go with a formula")
+    text, options.model = options.model, None
+    if text != "-":
+        return text.lstrip(" ") if "\n" not in text else text
+    try:
+        return sys.stdin.buffer.read(4 * limits.CHARACTERS + 4).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SymgradError("the standard input is not UTF-8 text") from None
+
+
+def _document(text: str | None, options: Namespace) -> "Page":
+    at, request = _point(options.at), {"wrt": options.wrt, "extras": options.extras}
+    if text is not None and not is_whole_model(text):
+        return derive_formula(text, at=at, **request)
+    model = _model(options) if text is None else parse(text)
+    return model.derivation(at, brief=options.brief, **request)
 
 
 def graph(options: Namespace) -> int:
@@ -168,7 +197,7 @@ def _refusal(report: Report) -> int:
 
 
 def _model(options: Namespace) -> Model:
-    layered = {name: getattr(options, name) for name in ("activation", "loss", "l2", "keep_prob")}
+    layered = {name: getattr(options, name) for name in _LAYERED}
     layered = {name: value for name, value in layered.items() if value is not None}
     if (options.model is None) == (options.layers is None):
         raise SymgradError(

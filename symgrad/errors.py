@@ -20,6 +20,7 @@ class ModelError(SymgradError):
     ) -> None:
         self.cause, self.remedy = cause, remedy
         self.file, self.line, self.column = file, line, column
+        self.source_line = source_line
         place = f"{file}:{line}:{column}" if line else file
         parts = [f"{place}: {cause}" if place else cause]
         if source_line:

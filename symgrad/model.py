@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from symgrad.calculus.derive import derive
+from symgrad.calculus.derive import derive as derive_record
 from symgrad.calculus.extras import OPTIONS
 from symgrad.calculus.extras import extras as derive_extras
 from symgrad.calculus.record import Derivation, Extra
@@ -27,6 +27,7 @@ from symgrad.writing import stamped
 
 if TYPE_CHECKING:
     from symgrad.checking.report import Report
+    from symgrad.printout.derivative import Derivative
     from symgrad.printout.document import Document
 
 # A list of names, or one string with commas between them.
@@ -158,7 +159,7 @@ class Model:
 
     def _record(self, wrt: tuple[str, ...]) -> Derivation:
         if wrt not in self._records:
-            self._records[wrt] = derive(self.network, wrt)
+            self._records[wrt] = derive_record(self.network, wrt)
         return self._records[wrt]
 
     def _extras(self, wrt: tuple[str, ...], options: tuple[str, ...]) -> list[Extra]:
@@ -189,6 +190,22 @@ def mlp(
     `l2` adds a penalty on the weights, and `keep_prob` dropout after each hidden layer.
     """
     return parse(layered_text(layers, activation, loss, l2, keep_prob), "mlp")
+
+
+def derive(
+    formula: str,
+    wrt: Names = (),
+    *,
+    at: Mapping[str, ArrayLike] | None = None,
+    extras: Names = (),
+) -> Derivative:
+    """The derivative of a formula such as "trace(A @ X @ B)", checked. It renders in Jupyter.
+
+    Capitals are matrices, small letters vectors and Greek names scalars.
+    """
+    if not isinstance(formula, str):
+        raise SymgradError(f"a formula is a string, and this is {type(formula).__name__}")
+    return _load("printout.derivative").Derivative(formula, _names(wrt), at, _options(extras))
 
 
 def _load(name: str) -> ModuleType:

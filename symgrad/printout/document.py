@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib.util import find_spec
 
 from numpy.typing import ArrayLike
 
@@ -15,8 +14,7 @@ from symgrad.graph.node import Node
 from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import Block, Heading, say
 from symgrad.printout.formats import programs
-from symgrad.printout.formats.escaping import printable
-from symgrad.printout.formats.markup import FORMATS, Text
+from symgrad.printout.formats.markup import Text
 from symgrad.printout.narrative import sections as narrative
 from symgrad.printout.narrative.backward import BackwardPass
 from symgrad.printout.narrative.closed_forms import ClosedForms
@@ -26,14 +24,14 @@ from symgrad.printout.narrative.summary import summary_section
 from symgrad.printout.narrative.worked import worked_section
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
+from symgrad.printout.page import Page
 from symgrad.printout.picture import dot_source
-from symgrad.templating import render
 
 # Beyond this many steps a picture is too large to take in, and slow to lay out.
 _MOST_STEPS_DRAWN = 60
 
 
-class Document:
+class Document(Page):
     """`at` adds worked numbers, `extras` their closed forms; `brief` keeps the summary alone."""
 
     def __init__(
@@ -59,7 +57,6 @@ class Document:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        """The contents, in no format yet."""
         derivation, notation = self._derivation, self.notation
         equations = Equations(notation, self._named)
         blocks: list[Block] = []
@@ -79,46 +76,12 @@ class Document:
             blocks.append(say("{}", note))
         return blocks
 
-    def render(self, format: str = "text", fragment: bool = False) -> str:
-        """A `fragment` of LaTeX or HTML goes into a page of your own."""
-        if format not in FORMATS:
-            raise SymgradError(f"the formats are {', '.join(FORMATS)}, and not {format!r}")
-        style = FORMATS[format](fragment)
-        page = render(
-            style.template,
-            style=style,
-            title=self._title,
-            blocks=self.blocks,
-            printable=printable,
-            graph=self._graph() if format == "html" else "",
-        )
-        return style.finish(page)
-
     def _graph(self) -> str:
         is_large = len(self._derivation.network.steps) > _MOST_STEPS_DRAWN
         if self._brief or is_large or not programs.is_installed("dot"):
             return ""
         svg = programs.dot(dot_source(self._derivation, self._steps, self._point), "svg").decode()
         return svg[svg.index("<svg") :]
-
-    @property
-    def text(self) -> str:
-        return self.render("text")
-
-    @property
-    def latex(self) -> str:
-        return self.render("latex")
-
-    @property
-    def markdown(self) -> str:
-        return self.render("markdown")
-
-    @property
-    def html(self) -> str:
-        return self.render("html")
-
-    def pdf(self) -> bytes:
-        return programs.pdflatex(self.latex)
 
     def equation(self, name: str) -> str:
         """The equation of a step or a gradient, such as "Z" or "dZ", as text."""
@@ -129,12 +92,3 @@ class Document:
             )
         step, equations = named[name], Equations(self.notation, self._named)
         return "\n".join(Text().display(equations.write([step, step.args[0]])))
-
-    def __str__(self) -> str:
-        return self.text
-
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        """Jupyter's display. Without the HTML extra, its own MathJax draws the Markdown."""
-        if find_spec("latex2mathml"):
-            return {"text/plain": self.text, "text/html": self.render("html", fragment=True)}
-        return {"text/plain": self.text, "text/markdown": self.render("markdown", fragment=True)}

@@ -29,7 +29,7 @@ from symgrad.printout.notation.typeset import EQUALS
 from symgrad.printout.picture import picture
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "printout"))
-from reading import Reader, picked
+from reading import Reader, comparable, picked
 
 TEXTS = FORMS | {name: builtin_text(name) for name in builtin_names()}
 MODELS = {name: x for name, x in TEXTS.items() if has_loops(symgrad.parse(x).network.steps)}
@@ -50,7 +50,6 @@ class Series:
         self.point, rng = Point({}, sizes), np.random.default_rng(0)
         self.examples = sizes.get(str(self.notation.examples))
         self.classes = sizes.get("k")
-        self.identity = np.eye(sizes.get("k") or sizes.get("n") or 1)
         for item in network.declarations:
             shape = self.point.shape(item.node)
             is_index = item.role == "index"
@@ -132,7 +131,7 @@ def read(texts, series, counts):
     """The value of each text. A free index takes the next position when it is first read."""
     for positions in ([1, 0], [0, 1]):
         at = defaultdict(cycle(positions).__next__, counts)
-        yield [np.squeeze(Reader(text, series).compute(ChainMap({}, at))) for text in texts]
+        yield comparable([Reader(text, series).compute(ChainMap({}, at)) for text in texts])
 
 
 def assert_true(texts, series, counts):

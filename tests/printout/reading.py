@@ -23,7 +23,9 @@ FUNCTIONS = {
     "min": np.minimum,
     "√": np.sqrt,
     "det": np.linalg.det,
-    "diag": lambda s: np.diag(np.ravel(s)),
+    "diag": lambda s: np.diag(np.ravel(s)) if 1 in s.shape else as_column(np.diag(s)),
+    "tril": np.tril,
+    "cholesky": np.linalg.cholesky,
     "log Φ": special.log_ndtr,
     "Φ": special.ndtr,
     "erf": special.erf,
@@ -108,18 +110,17 @@ class Reader:
 
     def power(self):
         result = self.atom()
-        while mark := self.take(r"⁻?ᵀ|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|\^"):
+        while mark := self.take(r"⁻?ᵀ|°?⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|°?\^"):
             if mark == "ᵀ":
                 result = lifted(np.transpose, result)
             elif mark == "⁻ᵀ":
                 result = lifted(lambda x: np.linalg.inv(x).T, result)
             elif mark == "⁻¹":
                 result = lifted(np.linalg.inv, result)
-            elif mark == "^":
-                result = lifted(np.power, result, self.atom())
             else:
-                exponent = float("".join(HIGH[c] for c in mark))
-                result = lifted(np.power, result, lambda at, exponent=exponent: exponent)
+                digits = "".join(HIGH.get(c, "") for c in mark)
+                exponent = (lambda at, n=digits: float(n)) if digits else self.atom()
+                result = lifted(np.power if "°" in mark else raised, result, exponent)
         if re.match(rf"{SUBSCRIPTS}|⁽|⟨|\[", self.text):
             place = self.place()
             return lambda at: picked(result(at), place, at)
@@ -181,7 +182,7 @@ class Reader:
         letter = self.take(f"{LETTERS}|π|I")
         assert letter, f"cannot read {self.text!r}"
         if letter == "I":
-            return lambda at: self.world.identity
+            return lambda at: Identity(1.0)
         return lambda at: np.pi if letter == "π" else at[letter]
 
     def within_examples(self, name):
@@ -256,6 +257,34 @@ def picked(array, place, at, time_axis=None):
     return as_column(np.asarray(array)[place(np.shape(array), at, time_axis)])
 
 
+def raised(x, exponent):
+    if np.ndim(x) == 2 and x.shape[0] == x.shape[1] > 1:
+        assert exponent == int(exponent), "a square matrix has only whole powers"
+        return np.linalg.matrix_power(x, int(exponent))
+    return np.power(x, exponent)
+
+
+@dataclass
+class Identity:
+    """A multiple of I, which takes its size from the matrix that it meets."""
+
+    weight: float
+
+    def __array_ufunc__(self, function, method, *args):
+        shape = next((x.shape for x in args if np.ndim(x) == 2 and x.size > 1), None)
+        if shape is None:
+            assert function not in (np.add, np.subtract) or all(type(x) is Identity for x in args)
+            return Identity(function(*(getattr(x, "weight", x) for x in args)))
+        assert shape[0] == shape[1], "I is square"
+        return function(*(x.weight * np.eye(shape[0]) if type(x) is Identity else x for x in args))
+
+
+def comparable(values):
+    """The values of an equation's sides, with no axes of length 1."""
+    zeros = np.zeros(np.shape(values[0]))
+    return [np.squeeze(zeros + x if type(x) is Identity else x) for x in values]
+
+
 def as_column(x):
     """With no vectors left, a product or a sum whose shapes do not conform is an error."""
     return x[:, None] if np.ndim(x) == 1 else x
@@ -291,6 +320,8 @@ def times(first, second):
         if np.ndim(a) == 0 and a == 0:
             return 0.0
         b = second(at)
+        if Identity in (type(a), type(b)) and max(np.size(a), np.size(b)) > 1:
+            return a.weight * b if type(a) is Identity else a * b.weight
         return np.multiply(a, b) if 1 in (np.size(a), np.size(b)) else a @ b
 
     return product

@@ -9,7 +9,7 @@ from itertools import cycle
 
 import numpy as np
 import pytest
-from reading import Reader, picked
+from reading import Reader, comparable, picked
 
 import symgrad
 from symgrad.calculus.derive import derive
@@ -141,10 +141,6 @@ class World:
         longest_first = sorted(self.names, key=len, reverse=True)
         self.pattern = "|".join(map(re.escape, longest_first))
 
-    @property
-    def identity(self):
-        return np.eye(self.examples or self.point.sizes["n"])
-
     def value(self, name, place, at):
         return picked(self.values[name], place, at)
 
@@ -215,7 +211,7 @@ world = cache(World)
 
 
 def assert_equal(values, label, tolerance):
-    squeezed = [np.squeeze(value) for value in values]
+    squeezed = comparable(values)
     for value in squeezed[1:]:
         a, b = np.broadcast_arrays(squeezed[0], value)
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, err_msg=label)

@@ -152,18 +152,17 @@ class Expansion:
         """A product or a quotient of arrays is a letter, but gives up its scalars."""
         function = ew.function_of(node)
         assert function is not None
-        if function is ew.mul and node.ndim == 2 and self._reading.avoids_indices:
-            for vector, other in (node.args, node.args[::-1]):
-                if len(long_sizes(vector.shape)) == 1 and len(long_sizes(node.shape)) == 2:
-                    return self._scaled_by(vector, other, node.shape)
         (first, a), (second, b) = map(self._split, node.args)
-        if function is ew.div and node.ndim == 2 and self._reading.avoids_indices:
-            if len(long_sizes(b.shape)) == 1 and len(long_sizes(node.shape)) == 2:
+        if self._reading.avoids_indices and len(long_sizes(node.shape)) == 2:
+            for vector, other in (node.args, node.args[::-1]):
+                if function is ew.mul and len(long_sizes(vector.shape)) == 1:
+                    return self._scaled_by(vector, other)
+            if len(long_sizes(b.shape)) == 1:
                 return self.of(ew.mul(ew.div(1, b), a)).scaled(first / second)
         weight = first * second if function is ew.mul else first / second
         return of_word(self.letter(function(a, b))).scaled(weight)
 
-    def _scaled_by(self, vector: Node, other: Node, shape: Shape) -> Polynomial | None:
+    def _scaled_by(self, vector: Node, other: Node) -> Polynomial:
         """A vector that stretches along a matrix scales its rows or its columns."""
         is_column = padded(vector.shape, 2)[1] == 1
         if len(long_sizes(other.shape)) == 1:

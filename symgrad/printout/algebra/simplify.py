@@ -75,7 +75,7 @@ class Algebra:
 
     def _is_given(self, node: Node) -> bool:
         is_loop = any(x.turns - node.turns for x in node.args)
-        return _is_named(node) or is_loop or (node in self._typed and not self._is_thorough)
+        return _is_named(node) or is_loop or node in self._typed
 
     def _is_named_or_typed_sum(self, node: Node) -> bool:
         return _is_named(node) or (_is_sum(node) and node in self._typed)
@@ -95,7 +95,8 @@ class Algebra:
     def _normal_forms(self, node: Node) -> Iterator[Polynomial]:
         found = [self._reduced(x.of(node), x) for x in self._expansions]
         names = topological([node], _is_named)
-        if not node.turns and any(getattr(x.op, "gradient_of", "") for x in names):
+        has_gradient = any(getattr(x.op, "gradient_of", "") for x in names)
+        if self._is_thorough or (has_gradient and not node.turns):
             found.append(self._in_steps(self._through_steps.of(node)))
         yield from {x.key: x for x in found}.values()
 

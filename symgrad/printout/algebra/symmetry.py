@@ -92,7 +92,11 @@ class Symmetry:
         name = function.name if function else ""
         exponent = ew.static_value(node.args[1]) if function is ew.power else None
         sign, size = _signed(args[0])
-        if name in _EVEN or isinstance(node.op, Norm) or (exponent is not None and exponent.is_even):
+        if (
+            name in _EVEN
+            or isinstance(node.op, Norm)
+            or (exponent is not None and exponent.is_even)
+        ):
             args = [size, *args[1:]]
         elif name in _ODD or function is ew.div:
             return self._numbered((function, size, *args[1:]), sign)

@@ -40,7 +40,9 @@ class BackwardPass:
             return []
         notes = [self._reasons.introduction(), self._reasons.scale_note()]
         gradients = [step.gradient for step in self._steps]
-        notes.append(prose(" ".join(remarks(gradients, self._notation.typed))))
+        notes.append(
+            prose(" ".join(remarks(gradients, self._notation.typed, self._notation.symmetry)))
+        )
         blocks: list[Block] = [Heading(("Backward pass",)), *(say("{}", x) for x in notes if x)]
         whole, numbers = self._notation.whole, count(1)
         steps = {x.gradient: x for x in self._steps if whole(x.target) != self._reasons.loss}

@@ -85,8 +85,8 @@ class ClosedForms:
             self._notation.whole,
         )
         assert loss is not None
-        for row, (a, strip) in enumerate(_split(extra.results[""], 0, unknowns)):
-            for b, block in _split(strip, 1, unknowns)[row:]:
+        for row, (a, strip) in enumerate(strips(extra.results[""], 0, unknowns)):
+            for b, block in strips(strip, 1, unknowns)[row:]:
                 block = reshape(block, a.shape + b.shape)
                 matrix = reshape(block, [block.shape[axis] for axis in long_axes(block.shape)])
                 are_vectors = len(long_axes(a.shape)) == len(long_axes(b.shape)) == 1
@@ -103,8 +103,8 @@ class ClosedForms:
             yield _Formula(partial(_doubled, twice), node)
 
     def _jacobian(self, extra: Extra) -> Iterator[_Formula]:
-        for output, strip in _split(extra.results[""], 0, self._network.outputs):
-            for x, block in _split(transpose(strip), 0, list(self._unknowns.values())):
+        for output, strip in strips(extra.results[""], 0, self._network.outputs):
+            for x, block in strips(transpose(strip), 0, list(self._unknowns.values())):
                 left = partial(self._derivative, output, [x])
                 yield _Formula(left, reshape(block, x.shape + output.shape))
 
@@ -140,11 +140,11 @@ def _doubled(left: Callable[[Indices], Math], indices: Indices) -> Math:
     return left(indices * 2)
 
 
-def _split(matrix: Node, axis: int, owners: Sequence[Node]) -> list[tuple[Node, Node]]:
+def strips(matrix: Node, axis: int, owners: Sequence[Node]) -> list[tuple[Node, Node]]:
     """The strips that `matrix` was joined from along `axis`, each with the array it is for."""
     if len(owners) == 1:
         return [(owners[0], matrix)]
     if isinstance(matrix.op, Transpose):
-        return [(x, transpose(part)) for x, part in _split(matrix.args[0], 1 - axis, owners)]
+        return [(x, transpose(part)) for x, part in strips(matrix.args[0], 1 - axis, owners)]
     is_joined = matrix.op == Concatenate(axis) and len(matrix.args) == len(owners)
     return list(zip(owners, matrix.args, strict=True)) if is_joined else []

@@ -138,10 +138,7 @@ class Reasons:
 
     def _broadcasting(self, step: ChainStep, link: Link) -> Prose:
         notation = self._notation
-        sizes = ts.joined(
-            ts.Piece(" × ", r" \times ", 1.25),
-            [ts.at_least(ts.Level.PRODUCT, notation.size(size)) for size in link.summed],
-        )
+        sizes = notation.dimensions(link.summed)
         where = "for all {} examples" if link.summed == (notation.examples,) else "{} times"
         why = ", hence the sum."
         if self._is_new("broadcasting"):

@@ -7,6 +7,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import turn_of
 from symgrad.graph.network import Declaration, Network
 from symgrad.graph.traverse import topological
+from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.blocks import (
     Block,
     Code,
@@ -95,6 +96,11 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
             "powers and functions work entry by entry too. "
         )
         notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
+        if any(is_square(node) for node in nodes):
+            x, two = notation.symbols.spare("M", "N", "S"), ts.decimal(2)
+            pattern = "Only for a square matrix, {} is {}, and {} has the squares of its entries. "
+            forms = ts.raised(x, two), ts.product(x, x), ts.raised(x, two, entrywise=True)
+            notes.append(prose(pattern, *forms))
     elif any(node.shape for node in nodes):
         notes.append(prose("{} multiplies entry by entry. ", ts.atom("⊙", r"\odot")))
     if notation.turns.loops:

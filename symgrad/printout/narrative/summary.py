@@ -7,6 +7,7 @@ from symgrad.graph.leaves import Step
 from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Total, Turn
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological, users
+from symgrad.printout.algebra.triangles import halved
 from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import BesideCode, Block, Equation, Heading, say
 from symgrad.printout.narrative.loops import Stage
@@ -41,7 +42,7 @@ def summary_section(derivation: Derivation, earlier: Equations) -> list[Block]:
     for title, statements in passes.items():
         rows = _rows(statements, equations)
         blocks += [Heading((title,), 2), BesideCode(rows)] if rows else []
-    notes = remarks(nodes, earlier.notation.typed)
+    notes = remarks(nodes, earlier.notation.typed, earlier.notation.symmetry)
     if any(not _is_shown(x) for statements in passes.values() for x in statements):
         notes.append("The lines that make room for a loop's results, and save them, are left out.")
     return [*blocks, say(" ".join(notes))] if notes else blocks
@@ -129,6 +130,7 @@ def _is_part_of_gradient(node: Node) -> bool:
         and node.kind == "float"
         and len(shown) >= _LONG_PART
         and not loops_read([node])
+        and not halved(node)
     )
 
 

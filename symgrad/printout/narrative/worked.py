@@ -13,6 +13,7 @@ from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import turn_of
 from symgrad.graph.node import Node
+from symgrad.printout.algebra.simplify import shares_evenly
 from symgrad.printout.blocks import Block, Display, Equation, Heading, listed, prose, say
 from symgrad.printout.narrative.point import Point
 from symgrad.printout.notation import typeset as ts
@@ -57,6 +58,13 @@ def worked_section(
     values = named_values(derivation, steps, point)
     variables = [*(item.node for item in network.declarations), *derivation.seeds]
 
+    for step in steps:
+        if not step.gradient.turns and any(
+            shares_evenly(x, notation.symmetry) for x in parts(step.gradient.args)
+        ):
+            even = equations.simplified(step.gradient.args[0])
+            values[str(name_of(step.gradient))] = point.compute([even])[even]
+
     def shown(nodes: Sequence[Node]) -> Display:
         lines: list[Equation] = []
         for node in nodes:
@@ -77,7 +85,9 @@ def worked_section(
     ]
     if steps:
         blocks += [say("Coming back:"), shown([step.gradient for step in steps])]
-        blocks += map(say, remarks([step.gradient for step in steps], notation.typed))
+        blocks += map(
+            say, remarks([step.gradient for step in steps], notation.typed, notation.symmetry)
+        )
     nudged = [x for x in variables if name_of(x) in derivation.gradients][:_MOST_NUDGES]
     if derivation.loss and nudged:
         blocks.append(Heading(("The nudge",), 2))

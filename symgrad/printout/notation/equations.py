@@ -54,7 +54,7 @@ class Equations:
         If `is_thorough`, each formula takes its shortest form, however unlike the code's.
         """
         self._algebra = Algebra(notation.symmetry, self._text, notation.typed, steps, is_thorough)
-        self._taken = taken
+        self.taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
         notation.turns.learn(steps)
@@ -67,7 +67,7 @@ class Equations:
 
     def afresh(self, steps: Sequence[Node]) -> "Equations":
         """For a later part that stands alone. It reuses neither abbreviations nor their names."""
-        return Equations(self.notation, steps, self._taken)
+        return Equations(self.notation, steps, self.taken)
 
     def write(
         self,
@@ -83,6 +83,10 @@ class Equations:
         """
         short = [self.shortened(node) for node in nodes]
         return [self._equation(short, form, left, second, shape), *self.definitions()]
+
+    def equation(self, short: Node, left: Side) -> Equation:
+        """`left` set equal to a node that is `shortened` already."""
+        return self._equation([short], Form.ARRAYS, left)
 
     def carry(self, carry: Node, count: Size, value: Node) -> list[Equation]:
         """What the turn with this count finds in `carry`. Nothing, if its name says so already."""
@@ -104,8 +108,8 @@ class Equations:
         return [self._equation([step, step.args[0]], Form.ARRAYS), *self.definitions()]
 
     def _next_abbreviation(self) -> str:
-        self._taken += 1
-        return f"{self._stem}_{self._taken}"
+        self.taken += 1
+        return f"{self._stem}_{self.taken}"
 
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
         return self._definition(step, self.shortened(step.args[0]), form) + self.definitions()

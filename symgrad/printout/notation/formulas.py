@@ -98,8 +98,8 @@ def traced(node: Node) -> Node | None:
 class Notation(Moving):
     """The formulas of one model."""
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
+    def __init__(self, network: Network, has_examples: bool = True) -> None:
+        super().__init__(network, has_examples)
         self.operators = Operators(self.symbols)
         # What the author wrote is never taken for a guard.
         self.typed = frozenset(topological(network.steps))

@@ -46,10 +46,10 @@ def is_row(node: Node, indices: Indices) -> bool:
 
 
 class Indexing:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, has_examples: bool = True) -> None:
         self.turns = Turns(network)
         loops = list(map(turn_of, self.turns.loops))
-        self.symbols = Symbols(network, [turn.name for turn in loops])
+        self.symbols = Symbols(network, [turn.name for turn in loops], has_examples)
         # An axis that a loop runs along is indexed by that loop's counter.
         self._counters = {size: turn.name for turn in loops for size in turn.length.free_symbols}
         self.examples = self.symbols.examples
@@ -136,6 +136,11 @@ class Indexing:
             return ts.word("scalar")
         sizes = ts.joined(ts.COMMA, map(self.size, shape))
         return ts.bracketed(sizes if len(shape) > 1 else ts.joined(None, [sizes, ts.atom(",")]))
+
+    def dimensions(self, sizes: Shape) -> Math:
+        """As in m × n."""
+        factors = [ts.at_least(Level.PRODUCT, self.size(size)) for size in sizes]
+        return ts.joined(ts.Piece(" × ", r" \times ", 1.25), factors)
 
     def example_axis(self, shape: Shape) -> int | None:
         axes = [axis for axis, size in enumerate(shape) if size == self.examples]

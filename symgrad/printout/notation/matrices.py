@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.elementwise import static_value
+from symgrad.graph.elementwise import function_of, mul, static_value
 from symgrad.graph.linalg import Inverse, Solve
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
 from symgrad.graph.node import Node, Size
@@ -15,7 +15,7 @@ from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import Indices, is_array
-from symgrad.printout.notation.parts import saved_value
+from symgrad.printout.notation.parts import is_named, saved_value
 from symgrad.printout.notation.typeset import Math
 
 
@@ -65,7 +65,7 @@ def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
     pending, flat = factors[::-1], []
     while pending:
         factor = pending.pop()
-        if inner := _opened(factor):
+        if inner := _opened(factor, not any(x.node.shape for x in flat)):
             pending += inner[::-1]
         else:
             flat.append(factor)
@@ -73,7 +73,9 @@ def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
     for factor, run in groupby(flat):
         count = len(list(run))
         is_power = is_square(factor.node) and not any(factor.indices)
-        written += [_power(factor, count, write)] if is_power else [_power(factor, 1, write)] * count
+        written += (
+            [_power(factor, count, write)] if is_power else [_power(factor, 1, write)] * count
+        )
     return reduce(ts.product, written) if len(written) > 1 else written[0]
 
 
@@ -99,7 +101,7 @@ def turned_over(factors: list[Factor]) -> list[Factor]:
     return [factor._replace(turned=not factor.turned) for factor in reversed(factors)]
 
 
-def _opened(factor: Factor) -> list[Factor]:
+def _opened(factor: Factor, is_first: bool) -> list[Factor]:
     """The factors that this one is made of. Nothing if it is to be written as it is."""
     node, indices, turned, inverted = factor
     op = node.op
@@ -113,6 +115,12 @@ def _opened(factor: Factor) -> list[Factor]:
         (source,), (axis,) = node.args, long_axes(node.shape)
         own = tuple(None if size == 1 else indices[axis] for size in source.shape)
         return [Factor(source, own, turned != (long_axes(source.shape) != [axis]))]
+    if function_of(node) is mul and is_array(node, indices):
+        # ½ xᵀ A x, and not (½ x)ᵀ A x.
+        scalar, array = sorted(node.args, key=lambda x: x.ndim)
+        is_simple = not scalar.shape and (scalar.static or is_named(scalar))
+        if is_simple and is_first:
+            return [Factor(scalar, ()), factor._replace(node=array)]
     inner = []
     if isinstance(op, Contract) and is_matrix_product(node) and not weighted_square(node):
         is_scalar = not is_array(node, indices)

@@ -110,6 +110,9 @@ class Operators:
             return ts.negated(write(args[0]))
         if function is mul:
             return _product(args[0], args[1], write, is_array)
+        if function is div and isinstance(args[0].op, Eye) and is_array(node) and args[1].ndim == 1:
+            reciprocal = ts.fraction(ts.decimal(1), ts.upright(write(args[1])))
+            return ts.call(ts.word("diag"), [reciprocal])
         if function is div:
             return _quotient(args[0], args[1], write)
         if function is fn.where:

@@ -114,17 +114,19 @@ def _spelled(name: str, layered: bool) -> Symbol:
 class Symbols:
     """The symbols of one model. No two of its names share one."""
 
-    def __init__(self, network: Network, counters: Collection[str] = ()) -> None:
+    def __init__(
+        self, network: Network, counters: Collection[str] = (), has_examples: bool = True
+    ) -> None:
         nodes = [*(item.node for item in network.declarations), *network.steps]
         # Without parameters, a size that all inputs have is seldom a count of examples.
         is_trained = network.declared("param") or str(network.examples) == "m"
         # Nor are the turns of a loop examples.
-        is_apart = is_trained and network.examples not in network.looped_sizes
+        is_apart = has_examples and is_trained and network.examples not in network.looped_sizes
         self.examples = network.examples if is_apart else None
         weights = [
             x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
         ]
-        self._layers = {_number(name) for name in weights} - {""}
+        self._layers = {_number(name) for name in weights if has_examples} - {""}
         self._scalars = {name_of(node) for node in nodes if not node.shape}
         self._scalars -= {item.name for item in network.declared("param")}
         self._names = dict.fromkeys([*network.sizes, *(name_of(node) or "" for node in nodes)])

@@ -15,6 +15,8 @@ from symgrad.graph.products import factors_of
 from symgrad.graph.reduction import Cumsum, Extreme, Sum
 from symgrad.graph.running import RunningMax, ShiftedCumsum
 from symgrad.graph.traverse import topological
+from symgrad.printout.algebra.simplify import shares_evenly
+from symgrad.printout.algebra.symmetry import Symmetry
 from symgrad.printout.notation.parts import is_carried_mask
 
 GUARDS = (guards.nonzero, guards.safe_base, guards.safe_term)
@@ -46,7 +48,7 @@ def unguarded(node: Node) -> Node:
     return node
 
 
-def remarks(roots: Iterable[Node], typed: Container[Node]) -> list[str]:
+def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -> list[str]:
     """What the equations of `roots` leave out."""
     nodes, found = [node for node in topological(roots) if node not in typed], []
     if any(map(_without_ties, nodes)):
@@ -63,6 +65,11 @@ def remarks(roots: Iterable[Node], typed: Container[Node]) -> list[str]:
         found.append(
             "The code shifts a running sum of exponentials by the largest exponent so far. "
             "The shift cancels, and the equations leave it out."
+        )
+    if any(shares_evenly(node, symmetry) for node in nodes):
+        found.append(
+            "Of a symmetric matrix, cholesky reads the lower triangle, so the code puts the "
+            "gradient of each pair of entries there. The equations share it evenly between the two."
         )
     return found
 

@@ -1,0 +1,100 @@
+"""Lines of NumPy to paste: they need `np`, the formula's own names, and nothing of a module."""
+
+import ast
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from symgrad.graph import elementwise as ew
+from symgrad.graph.contraction import Contract
+from symgrad.graph.guards import length
+from symgrad.graph.indexing import Diagonal, diagonal_matrix
+from symgrad.graph.leaves import Step, Variable, name_of
+from symgrad.graph.linalg import Cholesky, Inverse, Solve
+from symgrad.graph.movement import Reshape
+from symgrad.graph.node import Node
+from symgrad.graph.norm import Norm
+from symgrad.graph.reduction import Sum
+from symgrad.graph.traverse import topological
+from symgrad.targets.fixed_code import global_names
+from symgrad.targets.helpers import helpers_for
+from symgrad.targets.spelling import spell, tidy
+
+
+def snippet(results: Mapping[str, Node], variables: Sequence[Node]) -> list[str]:
+    """Assigns each result to its name, after the steps and the helpers that it needs."""
+    measured = _measured(variables)
+
+    def size(name: str) -> str:
+        return measured.get(name, name)
+
+    codes: dict[Node, str] = {}
+    lines: dict[str, str] = {}
+    for node in topological(results.values()):
+        if isinstance(node.op, Step):
+            lines.setdefault(node.op.name, spell(node, codes, size))
+        if code := name_of(node) or _plainly(node, lambda x: codes.get(x) or spell(x, codes, size)):
+            codes[node] = code
+    lines |= {name: tidy(codes.get(x) or spell(x, codes, size)) for name, x in results.items()}
+    body = "\n".join(f"{name} = {code}" for name, code in lines.items())
+    own = {*lines, *map(name_of, variables)}
+    helpers = [_bare(x) for x in helpers_for(" + ".join(sorted(global_names(body) - own)) or "0")]
+    text = "\n".join([*helpers, body])
+    text = re.sub(r"\bdtype\b", "float", re.sub(r", (dtype=)?dtype\)", ")", text))
+    return ["from scipy import special"] * ("special." in text) + text.splitlines()
+
+
+def _measured(variables: Sequence[Node]) -> dict[str, str]:
+    """Each size as the length of the first array that has it."""
+    found: dict[str, str] = {}
+    for node in variables:
+        assert isinstance(node.op, Variable)
+        for axis, size in enumerate(node.shape):
+            name = node.op.name
+            found.setdefault(str(size), f"{name}.shape[{axis}]" if axis else f"len({name})")
+    return found
+
+
+def _plainly(node: Node, code: Callable[[Node], str]) -> str | None:
+    """NumPy's own function, where a module would call a helper or spell the parts."""
+    op, function, args = node.op, ew.function_of(node), node.args
+    if isinstance(op, Reshape) and node.ndim == 1 and isinstance(args[0].op, Solve):
+        matrix, column = args[0].args
+        if isinstance(column.op, Reshape) and column.args[0].ndim == 1:
+            return f"np.linalg.solve({code(matrix)}, {code(column.args[0])})"
+    if isinstance(op, Inverse | Solve | Cholesky):
+        return f"np.linalg.{op.spelling}({', '.join(map(code, args))})"
+    if isinstance(op, Sum) and isinstance(args[0].op, Diagonal) and args[0].ndim == 1:
+        return f"np.trace({code(args[0].args[0])})"
+    if isinstance(op, Norm) and not node.shape and (op.order == 2 or args[0].ndim == 1):
+        return f"np.linalg.norm({code(args[0])}{f', {op.order}' * (op.order != 2)})"
+    if function is length and not node.shape and isinstance(args[0].op, Sum):
+        squares = args[0].args[0]
+        if ew.function_of(squares) is ew.power and ew.static_value(squares.args[1]) == 2:
+            return f"np.linalg.norm({code(squares.args[0])})"
+    if isinstance(op, Contract) and node.ndim == 2 and len(op.summed) == 1:
+        # A product with diag(v) scales rows or columns, and need not make the matrix.
+        sides = list(zip(args, (op.left, op.right), strict=True))
+        for (diagonal, own), (other, labels) in (sides, sides[::-1]):
+            if (vector := _on_diagonal(diagonal)) and other.ndim == 2:
+                axis = next(axis for axis, label in enumerate(op.out) if label in own)
+                turn = ".T" * (labels[axis] not in op.summed)
+                return f"({code(other)}){turn} * ({code(vector)}){'[:, None]' * (axis == 0)}"
+    vector = _on_diagonal(node)
+    return vector and f"np.diag({code(vector)})"
+
+
+def _on_diagonal(node: Node) -> Node | None:
+    is_vector = ew.function_of(node) is ew.mul and node.args[0].ndim == 1
+    return node.args[0] if is_vector and node is diagonal_matrix(node.args[0]) else None
+
+
+def _bare(source: str) -> str:
+    """A helper without its annotations and its docstring."""
+    tree = ast.parse(source)
+    for part in ast.walk(tree):
+        if isinstance(part, ast.FunctionDef):
+            part.returns = None
+            part.body = part.body[ast.get_docstring(part) is not None :]
+        elif isinstance(part, ast.arg):
+            part.annotation = None
+    return ast.unparse(tree)
