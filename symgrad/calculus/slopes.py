@@ -6,6 +6,7 @@ import sympy
 
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
+from symgrad.graph.domains import inside
 from symgrad.graph.node import Node
 from symgrad.graph.symbolic import Hypot, Nonzero, Where
 
@@ -68,7 +69,8 @@ def _with_nodes(bench: Workbench, root: sympy.Expr) -> sympy.Expr:
     for expr in parts:
         if expr.func is Where and expr.args[1:] in ((1, 0), (0, 1)):
             condition = ew.as_bool(bench.lower(expr.args[0]))
-            changes[expr] = bench.selector(condition if expr.args[1] else ew.logical_not(condition))
+            mask = bench.symbol if ew.function_of(condition) is inside else bench.selector
+            changes[expr] = mask(condition if expr.args[1] else ew.logical_not(condition))
         elif expr.is_Function or (expr.is_Pow and not expr.exp.is_Integer and bench.symbols(expr)):
             changes[expr] = bench.symbol(bench.lower(expr))
         if expr in changes:

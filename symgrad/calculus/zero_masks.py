@@ -12,7 +12,8 @@ import sympy
 
 from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
-from symgrad.graph.functions import tests_for_nan
+from symgrad.graph import functions as fn
+from symgrad.graph.domains import MARKERS, inside
 from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.loops import Counter, Result
 from symgrad.graph.node import Node, broadcast_shapes
@@ -33,8 +34,10 @@ class Masked:
 
 def is_data_mask(condition: Node, active: Container[Node]) -> bool:
     """Whether the data alone decide it, as they decide which entries are missing or padding."""
+    if ew.function_of(condition) in MARKERS:
+        return False
     # What is NaN in a computed value comes from the data too.
-    if tests_for_nan(
+    if fn.tests_for_nan(
         condition.args[0] if ew.function_of(condition) is ew.logical_not else condition
     ):
         return True
@@ -111,6 +114,8 @@ class ZeroMasks:
         if not bench.has_numbers(slope):
             return product * self._chosen(gradient, node, slope)
         for mask in self.masks(gradient):
+            if ew.function_of(bench.node(mask)) is inside and ew.function_of(node) is fn.exp:
+                continue  # outside a support, an exponential is no larger than inside
             # A branch of `where` may hold anything, such as missing data.
             if bench.is_selector(mask) or (_fits(bench.node(mask), node) and self._is_steep(node)):
                 selector = bench.selector(bench.node(mask))

@@ -13,21 +13,30 @@ from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import unnamed
-from symgrad.graph.network import Fact
-from symgrad.graph.node import Node
+from symgrad.graph.movement import broadcast
+from symgrad.graph.network import Fact, Network
+from symgrad.graph.node import Node, make
 from symgrad.graph.traverse import topological
 
-# Its operand: the condition under which a `where` takes the textbook's formula.
-ordinary = ew.define(
-    "ordinary",
-    None,
-    definition=lambda condition: condition,
-    spelling="{0}",
-    family="logic",
-    has_finite_slope=True,
-    textbook=lambda condition: condition,
-    cost=1,
-)
+
+def _marker(name: str) -> ew.Function:
+    """Its operand: the condition under which a `where` takes the textbook's formula."""
+    return ew.define(
+        name,
+        None,
+        definition=lambda condition: condition,
+        spelling="{0}",
+        family="logic",
+        has_finite_slope=True,
+        textbook=lambda condition: condition,
+        cost=1,
+    )
+
+
+ordinary = _marker("ordinary")
+# Here the formula's slopes are finite on both sides, so a gradient is merely multiplied by it.
+inside = _marker("inside")
+MARKERS = (ordinary, inside)
 nan_unless = ew.define(
     "nan_unless",
     lambda is_valid, value: value,
@@ -40,6 +49,11 @@ nan_unless = ew.define(
     cost=1,
 )
 
+_NEUTRAL: dict[ew.Function | None, int] = {ew.add: 0, ew.mul: 1}
+_REMARK = (
+    "The equations hold at ordinary points. The code treats the others apart: those outside a "
+    "density's support, invalid parameters, and limits such as 0 log 0."
+)
 # For each comparison, the signs of left - right at which it holds.
 _SIGNS = {
     ew.less: {-1},
@@ -62,7 +76,17 @@ class _OpenBounds(Bounds):
                 is_reached = function.tail in ("grows", "saturates") and function is not fn.exp
                 high = math.nextafter(span.high, 0) if function.tail == "decays" else span.high
                 self._known[part] = replace(span, high=high, nonzero=span.nonzero or not is_reached)
+            elif function is ew.div and (rest := _rest_of_whole(*part.args)):
+                if self._known[part.args[0]].nonnegative and self._known[rest].nonnegative:
+                    high = math.nextafter(1, 0) if self._known[rest].positive else 1
+                    self._known[part] = span & Interval(0, high)
         return self._known[node]
+
+
+def _rest_of_whole(share: Node, whole: Node) -> Node | None:
+    """The b of a / (a + b)."""
+    terms = unnamed(whole).args if ew.function_of(unnamed(whole)) is ew.add else ()
+    return terms[terms[0] is share] if share in terms else None
 
 
 class Knowledge:
@@ -140,21 +164,43 @@ def supports(roots: Iterable[Node]) -> Iterator[Node]:
             yield from _conjuncts(node.args[0].args[0])
 
 
-def formula_alone(node: Node) -> Node | None:
-    """A value or its gradient without a guard, if the operands of `node` have lost theirs."""
+def without_guards(network: Network) -> Network:
+    """The model at ordinary points, as a textbook writes it."""
+    if not any(
+        _is_guarded(x) or ew.function_of(x) is nan_unless for x in topological(network.steps)
+    ):
+        return network
+    new: dict[Node, Node] = {}
+    for node in topological(network.steps):
+        args = [new[arg] for arg in node.args]
+        plain = _formula_alone(node, args) or make(node.op, *args)
+        new[node] = (
+            plain if plain.shape == node.shape else ew.as_array(broadcast(plain, node.shape))
+        )
+    return replace(
+        network,
+        doc=f"{network.doc}\n\n{_REMARK}".strip(),
+        steps=tuple(new[step] for step in network.steps),
+        outputs=tuple(new[output] for output in network.outputs),
+        loss=network.loss and new[network.loss],
+    )
+
+
+def _formula_alone(node: Node, args: list[Node]) -> Node | None:
     function = ew.function_of(node)
     if function is nan_unless or _is_guarded(node):
-        return node.args[1]
-    guards = [arg for arg in node.args if ew.function_of(arg) is ordinary]
-    if guards and function is ew.logical_or:
-        return guards[0]
-    if guards and function in (ew.logical_and, ew.mul):
-        return node.args[node.args[0] is guards[0]]
+        return args[1]
+    # A guard may be a term or a factor of its own.
+    for guard, other in zip(node.args, args[::-1], strict=True) if function in _NEUTRAL else ():
+        value = guard.args[1] if _is_guarded(guard) else guard
+        value = value.args[0] if ew.function_of(value) is ew.cast else value
+        if _is_guarded(guard) and _are(value, _NEUTRAL[function]):
+            return other
     return None
 
 
 def _is_guarded(node: Node) -> bool:
-    return ew.function_of(node) is fn.where and ew.function_of(node.args[0]) is ordinary
+    return ew.function_of(node) is fn.where and ew.function_of(node.args[0]) in MARKERS
 
 
 def _conjuncts(condition: Node) -> Iterator[Node]:

@@ -2,7 +2,7 @@
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.domains import nan_unless, ordinary
+from symgrad.graph.domains import inside, nan_unless, ordinary
 from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, broadcast_shapes
 from symgrad.language.context import Context, as_sequence
@@ -13,6 +13,18 @@ from symgrad.language.values import Refusal, Value
 @define("_unless")
 def unless(context: Context, is_exception: Node, exception: Node, formula: Node) -> Node:
     """As `where`, but decided now if it can be, and printed as the formula alone."""
+    return _guarded(context, ordinary, is_exception, exception, formula)
+
+
+@define("_outside")
+def outside(context: Context, is_outside: Node, exception: Node, formula: Node) -> Node:
+    """As `_unless`, for a formula whose slopes are finite at the exceptions too."""
+    return _guarded(context, inside, is_outside, exception, formula)
+
+
+def _guarded(
+    context: Context, marker: ew.Function, is_exception: Node, exception: Node, formula: Node
+) -> Node:
     known = context.knowledge.decided(context.kinds.unmarked(is_exception))
     if isinstance(known, bool):
         result = exception if known else formula
@@ -20,7 +32,7 @@ def unless(context: Context, is_exception: Node, exception: Node, formula: Node)
         is_usual = ew.logical_not(known)
         if ew.function_of(known) is ew.equal:
             is_usual = ew.not_equal(*known.args)
-        result = fn.where(ordinary(is_usual), formula, exception)
+        result = fn.where(marker(is_usual), formula, exception)
     return _stretched(context, result, is_exception, exception, formula)
 
 

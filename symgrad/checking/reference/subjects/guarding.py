@@ -12,6 +12,8 @@ class Guarding(Operations):
     def _unless(self, is_exception: Array, exception: Array, formula: Array) -> Array:
         return np.where(is_exception, self._real(exception), self._real(formula))
 
+    _outside = _unless
+
     def _valid(self, is_valid: Array, formula: Array) -> Array:
         return np.where(is_valid, self._real(formula), self._real(np.nan))
 
