@@ -34,12 +34,14 @@ def _stop_unless_zero(count: _Value) -> None:
     _return_if(count != 0, _DECLINED)
 
 
-def _gradient_calls(given: _Given, checks: bool) -> tuple[list[tuple], Sequence[Array]] | None:
+def _gradient_calls(
+    given: _Given, checks: bool, listing: Any = None
+) -> tuple[list[tuple], Sequence[Array]] | None:
     """The calls that read `given` in place, and the loss and the gradients that they fill.
 
     With `checks`, they fail unless the asserts hold exactly.
     """
-    gradient = given.call(_value_and_grad_calls)
+    gradient = given.call(listing or _value_and_grad_calls)
     breaches: Any = given.call(_breaches_calls) if checks else ([], ())
     if not gradient or not breaches:
         return None

@@ -104,23 +104,29 @@ def _update(optimizer: _Optimizer, x: Array, slopes: Array, *schedule: Array) ->
 
 
 def _trace_update(rule: Any, x: _Array, mean: _Array, square: _Array, *arguments: Any) -> None:
-    """Records the loss and runs the optimizer's own rule on lanes, if the loss is finite."""
-    slopes, clip_norm, loss, numbers, losses, step, threads = arguments
+    """Records the loss and runs the optimizer's own rule on lanes, if the loss is finite.
+
+    The segments of tables' rows may come last, with their own epsilon.
+    """
+    slopes, clip_norm, loss, numbers, losses, step, threads, *rows = arguments
     is_finite = _vabs(loss[0]) < math.inf
     _return_if(~is_finite & (_read(_trace.frame.runs) != 0), _DECLINED)
     _begin(examples=x.shape[0], work=_VECTOR_WORK, insists=True, threads=threads)
     with _when(_trace.part == 0):
         losses[step[0]] = loss[0]
     settings, factor = [numbers[step[0], i] for i in range(_NUMBERS)], _real(1)
+    groups = [(slopes, settings)] + ([(rows[0], [*settings[:-1], rows[1][0]])] if rows else [])
     if rule.clip_norm is not None:
         squares, rule = _Running(_convert(0, _vector(_DOUBLE, _trace.lanes))), copy.copy(rule)
-        for slope, _ in _along_segments(slopes, is_shared=False):
-            squares += _double(_where(_trace.run.present, slope, 0)) ** 2
+        for segments, _ in groups:
+            for slope, _ in _along_segments(segments, is_shared=False):
+                squares += _double(_where(_trace.run.present, slope, 0)) ** 2
         rule.clip_norm = _read(clip_norm.address, _DOUBLE)
         factor = _real(rule.clipping(_lane(_folded(squares, 1), 0) ** 0.5))
-    for slope, i in _along_segments(slopes):
-        before = x[i], mean[i], square[i]
-        after = rule.move(before[0], factor * slope, *before[1:], settings)
-        for array, old, new in zip((x, mean, square), before, after, strict=True):
-            if new is not old:
-                array[i] = new
+    for segments, own in groups:
+        for slope, i in _along_segments(segments):
+            before = x[i], mean[i], square[i]
+            after = rule.move(before[0], factor * slope, *before[1:], own)
+            for array, old, new in zip((x, mean, square), before, after, strict=True):
+                if new is not old:
+                    array[i] = new

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,7 @@ class _RowObjective(_Objective):
     """Trains the vector of `fun`."""
 
     def __init__(self, fun: Any, rule: _Optimizer) -> None:
-        self.x, self.given, self.recheck = fun.x, fun.given, fun.recheck
-        vars(self)["keep"] = fun.keep
+        vars(self).update(vars(fun))
         self.sums = [_views(rule.memory[name], self.given) for name in ("mean", "square")]
         self.axes = {name: axis for axes, _ in _TABLES for name, axis in axes.items()}
         lengths = [{self.given[x].shape[axis] for x, axis in axes.items()} for axes, _ in _TABLES]
@@ -50,11 +49,15 @@ class _RowObjective(_Objective):
             grads = dict(zip(_PARAMS, results, strict=False))
             self.grads = [self.part(grads, name) for name in _PARAMS]
         else:
-            counts = {f"rows {number}": len(rows) for number, rows in enumerate(touched)}
-            loss, *results = given.replaced(self.parts | counts).call(_grad_by_rows, *self.slots)
+            narrowed = self.narrowed(given, self.parts, map(len, touched))
+            loss, *results = narrowed.call(_grad_by_rows, *self.slots)
             self.grads = results[: len(_PARAMS)]
         self.keep(results)
         return float(loss)
+
+    def narrowed(self, given: _Given, parts: Arrays, counts: Iterable[int]) -> _Given:
+        """The arguments of `_grad_by_rows`, which end with each group's number of rows."""
+        return given.replaced(parts | {f"rows {number}": n for number, n in enumerate(counts)})
 
     def part(self, arrays: Arrays, name: str) -> Array:
         array = arrays[name]
@@ -140,7 +143,8 @@ def _by_rows(fun: _Objective, rule: _Optimizer, batches: _Batches) -> Any:
     """`fun`, or its stand-in if the rule moves only the touched rows and they are few."""
     given, tables = fun.given, [item for axes, _ in _TABLES for item in axes.items()]
     lookups = sum(given[name].size for name in _INDICES) // len(batches.starts)
-    is_long = max(given[name].shape[axis] for name, axis in tables) * len(_INDICES) > lookups
+    longest = max(given[name].shape[axis] for name, axis in tables)
+    is_long = longest * len(_INDICES) > lookups * min(BLOCK_BYTES / 2**14, 1)
     is_large = sum(given[name].size for name, _ in tables) > BLOCK_BYTES // 256
     pays = _grad_by_rows is not None and is_long and is_large
     if rule.name == "sparse_adam" or (rule.name in ("gd", "sgd") and not rule.decay and pays):
