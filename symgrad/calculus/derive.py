@@ -24,7 +24,7 @@ from symgrad.graph.traverse import topological
 def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
     """Gradients of the parameters, and of the inputs and steps that `wrt` names."""
     _targets(network, wrt)  # only the model's own names count
-    network = with_gradients_written_out(network, wrt)
+    network = _written_out(network, wrt)
     targets = _targets(network, wrt)
     stable = stabilize(network)
     seeds = tuple(
@@ -57,7 +57,28 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
         tuple(stable.computed[output] for output in network.outputs),
         seeds,
         gradients,
+        {name: stable.computed[step] for name, step in network.next_state.items()},
+        _forward_alone(network.evaluation) if network.evaluation else None,
     )
+
+
+def _written_out(network: Network, wrt: Sequence[str]) -> Network:
+    """Without any `grad`, in either mode."""
+    new = with_gradients_written_out(network, wrt)
+    if new is network and not network.evaluation:
+        return network
+    return replace(
+        new,
+        next_state={x: new.named[str(name_of(step))] for x, step in network.next_state.items()},
+        evaluation=network.evaluation and with_gradients_written_out(network.evaluation),
+    )
+
+
+def _forward_alone(network: Network) -> Derivation:
+    stable = stabilize(network)
+    loss = network.loss and stable.computed[network.loss]
+    outputs = tuple(stable.computed[output] for output in network.outputs)
+    return Derivation(network, stable.steps, (), loss, outputs, (), {})
 
 
 def starting_gradients(network: Network, seeds: Sequence[Node]) -> dict[Node, Node]:

@@ -118,6 +118,7 @@ def _hessian_diag(derivation: Derivation) -> tuple[Extra]:
 
 
 def _jacobian(derivation: Derivation) -> tuple[Extra]:
+    derivation = derivation.predicting
     if not derivation.outputs:
         raise SymgradError("jacobian needs an output. Mark one, as in `y_hat: output = ...`.")
     return (

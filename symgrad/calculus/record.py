@@ -1,7 +1,7 @@
 """The record of a derivation. The code and every printout are made from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy
 
@@ -54,6 +54,15 @@ class Derivation:
     seeds: tuple[Node, ...]
     # True gradients by name, each in its target's shape: parameters first, in declared order.
     gradients: Mapping[str, Node]
+    # The computed Step for each state that is assigned to.
+    next_state: Mapping[str, Node] = field(default_factory=dict)
+    # The forward pass of the network's `evaluation`, if it has one.
+    evaluation: "Derivation | None" = None
+
+    @property
+    def predicting(self) -> "Derivation":
+        """The one whose outputs `predict` returns."""
+        return self.evaluation or self
 
 
 @dataclass(frozen=True)

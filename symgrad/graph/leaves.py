@@ -12,7 +12,7 @@ from symgrad.graph.node import Kind, Node, Op, Shape, Size, SizeSpeller, make, s
 
 # A seed is an argument that the model does not declare: a layer's `dout`, the `v` of `hvp`.
 # A loop sets the variables whose role is "turn".
-Role = Literal["input", "index", "param", "const", "seed", "turn"]
+Role = Literal["input", "index", "param", "const", "state", "seed", "turn"]
 Operand: TypeAlias = Node | int | float | sympy.Expr
 
 

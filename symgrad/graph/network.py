@@ -10,17 +10,17 @@ import sympy
 from symgrad.graph.leaves import Role, Variable, name_of
 from symgrad.graph.loops import Recurrence
 from symgrad.graph.node import Node, Shape, Size, size_symbol
-from symgrad.graph.origins import Origin, Place, Rolled
+from symgrad.graph.origins import Origin, Place, Rolled, Site
 from symgrad.graph.traverse import topological
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """An input, index, param or const."""
+    """An input, index, param, const or state."""
 
     node: Node
-    # A param's start value (of Random draws, sizes and consts; it broadcasts to the param's
-    # shape), or a const's default.
+    # A start value (of Random draws, sizes, consts and, for a state, params; it broadcasts to the
+    # variable's shape), or a const's default.
     start: Node | None = None
     start_is_declared: bool = False
 
@@ -59,6 +59,17 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """One call that gives noise."""
+
+    number: int
+    # Of each loop around it that was read as a loop, and then of each axis.
+    lengths: Shape
+    # Whether its mean stands in for it, as outside training.
+    is_quiet: bool = False
+
+
+@dataclass(frozen=True)
 class Network:
     name: str
     doc: str
@@ -80,6 +91,23 @@ class Network:
     rolled: Mapping[Place, Rolled] = field(default_factory=dict)
     # The value of `training` with which the text was read.
     is_training: bool = True
+    # The same text with `training` False, if that can make a difference.
+    evaluation: "Network | None" = None
+    # The last step of each state that is assigned to.
+    next_state: Mapping[str, Node] = field(default_factory=dict)
+    draws: Mapping[Site, Draw] = field(default_factory=dict)
+    # The variables that noise reads, in either mode.
+    seed: Declaration | None = None
+    example_ids: Declaration | None = None
+
+    @property
+    def implicit(self) -> tuple[Declaration, ...]:
+        return tuple(filter(None, [self.seed, self.example_ids]))
+
+    @property
+    def results(self) -> tuple[Node, ...]:
+        """The steps that leave the model."""
+        return (*self.outputs, *filter(None, [self.loss]), *self.next_state.values())
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)
@@ -93,7 +121,7 @@ class Network:
     @cached_property
     def names(self) -> frozenset[str]:
         """Every name that the model uses, sizes included."""
-        return frozenset([*self.named, *self.sizes])
+        return frozenset([*self.named, *self.sizes, *(item.name for item in self.implicit)])
 
     def nominal(self, size: Size) -> int:
         """A likely value of a size, for choices that are made before it is known."""

@@ -31,6 +31,7 @@ from symgrad.graph.movement import (
 )
 from symgrad.graph.nesting import influenced, offset_from
 from symgrad.graph.node import Node, Op, ShapeError, Size, make
+from symgrad.graph.noise import Noise
 from symgrad.graph.reduction import total
 from symgrad.graph.traverse import topological
 
@@ -174,6 +175,7 @@ _RULES: dict[type, Callable[[Mapped, Node], Node | None]] = {
     ew.Apply: Mapped._elementwise,
     Step: Mapped._elementwise,
     InRange: Mapped._elementwise,
+    Noise: Mapped._elementwise,
     Broadcast: Mapped._broadcast,
     Transpose: Mapped._transpose,
     Concatenate: Mapped._concatenate,

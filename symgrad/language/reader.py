@@ -1,6 +1,7 @@
 """Reads a model's text into a Network: declarations, named steps, outputs and the loss."""
 
 import ast
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from symgrad.errors import ModelError
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Role, Step, Variable, as_node, name_of, variable
 from symgrad.graph.movement import reshape
-from symgrad.graph.network import Declaration, Fact, Network
+from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import Node, Shape, count, show_shape, size_symbol
 from symgrad.graph.traverse import topological
 from symgrad.language import limits, namespace
@@ -16,31 +17,39 @@ from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
-from symgrad.language.derivatives import Derivatives
+from symgrad.language.draws import Draws, Mode
 from symgrad.language.loops.rolling import Policy
+from symgrad.language.modes import joined, without_noise
 from symgrad.language.source import Source
 from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
-_ROLES: dict[str, Role] = {"input": "input", "index": "index", "param": "param", "const": "const"}
+_ROLES: dict[str, Role] = {role: role for role in ("input", "index", "param", "const", "state")}
 _KINDS = [*_ROLES, "size", "examples", "output", "loss"]
 
 
 def read(text: str, name: str = "model", file: str = "<model>") -> Network:
     """Raises ModelError, with the place in `file`, at the first fault."""
     source = Source(text, file)
+    network, reader = _read(source, name, Mode())
+    network = _with_starts(network, reader)
+    if not reader.has_two_modes:
+        return network
+    evaluation, reader = _read(source, name, Mode(False, dict(network.draws)))
+    return joined(network, without_noise(evaluation, reader), reader)
+
+
+def _read(source: Source, name: str, mode: Mode) -> tuple[Network, "_Reader"]:
     errors: list[ModelError] = []
     policy: Policy | None = Policy()
     while policy:
-        reader = _Reader(source, policy)
+        reader = _Reader(source, policy, mode)
         try:
-            network = reader.network(name)
+            return reader.network(name), reader
         except ModelError as error:
             errors.append(error)
             policy = reader.next_policy()
-        else:
-            return _with_starts(network, reader)
     # That a loop is too long to write out tells less than why it could not stay a loop.
     raise next((x for x in reversed(errors) if "passes the limit" not in x.cause), errors[0])
 
@@ -49,7 +58,8 @@ def _with_starts(network: Network, reader: "_Reader") -> Network:
     """A literal loop gives the same start values whether or not it stays a loop."""
     is_open = any(item.start is None for item in network.declared("param"))
     if is_open and 0 < reader.longest_literal < limits.STEPS:
-        unrolled = _Reader(reader.model, replace(reader.policy, longest_unrolled=limits.STEPS))
+        policy = replace(reader.policy, longest_unrolled=limits.STEPS)
+        unrolled = _Reader(reader.model, policy, reader.mode)
         with suppress(ModelError):
             unrolled.network(network.name)
             reader = unrolled
@@ -58,17 +68,14 @@ def _with_starts(network: Network, reader: "_Reader") -> Network:
     return replace(network, declarations=tuple(declarations))
 
 
-class _Reader(Derivatives):
-    def __init__(self, source: Source, policy: Policy) -> None:
-        super().__init__(source, policy)
+class _Reader(Draws):
+    def __init__(self, source: Source, policy: Policy, mode: Mode) -> None:
+        super().__init__(source, policy, mode)
         # The steps, before any loop has become array operations.
         self.as_typed: list[Node] = []
         self.declarations: dict[str, Declaration] = {}
-        self.facts: list[Fact] = []
-        # The statements that declare each size, the examples, each output, and the loss.
-        self.marks: dict[str, dict[str, ast.AST]] = {x: {} for x in _KINDS if x not in _ROLES}
-        # The shape of the parameter whose start value is being read.
-        self._start_shape: Shape | None = None
+        # The statement that declares each name, by the kind of declaration.
+        self.marks: dict[str, dict[str, ast.AST]] = {kind: {} for kind in _KINDS}
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if scope is not self.names:
@@ -128,7 +135,7 @@ class _Reader(Derivatives):
                     f"{self.source.quote(head)} is not a kind of declaration",
                     called or suggestion(kind, _KINDS) or f"The kinds are {', '.join(_KINDS)}.",
                 )
-            if sizes and kind not in ("input", "index", "param"):
+            if sizes and kind not in ("input", "index", "param", "state"):
                 remedy = "Declare an array as an input." if kind == "const" else "Delete them."
                 raise Refusal(f"{kind} takes no sizes in brackets", remedy)
         if kind == "size":
@@ -137,6 +144,7 @@ class _Reader(Derivatives):
             self._declare_examples(statement, name, value)
         elif kind in _ROLES:
             self._declare_variable(name, _ROLES[kind], self._shape(sizes), value)
+            self.marks[kind][name] = statement
         elif value is None:
             raise Refusal(f"the {kind} {name} has no value", f"Write `{name}: {kind} = ...`.")
         elif kind == "loss" and set(self.marks[kind]) - {name}:
@@ -214,7 +222,9 @@ class _Reader(Derivatives):
         start = None
         if role == "param":
             self.context.param_sizes |= count(shape).free_symbols
-            start = self._start(value, shape) if value else None
+            start = self._start(value, shape, ["const"]) if value else None
+        elif role == "state":
+            start = self._start(value, shape, ["const", "param"]) if value else as_node(0)
         elif role == "const":
             start = self.array(value, self.names) if value else None
             if start is None or self.context.number(start) is None:
@@ -231,13 +241,18 @@ class _Reader(Derivatives):
         self.names[name] = variable(name, role, shape)
         self.declarations[name] = Declaration(self.names[name], start, start is not None)
 
-    def _start(self, tree: ast.expr, shape: Shape) -> Node:
-        self._start_shape = shape
+    def _start(self, tree: ast.expr, shape: Shape, readable: Sequence[Role]) -> Node:
+        self.start_shape = shape
         start = self.array(tree, self.names)
-        self._start_shape = None
+        self.start_shape = None
         with self.at(tree):
             for node in topological([start]):
-                if isinstance(node.op, Variable) and node.op.role != "const":
+                if node is self.seed:
+                    raise Refusal(
+                        "a start value cannot depend on noise, which each call draws anew",
+                        "Write randn or rand in the start value itself.",
+                    )
+                if isinstance(node.op, Variable) and node.op.role not in readable:
                     raise Refusal(
                         f"a start value cannot depend on the {node.op.role} {node.op.name}",
                         "Use numbers, sizes, consts, randn and rand.",
@@ -250,30 +265,18 @@ class _Reader(Derivatives):
     def read(self, tree: ast.expr, scope: Scope) -> Value:
         """In a start value, `randn` alone is a draw of the parameter's shape."""
         value = super().read(tree, scope)
-        if isinstance(value, Builtin) and self._start_shape is not None and tree is not self.callee:
+        if isinstance(value, Builtin) and self.start_shape is not None and tree is not self.callee:
             if value.name in DRAWS:
-                return draw(self.context, value.name, self._start_shape)
+                return draw(self.context, value.name, self.start_shape)
             if value.name in ("zeros", "ones"):
                 return as_node(int(value.name == "ones"))
         return value
-
-    def call(
-        self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
-    ) -> Value:
-        if isinstance(callee, Builtin) and callee.name in DRAWS:
-            if self._start_shape is None:
-                raise Refusal(
-                    "random numbers stand only in a parameter's start value",
-                    "Declare the noise or the dropout mask as an input.",
-                )
-            if not args and not keywords:
-                return draw(self.context, callee.name, self._start_shape)
-        return super().call(tree, callee, args, keywords)
 
     def network(self, name: str) -> Network:
         self.run(self.source.tree.body, self.names)
         outputs, losses = (self._results(kind) for kind in ("output", "loss"))
         self._check_whole(outputs + losses)
+        next_state = self._next_state()
         self._check_examples()
         self.as_typed = self.steps.renamed({*self.declarations, *self.context.sizes}, self.names)
         steps = self.settled(self.as_typed)
@@ -290,6 +293,9 @@ class _Reader(Derivatives):
             outputs=tuple(renamed[output] for output in outputs),
             loss=renamed[losses[0]] if losses else None,
             facts=tuple(self.facts),
+            is_training=self.mode.is_training,
+            next_state={state: renamed[step] for state, step in next_state.items()},
+            draws=self.draws,
             declared_examples=next(iter(self.marks["examples"]), None),
             requirements=tuple(self.context.requirements.values()),
             origins={str(name_of(node)): step.origin for node, step in made.items()},
@@ -308,6 +314,30 @@ class _Reader(Derivatives):
                     self.names[name] = value = self.new_step(name, value)
                 results.append(value)
         return results
+
+    def _next_state(self) -> dict[str, Node]:
+        """The last value of each state that the model assigns to."""
+        found = {}
+        for name, statement in self.marks["state"].items():
+            declared = self.declarations[name]
+            if self.names[name] is declared.node or not self.mode.is_training:
+                continue
+            made = [step.origin.place[0] for step in self.steps.made if step.written == name]
+            with self.at(made[-1] if made else statement):
+                self.sharing.check(self.sharing.of(name, self.names), name)
+                value = self.context.array(self.names[name])
+                if value.shape != declared.shape:
+                    raise Refusal(
+                        f"the state {name} has shape {show_shape(declared.shape)}, and its next "
+                        f"value {show_shape(value.shape)}",
+                        "Give both one shape: check the declaration, and any keepdims=True.",
+                    )
+            is_own = isinstance(value.op, Step) and value.op.written == name
+            if not is_own or as_array(value) is not value:
+                with self.at(statement):
+                    value = self.new_step(name, as_array(value))
+            found[name] = value
+        return found
 
     def _check_whole(self, results: list[Node]) -> None:
         body = self.source.tree.body

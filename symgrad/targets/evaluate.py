@@ -12,6 +12,7 @@ from symgrad.graph.leaves import Variable
 from symgrad.graph.loops import Final, Total
 from symgrad.graph.nesting import Loop, nested_order
 from symgrad.graph.node import Node, Size
+from symgrad.graph.noise import Implicit
 from symgrad.targets.helpers import helper_sources, helpers_for
 from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.spelling import spell, spell_size
@@ -35,7 +36,9 @@ def evaluate(
     found: dict[Node, Any] = {}
     order = nested_order(roots)
     for node in order:
-        if isinstance(node, Node) and isinstance(node.op, Variable):
+        if not isinstance(node, Node) or not isinstance(node.op, Variable):
+            continue
+        if node.op.name in values or not isinstance(node.op, Implicit):
             found[node] = np.asarray(values[node.op.name], np.intp if node.kind == "int" else dtype)
     with np.errstate(all="ignore"):
         _compute(order, found, scope)

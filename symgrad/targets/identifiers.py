@@ -31,12 +31,13 @@ class Identifiers:
     def __init__(self, derivation: Derivation) -> None:
         network = derivation.network
         nodes = [
-            *(item.node for item in network.declarations),
+            *(item.node for item in network.declarations + network.implicit),
             *network.steps,
+            *derivation.predicting.network.steps,
             *(step.gradient for step in derivation.backward),
         ]
         names = dict.fromkeys([*network.sizes, *filter(None, map(name_of, nodes))])
-        self.taken = reserved_names()
+        self.taken = reserved_names() | ({"state"} if network.declared("state") else set())
         self._given = {
             name: name for name in names if _identifier(name) == name and name not in self.taken
         }

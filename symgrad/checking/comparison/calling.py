@@ -38,13 +38,22 @@ class Visit:
 
     def __init__(self, ledger: Ledger, drawer: Drawer, probe: Probe) -> None:
         self.ledger, self.drawer, self.probe, self.rng = ledger, drawer, probe, drawer.rng
-        self.network, self.point = drawer.network, probe.point
+        self.network, self.point = probe.network, probe.point
         self.shapes = {name: node.shape for name, node in self.network.named.items()}
         self.outputs = [str(name_of(node)) for node in self.network.outputs]
         self.params = [item.name for item in self.network.declared("param")]
         self.loss = name_of(self.network.loss) if self.network.loss else None
         # At a point of our choice the equations may be to blame; the user's own must be right.
         self.forgiving = not self.point.is_users
+
+    @cached_property
+    def evaluation(self) -> "Visit | None":
+        """The same point with `training` False, if the model can tell and has a value there."""
+        network, own = self.network.evaluation, self.probe
+        if network is None:
+            return None
+        probe = Probe(network, self.point, own.work, own.moving, own.is_quick)
+        return Visit(self.ledger, self.drawer, probe) if probe.is_defined else None
 
     def lengths(self, name: str) -> tuple[int, ...]:
         return lengths(self.shapes[name], self.point.sizes)

@@ -42,7 +42,7 @@ class Extras:
             "jacobian": self.jacobian,
             "per_example_grads": self.per_example,
         }.items():
-            if not self.code.has(function) or self.point.origin in ("extreme", "long"):
+            if not self._has(function) or self.point.origin in ("extreme", "long"):
                 continue
             rows = {f"{function} {name}": name for name in self.shapes}
             for row, name in rows.items():
@@ -58,9 +58,16 @@ class Extras:
         if self.point.origin in ("edge", "extreme"):
             return
         for name in FUNCTIONS:
-            if self.code.has(name) and self._fits(name):
+            if self._has(name) and self._fits(name):
                 function = Function(name, partial(self._rows, name))
                 routes.compare(function, [function], function.run(self.point))
+
+    def _has(self, function: str) -> bool:
+        """Of a model's two modes, `jacobian` has that of `predict`, and the others training."""
+        network = self.visit.network
+        has_one_mode = network.is_training and not network.evaluation
+        is_of_this_mode = has_one_mode or (function == "jacobian") != network.is_training
+        return is_of_this_mode and self.code.has(function)
 
     def hvp(self) -> None:
         objective = replace(self.visit.objective, along=self._along)
@@ -189,6 +196,8 @@ class Extras:
             for item in network.declarations
             if network.examples in item.shape
         }
+        if network.example_ids:
+            values[network.example_ids.name] = np.array([index])
         return replace(
             self.point.moved(values), sizes={**self.point.sizes, str(network.examples): 1}
         )

@@ -16,12 +16,14 @@ from symgrad.checking.comparison.directions import Claim, Finding, Verdict, comp
 from symgrad.checking.comparison.extras import FUNCTIONS as EXTRAS
 from symgrad.checking.comparison.generated import Generated
 from symgrad.checking.comparison.ledger import Ledger
+from symgrad.checking.comparison.modes import Evaluation
 from symgrad.checking.comparison.passes import Passes
 from symgrad.checking.comparison.probe import Probe
 from symgrad.checking.points.conditions import broken
 from symgrad.checking.points.drawing import Drawer, NoPoint
 from symgrad.checking.points.point import Point, lengths, usual_spread
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
+from symgrad.checking.reference.circumstances import Held
 from symgrad.checking.reference.interpreter import run
 from symgrad.checking.report import Report
 
@@ -78,13 +80,17 @@ def _examine(
         probe = Probe(drawer.network, point, math.inf, names, is_quick=True)
     if not probe.is_defined:
         raise NoPoint("the equations as written are not finite at any point tried")
-    _Differences(Visit(ledger, drawer, probe), code, names).examine()
+    visit = Visit(ledger, drawer, probe)
+    _Differences(visit, code, names).examine()
+    if visit.evaluation:
+        Evaluation(visit.evaluation, code).examine()
 
 
 class _Differences:
     def __init__(self, visit: Visit, code: Generated, names: Sequence[str]) -> None:
         self.visit, self.names, self.passes = visit, names, Passes(visit, code, names)
         self.patterns = {name: self._pattern(name) for name in names}
+        self._held: Held = {}
         self._centre = self._value((), 0)
 
     def examine(self) -> None:
@@ -97,6 +103,7 @@ class _Differences:
                     claimed[row][function.name] = self._along(row, rows[row])
                 else:
                     name, claim = row.split()[-1], Claim({function.name: rows[row]})
+                    name = self.passes.states[name] if row.startswith("state ") else name
                     visit.record(row, name, compare_values(visit.probe, name, claim, True))
             del rows
         for start in range(min(_GROUPS, len(self.names))):
@@ -153,7 +160,8 @@ class _Differences:
     def _value(self, group: Sequence[str], step: float) -> float:
         visit, point = self.visit, self.visit.point
         with self._moved(point, group, step) as shifts:
-            steps = run(visit.network, Arithmetic(), point.sizes, point.values, shifts)
+            sizes, values = point.sizes, point.values
+            steps = run(visit.network, Arithmetic(), sizes, values, shifts, held=self._held)
             terms = (np.sum(steps[k] * x, where=x != 0) for k, x in visit.weights.items())
             return float(sum(terms))
 

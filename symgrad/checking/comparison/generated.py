@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import ModuleType
 from typing import Any, Literal
 
@@ -18,9 +18,13 @@ from symgrad.graph.network import Network
 Order = Literal["C", "F"]
 
 # The functions that take fewer of the model's arguments than `forward` does.
-_OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params")
+_OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params", "init_state")
 _COPIED_UP_TO = 10**6
-_OPTIONS = {"backward": ("cache", "dout"), "init_params": ("seed", "dtype")}
+_OPTIONS = {
+    "backward": ("cache", "dout"),
+    "init_params": ("seed", "dtype"),
+    "init_state": ("seed",),
+}
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,20 @@ class Generated:
     def __init__(self, network: Network, module: ModuleType) -> None:
         self.network, self.module, self.form = network, module, Form()
         self._params = [item.name for item in network.declared("param")]
+        self._states = [item.name for item in network.declared("state")]
         self._identifiers = cache(self._find_identifiers)
         self.sparse = sparse_inputs(network, module)
 
     def has(self, function: str) -> bool:
         return hasattr(self.module, function)
+
+    @cached_property
+    def training_option(self) -> str:
+        """The keyword by which `loss` turns `training` off, or ""."""
+        if not self.has("loss"):
+            return ""
+        own = set(keywords(self.module.loss)) - set(keywords(self.module.forward))
+        return next(iter(own), "")
 
     @contextmanager
     def taking(self, form: Form) -> Iterator[None]:
@@ -95,9 +108,11 @@ class Generated:
             self._named(function, point),
             self.label(function),
         )
-        result = call(label, getattr(self.module, function), params, *own, **named, **options)
+        state = self.argument({name: point.values[name] for name in self._states})
+        dicts = [params, state] if state and function != "backward" else [params]
+        result = call(label, getattr(self.module, function), *dicts, *own, **named, **options)
         passed = {name: named[key] for name, key in self._identifiers(function).items()}
-        for name, value in (passed | dict(params)).items():
+        for name, value in (passed | dict(params) | state).items():
             is_copy = isinstance(value, np.ndarray) and value.flags.writeable
             before = np.asarray(point.values[name], value.dtype) if is_copy else value
             if is_copy and np.any((value != before) & (before == before)):
@@ -108,10 +123,16 @@ class Generated:
         return self.form.describe(function)
 
     def start_values(self, point: Point) -> Arrays:
-        """What `init_params` gives for this point's sizes and consts."""
+        """What `init_params` and `init_state` give for this point's sizes and consts."""
         result = call("init_params", self.module.init_params, **self._named("init_params", point))
         shapes = {name: point.values[name].shape for name in self._params}
-        return keyed_arrays("init_params", result, shapes)
+        params = keyed_arrays("init_params", result, shapes)
+        if not self._states:
+            return params
+        named = self._named("init_state", point)
+        state = call("init_state", self.module.init_state, result, **named)
+        shapes = {name: point.values[name].shape for name in self._states}
+        return {**params, **keyed_arrays("init_state", state, shapes)}
 
     def _named(self, function: str, point: Point) -> dict[str, Any]:
         return {
@@ -122,6 +143,8 @@ class Generated:
     def _data(self, name: str, value: Array) -> Any:
         if self.form.is_sparse and name in self.sparse:
             return as_sparse(self.argument(value), self.form.order)
+        if value is None:
+            return None  # a fresh seed
         if self.form.is_mixed and np.ndim(value):
             return np.array(value, narrowest_type(value), order=self.form.order)
         return self.argument(value)
@@ -132,11 +155,13 @@ class Generated:
         if function != "forward" and function not in _OWN_ARGUMENTS:
             # Where one of the function's options has the usual keyword, the name gets another.
             usual = self._identifiers("forward")
-            fresh = taken - set(usual.values())
-            return {name: _renamed(name, fresh) or keyword for name, keyword in usual.items()}
+            fresh = taken - {*usual.values(), self.training_option}
+            found = {name: _renamed(name, fresh) or keyword for name, keyword in usual.items()}
+            seed = self.network.seed
+            return found | ({seed.name: "seed"} if seed and function == "train" else {})
         names = [item.name for item in self.network.declared("input", "index", "const")]
-        names += list(self.network.sizes)
-        taken -= {"params", *_OPTIONS.get(function, ())}
+        names += [*self.network.sizes, *(item.name for item in self.network.implicit)]
+        taken -= {"params", *["state"] * bool(self._states), *_OPTIONS.get(function, ())}
         found = {name: name for name in names if name in taken}
         left = taken - set(found)
         renamed = {name: _renamed(name, left) for name in names if name not in found}

@@ -11,7 +11,7 @@ from symgrad.graph.node import Shape, show_shape
 
 _PERSISTENT = 3
 # How the rows begin that hold no derivative.
-VALUE_ROWS = ("loss ", "output ")
+VALUE_ROWS = ("loss ", "output ", "state ", "predict ", "validation ")
 
 
 @dataclass

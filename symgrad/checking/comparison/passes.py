@@ -13,6 +13,7 @@ from symgrad.checking.comparison.generated import Form, Generated, keyed_arrays,
 from symgrad.checking.comparison.routes import Function, Routes
 from symgrad.checking.points.conditions import broken
 from symgrad.checking.points.point import Arrays, Point, largest
+from symgrad.graph.leaves import name_of
 
 
 class Passes:
@@ -22,6 +23,10 @@ class Passes:
         self.visit, self.code, self.names = visit, code, names
         self.results = [visit.loss] if visit.loss else visit.outputs
         self.shapes = {name: visit.lengths(name) for name in names}
+        self.states = {
+            item.name: str(name_of(visit.network.next_state.get(item.name, item.node)))
+            for item in visit.network.declared("state")
+        }
         self.param_shapes = {name: self.shapes[name] for name in visit.params}
 
     def examine(self) -> None:
@@ -30,8 +35,11 @@ class Passes:
         found = {"forward": self._exact}
         found |= {x.name: x.run(point) for x in self._present("value_and_grad", "predict")}
         noise = visit.noise(self._readable, self._exact)
-        for name in dict.fromkeys([*self.results, *visit.outputs]):
-            row = self._value_row(name)
+        values = {self._value_row(name): name for name in [*self.results, *visit.outputs]}
+        values |= {f"state {name}": step for name, step in self.states.items()}
+        for row, name in values.items():
+            if row not in self._exact:
+                continue
             claim = Claim({k: rows[row] for k, rows in found.items() if row in rows}, noise[row])
             visit.record(row, name, compare_values(visit.probe, name, claim, visit.forgiving))
         if point.origin == "long":
@@ -74,8 +82,8 @@ class Passes:
         """Three steps of Adam: a batch, a shorter one, and the first of the next epoch."""
         size = point.sizes[str(self.visit.network.examples)] // 2 + 1
         options |= {"steps": 3, "learning_rate": 1e-3, "optimizer": "adam", "batch_size": size}
-        params, _ = self._pair("train", self.code.call("train", point, **options))
-        return keyed_arrays(self.code.label("train"), params, self.param_shapes)
+        params, _, state = self._parts("train", self.code.call("train", point, **options))
+        return {**keyed_arrays(self.code.label("train"), params, self.param_shapes), **state}
 
     def functions(self) -> list[Function]:
         """The readable pair, and then the tuned functions that the module has."""
@@ -89,16 +97,17 @@ class Passes:
             "loss": self._loss,
             "objective": self._objective,
         }
-        return [
-            Function(x, runs[x], is_wrapper=x == "objective") for x in names if self.code.has(x)
-        ]
+        # Where the model has two modes, `predict` belongs to the other one.
+        absent = ["predict"] * bool(self.visit.network.evaluation)
+        present = [name for name in names if self.code.has(name) and name not in absent]
+        return [Function(x, runs[x], is_wrapper=x == "objective") for x in present]
 
     @cached_property
     def _exact(self) -> Arrays:
         return self._readable(self.visit.point)
 
     def _readable(self, point: Point) -> Arrays:
-        value, cache = self._pair("forward", self.code.call("forward", point))
+        value, cache, state = self._parts("forward", self.code.call("forward", point))
         grads = self.code.call("backward", point, cache, *self._dout.values())
         rows = self._values("forward", value, self.results) | self._gradients("backward", grads)
         for name in self.visit.outputs:
@@ -106,13 +115,16 @@ class Passes:
                 # The cache holds an output as typed if the loss does without it.
                 is_kept = name in cache and np.all(np.isfinite(cache[name]))
                 kept = is_kept and self._values("forward", cache[name], [name])
-                rows |= kept or {k: x for k, x in self._predict(point).items() if k not in rows}
-        return rows
+                for function in [] if kept else self._present("predict"):
+                    rows = {**function.run(point), **rows}
+                rows |= kept or {}
+        return rows | state
 
     def _value_and_grad(self, point: Point) -> Arrays:
         function = "value_and_grad"
-        value, grads = self._pair(function, self.code.call(function, point, **self._dout))
-        return self._values(function, value, self.results) | self._gradients(function, grads)
+        value, grads, state = self._parts(function, self.code.call(function, point, **self._dout))
+        values = self._values(function, value, self.results)
+        return values | self._gradients(function, grads) | state
 
     def _predict(self, point: Point) -> Arrays:
         return self._values("predict", self.code.call("predict", point), self.visit.outputs)
@@ -139,11 +151,10 @@ class Passes:
 
     def _train(self, point: Point, rate: float) -> Arrays:
         result = self.code.call("train", point, steps=1, learning_rate=rate)
-        (params, losses), label = self._pair("train", result), self.code.label("train")
+        (params, losses, state), label = self._parts("train", result), self.code.label("train")
         loss = as_array(f"losses from {label}", losses, (1,))[0]
-        return self._values("train", loss, self.results) | dict(
-            keyed_arrays(label, params, self.param_shapes)
-        )
+        moved = keyed_arrays(label, params, self.param_shapes)
+        return {**self._values("train", loss, self.results), **moved, **state}
 
     def _descended(self, point: Point, rows: Arrays, rate: float) -> Arrays:
         return {
@@ -184,6 +195,16 @@ class Passes:
 
     def _gradients(self, function: str, result: Any) -> dict[str, Any]:
         return dict(keyed_arrays(self.code.label(function), result, self.shapes))
+
+    def _parts(self, function: str, result: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """A pair, and the rows of the state that follows it in a model that has one."""
+        if not self.states:
+            return *self._pair(function, result), {}
+        label = self.code.label(function)
+        if not isinstance(result, tuple) or len(result) != 3:
+            raise CodeFault(f"{label} should return three results, of which the state is the last")
+        state = keyed_arrays(label, result[2], {x: self.visit.lengths(x) for x in self.states})
+        return *result[:2], {f"state {name}": value for name, value in state.items()}
 
     def _pair(self, function: str, result: Any) -> tuple[Any, Any]:
         if not isinstance(result, tuple) or len(result) != 2:

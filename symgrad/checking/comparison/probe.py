@@ -305,7 +305,8 @@ class Probe:
         with arithmetic.active():
             steps = self._run(self.point, arithmetic, shifts or {}, False)
             self.took_limit |= arithmetic.took_limit
-            return {name: arithmetic.floats(value) for name, value in steps.items()}
+            states = {x.name: self.point.values[x.name] for x in self.network.declared("state")}
+            return states | {name: arithmetic.floats(value) for name, value in steps.items()}
 
     def _run_precisely(self) -> None:
         arithmetic = Precise(_DIGITS)

@@ -171,6 +171,9 @@ class Routes:
         if self.point.has_narrow_data and form.is_mixed:
             # Data that has moved would no longer come in its type.
             point = self.point.moved({name: point.values[name] for name in self.visit.params})
+        if seed := self.visit.network.seed:
+            # A draw may lie on a kink too, and moves only with the seed.
+            point = point.moved({seed.name: np.array(self.visit.rng.integers(2**63))})
         nearby = _Standard(self.visit, standard.anchor, point, standard.anchor.run(point))
         return set(nearby.missed(self._run(function, form, point), form.dtype))
 

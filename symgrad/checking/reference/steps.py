@@ -69,7 +69,7 @@ class Steps:
                 yield number
         else:
             turn, self._turns = rolled.turn, (*outer, None)
-            lowest, first, length = map(self._number, (turn.start, rolled.start, turn.length))
+            lowest, first, length = map(self.number, (turn.start, rolled.start, turn.length))
             first -= lowest
             # The text decides how many turns there are, whatever the reader made of it.
             positions = range(min(first, 0), max(length, first + count if count else 0))
@@ -96,7 +96,7 @@ class Steps:
             if not origin.entry:
                 names[variable] = self._step(name, origin, names[variable])
                 continue
-            keys = [(*[slice(None)] * axis, self._number(index)) for axis, index in origin.entry]
+            keys = [(*[slice(None)] * axis, self.number(index)) for axis, index in origin.entry]
             entry = names[variable]
             for key in keys:
                 entry = entry[key]
@@ -132,5 +132,5 @@ class Steps:
             self._found[name] = np.full(shape, self._arithmetic.real(0))
         return self._found[name]
 
-    def _number(self, formula: Any) -> int:
+    def number(self, formula: Any) -> int:
         return whole_number(formula, self._sizes, self._counters)

@@ -9,6 +9,7 @@ from symgrad.runtime.arrays import Array
 # The declared shape of each parameter, input and const: a number or a size's name for each axis.
 _AXES: dict[str, tuple[int | str, ...]] = {}
 _PARAMS: tuple[str, ...] = ()
+_STATE: tuple[str, ...] = ()
 _INDICES: tuple[str, ...] = ()
 # The arguments that set the float type.
 _DECIDING: tuple[str, ...] = ()

@@ -29,6 +29,8 @@ class DivergenceError(FloatingPointError, ValueError):
 class _Objective(threading.local):
     """The loss as a function of the parameters in one vector, of which each thread has its own."""
 
+    carried: Any = None  # in `train`, the seed and the state of a model that has them
+
     def __init__(self, given: _Given, recheck: Any = None) -> None:
         self.x = flatten(given)
         self.slope = np.empty_like(self.x)
@@ -55,7 +57,8 @@ class _Objective(threading.local):
         return float(loss)
 
     def keep(self, results: list[Array]) -> None:
-        """A model's state would be the last of these."""
+        if self.carried:
+            self.carried.advance(results)
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""

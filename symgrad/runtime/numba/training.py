@@ -92,6 +92,7 @@ class _Bursts:
         schedule = loss.reshape(1), self.numbers, self.losses, self.step, script.threads
         slopes = _segments(grads[: len(_PARAMS)])
         script.extend([_update(self.optimizer, self.fun.x, slopes, *schedule)])
+        script.extend(self.fun.carried.calls(grads) if self.fun.carried else [])
         return script
 
     def draw(self, count: int) -> None:

@@ -21,6 +21,7 @@ from symgrad.templating import render
 
 TARGETS = {"numpy": "symgrad.targets.numpy.target", "numba": "symgrad.targets.numba.target"}
 _ALWAYS = ("update", "flatten", "unflatten")
+_DECORATORS = ("_by_name", "_with_state")
 
 
 def module_source(
@@ -62,12 +63,14 @@ def _whole(functions: Functions, target: str) -> tuple[str, list[str]]:
     printed: Printed = importlib.import_module(TARGETS[target]).print_programs(functions.programs())
     context["objective"] = printed.objective
     context["is_chunkable"] = _sums_over_blocks(printed.source)
-    context["has_shortcuts"] = printed.has_shortcuts
+    context["has_shortcuts"] = printed.has_shortcuts and not context["carries"]
+    context["carried"] = printed.objective.replace("Objective", "Carried")
     public = wrap_source(render("module/public.py.j2", **context)).strip()
     private = wrap_source(render("module/private.py.j2", **context)).strip()
     library = fixed_code("module", "sparse", *printed.runtime)
-    # A decorator alone must be defined before the model's functions.
-    decorator = library.sources["_by_name"] if "_by_name" in global_names(public) else ""
+    # Only decorators must be defined before the model's functions.
+    used = global_names(public)
+    decorator = "\n\n\n".join(library.sources[name] for name in _DECORATORS if name in used)
     own = "\n".join([decorator, public, printed.source, private])
     helpers = [wrap_source(text).strip() for text in helpers_for(own)]
     code = "\n".join([own, *helpers])

@@ -17,7 +17,11 @@ def batch_refusal(network: Network) -> str:
     for item in network.declarations:
         if any(size.has(examples) and size != examples for size in item.shape):
             return f"batch_size cannot cut {item.name}, of shape {show_shape(item.shape)}"
-    order = topological(filter(None, [network.loss]))
+        if item.role == "state" and examples in item.shape:
+            return (
+                f"batch_size cannot cut the state {item.name}, which has an entry for each example"
+            )
+    order = topological([*filter(None, [network.loss]), *network.next_state.values()])
     culprit = next((node for node in order if _reads_positions(node, examples)), None)
     if culprit is None:
         return ""

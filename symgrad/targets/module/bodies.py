@@ -8,6 +8,7 @@ from symgrad.graph.node import show_shape
 from symgrad.targets.module.asserts import given
 from symgrad.targets.module.entry import Entry, unpacking
 from symgrad.targets.module.readable import Listing
+from symgrad.targets.module.state import next_state
 from symgrad.targets.module.statements import Statement
 from symgrad.targets.spelling import spell_size
 from symgrad.targets.wrapping import INDENT, WIDTH, keyed, listed, names_in, quoted, tupled
@@ -22,7 +23,8 @@ class Passes:
         outputs = listing.outputs
         self.value = outputs[0] if len(outputs) == 1 else tupled(outputs)
         self.gradients = keyed(listing.gradients.items())
-        self.forward_names = names_in("\n".join([*self.forward, self.value]))
+        returned = [self.value, *getattr(listing, "next_state", {}).values()]
+        self.forward_names = names_in("\n".join([*self.forward, *returned]))
         self.backward_names = names_in("\n".join([*self.backward, self.gradients]))
         # Each is a key in the cache with its identifier.
         self.recalled = {
@@ -36,23 +38,38 @@ class Passes:
             if item.is_step or item.identifier in self.backward_names
         }
 
-    def returning(self, cache: str) -> list[str]:
-        """The end of `forward`, given the code for its cache."""
+    def returning(self, cache: str, state: str = "") -> list[str]:
+        """The end of `forward`, given the code for its cache and for any next state."""
+        if state:
+            return [f"cache = {cache}", f"state = {state}", f"return {self.value}, cache, state"]
         line = f"return {self.value}, {cache}"
         fits = len(INDENT + line) <= WIDTH
         return [line] if fits else [f"cache = {cache}", f"return {self.value}, cache"]
 
 
 def forward_body(passes: Passes, entry: Entry) -> list[str]:
+    cache = [(item.name, f"state[{quoted(item.name)}]") for item in entry.states]
+    cache += [(name, entry.rename(name)) for name in entry.arguments]
+    state = next_state(entry.network, getattr(passes.listing, "next_state", {}), "given[{}]")
     return [
-        f"cache: Arrays = {keyed((name, entry.rename(name)) for name in entry.arguments)}",
+        *seed_lines(entry),
+        f"cache: Arrays = {keyed(cache)}",
         f"given = {entry.signature().check}",
         *taken(passes.forward_names, entry),
         "",
         *passes.forward,
         "",
-        *passes.returning(f"cache | {keyed(passes.cached.items())}"),
+        *passes.returning(
+            f"cache | {keyed(passes.cached.items())}",
+            f"given.as_passed({state})" if entry.states else "",
+        ),
     ]
+
+
+def seed_lines(entry: Entry) -> list[str]:
+    """A fresh seed is drawn once, so that the cache can hold it."""
+    seed = entry.seed and entry.rename(entry.seed.name)
+    return [f"{seed} = _seed({seed})"] if seed else []
 
 
 def backward_body(derivation: Derivation, passes: Passes, entry: Entry) -> dict[str, object]:
@@ -60,11 +77,11 @@ def backward_body(derivation: Derivation, passes: Passes, entry: Entry) -> dict[
     settings = entry.arguments[len(entry.inputs) :]
     aliases = [(name, quoted(rename(name))) for name in settings if rename(name) != name]
     arguments = {name: f"cache[{quoted(name)}]" for name in entry.arguments}
-    keys = [*entry.arguments, *passes.recalled]
+    keys = [*(item.name for item in entry.states), *entry.arguments, *passes.recalled]
     lines = [f'cache = _entries("cache", cache, {tupled(map(quoted, keys))})'] if keys else []
     if settings:
         lines.append(f"_refuse_changes(cache, {keyed((name, rename(name)) for name in settings)})")
-    lines += [f"given = {entry.call(arguments)}", *taken(passes.backward_names, entry)]
+    lines += [f"given = {entry.call(arguments, 'cache')}", *taken(passes.backward_names, entry)]
     if derivation.seeds:
         seeds = [rename(name_of(seed) or "") for seed in derivation.seeds]
         targets = listed(seed if seed in passes.backward_names else "_" for seed in seeds)

@@ -7,9 +7,12 @@ import numpy as np
 import sympy
 
 from symgrad.calculus.record import Derivation
+from symgrad.graph.elementwise import is_static, static_value
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration, Network, Requirement
 from symgrad.graph.node import Node, Shape
+from symgrad.graph.noise import Seed
+from symgrad.graph.separation import separate
 from symgrad.graph.sparsity import SparseUse
 from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
@@ -33,10 +36,12 @@ class Signature:
     aliases: str
     # The identifiers of the inputs and the keywords, each with a comma in front.
     names: str
+    # The argument for the state, with a comma in front; "" if it takes none.
+    state: str = ""
 
 
 class Entry:
-    """The way in for the parameters, the consts and the inputs that `roots` need.
+    """The way in for the parameters, the state, the consts, and what else `roots` need.
 
     It yields `given`: those arrays in the order of `items`, and then `sizes.known`.
     """
@@ -48,21 +53,29 @@ class Entry:
         roots: Sequence[Node],
         assertions: Iterable[Assertion],
         rename: Identifiers,
+        takes_state: bool = True,
     ) -> None:
         self.name, self.network, self.rename = name, network, rename
         used = set(topological(roots))
         self.params = network.declared("param")
         self.inputs = tuple(x for x in network.declared("input", "index") if x.node in used)
         self.consts = network.declared("const")
-        self.items = self.params + self.inputs + self.consts
+        self.states = network.declared("state") if takes_state else ()
+        self.seed = network.seed if network.seed and network.seed.node in used else None
+        ids = network.example_ids
+        self.example_ids = ids if ids and ids.node in used else None
+        # Those that the caller passes in arrays, and then those that noise reads.
+        self.declared = self.params + self.states + self.inputs + self.consts
+        self.items = self.declared + tuple(filter(None, [self.seed, self.example_ids]))
         at_hand = {item.node for item in self.items}
         self.assertions = [item for item in assertions if at_hand.issuperset(item.variables)]
         conditions = [condition for item in self.assertions for condition in item.conditions]
-        self.sizes = plan_sizes(network, self.items, sizes_in([*roots, *conditions]))
+        self.sizes = plan_sizes(network, self.declared, sizes_in([*roots, *conditions]))
+        waived = _size_for_training_only(network, roots)
         self.requirements = [
             item
             for item in dict.fromkeys(network.requirements)
-            if set(_sizes_of(item)) <= set(self.sizes.known)
+            if set(_sizes_of(item)) <= set(self.sizes.known) - waived
         ]
         self.checks = [
             *self.size_lines(),
@@ -75,13 +88,18 @@ class Entry:
 
     @property
     def arguments(self) -> list[str]:
-        return [*(item.name for item in self.inputs + self.consts), *self.sizes.keywords]
+        seed = [self.seed.name] if self.seed else []
+        return [*(item.name for item in self.inputs + self.consts), *self.sizes.keywords, *seed]
 
     def signature(self, own: Collection[str] = ()) -> Signature:
         """`own` are the function's other arguments, whose names the model's must leave to them."""
         names = {name: self.rename.beside(own, name) for name in self.arguments}
+        if self.seed and "seed" in own:
+            names[self.seed.name] = "seed"
         keywords = [const_argument(item, names[item.name]) for item in self.consts]
         keywords += [size_argument(self.network, n, names[n]) for n in self.sizes.keywords]
+        if self.seed and "seed" not in own:
+            keywords.append(f"{names[self.seed.name]}: Any = None")
         aliases = [(n, quoted(names[n])) for n in names if names[n] != n and n not in own]
         return Signature(
             "".join(f", {names[item.name]}: Array" for item in self.inputs),
@@ -89,27 +107,36 @@ class Entry:
             self.call(names),
             keyed(aliases) if aliases else "",
             "".join(f", {name}" for name in names.values()),
+            ", state: Arrays" if self.states else "",
         )
 
-    def call(self, values: Mapping[str, str]) -> str:
+    def call(self, values: Mapping[str, str], state: str = "state") -> str:
         """`values` has the code for each of `arguments`."""
         if self.is_inline:
-            return checked_call(self.inputs + self.consts, self.sparse.passed(values))
-        return f"{self.name}({', '.join(['params', *map(values.__getitem__, self.arguments)])})"
+            return self._checked_call(values, state)
+        dicts = ["params", state] if self.states else ["params"]
+        return f"{self.name}({', '.join([*dicts, *map(values.__getitem__, self.arguments)])})"
+
+    def _checked_call(self, values: Mapping[str, str], state: str = "state") -> str:
+        states = {item.name: f"{state}[{quoted(item.name)}]" for item in self.states}
+        values = {**self.sparse.passed(values), **states}
+        return checked_call(
+            [x for x in self.items if x.role != "param" and x.name in values], values
+        )
 
     @property
     def definition(self) -> dict[str, object]:
         names = {name: self.rename(name) for name in self.arguments}
-        call = checked_call(self.inputs + self.consts, self.sparse.passed(names))
+        call = self._checked_call(names)
         lines = [f"given = {call}", *self.checks, "return given"]
         return {
             "name": self.name,
-            "arguments": list(names.values()),
+            "arguments": [*["state"] * bool(self.states), *names.values()],
             "lines": lines if self.checks else [f"return {call}"],
         }
 
     def size_lines(self) -> list[str]:
-        """Statements that add the sizes which no axis shows by itself."""
+        """Statements that add the sizes which no axis shows by itself, and the examples' ids."""
         plan = self.sizes
         lines = [f"{given(x)} = _count({quoted(x)}, {self.rename(x)})" for x in plan.keywords]
         for name, formula in plan.solved.items():
@@ -119,7 +146,26 @@ class Entry:
                 sizes = tupled(quoted(name) for name in sorted(map(str, length.free_symbols)))
                 value = spell_size(length, given)
                 lines.append(f"_expect_length(given, {quoted(str(length))}, {value}, {sizes})")
+        if self.example_ids:
+            lines.append(f"_number_examples(given, {quoted(self.example_ids.name)})")
         return lines
+
+
+def _size_for_training_only(network: Network, roots: Sequence[Node]) -> set[str]:
+    """Outside training, any number of examples will do if each is computed by itself."""
+    if network.is_training or network.examples is None:
+        return set()
+    split = separate(roots, network.examples)
+    numbers = filter(None, map(static_value, filter(is_static, topological(roots))))
+    may_be_zero = any(x.has(network.examples) and not x.is_positive for x in numbers)
+    return set() if split.coupling or split.feedback or may_be_zero else {network.examples.name}
+
+
+def whole_roots(network: Network) -> list[Node]:
+    """What decides the arguments of `forward`. `loss` takes the same, in either mode."""
+    validation = network.evaluation.loss if network.evaluation else None
+    variables = (item.node for item in network.declarations + network.implicit)
+    return [*variables, *network.steps, *filter(None, [validation])]
 
 
 def output_roots(derivation: Derivation) -> list[Node]:
@@ -130,6 +176,8 @@ def output_roots(derivation: Derivation) -> list[Node]:
 def checked_call(data: Iterable[Declaration], values: Mapping[str, str]) -> str:
     def value(item: Declaration) -> str:
         code = values[item.name]
+        if isinstance(item.variable, Seed):
+            return f"_seed({code})"
         return f"_integers({quoted(item.name)}, {code})" if item.role == "index" else code
 
     return f"_checked(params, {keyed((item.name, value(item)) for item in data)})"

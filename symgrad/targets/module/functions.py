@@ -5,19 +5,20 @@ from collections.abc import Iterable, Sequence
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.leaves import name_of
 from symgrad.graph.nesting import without_idle_carries
-from symgrad.graph.network import Declaration
+from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import Node
 from symgrad.targets.identifiers import unused
 from symgrad.targets.module.asserts import assertions
-from symgrad.targets.module.bodies import Passes, backward_body, forward_body, upstream
-from symgrad.targets.module.entry import Entry, declared_axes, output_roots
+from symgrad.targets.module.bodies import Passes, backward_body, forward_body, taken, upstream
+from symgrad.targets.module.entry import Entry, declared_axes, output_roots, whole_roots
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
+from symgrad.targets.module.state import InitState, next_state
 from symgrad.targets.module.training import Training
 from symgrad.targets.program import Program
 from symgrad.targets.sparse.inputs import SparseInputs
 from symgrad.targets.sparse.tables import Tables
-from symgrad.targets.wrapping import keyed, listed, quoted, tupled
+from symgrad.targets.wrapping import keyed, listed, names_in, quoted, tupled
 
 
 class Functions:
@@ -30,21 +31,27 @@ class Functions:
         self.assertions = assertions(network)
         self.sparse = SparseInputs(derivation, extras, self.assertions)
         self.entries: list[Entry] = []
-        self.whole = self._entry(
-            "_arguments", [*(item.node for item in network.declarations), *network.steps]
-        )
+        self.whole = self._entry("_arguments", network, whole_roots(network))
         self.whole.is_inline = False
         self.values = [derivation.loss] if derivation.loss else list(derivation.outputs)
         # Each program's way in, its seeds and its results.
         self._programs: dict[str, tuple[Entry, Sequence[Node], Sequence[Node]]] = {}
-        results = [*self.values, *derivation.gradients.values()]
+        results = [*self.values, *derivation.gradients.values(), *derivation.next_state.values()]
         self._programs["value_and_grad"] = (self.whole, derivation.seeds, results)
         if derivation.loss:
             self._programs["loss"] = (self.whole, (), self.values)
-        self.outputs = None
-        if network.outputs:
-            self.outputs = self._entry("_output_arguments", output_roots(derivation))
-            self._programs["predict"] = (self.outputs, (), derivation.outputs)
+        self.outputs = self.validation = None
+        predicting = derivation.predicting
+        if predicting.outputs:
+            roots = output_roots(predicting)
+            self.outputs = self._entry("_output_arguments", predicting.network, roots)
+            self._programs["predict"] = (self.outputs, (), predicting.outputs)
+        if derivation.evaluation and derivation.loss and predicting.loss:
+            roots = [*(item.node for item in network.declarations), predicting.loss]
+            self.validation = self._entry("_validation_arguments", predicting.network, roots)
+            self._programs["validation_loss"] = (self.validation, (), [predicting.loss])
+        self.init_state = InitState(network, self.rename) if self.whole.states else None
+        self.entries += [self.init_state.entry] if self.init_state else []
         for extra in extras:
             entry = self.outputs if extra.name == "jacobian" and self.outputs else self.whole
             self._programs[extra.name] = (entry, [*extra.seeds.values()], [*extra.results.values()])
@@ -59,12 +66,14 @@ class Functions:
             self.whole.checks = self.training.entry_checks
             self.entries += filter(None, [self.training.bounds_entry])
 
-    def _entry(self, name: str, roots: Sequence[Node]) -> Entry:
+    def _entry(self, name: str, network: Network, roots: Sequence[Node]) -> Entry:
         """Functions that take the same arguments share their checks."""
-        entry = Entry(name, self.network, roots, self.assertions, self.rename)
-        entry.sparse = self.sparse.use(outputs_only=bool(self.entries))
+        entry = Entry(name, network, roots, self.assertions, self.rename)
+        entry.sparse = self.sparse.use(outputs_only=name == "_output_arguments")
         for other in self.entries:
-            if (other.arguments, other.sparse) == (entry.arguments, entry.sparse):
+            is_alike = other.network is network or other.requirements == entry.requirements
+            is_alike &= (other.items, other.sparse) == (entry.items, entry.sparse)
+            if other.arguments == entry.arguments and is_alike:
                 return other
         self.entries.append(entry)
         return entry
@@ -100,6 +109,7 @@ class Functions:
             is_free = name_of(node) and names[node] not in in_use
             gradients[key] = names[node] if is_free else self.rename.fresh(f"d{key}")
             in_use.add(gradients[key])
+        states = {key: self.rename.fresh(f"next_{key}") for key in derivation.next_state}
         passes = Passes(self.listing)
         return {
             "has_params": bool(network.declared("param")),
@@ -113,12 +123,24 @@ class Functions:
             "upstream": f", *{upstream(derivation)}" if derivation.seeds else "",
             "value": values[0] if len(values) == 1 else tupled(values),
             "result": unused("result", in_use),
-            "results": listed([*values, *gradients.values()]),
+            "results": listed([*values, *gradients.values(), *states.values()]),
+            "next_state": next_state(network, states, "given[{}]"),
+            "init_state": self.init_state and self._init_state(self.init_state),
+            "validation": self.validation and self._validation(self.validation),
             "gradients": keyed(gradients.items()),
             "predict": self.outputs and self.outputs.signature(),
-            "output_count": len(network.outputs),
+            "output_count": len(derivation.predicting.outputs),
             "extras": {extra.name: self._extra(extra) for extra in self.extras},
         }
+
+    def _init_state(self, init: InitState) -> dict[str, object]:
+        signature = init.entry.signature(init.options)
+        lines = [*taken(names_in("\n".join(init.lines)), init.entry), *init.lines]
+        return {"signature": signature, "has_draws": init.has_draws, "lines": lines}
+
+    def _validation(self, entry: Entry) -> dict[str, object]:
+        option = unused("training", list(map(self.rename, self.whole.arguments)))
+        return {"option": option, "check": entry.signature().check}
 
     def _extra(self, extra: Extra) -> dict[str, object]:
         entry = self._programs[extra.name][0]
@@ -140,9 +162,11 @@ class Functions:
         return {
             "axes": keyed((item.name, declared_axes(item.shape)) for item in whole.items),
             "params": _names(whole.params),
-            "indices": _names(network.declared("index")),
             "tables": self.tables.code,
             "dense": self.sparse.reasons,
+            "state": _names(whole.states),
+            "carries": bool(whole.states or whole.seed),
+            "indices": _names(network.declared("index") + network.implicit),
             "deciding": "_PARAMS" if whole.params else deciding,
             "examples": quoted(str(network.examples or "")),
             "gradient_names": self._keys(self.derivation.gradients),

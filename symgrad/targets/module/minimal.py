@@ -3,7 +3,6 @@
 import ast
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeGuard
 
 from symgrad.calculus.record import Derivation
@@ -12,12 +11,13 @@ from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.node import Size, show_shape
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.asserts import assertions, broken_codes
-from symgrad.targets.module.bodies import Passes, commented, looked_up
+from symgrad.targets.module.bodies import Passes, commented, looked_up, seed_lines
 from symgrad.targets.module.entry import Entry, declared_axes, output_roots, unmet
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
+from symgrad.targets.module.state import InitState, next_state
 from symgrad.targets.spelling import spell_size
-from symgrad.targets.wrapping import keyed, listed, names_in, quoted
+from symgrad.targets.wrapping import keyed, listed, names_in, quoted, tupled
 
 # The relative rounding that asserts allow: float32's, with a margin.
 _ROUNDING = "1e-06"
@@ -28,27 +28,42 @@ def minimal_context(derivation: Derivation, listing: Listing) -> dict[str, objec
     network, rename = derivation.network, listing.identifiers
     facts, passes = assertions(network), Passes(listing)
     whole = Entry("", network, [*network.named.values(), *network.steps], facts, rename)
-    cache = keyed([*((name, rename(name)) for name in whole.arguments), *passes.cached.items()])
-    forward = [*passes.forward, "", *passes.returning(cache)]
+    cache = keyed([*((name, rename(name)) for name in _cached(whole)), *passes.cached.items()])
+    state = next_state(network, getattr(listing, "next_state", {}), "state[{}]") if whole.states else ""
+    forward = [*passes.forward, "", *passes.returning(cache, state)]
+    data = whole.states + whole.inputs + whole.consts
     return {
         "is_layer": derivation.loss is None,
         "params": keyed((item.name, declared_axes(item.shape)) for item in whole.params),
-        "data": keyed((x.name, declared_axes(x.shape)) for x in whole.inputs + whole.consts),
+        "data": keyed((x.name, declared_axes(x.shape)) for x in data),
+        "state": tupled(quoted(item.name) for item in whole.states),
+        "init_state": _init_state(InitState(network, rename)) if whole.states else None,
         "init": init_params(network, rename),
         "signature": whole.signature(),
         "forward": [*_opening(whole, forward), "", *forward],
         "backward": _backward(derivation, passes, whole),
-        "predict": _predict(derivation, listing) if network.outputs else None,
+        "predict": _predict(derivation, listing) if derivation.predicting.outputs else None,
     }
 
 
-def _predict(derivation: Derivation, listing: Listing) -> dict[str, object]:
+def _cached(entry: Entry) -> list[str]:
+    return [*(item.name for item in entry.states), *entry.arguments]
+
+
+def _init_state(init: InitState) -> dict[str, object]:
+    lines = [*_opening(init.entry, init.lines), *init.lines]
+    signature = init.entry.signature(init.options)
+    return {"signature": signature, "has_draws": init.has_draws, "lines": lines}
+
+
+def _predict(whole: Derivation, listing: Listing) -> dict[str, object]:
+    derivation = whole.predicting
     network = derivation.network
     entry = Entry("", network, output_roots(derivation), assertions(network), listing.identifiers)
     # A derivation of the outputs alone: its loops save nothing for a way back.
     outputs = tuple(without_idle_carries(derivation.outputs))
-    alone = replace(derivation, forward=(), backward=(), loss=None, outputs=outputs, gradients={})
-    forward = Listing(alone, Identifiers(derivation))
+    alone = Derivation(network, (), (), None, outputs, (), {})
+    forward = Listing(alone, Identifiers(whole))
     lines = [*commented(forward.forward), f"return {', '.join(forward.predictions)}"]
     return {"signature": entry.signature(), "lines": [*_opening(entry, lines), *lines]}
 
@@ -56,7 +71,7 @@ def _predict(derivation: Derivation, listing: Listing) -> dict[str, object]:
 def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
     """Statements that check the arguments, and define what `body` uses of them."""
     rename = entry.rename
-    arrays = {item.name: rename(item.name) for item in entry.items}
+    arrays = {item.name: rename(item.name) for item in entry.declared}
     checks = []
     for length in entry.sizes.measured:
         if not length.is_Symbol:
@@ -75,11 +90,13 @@ def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
     # An index stays as it is, apart from its shape.
     floats = {rename(item.name) for item in entry.items if item.role != "index"} & used
     targets = listed(name if name in floats else "_" for name in arrays.values())
-    data = "".join(f", {item.name}={rename(item.name)}" for item in entry.inputs + entry.consts)
+    data = "".join(f", {item.name}=state[{quoted(item.name)}]" for item in entry.states)
+    data += "".join(f", {item.name}={rename(item.name)}" for item in entry.inputs + entry.consts)
     indices = [rename(item.name) for item in entry.inputs if item.role == "index"]
     return [
         f"{targets if len(arrays) > 1 else f'({targets})'} = _checked(params{data})",
         *(f'{x} = np.asarray({x}).astype(np.intp, casting="same_kind")' for x in indices),
+        *seed_lines(entry),
         *derived,
         *checks,
     ]
@@ -97,12 +114,12 @@ def _backward(derivation: Derivation, passes: Passes, entry: Entry) -> list[str]
         )
         if (identifier := rename(name_of(seed) or "")) in passes.backward_names:
             seeds.append(f"{identifier} = np.asarray({passed}, dtype)")
-    arrays = {name: rename(name) for name in entry.arguments}
+    arrays = {name: rename(name) for name in _cached(entry)}
     arrays |= {item.name: rename(item.name) for item in entry.params}
     derived = _derived(entry, arrays, [*seeds, *body])
     used = names_in("\n".join([*derived, *seeds, *body]))
     params = [(item.name, rename(item.name)) for item in entry.params]
-    recalled = [*((name, rename(name)) for name in entry.arguments), *passes.recalled.items()]
+    recalled = [*((name, rename(name)) for name in _cached(entry)), *passes.recalled.items()]
     return [
         *looked_up("params", (pair for pair in params if pair[1] in used)),
         *looked_up("cache", (pair for pair in recalled if pair[1] in used)),
@@ -122,6 +139,8 @@ def _derived(entry: Entry, arrays: Mapping[str, str], body: Iterable[str]) -> li
         values[rename(name)] = spell_size(
             formula, lambda size: rename(size) if size in plan.known else lengths[size]
         )
+    if ids := entry.example_ids:
+        values[rename(ids.name)] = f"np.arange({spell_size(ids.shape[0], rename)})"
     floats = [arrays[item.name] for item in entry.items if item.role != "index"]
     values["dtype"] = f"np.result_type({floats[0]}, 1.0).type" if floats else "np.float64"
     needed = _needed(values, "\n".join(body))

@@ -1,7 +1,7 @@
 """The body of `init_params`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from symgrad.graph.elementwise import is_static
 from symgrad.graph.leaves import Random
@@ -43,13 +43,7 @@ def init_params(
     }
     local = arguments.__getitem__
     names = {item.node: local(item.name) for item in consts}
-    draws = _shared_draws(order, starts, names, rename, local)
-
-    def value(item: Declaration) -> str:
-        code = names.get(starts[item]) or spell(starts[item], names, local)
-        is_typed = item.shape and item.start and is_static(item.start)
-        return code if is_typed else f"np.array({code}, dtype)"
-
+    draws = shared_draws(order, starts, names, rename, local)
     aliases = [(n, quoted(local(n))) for n in arguments if local(n) != n and n not in _OPTIONS]
     checks = [f"given = {checked_call(consts, arguments)}", *assertion_lines(doubtful, rename)]
     return {
@@ -58,12 +52,21 @@ def init_params(
         "aliases": keyed(aliases) if aliases else "",
         "checked": keyed((size, local(size)) for size in sizes),
         "draws": draws,
-        "starts": [(quoted(item.name), value(item)) for item in params],
+        "starts": [(quoted(x.name), start_code(x, starts[x], names, local)) for x in params],
         "checks": checks if doubtful else [],
     }
 
 
-def _shared_draws(
+def start_code(
+    item: Declaration, start: Node, names: Mapping[Node, str], local: Callable[[str], str]
+) -> str:
+    """For an array of its own, in the working type."""
+    code = names.get(start) or spell(start, names, local)
+    is_typed = item.shape and item.start and is_static(item.start)
+    return code if is_typed else f"np.array({code}, dtype)"
+
+
+def shared_draws(
     order: Sequence[Node],
     starts: dict[Declaration, Node],
     names: dict[Node, str],

@@ -8,12 +8,22 @@ from symgrad.targets.module.asserts import limit_line, param_limits
 from symgrad.targets.module.batching import batch_refusal
 from symgrad.targets.module.bodies import taken
 from symgrad.targets.module.entry import Entry, assertion_lines, requirement_lines
-from symgrad.targets.wrapping import names_in, quoted
+from symgrad.targets.wrapping import names_in, quoted, tupled
 
 # Where the model has an argument of the same name, these options of `train` keep theirs,
 _FIRM = ("steps", "learning_rate", "optimizer", "betas", "batch_size", "seed", "callback")
 # and these, like its variables, take another.
-_YIELDING = ("weight_decay", "clip_norm", "epochs", "progress", "resume", "fun", "rule", "batches")
+_YIELDING = (
+    "weight_decay",
+    "clip_norm",
+    "epochs",
+    "progress",
+    "resume",
+    "fun",
+    "rule",
+    "batches",
+    "carried",
+)
 # The method of `objective`'s function that each extra brings.
 _CURVATURE = {"hvp": "hessp", "hessian": "hess"}
 
@@ -46,7 +56,11 @@ class Training:
         ]
         self.limits = param_limits(network)
         roots = [node for limit in self.limits for node in (limit.subject, limit.value)]
-        self.bounds_entry = Entry("_param_arguments", network, roots, (), rename) if roots else None
+        self.bounds_entry = (
+            Entry("_param_arguments", network, roots, (), rename, takes_state=False)
+            if roots
+            else None
+        )
 
     def context(self) -> dict[str, object]:
         whole = self.whole
@@ -58,6 +72,8 @@ class Training:
             "refusal": self.refusal and quoted(self.refusal),
             "has_examples": whole.network.examples is not None,
             "repeated": self.repeated,
+            "seed": whole.seed and quoted(whole.seed.name),
+            "assigned": tupled(map(quoted, whole.network.next_state)),
             "recheck": f", _Recheck({', '.join(rechecks)})" if rechecks else "",
             "curvature": [_CURVATURE[x.name] for x in self.extras if x.name in _CURVATURE],
             "bounds": self.bounds_entry and self._bounds(self.bounds_entry),

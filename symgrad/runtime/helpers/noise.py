@@ -1,0 +1,68 @@
+"""Noise without a generator: each entry is a hash of the seed, the draw's site and its place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symgrad.runtime.arrays import Array
+
+
+def rand(seed: Any, site: int, *places: Array, dtype: Any) -> Array:
+    """Uniform between 0 and 1, and never either."""
+
+    def uniform(bits: Array) -> Array:
+        odd = ((bits >> 11) | 1).view(np.int64).astype(dtype)
+        return np.minimum(odd * 2.0**-53, 1 - np.finfo(dtype).epsneg)
+
+    return _drawn(uniform, seed, site, places, dtype)
+
+
+def randn(seed: Any, site: int, *places: Array, dtype: Any) -> Array:
+    """Standard normal, by the method of Box and Muller."""
+
+    def normal(bits: Array) -> Array:
+        uniform = ((bits >> 32) | 1).view(np.int64).astype(dtype) * 2.0**-32
+        angle = bits.astype(np.int32).astype(dtype) * (np.pi * 2.0**-32)
+        return np.sqrt(-2 * np.log(uniform)) * np.sin(angle)
+
+    return _drawn(normal, seed, site, places, dtype)
+
+
+def dropout_mask(keep_prob: Any, seed: Any, site: int, *places: Array, dtype: Any) -> Array:
+    """1 / keep_prob with that probability, and else 0. Both float types keep the same entries."""
+    limit, scale = np.float32(keep_prob) * 2**24, dtype(1 / keep_prob if keep_prob else 0)
+
+    def mask(bits: Array) -> Array:
+        return ((bits >> 40).astype(np.int32).astype(np.float32) < limit).astype(dtype) * scale
+
+    return _drawn(mask, seed, site, places, dtype)
+
+
+def _drawn(convert: Any, seed: Any, site: int, places: Any, dtype: Any) -> Array:
+    """`convert` of 64 random bits for each entry, a few rows at a time, which stay in the cache."""
+    golden, shape = 0x9E3779B97F4A7C15, np.broadcast(0, *places).shape
+    key = _mixed(_mixed(np.uint64((int(seed) + golden) % 2**64)) + np.uint64(site))
+    of_rows, in_row = np.zeros((1,) * max(len(shape), 1), np.uint64), key
+    for power, place in enumerate(places, 1):
+        term = np.asarray(place).astype(np.uint64) * np.uint64(pow(golden, power, 2**64))
+        if term.ndim == of_rows.ndim and len(term) > 1:
+            of_rows = of_rows + term
+        else:
+            in_row = in_row + term
+    result = np.empty(shape or 1, dtype)
+    rows = 2**14 * len(result) // max(result.size, 1) + 1
+    for start in range(0, len(result), rows):
+        result[start : start + rows] = convert(_mixed(of_rows[start : start + rows] + in_row))
+    return result if shape else result[0]
+
+
+def _mixed(bits: Array) -> Array:
+    """The output function of SplitMix64, in place."""
+    bits ^= bits >> 30
+    bits *= 0xBF58476D1CE4E5B9
+    bits ^= bits >> 27
+    bits *= 0x94D049BB133111EB
+    bits ^= bits >> 31
+    return bits
