@@ -9,6 +9,7 @@ import sympy
 from symgrad.calculus.loops.reversal import Reversal, Reversed
 from symgrad.calculus.pieces import joined
 from symgrad.calculus.poles import Poles, with_bare_logarithm
+from symgrad.calculus.repeats import pullback_at_repeats
 from symgrad.calculus.simplify import Simplifier, leaves
 from symgrad.calculus.slopes import slope
 from symgrad.calculus.unused_rows import rows_used, without_unused_rows
@@ -17,6 +18,7 @@ from symgrad.calculus.zero_masks import Masked, ZeroMasks, is_data_mask
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import Vectors
 from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Broadcast, Reshape, Slice, Span, Transpose, broadcast, sliced
@@ -247,6 +249,8 @@ class Sweep:
             gradient = ew.as_float(gradient)
             if not op.accepts_unstretched:
                 gradient = ew.as_array(broadcast(gradient, node.shape))
+            if isinstance(op, Vectors) and bench.guards:
+                return pullback_at_repeats(bench, node, gradient)
             return _without_kept_axes(op.pullback(node, index, gradient))
 
         # Every rule is linear, so scalar factors can wait outside.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 from symgrad.graph.contraction import matmul
@@ -43,7 +44,7 @@ class OnMatrices(Op):
 
 @dataclass(frozen=True)
 class NeedsRegular(OnMatrices):
-    """Its error names a singular operand 0, by `label` where the graph has lost its names."""
+    """Its error names an unfit operand 0, by `label` where the graph has lost its names."""
 
     label: str = ""
 
@@ -83,7 +84,7 @@ class Inverse(NeedsRegular):
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         flipped = matrix_transpose(node)
-        return neg(matmul(matmul(flipped, gradient), flipped))
+        return neg(product(flipped, gradient, flipped))
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,7 @@ class LogDet(OnMatrices):
         return super().code(node, args, size) + ".logabsdet"
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
-        if gradient.shape:
-            gradient = insert_axes(gradient, [node.ndim, node.ndim + 1])
-        return mul(gradient, matrix_transpose(make(Inverse(), node.args[0])))
+        return mul(as_matrices(gradient), matrix_transpose(make(Inverse(), node.args[0])))
 
 
 @dataclass(frozen=True)
@@ -127,6 +126,20 @@ def described(matrix: Node) -> str:
     if all(name_of(node) or node.op.moves for node in parts) and len(names) == 1:
         return names[0]
     return f"the matrix made from {', '.join(names[:4])}" if names else "a typed matrix"
+
+
+def product(*matrices: Node) -> Node:
+    return reduce(matmul, matrices)
+
+
+def as_matrices(numbers: Node) -> Node:
+    """One number for each matrix of a stack, such that they broadcast."""
+    return insert_axes(numbers, [numbers.ndim, numbers.ndim + 1]) if numbers.shape else numbers
+
+
+def as_rows(vectors: Node) -> Node:
+    """Likewise one vector, with an entry for each column."""
+    return insert_axes(vectors, [vectors.ndim - 1]) if vectors.ndim > 1 else vectors
 
 
 def solve(a: Node, b: Node) -> Node:

@@ -132,10 +132,20 @@ _define_filled("ones", 1)
 _define_filled("empty", 0)
 
 
-@define("eye identity")
-def eye(context: Context, n: Value, *, dtype: Value = None) -> Node:
-    ones = make(Eye(context.length(n)))
+@define("eye")
+def eye(context: Context, n: Value, M: Value = None, k: int = 0, dtype: Value = None) -> Node:
+    rows = context.length(n)
+    columns = rows if M is None else context.length(M)
+    ones = make(Eye(rows))
+    if k or columns != rows:
+        shifted = reshape(ew.add(make(Arange(rows)), k), [rows, 1])
+        ones = ew.cast(ew.equal(shifted, make(Arange(columns))))
     return ones if dtype is None else converted(context, context.held_as(ones, "int"), dtype)
+
+
+@define("identity")
+def identity(context: Context, n: Value, dtype: Value = None) -> Node:
+    return eye(context, n, dtype=dtype)
 
 
 @define("arange")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from string import ascii_letters
 
+import sympy
+
 from symgrad.graph import elementwise as ew
 from symgrad.graph import linalg
 from symgrad.graph.contraction import contract, matmul
@@ -11,14 +13,14 @@ from symgrad.graph.einsum import Labelled
 from symgrad.graph.einsum import einsum as contract_all
 from symgrad.graph.functions import where
 from symgrad.graph.indexing import Diagonal, diagonal_matrix
-from symgrad.graph.leaves import Eye
-from symgrad.graph.movement import drop_axes, matrix_transpose, transpose
+from symgrad.graph.leaves import Eye, as_node
+from symgrad.graph.movement import Pad, Span, drop_axes, matrix_transpose, sliced, transpose, whole
 from symgrad.graph.node import Node, ShapeError, Size, make, show_shape
 from symgrad.language import limits
 from symgrad.language.context import Context
 from symgrad.language.shaping import ravel
 from symgrad.language.table import define
-from symgrad.language.values import Determinant, Refusal, SignAndLog, Unavailable, Value
+from symgrad.language.values import Refusal, Value
 
 # For ordering an einsum when a size has no default: one that no parameter has, and the others.
 _NOMINAL_EXAMPLES, _NOMINAL_SIZE = 1000, 32
@@ -154,44 +156,57 @@ def _nominal(context: Context, size: Size) -> int:
     return max(int(size.subs(guesses)), 1)
 
 
-def _diagonal(x: Node) -> Node:
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise Refusal(f"a square matrix is needed, and this has shape {show_shape(x.shape)}")
-    return make(Diagonal(), x)
-
-
 @define("diagonal")
-def diagonal(context: Context, x: Node, *, axis1: Value = 0, axis2: Value = 1) -> Node:
-    pair = context.axes([axis1, axis2], x.ndim) if x.ndim > 1 else ()
-    return _diagonal(transpose(x, [*(i for i in range(x.ndim) if i not in pair), *pair]))
+def diagonal(
+    context: Context, x: Node, offset: Value = None, axis1: Value = 0, axis2: Value = 1
+) -> Node:
+    pair = context.axes([axis1, axis2], as_matrix(x).ndim)
+    x = transpose(x, [*(i for i in range(x.ndim) if i not in pair), *pair])
+    k = 0 if offset is None else context.integer(offset, "the offset")
+    starts = sympy.Integer(max(-k, 0)), sympy.Integer(max(k, 0))
+    rests = [size - start for size, start in zip(x.shape[-2:], starts, strict=True)]
+    for rest in rests:
+        context.need(rest - 1)
+    square = [Span(start, shorter(context, *rests)) for start in starts]
+    return make(Diagonal(), sliced(x, [*map(whole, x.shape[:-2]), *square]))
 
 
 @define("diag")
-def diag(context: Context, x: Node) -> Node:
+def diag(context: Context, x: Node, k: int = 0) -> Node:
     if x.ndim not in (1, 2):
         raise Refusal("diag takes a vector or a matrix", 'For a stack, write einsum("bii->bi", x).')
     if x.ndim == 2:
-        return _diagonal(x)
+        return diagonal(context, x, as_node(k))
     # Infinity times the identity's zeros would be NaN.
     is_infinite = context.names_infinity(x)
     matrix = where(make(Eye(x.shape[0])), x, 0) if is_infinite else diagonal_matrix(x)
+    if k:
+        spans = tuple(Span(sympy.Integer(max(start, 0)), x.shape[0]) for start in (-k, k))
+        matrix = make(Pad(spans, (x.shape[0] + abs(k),) * 2), matrix)
     return context.held_as(matrix, context.kinds(x))
 
 
-def _matrix(x: Node) -> Node:
+def as_matrix(x: Node) -> Node:
     if x.ndim < 2:
         raise Refusal(f"a matrix is needed, and this has shape {show_shape(x.shape)}")
     return x
 
 
+def shorter(context: Context, first: Size, second: Size) -> Size:
+    """The smaller size, by name where the asserts so far settle it."""
+    if context.proves(first - second):
+        return second
+    return first if context.proves(second - first) else sympy.Min(first, second)
+
+
 @define("tril")
 def tril(context: Context, x: Node, k: int = 0) -> Node:
-    return context.held_as(linalg.tril(_matrix(x), k), context.kinds(x))
+    return context.held_as(linalg.tril(as_matrix(x), k), context.kinds(x))
 
 
 @define("triu")
 def triu(context: Context, x: Node, k: int = 0) -> Node:
-    upper = matrix_transpose(linalg.tril(matrix_transpose(_matrix(x)), -k))
+    upper = matrix_transpose(linalg.tril(matrix_transpose(as_matrix(x)), -k))
     return context.held_as(upper, context.kinds(x))
 
 
@@ -199,7 +214,7 @@ def triu(context: Context, x: Node, k: int = 0) -> Node:
 def solve(context: Context, a: Node, b: Node) -> Node:
     if not b.shape:
         raise Refusal("the right side of solve must be a vector or a matrix")
-    return linalg.solve(_matrix(a), b)
+    return linalg.solve(as_matrix(a), b)
 
 
 @define("inv")
@@ -215,14 +230,3 @@ def cholesky(context: Context, x: Node) -> Node:
 @define("logdet")
 def logdet(context: Context, x: Node) -> Node:
     return make(linalg.LogDet(), ew.as_array(x))
-
-
-@define("slogdet")
-def slogdet(context: Context, x: Node) -> SignAndLog:
-    sign = Unavailable("the sign of a determinant is not available", "Use only its logarithm.")
-    return SignAndLog(sign, logdet(context, x))
-
-
-@define("det")
-def determinant(context: Context, x: Node) -> Determinant:
-    return Determinant(ew.as_array(x))

@@ -10,19 +10,31 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards
 from symgrad.graph import reduction as ops
+from symgrad.graph.decompositions import SingularValues
 from symgrad.graph.leaves import as_node
-from symgrad.graph.movement import Span, insert_axes, reshape, slice_axis
+from symgrad.graph.movement import (
+    Span,
+    broadcast,
+    concatenate,
+    insert_axes,
+    reshape,
+    slice_axis,
+    transpose,
+)
 from symgrad.graph.node import Axes, Node, count, make, show_shape
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import reduced, total
 from symgrad.graph.running_products import Cumprod, Prod
 from symgrad.language.context import Context
 from symgrad.language.creation import in_working_type
+from symgrad.language.products import shorter
 from symgrad.language.subscripts import slice_along
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value
 
 _LONGEST_WRITTEN_OUT = 16
+# The orders of the norms that take no powers.
+_BY_REDUCTION: dict[float, type[ops.Reduce]] = {1: ops.Sum, math.inf: ops.Max, -math.inf: ops.Min}
 
 
 @define("sum")
@@ -111,31 +123,42 @@ def norm(
     context: Context, x: Node, ord: Value = None, axis: Value = None, keepdims: bool = False
 ) -> Node:
     axes = context.axes(axis, x.ndim)
-    is_frobenius = ord is None or ord == "fro"
+    is_frobenius = ord in (None, "fro", "f")
     if not is_frobenius and len(axes) > 1:
         return _matrix_norm(context, x, ord, axes, keepdims)
     order = 2 if is_frobenius else context.number(ord)
-    if order is None or order < 1:
-        raise Refusal("ord must be a literal number from 1 to inf", "Write this norm with sum.")
+    if order is None:
+        raise Refusal("a vector's ord must be a literal number", "Write this norm with sum.")
     if order == 2:
         return guards.length(total(ew.power(x, 2), axes, keepdims))
-    if order in (1, math.inf) or count([x.shape[axis] for axis in axes]) == 1:
-        result = reduced(ops.Sum if order == 1 else ops.Max, fn.absolute(x), axes, keepdims)
+    if order == 0:
+        return in_working_type(context, total(ew.not_equal(x, 0), axes, keepdims))
+    if order in _BY_REDUCTION or count([x.shape[axis] for axis in axes]) == 1:
+        result = reduced(_BY_REDUCTION.get(order, ops.Max), fn.absolute(x), axes, keepdims)
         return in_working_type(context, result)
     exponent = sympy.Rational(repr(order))
+    if order < 1:
+        powers = ew.power(fn.absolute(ew.as_array(x)), exponent)
+        return ew.power(total(powers, axes, keepdims), 1 / exponent)
     return make(Norm(tuple(sorted(axes)), keepdims, exponent), ew.as_array(x))
 
 
 def _matrix_norm(context: Context, x: Node, ord: Value, axes: Axes, keepdims: bool) -> Node:
-    """The largest sum of a column's or a row's magnitudes."""
-    order = context.number(ord)
-    if len(axes) > 2 or order not in (1, math.inf):
+    """By the singular values, or by the sums of the columns' or the rows' magnitudes."""
+    order = context.number(ord) or 0
+    if len(axes) > 2 or not (ord == "nuc" or abs(order) in (1, 2, math.inf)):
         raise Refusal(
-            "of the matrix norms, only Frobenius's and those of ord 1 and inf are available",
+            'a matrix has two axes, and its ord is "fro", "nuc", ±1, ±2 or ±inf',
             "If a vector norm is meant, give one axis, or ravel the array.",
         )
-    sums = total(fn.absolute(x), [axes[order != 1]], keepdims=True)
-    return in_working_type(context, reduced(ops.Max, sums, axes, keepdims))
+    kind = ops.Sum if ord == "nuc" else ops.Max if order > 0 else ops.Min
+    if abs(order) in (1, math.inf):
+        sums = total(fn.absolute(x), [axes[abs(order) != 1]], keepdims=True)
+        return in_working_type(context, reduced(kind, sums, axes, keepdims))
+    matrices = transpose(ew.as_array(x), [*(i for i in range(x.ndim) if i not in axes), *axes])
+    values = make(SingularValues(rank=shorter(context, *matrices.shape[-2:])), matrices)
+    result = reduced(kind, values, [values.ndim - 1])
+    return insert_axes(result, axes) if keepdims else result
 
 
 def _class_axes(context: Context, name: str, x: Node, axis: Value) -> Axes:
@@ -175,10 +198,22 @@ def cumprod(context: Context, a: Node, axis: Value = None) -> Node:
 
 
 @define("diff")
-def differences(context: Context, x: Node, n: int = 1, axis: Value = -1) -> Node:
+def differences(
+    context: Context,
+    x: Node,
+    n: int = 1,
+    axis: Value = -1,
+    prepend: Value = None,
+    append: Value = None,
+) -> Node:
     along = context.axis(axis, x.ndim)
     if n < 0:
         raise Refusal("the order of a difference cannot be negative")
+    if n and (prepend is not None or append is not None):
+        parts = [context.array(part) for part in (prepend, x, append) if part is not None]
+        edge = [1 if i == along else size for i, size in enumerate(x.shape)]
+        joined = concatenate([y if y.shape else broadcast(y, edge) for y in parts], along)
+        x = context.held_as(joined, context.kinds.widest(parts))
     context.spend(operations=3 * n)
     difference = ew.not_equal if context.kinds(x) == "bool" else ew.sub
     for _ in range(n):

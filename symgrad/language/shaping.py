@@ -193,26 +193,6 @@ def _rolled(context: Context, x: Node, shift: Size, axis: int) -> Node:
     return ops.concatenate([slice_along(context, x, axis, half) for half in halves], axis)
 
 
-@define("pad")
-def pad(context: Context, x: Node, pad_width: Value, mode: Value = "constant") -> Node:
-    if mode != "constant":
-        raise Refusal("pad adds only zeros", "For other borders, concatenate slices.")
-    given = as_sequence(pad_width)
-    pairs = given if given and all(isinstance(p, list | tuple) for p in given) else [given]
-    if len(pairs) not in (1, x.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
-        raise Refusal("pad needs a (before, after) pair for each axis, or one for all")
-    if not x.shape:
-        raise Refusal("a scalar has no axis to pad")
-    spans, sizes = [], []
-    for axis, size in enumerate(x.shape):
-        before, after = (context.whole(pairs[axis % len(pairs)][i], "a width") for i in (0, -1))
-        for width in (before, after):
-            context.require(width, f"{context.text} needs {width} >= 0", "a width is negative")
-        spans.append(Span(before, size))
-        sizes.append(before + size + after)
-    return make(ops.Pad(tuple(spans), tuple(sizes)), as_array(x))
-
-
 def _repeated(x: Node, axis: int, times: Size, each_entry: bool) -> Node:
     if times == ONE:
         return x

@@ -149,6 +149,12 @@ class Statements(Expressions):
         self, parts: list[ast.expr], value: Value, scope: Scope, origin: ast.AST | None, held: Held
     ) -> None:
         items = items_of(self.context, value)
+        stars = [number for number, part in enumerate(parts) if isinstance(part, ast.Starred)]
+        kept = [held.item(number) for number in range(len(items))]
+        if len(stars) == 1 and len(items) >= len(parts) - 1:
+            rest = slice(stars[0], stars[0] + len(items) - len(parts) + 1)
+            items[rest], kept[rest] = [items[rest]], [self.sharing.new(kept[rest])]
+            parts = [part.value if isinstance(part, ast.Starred) else part for part in parts]
         if len(items) != len(parts):
             raise Refusal(
                 f"{len(parts)} names are given {len(items)} values", "Write one name for each."
@@ -156,9 +162,7 @@ class Statements(Expressions):
         # In `A[0], A[1] = A[1], A[0]`, the first assignment changes the second value.
         waiting = {str(number): item for number, item in enumerate(items)}
         for number, item in enumerate(items):
-            self.sharing.bind(
-                str(number), waiting, held.item(number) if is_mutable(item) else Held()
-            )
+            self.sharing.bind(str(number), waiting, kept[number] if is_mutable(item) else Held())
         for part, (key, item) in zip(parts, waiting.items(), strict=True):
             held = self.sharing.of(key, waiting)
             self.sharing.check(held, f"the value for {self.source.quote(part)}")

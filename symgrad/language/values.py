@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from inspect import Signature
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from symgrad.graph.node import Node, show_shape
 from symgrad.language import limits
@@ -63,11 +63,6 @@ class Unavailable:
 
 class Lost(Unavailable):
     """What a loop has left of a name that it cannot carry. Even to read the name is refused."""
-
-
-class SignAndLog(NamedTuple):
-    sign: Unavailable
-    logabsdet: Node
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from symgrad.optimize.decompositions import share_decompositions
 from symgrad.optimize.expansion import drop_steps, expand_composites, merge_softplus_pairs
 from symgrad.optimize.factors import pull_factors
 from symgrad.optimize.graph import Graph
@@ -12,6 +13,7 @@ from symgrad.optimize.totals import split_totals
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     drop_steps,
+    share_decompositions,
     merge_softplus_pairs,
     expand_composites,
     simplify,

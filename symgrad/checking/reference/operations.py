@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partialmethod, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +16,6 @@ _CHOOSING = {
     **dict.fromkeys(["concatenate", "stack", "hstack", "vstack", "column_stack"], slice(1)),
     "where": slice(1, 3),
 }
-
-
-class SignAndLog(NamedTuple):
-    sign: Array
-    logabsdet: Array
 
 
 class Operations(Elementary):
@@ -145,8 +140,8 @@ class Operations(Elementary):
         own = "bool" if _is_condition(x) else "float"
         return self.full(self.shape(x), fill_value, dtype or own)
 
-    def eye(self, n: Any, dtype: Any = None) -> Array:
-        return self.array(np.eye(self._whole(n), dtype=int), dtype or "float")
+    def eye(self, n: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
+        return self.array(np.eye(*self._whole((n, M, k)), dtype=int), dtype or "float")
 
     def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
         ends = (0, start) if stop is None else (start, stop)
@@ -209,9 +204,18 @@ class Operations(Elementary):
     def _kept(self, mask: Array, x: Array) -> Array:
         return np.where(mask, self._real(x), self._real(0))
 
-    def pad(self, x: Array, pad_width: Any, mode: str = "constant") -> Array:
-        inside = self._moved(np.ones(self.shape(x), bool), pad_width, how=np.pad)
-        return self._kept(inside, self._moved(self._real(x), pad_width, how=np.pad))
+    def pad(
+        self, x: Array, pad_width: Any, mode: Any = "constant", constant_values: Any = 0
+    ) -> Array:
+        """NumPy pads the entries' numbers, which the constants' numbers follow."""
+        x, widths = self._array(x), self._whole(pad_width)
+        if mode != "constant":
+            return np.pad(x, widths, mode)
+        constants = self._real(constant_values)
+        own = np.arange(x.size).reshape(x.shape)
+        others = x.size + np.arange(constants.size).reshape(constants.shape)
+        entries = np.concatenate([self._real(x).ravel(), constants.ravel()])
+        return entries[np.pad(own, widths, constant_values=others)]
 
     def tril(self, x: Array, k: Any = 0) -> Array:
         return self._kept(np.tril(np.ones(self.shape(x), bool), self._whole(k)), x)
@@ -219,8 +223,10 @@ class Operations(Elementary):
     def triu(self, x: Array, k: Any = 0) -> Array:
         return self._kept(np.triu(np.ones(self.shape(x), bool), self._whole(k)), x)
 
-    def diag(self, x: Array) -> Array:
-        return self._kept(np.eye(len(x), dtype=bool), x) if self.ndim(x) == 1 else self.diagonal(x)
+    def diag(self, x: Array, k: Any = 0) -> Array:
+        if self.ndim(x) > 1:
+            return self.diagonal(x, k)
+        return self._kept(*(self._moved(y, k, how=np.diag) for y in (np.ones(len(x), bool), x)))
 
     def einsum(self, subscripts: str, *operands: Array, optimize: Any = None) -> Array:
         product = np.einsum(subscripts, *map(self._real, operands), optimize=("greedy", 10**8))
@@ -262,14 +268,22 @@ class Operations(Elementary):
         return ~self.any(self.logical_not(x), axis, keepdims)
 
     def norm(self, x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-        if ord is None or isinstance(ord, str):
+        if ord is None or (isinstance(ord, str) and ord != "nuc"):
             return self.sqrt(self.sum(self.square(x), axis, keepdims))
         axes = tuple(range(self.ndim(x))) if axis is None else self._whole(axis)
+        order = 0 if isinstance(ord, str) else float(self._arithmetic.floats(ord))
+        extreme = self.max if order > 0 else self.min
+        if np.size(axes) == 2 and abs(order) in (0, 2):
+            values = self.svd(self.moveaxis(x, axes, (-2, -1)), compute_uv=False)
+            result = extreme(values, -1) if order else self.sum(values, -1)
+            return self.expand_dims(result, axes) if keepdims else result
         if np.size(axes) == 2:
-            summed = axes[0] if self._is_finite(ord) else axes[1]
-            return self.max(self.sum(self.abs(x), summed, True), axes, keepdims)
-        if not self._is_finite(ord):
-            return self.max(self.abs(x), axis, keepdims)
+            summed = axes[0] if abs(order) == 1 else axes[1]
+            return extreme(self.sum(self.abs(x), summed, True), axes, keepdims)
+        if order == 0:
+            return self.sum(self.not_equal(x, 0), axis, keepdims)
+        if np.isinf(order):
+            return extreme(self.abs(x), axis, keepdims)
         total = self.sum(self.power(self.abs(x), ord), axis, keepdims)
         return self.power(total, self.reciprocal(ord))
 
@@ -292,7 +306,14 @@ class Operations(Elementary):
     def cumsum(self, x: Array, axis: Any = None) -> Array:
         return self._arithmetic.rounded(self._moved(self._real(x), axis, how=np.cumsum))
 
-    def diff(self, x: Array, n: Any = 1, axis: Any = -1) -> Array:
+    def diff(
+        self, x: Array, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None
+    ) -> Array:
+        if self._whole(n) and (prepend is not None or append is not None):
+            edge = self.take(x, [0], axis).shape
+            parts = [self._array(part) for part in (prepend, x, append) if part is not None]
+            parts = [part if part.ndim else np.broadcast_to(part, edge) for part in parts]
+            x = self.call("concatenate", [parts, axis], {})
         if is_whole(self._array(x)):
             return self._moved(x, n, axis, how=np.diff)
         return self._arithmetic.rounded(self._moved(self._real(x), n, axis, how=np.diff))
@@ -310,13 +331,6 @@ class Operations(Elementary):
 
     def logdet(self, x: Array) -> Array:
         return self.sum(self.log(self.abs(self._eliminated(self._real(x))[1])), -1)
-
-    def slogdet(self, x: Array) -> SignAndLog:
-        return SignAndLog(None, self.logdet(x))
-
-    def det(self, x: Array) -> Array:
-        """The language has it only inside a logarithm, where it means the absolute value."""
-        return self.exp(self.logdet(x))
 
     def cholesky(self, x: Array) -> Array:
         rest, columns = self._real(x), []

@@ -1,10 +1,12 @@
 """The statements of `forward` and `backward`: one for each named step of the derivation."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 
 from symgrad.calculus.record import Derivation
 from symgrad.graph import elementwise as ew
+from symgrad.graph.decompositions import Part
 from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Constant, Step, Variable, name_of
 from symgrad.graph.loops import Final, Stacked
@@ -14,9 +16,10 @@ from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological, users
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.readable_loops import LoopWriter
-from symgrad.targets.module.saved_values import SavedValues, is_constant, start_of
+from symgrad.targets.module.saved_values import Readers, SavedValues, is_constant, start_of
 from symgrad.targets.module.statements import Statement
 from symgrad.targets.module.value_names import ValueNames, is_entry, may_be_view
+from symgrad.targets.spelling import tidy
 
 # An expression's weight counts arithmetic as 1, a function as 3, and a product or a sum as more.
 _ELEMENTARY, _COSTLY = 3, 12
@@ -114,6 +117,9 @@ class Listing:
                 continue
             if (node := item) in names:
                 continue
+            if together := self._decomposition(node, readers, wanted, owners):
+                statements += together[:1] if within else together
+                continue
             weights[node] = _weight(node) + sum(weights.get(arg, 0) for arg in node.args)
             is_repeated = len(readers[node]) + returned[node] > 1 and not ew.is_static(node)
             limit = _REPEATED if is_repeated else _RECOMPUTED if node in wanted else _LONGEST
@@ -139,6 +145,29 @@ class Listing:
                 if weights.get(whole, 0) >= (1 if whole in looped else _REPEATED):
                     names[whole], weights[whole] = names[node], 0
         return statements
+
+    def _decomposition(
+        self, node: Node, readers: Readers, wanted: Set[Node], owners: Mapping[Node, str]
+    ) -> list[Statement]:
+        """`w, V = eigh(K)`, if several results are needed. The further statements have no code."""
+        if not isinstance(node.op, Part):
+            return []
+        values, names, parts = self._values, self.names, node.op.siblings(node)
+        needed = [x for x in parts if (x in readers or x in wanted) and x not in names]
+        if len(needed) < 2:
+            return []
+        defined = []
+        for part in needed:
+            steps = (x for x in readers.get(part, ()) if name_of(x) and x not in values.places)
+            named = next(steps, part)
+            name = values.claim(named) if name_of(named) else values.invented(part, owners[node])
+            names[part] = names[named] = name
+            defined.append(values.definition(named, ""))
+        targets = ", ".join(names[x] if x in needed else "_" for x in parts)
+        call = tidy(node.op.joint_code(node, [values.code(node.args[0])], values.size))
+        shapes = ", ".join(item.shape for item in defined)
+        first = replace(defined[0], code=f"{targets} = {call}", shape=shapes)
+        return [first, *(replace(item, code="", shape="") for item in defined[1:])]
 
 
 def _is_superseded(step: Node, saved: SavedValues) -> bool:
