@@ -11,10 +11,13 @@ import numpy as np
 from symgrad.runtime.arrays import Array
 from symgrad.runtime.numba.arrays import _Array, _Tile
 from symgrad.runtime.numba.control import _return_if
-from symgrad.runtime.numba.sweeping import _DECLINED, _begin, _leaves_cache
+from symgrad.runtime.numba.sweeping import _DECLINED, _begin, _leaves_cache, _scaled_limit
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import _integer, _is_nan, _Operand, _Value, _where
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
+
+# The work for each example that an almost empty tile does in the time of NumPy's calls.
+_MOST_WASTED = 1 << 19
 
 
 def _use_one_register() -> None:
@@ -24,7 +27,8 @@ def _use_one_register() -> None:
 
 def _begin_images(examples: _Operand, work: _Operand) -> None:
     """As `_begin`. A convolution reuses each entry so often that tiles need not stay in cache."""
-    is_unfit = _leaves_cache(256)
+    wastes_lanes = (3 * _integer(examples) <= _trace.lanes) & (work > _scaled_limit(_MOST_WASTED))
+    is_unfit = _leaves_cache(256) | wastes_lanes
     _return_if(is_unfit & (_trace.block_bytes != 1), _DECLINED)
     _begin(examples, work, insists=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.node import Node
-from symgrad.targets.numba.jobs import Job
+from symgrad.targets.numba.jobs import FOR_BLAS, Job
 from symgrad.targets.numba.lowering.rules import NO_RULE
 from symgrad.targets.numba.recurrent.preparing import Loops, prepared, unfit_for_loops
 from symgrad.targets.numba.respelling import respelled
@@ -21,6 +21,8 @@ def left_to_numpy(programs: Sequence[Program]) -> str:
     found: dict[str, dict[str, None]] = {}
     for program in programs:
         routes = routes_for(program.optimized, program.network)
+        if not routes and not Loops(program.optimized).durations:
+            found.setdefault(FOR_BLAS, {})["windows with no axis of examples"] = None
         for node in () if routes else _unfit(program):
             found.setdefault(NO_RULE, {})[f"the loop with {_described(node)}"] = None
         for job in (job for x in routes for part in x.parts for job in part.plan.by_numpy):

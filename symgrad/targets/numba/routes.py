@@ -20,7 +20,7 @@ from symgrad.targets.numba.lowering.rules import STANDALONE, objection
 from symgrad.targets.numba.phases import MOST_SWEEPS, Plan, plan
 from symgrad.targets.numba.recurrent.preparing import Limits, Loops, prepared, unfit_for_loops
 from symgrad.targets.numba.respelling import respelled
-from symgrad.targets.numba.windowing import noting_images
+from symgrad.targets.numba.windowing import limits_without_images, noting_images, size_of_batch
 
 # A kernel without a sweep repeats its work for each position. One with a sweep loses less.
 _MOST_FEW, _MOST_FEW_SWEPT = 2, 8
@@ -30,6 +30,8 @@ _MOST_NODES_TWICE = 500
 _LEAST_ROW = 16
 # A sum of outer products with more entries than this leaves the cache between tiles.
 _MOST_ENTRIES = sympy.Integer(2**19)
+# The entries of images that sweeps may hand on.
+_MOST_KEPT = sympy.Integer(2**25)
 # The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
 _PRODUCTS_PER_ENTRY = 25
 # Times the square of the positions: the entries of sums that cost as much as a step in NumPy.
@@ -51,12 +53,15 @@ class Part:
 def routes_for(graph: Graph, network: Network) -> list["Routes"]:
     """Each takes the sizes that are out of bounds for those before it.
 
-    There are none if a loop holds an operation that no kernel computes.
+    There are none if a loop holds an operation that no kernel computes, or if a convolution
+    without a batch is sure to be large.
     """
     loops = Loops(graph)
     if not loops.durations:
-        axis = noting_images(graph, Axis(graph.examples or _size_to_sweep(graph, network)))
-        return [Routes(respelled(graph, axis), network, axis, [])]
+        size = graph.examples or size_of_batch(graph) or _size_to_sweep(graph, network)
+        axis = noting_images(graph, Axis(size))
+        routes = Routes(respelled(graph, axis), network, axis, [])
+        return [] if any((a > b) is sympy.true for a, b in routes.window_limits()) else [routes]
     choices: list[tuple[Axis, Limits]] = [(noting_images(graph, loops.usual_axis()), [])]
     if unrolled := loops.unrolled_axis():
         bounds = _open(loops.unrolled_limits())
@@ -105,7 +110,7 @@ class Routes:
         """Only a model that can be large at each position needs it."""
         if self.is_blocked or self._whole.has_pairs or not self.work.free_symbols:
             return None
-        if self.axis.has_images:
+        if self.axis.has_images or self.window_limits():
             return None
         if self.graph.examples is not None and not self._matrix_products():
             return None
@@ -136,12 +141,12 @@ class Routes:
 
     def limits(self) -> list[tuple[Size, Size]]:
         """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
-        if self._whole.has_pairs:
-            return _open(self._short_sweep_limits())
         if self.axis.has_images:
-            return []
+            return _open(self.window_limits())
+        limits = self._short_sweep_limits() + self.window_limits()
+        if self._whole.has_pairs:
+            return _open(limits)
         products = self._matrix_products()
-        limits = self._short_sweep_limits()
         limits += [
             (count(x.shape), _MOST_ENTRIES) for x in products if not self.axis.places(x.shape)
         ]
@@ -155,6 +160,14 @@ class Routes:
         if self.axis.fixed is None:
             limits += [(terms, _MOST_PER_TURN) for terms in self._products_in_turns()]
         return _open(limits)
+
+    def window_limits(self) -> Limits:
+        if not self.axis.has_images:
+            return limits_without_images(self.graph, self.axis)
+        # NumPy computes again what a few sweeps hand on, and so needs less memory.
+        kept = sympy.Add(*(count(node.shape) for node in self._whole.kept_as_tiles))
+        is_flat = kept != 0 and len(self._whole.kernels) <= MOST_SWEEPS
+        return [(kept, _MOST_KEPT)] if is_flat else []
 
     def _products_in_turns(self) -> Iterator[Size]:
         """The terms of each product and elimination that a loop does without a sweep."""

@@ -3,16 +3,19 @@
 from dataclasses import replace
 from math import inf
 
+import sympy
+
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import name_of
 from symgrad.graph.movement import Pad, Reshape, Slice, Span, reshape, sliced, whole
-from symgrad.graph.node import ONE, Node, Shape, as_shape, make
+from symgrad.graph.node import ONE, Node, Shape, Size, as_shape, count, make
 from symgrad.graph.reduction import Max, Min, Sum, reduced, total
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
-from symgrad.optimize.graph import HINT, Graph
+from symgrad.optimize.graph import HINT, UNSCALED, Graph
 from symgrad.targets.numba.axis import Axis
+from symgrad.targets.numba.lowering.context import extents
 from symgrad.targets.numba.lowering.entries import regroupings
 from symgrad.targets.numba.lowering.windows import (
     IsLargest,
@@ -20,12 +23,52 @@ from symgrad.targets.numba.lowering.windows import (
     Overlapped,
     PadLowest,
     TapNumbers,
+    is_convolution,
+    under_views,
 )
+
+# Plain loops take so many terms in the time of NumPy's calls, and match BLAS for few filters.
+_MOST_PLAIN_TERMS, _MOST_PLAIN_FILTERS = sympy.Integer(2**16), 32
 
 
 def noting_images(graph: Graph, axis: Axis) -> Axis:
-    windows = (node for node in graph.order if isinstance(node.op, Sliding))
-    return replace(axis, has_images=any(_is_per_example(node, axis) for node in windows))
+    found = [_is_per_example(node, axis) for node in graph.order if isinstance(node.op, Sliding)]
+    return replace(axis, has_images=any(found) and (graph.examples is not None or all(found)))
+
+
+def size_of_batch(graph: Graph) -> sympy.Symbol | None:
+    """Without examples, as where the images are parameters: the first size of all windows."""
+    firsts = {node.shape[0] for node in graph.order if isinstance(node.op, Windows | MaxPool)}
+    size = firsts.pop() if len(firsts) == 1 else None
+    is_batch = isinstance(size, sympy.Symbol) and noting_images(graph, Axis(size)).has_images
+    return size if is_batch else None
+
+
+def limits_without_images(graph: Graph, axis: Axis) -> list[tuple[Size, Size]]:
+    """Pairs of sizes, as `Routes.limits` gives, for a graph that has been respelled.
+
+    Plain loops then go through the windows. Only along one long signal are those fast.
+    """
+    limits = []
+    for node in graph.order:
+        if isinstance(node.op, OverlapAdd):
+            limits.append((count(node.args[0].shape), _MOST_PLAIN_TERMS))
+        elif isinstance(node.op, Windows) and not _runs_in_lanes(node, axis):
+            limits.append((count(node.shape), _MOST_PLAIN_TERMS))
+        if is_convolution(node):
+            most = _MOST_PLAIN_TERMS
+            for x in (x for arg in node.args for x in under_views(arg)):
+                if isinstance(x.op, Windows) and _runs_in_lanes(x, axis):
+                    most += _MOST_PLAIN_FILTERS * count(x.shape)
+            limits.append((count(extents(node)), most))
+    return limits
+
+
+def _runs_in_lanes(windows: Node, axis: Axis) -> bool:
+    """Whether each tap reads adjacent entries, for the positions that a sweep has in hand."""
+    assert isinstance(windows.op, Windows)
+    slide, last = windows.op.slides[-1], windows.args[0].ndim - 1
+    return (slide.axis, slide.stride) == (last, 1) and axis.places(windows.shape) == [last]
 
 
 def with_plain_windows(graph: Graph, axis: Axis) -> Graph:
@@ -129,13 +172,12 @@ def _read_from_copies(graph: Graph) -> Graph:
 def _with_names(graph: Graph) -> Graph:
     hints = {}
     for node in graph.order:
-        source = node.args[0] if node.args else node
-        if isinstance(node.op, Pad) and (name := graph.names.get(source) or name_of(source)):
-            hints[node] = f"{name.removeprefix(HINT)}_padded"
-        if isinstance(node.op, Slice) and isinstance(source.op, OverlapAdd | Overlapped):
-            hints |= {
-                source: f"{name.removeprefix(HINT)}_padded"
-                for name in [graph.names.get(node)]
-                if name
-            }
+        if isinstance(node.op, Pad):
+            inner, outer = node.args[0], node
+        elif isinstance(node.op, Slice) and isinstance(node.args[0].op, OverlapAdd | Overlapped):
+            inner, outer = node, node.args[0]
+        else:
+            continue
+        if name := graph.names.get(inner) or name_of(inner):
+            hints[outer] = f"{name.removeprefix(HINT).removesuffix(UNSCALED)}_padded"
     return graph.hinted(hints)
