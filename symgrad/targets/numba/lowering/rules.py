@@ -12,12 +12,14 @@ from symgrad.graph.linalg import Cholesky, Inverse, LogDet, Solve
 from symgrad.graph.loops import Counter
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.node import Node, Op
+from symgrad.graph.noise import Noise
 from symgrad.graph.reduction import Cumsum, Max, Min, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.running import ShiftedCumsum
 from symgrad.graph.windows import OverlapAdd, Windows
 from symgrad.targets.numba.lowering import entries, filling, matrices, products, scans, windows
 from symgrad.targets.numba.lowering.context import Row, Rule, is_plain_view
+from symgrad.targets.numba.lowering.noise import drawn
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
 
 NO_RULE = "no kernel form"
@@ -50,6 +52,7 @@ RULES: dict[type[Op], Rule] = {
     InRange: Rule(entries.in_range),
     entries.Whole: Rule(entries.whole),
     OneHot: Rule(entries.one_hot),
+    Noise: Rule(drawn),
     Gather: Rule(entries.gathered, filling.gathered),
     ScatterAdd: Rule(statements=filling.scattered),
     Pick: Rule(statements=filling.picked),
