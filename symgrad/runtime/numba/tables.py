@@ -46,7 +46,7 @@ def _renumber(slots: _Array, rows: _Array, count: _Array, *indices: _Array) -> N
 def _take_rows(
     part: _Array, segments: _Array, start: _Value, rows: _Array, count: _Array, *vectors: _Array
 ) -> None:
-    """A kernel that copies rows of the table at `start` of the first vector, and notes their places.
+    """A kernel that copies rows of the table at `start` in the first vector, and notes where.
 
     The update will need the same rows of the other vectors.
     """
