@@ -37,7 +37,8 @@ class Listing:
         self._values = ValueNames(derivation, identifiers)
         self.names = self._values.names
         steps = [step.computed for step in derivation.forward]
-        returned = [*derivation.outputs, *filter(None, [derivation.loss])]
+        states = list(derivation.next_state.values())
+        returned = [*derivation.outputs, *filter(None, [derivation.loss]), *states]
         results = list(derivation.gradients.values())
         self._gradient_steps = [step.gradient for step in derivation.backward]
         backward = [node for node in [*self._gradient_steps, *results] if not node.turns]
@@ -62,6 +63,7 @@ class Listing:
         self.backward = self._statements(backward)
         self.predictions = self._owned(derivation.outputs, ())
         self.outputs = self._owned([derivation.loss], ()) if derivation.loss else self.predictions
+        self.next_state = dict(zip(derivation.next_state, self._owned(states, ()), strict=True))
         owned = self._owned(results, forward)
         self.gradients = dict(zip(derivation.gradients, owned, strict=True))
 
