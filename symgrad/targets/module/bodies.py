@@ -132,5 +132,7 @@ def commented(statements: Sequence[Statement]) -> list[str]:
         (len(item.code) for item in statements if len(item.code) <= min(room, 64)), default=0
     )
     return [
-        f"{item.code:{column}}  # {item.shape}" if item.shape else item.code for item in statements
+        f"{item.code:{column}}  # {item.shape}" if item.shape else item.code
+        for item in statements
+        if item.code
     ]
