@@ -12,6 +12,7 @@ from symgrad.checking.comparison.calling import CodeFault, Visit
 from symgrad.checking.comparison.extras import Extras
 from symgrad.checking.comparison.frugal import FRUGAL_FROM, check_frugally
 from symgrad.checking.comparison.generated import Generated
+from symgrad.checking.comparison.modes import Evaluation, Steps, leave_unverified
 from symgrad.checking.comparison.passes import Passes
 from symgrad.checking.comparison.routes import Routes
 from symgrad.checking.comparison.survey import Progress, Survey
@@ -73,11 +74,22 @@ def check_module(
     def against_equations(visit: Visit) -> None:
         Passes(visit, code, names).examine()
         Extras(visit, code).examine()
+        if visit.evaluation:
+            Evaluation(visit.evaluation, code).examine()
+            Extras(visit.evaluation, code).examine()
+        else:
+            leave_unverified(visit)
 
     def by_every_route(visit: Visit) -> None:
         routes = Routes(visit, code, visited.total())
         Passes(visit, code, names).compare(routes)
         Extras(visit, code).compare(routes)
+        if not visited:
+            Steps(visit, code, names).compare(routes)
+        if visit.evaluation:
+            routes = Routes(visit.evaluation, code, visited.total())
+            Evaluation(visit.evaluation, code).compare(routes)
+            Extras(visit.evaluation, code).compare(routes)
 
     survey.run(against_equations, progress)
     if survey.probes and not survey.ledger.has_failed:
