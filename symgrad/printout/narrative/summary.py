@@ -62,7 +62,7 @@ def _rows(statements: Sequence[Statement], equations: Equations) -> list[Row]:
             elif rows:
                 rows[-1][1].extend(pending)
             pending = [] if rows else pending
-        pending.append(statement.code)
+        pending += filter(None, [statement.code])
         if lines := reader.equations(statement):
             rows.append((lines, pending))
             pending = []
@@ -108,7 +108,9 @@ class _Reader:
             return equations.define(self._totals.get(node, node))
         if saved_value(node):
             return []
-        if (name := statement.code.split()[0]).endswith(RAW) and name[1:] in notation.symbols:
+        if (name := statement.code.partition(" ")[0]).endswith(RAW) and name[
+            1:
+        ] in notation.symbols:
             return equations.introduce(node, name, gradient_of=name[1:])
         is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)
         return equations.introduce(node) if is_shared else []
