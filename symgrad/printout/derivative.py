@@ -12,11 +12,13 @@ from symgrad.checking.report import Report
 from symgrad.checking.snippets import check_snippet
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
+from symgrad.graph.guards import length
 from symgrad.graph.leaves import Step, name_of
-from symgrad.graph.movement import reshape, transpose
+from symgrad.graph.movement import Reshape, Transpose, reshape, transpose
 from symgrad.graph.nesting import has_loops
 from symgrad.graph.node import Node, show_shape
-from symgrad.graph.traverse import rewrite
+from symgrad.graph.norm import Norm
+from symgrad.graph.traverse import rewrite, topological
 from symgrad.graph.unit_axes import long_sizes
 from symgrad.language.advice import suggestion
 from symgrad.language.formulas.reading import DECLARE, Formula
@@ -33,6 +35,9 @@ from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.page import Page
 from symgrad.targets.identifiers import unused
 from symgrad.targets.snippet import snippet
+
+# In em.
+_SHORT = 9
 
 
 class _Result(NamedTuple):
@@ -115,17 +120,40 @@ class Derivative(Page):
     def _result(self, name: str, order: int, derivative: Node, variable: str) -> _Result:
         """Simplified, and in the formula's own names alone."""
 
-        def opened(node: Node) -> Node | None:
-            is_ours = isinstance(node.op, Step) and node.op.name not in self._formula.steps
-            return node.args[0] if is_ours else None
-
         shape = self._value.shape + self._network.named[name].shape * order
-        node = reshape(rewrite([derivative], opened)[derivative], shape)
+        node = reshape(derivative, shape)
+        node = rewrite([node], self._as_typed)[node]
         if name in self._formula.unknowns and self._formula.unknowns[name].is_symmetric:
             node = self._equations.simplified(node)
             node = ew.div(ew.add(node, transpose(node)), 2)
-        short = self._equations.shortened(node)
+        short = ew.as_float(self._equations.shortened(node))
         return _Result(name, order, short, unused(variable, self._network.names))
+
+    def _as_typed(self, node: Node) -> Node | None:
+        """Undoes what only the code needs: gradients' names, flattening, and norms as sums."""
+        op, x = node.op, node.args[0] if node.args else node
+        if isinstance(op, Step):
+            return None if op.name in self._kept_steps else x
+        if isinstance(op, Reshape):
+            is_vector = isinstance(x.op, Transpose) and len(long_sizes(x.shape)) < 2
+            return reshape(x.args[0] if is_vector else x, node.shape)
+        if ew.function_of(node) is length and ew.function_of(x) is ew.power:
+            return x.args[0] if ew.function_of(x.args[0]) is length else None
+        return ew.power(norm, 2) if (norm := self._norms.get(node)) else None
+
+    @cached_property
+    def _kept_steps(self) -> list[str]:
+        """A short scalar such as det(X) says more than its name f."""
+        value = Equations(self._notation, self._network.steps).define(self._value)
+        is_short = not self._value.shape and all(x.sides[-1].width < _SHORT for x in value)
+        return [*self._formula.steps, *([] if is_short else [self._formula.name])]
+
+    @cached_property
+    def _norms(self) -> dict[Node, Node]:
+        """Each norm that the formula has, by its sum of squares."""
+        typed = topological(self._network.steps)
+        roots = [(x.op.textbook(x) if isinstance(x.op, Norm) else x, x) for x in typed]
+        return {root.args[0]: x for root, x in roots if ew.function_of(root) is length}
 
     def _left(self, result: _Result, indices: Indices) -> ts.Math:
         top, bottom, at = self._value, self._network.named[result.name], self._notation.at
@@ -186,6 +214,6 @@ def _chosen(formula: Formula, wrt: Sequence[str], extras: Sequence[str]) -> list
                 f"the formula has shape {show_shape(formula.shape)}, so its derivative by {name} "
                 f"would have {axes[name]} axes\n"
                 "Make it a scalar, as with sum(...), trace(...) or a.T @ (...) @ b. "
-                f"A matrix product is @, while * multiplies entry by entry. {DECLARE}"
+                f"A matrix product is @, while * multiplies entry by entry.\n{DECLARE}"
             )
     return names

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
 from symgrad.graph.guards import length
-from symgrad.graph.indexing import Diagonal, diagonal_matrix
+from symgrad.graph.indexing import Diagonal, InRange, diagonal_matrix
 from symgrad.graph.leaves import Step, Variable, name_of
 from symgrad.graph.linalg import Cholesky, Inverse, Solve
 from symgrad.graph.movement import Reshape
@@ -34,13 +34,26 @@ def snippet(results: Mapping[str, Node], variables: Sequence[Node]) -> list[str]
             lines.setdefault(node.op.name, spell(node, codes, size))
         if code := name_of(node) or _plainly(node, lambda x: codes.get(x) or spell(x, codes, size)):
             codes[node] = code
-    lines |= {name: tidy(codes.get(x) or spell(x, codes, size)) for name, x in results.items()}
-    body = "\n".join(f"{name} = {code}" for name, code in lines.items())
+    lines |= {name: codes.get(x) or spell(x, codes, size) for name, x in results.items()}
+    body = "\n".join(f"{name} = {_in_float64(code)}" for name, code in lines.items())
     own = {*lines, *map(name_of, variables)}
     helpers = [_bare(x) for x in helpers_for(" + ".join(sorted(global_names(body) - own)) or "0")]
     text = "\n".join([*helpers, body])
-    text = re.sub(r"\bdtype\b", "float", re.sub(r", (dtype=)?dtype\)", ")", text))
     return ["from scipy import special"] * ("special." in text) + text.splitlines()
+
+
+def _in_float64(code: str) -> str:
+    """Without the module's `dtype`, which NumPy's default serves for."""
+    tree = ast.parse(code, mode="eval")
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and ast.unparse(call.func) in (
+            "np.eye",
+            "np.ones",
+            "np.zeros",
+        ):
+            sizes = getattr(call.args[0], "elts", [])
+            call.args, call.keywords = sizes if len(sizes) == 1 else call.args[:1], []
+    return re.sub(r"(?<![.\w])dtype\b(?!=)", "float", tidy(ast.unparse(tree)))
 
 
 def _measured(variables: Sequence[Node]) -> dict[str, str]:
@@ -57,10 +70,15 @@ def _measured(variables: Sequence[Node]) -> dict[str, str]:
 def _plainly(node: Node, code: Callable[[Node], str]) -> str | None:
     """NumPy's own function, where a module would call a helper or spell the parts."""
     op, function, args = node.op, ew.function_of(node), node.args
-    if isinstance(op, Reshape) and node.ndim == 1 and isinstance(args[0].op, Solve):
-        matrix, column = args[0].args
-        if isinstance(column.op, Reshape) and column.args[0].ndim == 1:
-            return f"np.linalg.solve({code(matrix)}, {code(column.args[0])})"
+    if isinstance(op, InRange):
+        return code(args[0])
+    if isinstance(op, Reshape) and node.ndim == 1:
+        column, calls = args[0], list[str]()
+        while isinstance(column.op, Solve):
+            calls.append(f"np.linalg.solve({code(column.args[0])}, ")
+            column = column.args[1]
+        if calls and isinstance(column.op, Reshape) and column.args[0].shape == node.shape:
+            return "".join(calls) + code(column.args[0]) + ")" * len(calls)
     if isinstance(op, Inverse | Solve | Cholesky):
         return f"np.linalg.{op.spelling}({', '.join(map(code, args))})"
     if isinstance(op, Sum) and isinstance(args[0].op, Diagonal) and args[0].ndim == 1:

@@ -59,7 +59,8 @@ class Formula:
         """What to differentiate by, if the user does not say."""
         floats = {name: x for name, x in self.unknowns.items() if x.role != "index"}
         declared = [name for name, unknown in floats.items() if unknown.role == "param"]
-        return declared or [name for name in floats if name in _USUAL_UNKNOWNS] or list(floats)
+        usual = [name for name, x in floats.items() if name in _USUAL_UNKNOWNS and x.rank]
+        return declared or usual or list(floats)
 
     def network(self, wrt: Collection[str], symmetrized: bool = False) -> Network:
         """If `symmetrized`, a symmetric matrix stays so when one of its entries moves."""
@@ -174,6 +175,12 @@ class _Rewriter(ast.NodeTransformer):
             if ast.unparse(right) == "-1":
                 return _call("inv", left)
             return _call("matrix_power", left, right)
+        is_entrywise = isinstance(tree.op, ast.Mult) and self._is_row(left)
+        if is_entrywise and rank(right) and not self._is_row(right):
+            raise SymgradError(
+                f"{ast.unparse(tree)[:80]} multiplies a row entry by entry\n"
+                "For a matrix product write @, as in x.T @ A @ x. Otherwise drop the transpose."
+            )
         is_outer = isinstance(tree.op, ast.MatMult) and self._is_row(right)
         if is_outer and rank(left) == 1 and not self._is_row(left):
             return _call("outer", left, right)

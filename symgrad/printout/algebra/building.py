@@ -41,7 +41,10 @@ class Scalars:
         # A plain number stays whole, as the ½ of ½ (A + B) does.
         top, bottom = sympy.fraction(weight)
         top, bottom = (weight, sympy.S.One) if bottom.is_number else (top, bottom)
-        above = [*self._factors(top), *([] if x is None else [x])]
+        above = self._factors(top)
+        if x is not None and bottom != 1 and not top.is_number:
+            return ew.mul(self.weighted(weight), x)
+        above += [] if x is None else [x]
         result = reduce(ew.mul, above) if above else as_node(1)
         return result if bottom == 1 else ew.div(result, reduce(ew.mul, self._factors(bottom)))
 

@@ -1,5 +1,6 @@
 """Rewrites the matrix expressions of a gradient, where that makes them shorter to read."""
 
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from symgrad.graph.linalg import Cholesky, Inverse, Solve
 from symgrad.graph.movement import Transpose, reshape
 from symgrad.graph.node import ONE, Node, make
 from symgrad.graph.traverse import substitute, topological, users
+from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.algebra import triangles
 from symgrad.printout.algebra.building import Scalars
 from symgrad.printout.algebra.expansion import Expansion, Reading, is_algebraic, is_scalar
@@ -22,8 +24,8 @@ from symgrad.printout.algebra.words import Polynomial, Term, Word, of_word, tran
 
 # A larger or deeper formula is left alone. These count its parts as they would be printed.
 _MOST_PARTS, _DEEPEST = 800, 48
-# Index notation is a last resort.
-_INDICES = 30
+# What these add to a length. Index notation is a last resort.
+_STRETCHING, _INDICES = 8, 200
 _MATRIX_OPERATIONS = (Contract, Inverse, Solve, Transpose, Eye, Diagonal)
 
 
@@ -75,7 +77,7 @@ class Algebra:
 
     def _is_given(self, node: Node) -> bool:
         is_loop = any(x.turns - node.turns for x in node.args)
-        return _is_named(node) or is_loop or node in self._typed
+        return _is_named(node) or is_loop or node in self._typed or triangles.is_lower_half(node)
 
     def _is_named_or_typed_sum(self, node: Node) -> bool:
         return _is_named(node) or (_is_sum(node) and node in self._typed)
@@ -174,15 +176,15 @@ class Algebra:
         return self._factored(self._in_steps(gradient @ of_word(lower.inverse())), adjoint.factor)
 
     def _length(self, node: Node) -> float:
+        if _is_named(node):
+            return NAME
         if node not in self._lengths:
             text = self._text(node) if _is_modest(node) else None
             parts = topological([node], _is_named)
             self._lengths[node] = (
-                NAME
-                if _is_named(node)
-                else _INDICES + NAME * len(parts)
+                _INDICES + NAME * len(parts)
                 if text is None
-                else sum(map(_sign_length, text.replace("(1/", "(/")))
+                else _text_length(text) + _STRETCHING * sum(map(_stretches_vector, parts))
             )
         return self._lengths[node]
 
@@ -248,7 +250,16 @@ def _clutter(root: Node, text: str) -> int:
     return 2 * arrays + text.count("ᵀ") + 2 * text.count(")ᵀ") - 2 * text.count("²)ᵀ")
 
 
-def _sign_length(sign: str) -> float:
-    if sign in "()":
-        return BRACKETS / 2
-    return 0 if sign == " " else NAME if sign.isalnum() and sign not in "ᵀ¹²³" else MARK
+def _text_length(text: str) -> float:
+    """A word counts as one name, and (1/m) as /m."""
+    text = text.replace("(1/", "(/").replace(" ", "|")
+    marks, names = re.subn(r"[^\Wᵀ¹²³]+", "", text)
+    brackets = marks.count("(")
+    return NAME * names + BRACKETS * brackets + MARK * len(re.sub(r"[|()]", "", marks))
+
+
+def _stretches_vector(node: Node) -> bool:
+    """As in v[:, None] * A, which is better known as diag(v) A."""
+    is_product = ew.function_of(node) in (ew.mul, ew.div) and len(long_axes(node.shape)) == 2
+    is_diag = any(isinstance(x.op, Eye) for x in node.args)
+    return is_product and not is_diag and any(len(long_axes(x.shape)) == 1 for x in node.args)

@@ -143,12 +143,14 @@ class Equations:
     ) -> Equation:
         notation = self.notation
         shape = shape or max((x.shape for x in nodes), key=lambda s: (len(long_axes(s)), len(s)))
+        # A scalar has no entries to spell out, so its products can stay whole.
+        expands = form is Form.ENTRY or (bool(long_axes(shape)) and not notation.keeps_products)
         if form is not Form.MATRICES and any(map(self.needs_indices, nodes)):
             form = Form.ENTRY
         example = notation.example_axis(shape)
         axes = [example] if form is not Form.ARRAYS and example is not None else []
         with notation.indexing(shape, None if form is Form.ENTRY else axes, nodes) as indices:
-            write = notation.entry if form is Form.ENTRY else notation.at
+            write = notation.entry if form is Form.ENTRY and expands else notation.at
             sides = [write(node, indices) for node in nodes]
             first = left(indices) if left else sides.pop(0)
             sides = [second(indices), *sides] if second else sides

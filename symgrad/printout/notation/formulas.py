@@ -106,6 +106,8 @@ class Notation(Moving):
         self.symmetry = Symmetry(network.facts)
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
+        # With no examples to tell of one by one, an entry of a product is (A x)ᵢ.
+        self.keeps_products = not has_examples
 
     def entry(self, node: Node, indices: Indices) -> Math:
         """With matrix products written out as sums."""
@@ -258,6 +260,8 @@ class Notation(Moving):
             is_array(node, indices) or (by_example and not self._expands_products)
         ):
             return self._matrix_product(node, op, known)
+        if self.keeps_products and is_matrix_product(node) and not self._is_entrywise(node):
+            return self._of_whole(self.whole(node), node, indices)
         if is_array(node, indices) and (product := per_example_product(node, self.examples)):
             single, label = product
             if label in op.out:

@@ -244,7 +244,10 @@ def _quotient(a: Node, b: Node, write: Callable[[Node], Math]) -> Math:
     factor = write(leading) if has_factor else ts.decimal(1)
     rest = write(reduce(mul, others) if has_factor else a)
     is_product = rest.level in (Level.HADAMARD, Level.PRODUCT) and bool(a.shape)
-    if rest.tall or is_product or rest.width > 10 or (has_factor and a.shape):
+    # Only a size, a number or a const goes in front of a product.
+    is_product &= is_static(b) or getattr(b.op, "role", "") == "const"
+    is_wide = rest.width > (10 if is_static(b) or not a.shape else 13)
+    if rest.tall or is_product or is_wide or (has_factor and a.shape):
         return ts.product(ts.fraction(factor, bottom), rest, loosest=Level.HADAMARD)
     return ts.fraction(ts.product(factor, rest) if has_factor else rest, bottom)
 

@@ -10,6 +10,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
 from symgrad.graph.leaves import Constant, Variable, as_node
+from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, make
 from symgrad.graph.products import factors_of
 from symgrad.graph.reduction import Cumsum, Extreme, Sum
@@ -32,6 +33,8 @@ def unguarded(node: Node) -> Node:
         return args[1]
     if plain := _without_ties(node) or _without_mask(node):
         return plain
+    if function is ew.div and args[0] is args[1]:
+        return broadcast(as_node(1), node.shape)
     if function in (ew.mul, ew.div):
         return _with_one_number(node)
     # A shift cancels in any named value, so 0 serves as well.
