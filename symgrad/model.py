@@ -8,6 +8,7 @@ import linecache
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from symgrad.calculus.extras import OPTIONS
 from symgrad.calculus.extras import extras as derive_extras
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.errors import SymgradError
+from symgrad.graph.domains import without_guards
 from symgrad.graph.network import Network
 from symgrad.language.files import load_network
 from symgrad.language.layered import layered_text
@@ -108,15 +110,16 @@ class Model:
         brief: bool = False,
     ) -> Document:
         """The derivation, with worked numbers if `at` gives values. It renders in Jupyter."""
-        wrt = _names(wrt)
-        functions = self._extras(wrt, _options(extras))
-        return _load("printout.document").Document(self._record(wrt), at, brief, functions)
+        wrt, shown = _names(wrt), self if at else self._textbook
+        functions = shown._extras(wrt, _options(extras))
+        return _load("printout.document").Document(shown._record(wrt), at, brief, functions)
 
     def graph(
         self, format: str = "svg", at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = ()
     ) -> bytes:
         """A picture of the computation graph, as svg, png, pdf or dot."""
-        return _load("printout.picture").picture(self._record(_names(wrt)), format, at=at)
+        record = (self if at else self._textbook)._record(_names(wrt))
+        return _load("printout.picture").picture(record, format, at=at)
 
     def check(
         self,
@@ -156,6 +159,12 @@ class Model:
             seed=seed,
             equation=lambda name: self.derivation(wrt=wrt).equation(name),
         )
+
+    @cached_property
+    def _textbook(self) -> Model:
+        """Without the library's guards, which only worked numbers may need."""
+        plain = without_guards(self.network)
+        return self if plain is self.network else Model(plain, self._file)
 
     def _record(self, wrt: tuple[str, ...]) -> Derivation:
         if wrt not in self._records:

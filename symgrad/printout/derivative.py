@@ -12,6 +12,7 @@ from symgrad.checking.report import Report
 from symgrad.checking.snippets import check_snippet
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
+from symgrad.graph.domains import without_guards
 from symgrad.graph.guards import length
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.movement import Reshape, Transpose, reshape, transpose
@@ -61,7 +62,7 @@ class Derivative(Page):
     ) -> None:
         self._formula = formula = Formula(text)
         self._wrt = _chosen(formula, wrt, extras)
-        self._network = network = formula.network(self._wrt)
+        self._network = network = without_guards(formula.network(self._wrt))
         if has_loops(network.steps):
             raise SymgradError("a formula cannot hold a loop of this length; write a model file")
         self._record = derive(network, self._wrt)

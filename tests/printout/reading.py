@@ -137,6 +137,8 @@ class Reader:
             return lifted(np.float64, self.closed("]"))
         if self.take(r"log\|"):
             return lifted(lambda x: np.log(abs(x)), self.closed("|"))
+        if self.take("⌊"):
+            return lifted(np.floor, self.closed("⌋"))
         if self.take("‖"):
             inside = self.closed("‖")
             order = self.take(r"_F|[₂-₉]")

@@ -11,7 +11,7 @@ from symgrad.graph.network import Network
 from symgrad.graph.node import Shape
 from symgrad.graph.unit_axes import long_sizes
 from symgrad.language.formulas.names import Unknown, names_of
-from symgrad.language.formulas.sizes import Sizes, most_general
+from symgrad.language.formulas.sizes import Sizes, most_general, with_square_diagonals
 from symgrad.language.formulas.text import as_python
 from symgrad.language.reader import read
 from symgrad.language.source import Source
@@ -53,6 +53,8 @@ class Formula:
         network = self._read(self._text(self._sizes))
         self.shape: Shape = network.outputs[0].shape
         self.steps = [name for name in network.named if name not in {*self.unknowns, self.name}]
+        if len(self.shape) == 2 and isinstance(last, ast.Expr):
+            self.name = next(self._spare(["F", "G", "M"], "F"))
 
     @property
     def usual_unknowns(self) -> list[str]:
@@ -113,6 +115,8 @@ class Formula:
             return None
 
         sizes = most_general(self._open, self._named_sizes, objection)
+        with suppress(ModelError):
+            sizes = with_square_diagonals(sizes, self._read(self._text(sizes)))
         distinct = [x for x in dict.fromkeys(sizes.values()) if x in self._open]
         letters = self._spare("n" if len(distinct) == 1 else "mnkpqrs", "n")
         spelled = dict(zip(distinct, letters, strict=False))

@@ -7,7 +7,12 @@ names become one. So no function needs a rule here.
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+import sympy
+
 from symgrad.errors import ModelError
+from symgrad.graph.indexing import Diagonal
+from symgrad.graph.network import Network
+from symgrad.graph.traverse import topological
 
 # Each size, and the one that stands for it.
 Sizes = Mapping[str, str]
@@ -33,6 +38,15 @@ def most_general(
                 break
         else:
             break
+    return sizes
+
+
+def with_square_diagonals(sizes: Sizes, network: Network) -> Sizes:
+    """NumPy takes the trace of any matrix, and mathematics only of a square one."""
+    diagonals = [x for x in topological(network.steps) if isinstance(x.op, Diagonal)]
+    for oblong in (size for x in diagonals for size in x.shape[-1].atoms(sympy.Min)):
+        sides = dict.fromkeys(sizes.get(x, x) for x in sorted(map(str, oblong.free_symbols)))
+        sizes = [sizes, *_merged(sizes, list(sides))][-1]
     return sizes
 
 

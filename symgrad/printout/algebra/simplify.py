@@ -13,6 +13,7 @@ from symgrad.graph.leaves import Eye, Step, as_node, name_of, unnamed
 from symgrad.graph.linalg import Cholesky, Inverse, Solve
 from symgrad.graph.movement import Transpose, reshape
 from symgrad.graph.node import ONE, Node, make
+from symgrad.graph.reduction import Reduce
 from symgrad.graph.traverse import substitute, topological, users
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.algebra import triangles
@@ -222,15 +223,15 @@ def _is_factor(node: Node) -> bool:
 
 def _looks_into(reader: Node, operand: Node) -> bool:
     """Whether the normal form of `reader` holds that of `operand`, as against a closed letter."""
-    if not is_algebraic(reader) or (_is_sum(operand) and is_scalar(operand) != is_scalar(reader)):
+    if not is_algebraic(reader):
         return False
-    is_entrywise = ew.function_of(reader) in (ew.mul, ew.div, ew.power)
-    is_inverted = isinstance(reader.op, Inverse | Solve) and operand is reader.args[0]
-    return not is_inverted and not (is_entrywise and _is_sum(operand) and _has_two_arrays(reader))
-
-
-def _has_two_arrays(node: Node) -> bool:
-    return not any(map(is_scalar, node.args))
+    if isinstance(reader.op, Inverse | Solve) and operand is reader.args[0]:
+        return False
+    if is_scalar(operand):
+        return _is_sum(reader) and is_scalar(reader)
+    if ew.function_of(reader) in (ew.mul, ew.div):
+        return is_scalar(reader.args[operand is reader.args[0]])
+    return ew.function_of(reader) is not ew.power and not isinstance(reader.op, Reduce)
 
 
 def _counted(root: Node, own: Callable[[Node], int], join: Callable[[Iterable[int]], int]) -> int:

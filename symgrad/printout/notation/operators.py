@@ -6,6 +6,7 @@ from functools import reduce
 
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
+from symgrad.graph.domains import MARKERS
 from symgrad.graph.elementwise import (
     Function,
     add,
@@ -144,6 +145,8 @@ class Operators:
             and self._symbols.is_free(ts.atom("e"))
         ):
             return replace(ts.raised(ts.atom("e"), x), pieces=_exponential(x))
+        if function is fn.floor:
+            return ts.bracketed(x, "⌊⌋", (r"\lfloor ", r"\rfloor "))
         if function is mod:
             return ts.modulo(x, args[1])
         if function is fn.polygamma and x.text == "0":
@@ -170,6 +173,10 @@ def _condition(node: Node, write: Callable[[Node], Math]) -> Math:
         return ts.joined(None, [negation, ts.at_least(Level.ATOM, _condition(node.args[0], write))])
     if function is None or function.family not in ("comparison", "logic"):
         return write(node)
+    if function in MARKERS:
+        return _condition(node.args[0], write)
+    if function.arity == 1:
+        return ts.call(ts.word(function.name), [write(node.args[0])])
     if function is equal and _is_literal(node.args[1], 0) and (test := _truth_value(node.args[0])):
         return _condition(logical_not(test), write)
     is_positive = function is greater and _is_literal(node.args[1], 0)
