@@ -101,6 +101,8 @@ class Drawer:
             )
             values[item.name] = value if value.shape == shape else np.resize(value, shape)
             drawn.append(item.name)
+        if self.network.seed:
+            values.setdefault(self.network.seed.name, np.array(self.rng.integers(2**63)))
         point = Point(sizes, values, given.origin if given else "drawn")
         point = self.satisfying(point, drawn)
         return self.steadied(point, drawn), drawn
@@ -221,6 +223,9 @@ class Drawer:
             default = point.values.get(item.name, 0.0)
             value = default * (1 + positive / 2) if abs(default) >= 1 else 0.8 * positive
             return self._with_special(item.name, value)
+        if item.role == "state":
+            # Above its start, since a running variance must not be negative.
+            return self._start(item, point) + np.resize(positive, shape) / 2
         if item.role == "input":
             value = (positive if style.positive_inputs else normal) * abs(style.scale)
             return self._with_special(item.name, value)

@@ -119,7 +119,7 @@ class _Interpreter:
         self.circumstances = Circumstances(self.network, made, values, held, unshifted)
         self.declared = {name: made.shifted(name, value) for name, value in values.items()}
         self._run(self.network.tree.body, self.names)
-        for node in filter(None, (*self.network.outputs, self.network.loss)):
+        for node in self.network.results:
             assert isinstance(node.op, Step)
             value = self.operations.array(self.names[node.op.written])
             made.end_with(node.op.name, value.reshape(()) if node is self.network.loss else value)
