@@ -7,11 +7,11 @@ from symgrad.graph import functions as fn
 from symgrad.graph import special  # noqa: F401  (its records join ew.FUNCTIONS)
 from symgrad.graph.elementwise import Function
 from symgrad.graph.leaves import Variable, unnamed
-from symgrad.graph.linalg import LogDet
-from symgrad.graph.node import Node, make
+from symgrad.graph.matrix_functions import log_of_determinant
+from symgrad.graph.node import Node
 from symgrad.language.context import Context
 from symgrad.language.table import define
-from symgrad.language.values import Determinant, Refusal, Value
+from symgrad.language.values import Refusal, Value
 
 
 def _unary(function: Function) -> Callable[..., Node]:
@@ -33,21 +33,13 @@ for _function in ew.FUNCTIONS:
 
 
 @define("log")
-def log(context: Context, x: Value) -> Node:
-    if isinstance(x, Determinant):
-        return make(LogDet(), x.matrix)
-    return context.apply(fn.log, context.array(x))
-
-
-@define("abs absolute")
-def absolute(context: Context, x: Value) -> Value:
-    return x if isinstance(x, Determinant) else context.apply(fn.absolute, context.array(x))
+def log(context: Context, x: Node) -> Node:
+    return log_of_determinant(x) or context.apply(fn.log, x)
 
 
 @define("fabs")
-def float_absolute(context: Context, x: Value) -> Value:
-    result = absolute(context, x)
-    return context.held_as(result, "float") if isinstance(result, Node) else result
+def float_absolute(context: Context, x: Node) -> Node:
+    return context.held_as(context.apply(fn.absolute, x), "float")
 
 
 @define("reciprocal")
