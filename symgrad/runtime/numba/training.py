@@ -86,14 +86,19 @@ class _Bursts:
                     operands = given[name], axes.index(_EXAMPLES), size, given.dtype
                     given[name], call = _batch_of(*operands, self.rows, self.starts, self.step)
                     gathers.append(call)
-        if not (listed := _gradient_calls(given, checks=bool(self.fun.recheck))):
+        if not (listed := self.gradient_calls(given)):
             return None
         script, (loss, *grads) = _Script([*gathers, *listed[0]]), listed[1]
         schedule = loss.reshape(1), self.numbers, self.losses, self.step, script.threads
-        slopes = _segments(grads[: len(_PARAMS)])
-        script.extend([_update(self.optimizer, self.fun.x, slopes, *schedule)])
+        script.extend([self.update_call(grads[: len(_PARAMS)], *schedule)])
         script.extend(self.fun.carried.calls(grads) if self.fun.carried else [])
         return script
+
+    def gradient_calls(self, given: Any) -> Any:
+        return _gradient_calls(given, checks=bool(self.fun.recheck))
+
+    def update_call(self, grads: Any, *schedule: Any) -> tuple:
+        return _update(self.optimizer, self.fun.x, _segments(grads), *schedule)
 
     def draw(self, count: int) -> None:
         """Draws the batches of a burst."""
@@ -140,6 +145,7 @@ class _KernelObjective(_Objective):
     """Binds the kernels to the data once. What they cannot do is left to the plain objective."""
 
     bursts: _Bursts | None = None
+    kind_of_bursts = _Bursts
 
     def bind(self) -> tuple[_Replay, Array] | None:
         """A replay on a vector and room for its gradient, both in float64, and its loss."""
@@ -167,7 +173,7 @@ class _KernelObjective(_Objective):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         if self.bursts is None or self.bursts.optimizer is not optimizer:
-            self.bursts = _Bursts(self, optimizer, batches)
+            self.bursts = self.kind_of_bursts(self, optimizer, batches)
         losses: list[float] = []
         while len(losses) < count:
             losses += self.bursts.run(count - len(losses))
