@@ -5,6 +5,7 @@ runs on Dask's workers, and the rest, such as a penalty or the division by m, on
 """
 
 import inspect
+import itertools
 import pickle
 import sys
 import threading
@@ -17,6 +18,7 @@ import numpy as np
 
 from symgrad.errors import SymgradError
 from symgrad.runtime.module.arguments import _declared_shape
+from symgrad.runtime.module.seeds import _seed
 
 try:
     import cloudpickle
@@ -34,7 +36,7 @@ _pickling = threading.Lock()
 
 def value_and_grad(
     net: ModuleType, params: Arrays, /, *inputs: Any, **named: Any
-) -> tuple[Any, Arrays]:
+) -> tuple[Any, ...]:
     """Like `net.value_and_grad`, for inputs that are Dask arrays."""
     return _Chunks(net, params, inputs, named).value_and_grad(params)
 
@@ -46,7 +48,7 @@ def objective(
     chunks = _Chunks(net, params, inputs, named)
 
     def fun(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, grads = chunks.value_and_grad(net.unflatten(vector, like=params))
+        loss, grads, *_ = chunks.value_and_grad(net.unflatten(vector, like=params))
         return float(loss), net.flatten(grads).astype(np.float64)
 
     return fun, net.flatten(params).astype(np.float64)
@@ -69,6 +71,13 @@ class Hook(NamedTuple):
     evaluate: Callable[..., Sequence[Any]]
     # `sweep(block, arrays, axes, dtype, **costs)` adds up what `block` gives on the examples.
     sweep: Callable[..., Sequence[Any]]
+    # The names of the state, which is the first argument, and of those whose next values follow
+    # the gradients.
+    state: Sequence[str] = ()
+    assigned: Sequence[str] = ()
+    # Those of the seed, which is the last argument, and of the examples' positions; or "".
+    seed: str = ""
+    example_ids: str = ""
 
 
 class _Chunks:
@@ -79,13 +88,21 @@ class _Chunks:
     ) -> None:
         self.net, self.hook = net, _hook_of(net)
         declared, examples = self.hook.axes, self.hook.examples
+        if self.hook.state and not isinstance([*inputs, named.get("state")][0], Mapping):
+            raise TypeError(
+                "this model has state: pass it after params, as from init_state(params)"
+            )
         bound = inspect.signature(net.value_and_grad).bind(params, *inputs, **named)
         bound.apply_defaults()
         self.arguments = list(bound.arguments.values())[1:]
         net.flatten(params)  # says what is wrong with them, if anything
-        data = list(declared)[len(params) :]
+        if self.hook.seed:
+            self.arguments[-1] = _seed(self.arguments[-1])  # one for all the chunks
+        data = [""] * bool(self.hook.state) + list(declared)[len(params) + len(self.hook.state) :]
         # The inputs without the examples stay whole.
-        self.names = [name for name in data if examples in declared[name]]
+        self.names = [
+            x for x in data if x not in ("", self.hook.example_ids) and examples in declared[x]
+        ]
         self.places = [data.index(name) for name in self.names]
         arrays = [_as_dask(x, self.arguments[data.index(x)], declared[x]) for x in self.names]
         axes = [declared[name].index(examples) for name in self.names]
@@ -103,21 +120,26 @@ class _Chunks:
             x.rechunk(tuple(cuts if i == axis else -1 for i in range(x.ndim))).to_delayed().ravel()
             for x, axis in zip(arrays, axes, strict=True)
         ]
-        self.chunks = list(zip(*pieces, strict=True))
+        starts = itertools.accumulate(cuts[:-1], initial=0)
+        self.chunks = list(zip(starts, *pieces, strict=True))
         # One example shows the sizes and the types.
         heads = (
             x[(slice(None),) * axis + (slice(1),)] for x, axis in zip(arrays, axes, strict=True)
         )
         self.sample = da.compute(*heads)
 
-    def value_and_grad(self, params: Arrays) -> tuple[Any, Arrays]:
+    def value_and_grad(self, params: Arrays) -> tuple[Any, ...]:
         check = partial(_checked, self.hook.check, params, self.arguments, self.places)
         with np.errstate(all="ignore"):
             given = check(self.sample)
             given[self.hook.examples] = self.count
             sweep = partial(self._sweep, check, given)
-            loss, *grads = self.hook.evaluate(*given.values(), given.dtype, sweep)
-        return loss, given.as_passed(dict(zip(self.hook.gradients, grads, strict=True)))
+            loss, *results = self.hook.evaluate(*given.values(), given.dtype, sweep)
+        count = len(self.hook.gradients)
+        grads = dict(zip(self.hook.gradients, results, strict=False))
+        state = {name: np.array(given[name]) for name in self.hook.state}
+        state.update(zip(self.hook.assigned, results[count:], strict=True))
+        return loss, given.as_passed(grads), *([given.as_passed(state)] if state else [])
 
     def _sweep(
         self,
@@ -129,15 +151,15 @@ class _Chunks:
         dtype: Any,
         **costs: float,
     ) -> list[Any]:
-        by_identity = {id(given[name]): name for name in self.names}
+        by_identity = {id(given[x]): x for x in [*self.names, self.hook.example_ids] if x}
         if not all(id(array) in by_identity for array in arrays):
             raise ValueError(
-                "this module returns a gradient for each example, which cannot be summed over "
-                "chunks; generate it without --wrt"
+                "this module returns a gradient or a state for each example, which cannot be "
+                "summed over chunks; generate it without --wrt, or without that state"
             )
         names = [by_identity[id(array)] for array in arrays]
         sweep = partial(self.hook.sweep, block, axes=axes, dtype=dtype, **costs)
-        work = delayed(_pickled_with(self.net, (check, sweep, names)))
+        work = delayed(_pickled_with(self.net, (check, sweep, names, self.hook.example_ids)))
         sums = [delayed(_chunk_sums)(work, *chunk) for chunk in self.chunks]
         while len(sums) > 1:
             sums = [delayed(_added)(*sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
@@ -183,10 +205,12 @@ def _checked(
     return entry(params, *(arrays.get(place, value) for place, value in enumerate(arguments)))
 
 
-def _chunk_sums(work: bytes, *chunk: Any) -> list[Any]:
-    check, sweep, names = pickle.loads(work)
+def _chunk_sums(work: bytes, start: int, *chunk: Any) -> list[Any]:
+    check, sweep, names, example_ids = pickle.loads(work)
     with np.errstate(all="ignore"):
         given = check(chunk)
+        if example_ids:
+            given[example_ids] = given[example_ids] + np.intp(start)
         return [np.asarray(total, np.float64) for total in sweep([given[name] for name in names])]
 
 

@@ -32,29 +32,27 @@ def randn(seed: Any, site: int, *places: Array, dtype: Any) -> Array:
 
 def dropout_mask(keep_prob: Any, seed: Any, site: int, *places: Array, dtype: Any) -> Array:
     """1 / keep_prob with that probability, and else 0. Both float types keep the same entries."""
-    limit, scale = np.float32(keep_prob) * 2**24, dtype(1 / keep_prob if keep_prob else 0)
-
-    def mask(bits: Array) -> Array:
-        return ((bits >> 40).astype(np.int32).astype(np.float32) < limit).astype(dtype) * scale
-
-    return _drawn(mask, seed, site, places, dtype)
+    limit = np.ceil(np.float32(keep_prob) * 2**24).astype(np.uint64)
+    scale = dtype(1 / keep_prob if keep_prob else 0)
+    return _drawn(lambda bits: (bits >> 40 < limit) * scale, seed, site, places, dtype)
 
 
 def _drawn(convert: Any, seed: Any, site: int, places: Any, dtype: Any) -> Array:
     """`convert` of 64 random bits for each entry, a few rows at a time, which stay in the cache."""
     golden, shape = 0x9E3779B97F4A7C15, np.broadcast(0, *places).shape
-    key = _mixed(_mixed(np.uint64((int(seed) + golden) % 2**64)) + np.uint64(site))
-    of_rows, in_row = np.zeros((1,) * max(len(shape), 1), np.uint64), key
-    for power, place in enumerate(places, 1):
-        term = np.asarray(place).astype(np.uint64) * np.uint64(pow(golden, power, 2**64))
-        if term.ndim == of_rows.ndim and len(term) > 1:
-            of_rows = of_rows + term
+    in_row = _mixed(_mixed(np.uint64((int(seed) + golden) % 2**64)) + np.uint64(site))
+    of_rows, row_step = np.zeros((1,) * max(len(shape), 1), int), np.uint64(0)
+    for power, place in enumerate(map(np.asarray, places), 1):
+        step = np.uint64(golden**power % 2**64)
+        if place.ndim == of_rows.ndim and len(place) > len(of_rows):
+            of_rows, row_step = place, step
         else:
-            in_row = in_row + term
+            in_row = in_row + place.astype(np.uint64) * step
     result = np.empty(shape or 1, dtype)
     rows = 2**14 * len(result) // max(result.size, 1) + 1
     for start in range(0, len(result), rows):
-        result[start : start + rows] = convert(_mixed(of_rows[start : start + rows] + in_row))
+        bits = of_rows[start : start + rows].astype(np.uint64) * row_step + in_row
+        result[start : start + rows] = convert(_mixed(bits))
     return result if shape else result[0]
 
 

@@ -23,7 +23,7 @@ class Passes:
         outputs = listing.outputs
         self.value = outputs[0] if len(outputs) == 1 else tupled(outputs)
         self.gradients = keyed(listing.gradients.items())
-        returned = [self.value, *getattr(listing, "next_state", {}).values()]
+        returned = [self.value, *listing.next_state.values()]
         self.forward_names = names_in("\n".join([*self.forward, *returned]))
         self.backward_names = names_in("\n".join([*self.backward, self.gradients]))
         # Each is a key in the cache with its identifier.
@@ -50,7 +50,7 @@ class Passes:
 def forward_body(passes: Passes, entry: Entry) -> list[str]:
     cache = [(item.name, f"state[{quoted(item.name)}]") for item in entry.states]
     cache += [(name, entry.rename(name)) for name in entry.arguments]
-    state = next_state(entry.network, getattr(passes.listing, "next_state", {}), "given[{}]")
+    state = next_state(entry.network, passes.listing.next_state, "given[{}]")
     return [
         *seed_lines(entry),
         f"cache: Arrays = {keyed(cache)}",

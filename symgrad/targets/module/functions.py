@@ -165,6 +165,7 @@ class Functions:
             "tables": self.tables.code,
             "dense": self.sparse.reasons,
             "state": _names(whole.states),
+            "implicit": listed(quoted(x.name if x else "") for x in (whole.seed, whole.example_ids)),
             "carries": bool(whole.states or whole.seed),
             "indices": _names(network.declared("index") + network.implicit),
             "deciding": "_PARAMS" if whole.params else deciding,

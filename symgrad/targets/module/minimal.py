@@ -29,7 +29,7 @@ def minimal_context(derivation: Derivation, listing: Listing) -> dict[str, objec
     facts, passes = assertions(network), Passes(listing)
     whole = Entry("", network, [*network.named.values(), *network.steps], facts, rename)
     cache = keyed([*((name, rename(name)) for name in _cached(whole)), *passes.cached.items()])
-    state = next_state(network, getattr(listing, "next_state", {}), "state[{}]") if whole.states else ""
+    state = next_state(network, listing.next_state, "state[{}]") if whole.states else ""
     forward = [*passes.forward, "", *passes.returning(cache, state)]
     data = whole.states + whole.inputs + whole.consts
     return {
