@@ -68,7 +68,7 @@ def _runs_in_lanes(windows: Node, axis: Axis) -> bool:
     """Whether each tap reads adjacent entries, for the positions that a sweep has in hand."""
     assert isinstance(windows.op, Windows)
     slide, last = windows.op.slides[-1], windows.args[0].ndim - 1
-    return (slide.axis, slide.stride) == (last, 1) and axis.places(windows.shape) == [last]
+    return (slide.axis, slide.stride) == (last, 1) and last in axis.places(windows.shape)
 
 
 def with_plain_windows(graph: Graph, axis: Axis) -> Graph:
