@@ -183,11 +183,12 @@ class _Timetable:
         maker = self.jobs.makers.get(tile.node)
         if maker is None or self.slots.get(maker, slot) >= slot:
             return False
-        if self.jobs.axis.has_images and not maker.loop and maker.array.axes:
+        is_pairs = self.jobs.axis.holds_pairs(tile.node)
+        if self.jobs.axis.has_images and tile.array.axes and not (maker.loop or is_pairs):
             if maker not in self.kept and not self._is_soon_redone(maker):
                 self.kept.add(maker)
                 self.kept_as_tiles.add(maker.node)
-        elif maker.loop or (self.hands_on and not self.jobs.axis.holds_pairs(tile.node)):
+        elif maker.loop or (self.hands_on and not is_pairs):
             self.kept.add(maker)
         return maker in self.kept
 
