@@ -122,12 +122,14 @@ class Sparsity:
         readers = (x for x in self.order if not self.sources.keys().isdisjoint(x.args))
         return any(node.turns or node.ndim > 2 for node in readers)
 
-    def step_of(self, culprit: Node) -> Node:
-        """The named step in which it stands."""
-        readers = users(self.order)
-        while not isinstance(culprit.op, Step) and readers[culprit]:
-            culprit = readers[culprit][0]
-        return culprit
+    def obstacles(self) -> dict[Node, str]:
+        """For each input that has to be dense, the words for the step that needs it so."""
+        found, readers = {}, users(self.order) if self.culprits else {}
+        for node, culprit in self.culprits.items():
+            while not isinstance(culprit.op, Step) and readers[culprit]:
+                culprit = readers[culprit][0]
+            found[node] = f"the step {name_of(culprit) or name_of(node)}"
+        return found
 
     def _is_pair(self, node: Node) -> bool:
         return is_matrix_product(node) and all(arg in self.sources for arg in node.args)

@@ -60,7 +60,8 @@ class _SparseArray(np.lib.mixins.NDArrayOperatorsMixin, _Sparse):
 
     def product(self, a: Any, b: Any) -> Any:
         if not isinstance(a, _Sparse):
-            return (b.T @ a.reshape(-1, a.shape[-1]).T).T.reshape(*a.shape[:-1], -1)
+            rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+            return (b.T @ rows.T).T.reshape(*a.shape[:-1], b.shape[1])
         return (a._matrix @ b._matrix).toarray() if isinstance(b, _Sparse) else a._matrix @ b
 
     def entrywise(self, function: Callable[..., Array], operands: Sequence[Any]) -> Any:

@@ -1,6 +1,7 @@
 """Which inputs each function of a module takes as sparse matrices."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.graph.leaves import name_of
@@ -11,75 +12,71 @@ from symgrad.targets.module.asserts import Assertion
 from symgrad.targets.wrapping import keyed, quoted
 
 
-class SparseInputs:
-    def __init__(
-        self, derivation: Derivation, extras: Sequence[Extra], assertions: Iterable[Assertion]
-    ) -> None:
-        self.network = network = derivation.network
-        self._matrices = input_matrices(item.node for item in network.declarations)
-        # What needs each of the other matrices dense: in `predict`, and in the other functions.
-        self._for_outputs: dict[Node, str] = {}
-        asserted: set[Node] = set()
-        for item in assertions:
-            asserted.update(item.variables)
-            for node in Sparsity(item.conditions, self._matrices, Reading.ENTRIES).culprits:
-                self._for_outputs.setdefault(node, f"the assert {item.text}")
-        self._for_all = dict(self._for_outputs)
-        self._note(self._for_outputs, self._matrices, network.outputs, Reading.PRODUCTS)
-        values = [*network.outputs, *filter(None, [network.loss])]
-        self._note(self._for_all, self._matrices, values, Reading.PRODUCTS, network.steps)
-        steps = [step.computed for step in derivation.forward]
-        results = [*derivation.outputs, *derivation.gradients.values()]
-        self._note(self._for_all, self._matrices, results, Reading.SCALINGS, steps)
+class _Work(NamedTuple):
+    """What some functions return, and the steps that they keep."""
 
-        taken = [x for x in self._matrices if x not in self._for_all or self._is_for_outputs(x)]
-        whole = [x for x in taken if x not in self._for_all]
-        chained = [
-            Sparsity(results, whole, Reading.SCALINGS, True, steps),
-            Sparsity(derivation.outputs, taken, Reading.SCALINGS, True),
+    results: Sequence[Node]
+    steps: Sequence[Node] = ()
+
+    def follow(self, inputs: Iterable[Node], reading: Reading, chains: bool = False) -> Sparsity:
+        return Sparsity(self.results, inputs, reading, chains, self.steps)
+
+
+class SparseInputs:
+    """`predict` may take more of them than the other functions, since it computes less."""
+
+    def __init__(
+        self, derivation: Derivation, extras: Sequence[Extra], assertions: Sequence[Assertion]
+    ) -> None:
+        network, predicting = derivation.network, derivation.predicting
+        self._matrices = input_matrices(item.node for item in network.declarations)
+        broken = {
+            node: f"the assert {item.text}"
+            for item in reversed(assertions)
+            for node in Sparsity(item.conditions, self._matrices, Reading.ENTRIES).culprits
+        }
+        steps = [step.computed for step in derivation.forward]
+        values = [
+            *derivation.outputs,
+            *derivation.next_state.values(),
+            *filter(None, [predicting.loss]),
         ]
-        has_pairs = any(x.has_pairs for x in chained)
-        self.chains = has_pairs and not any(x.culprits for x in chained)
-        results += [node for extra in extras for node in extra.results.values()]
-        plain = [
-            Sparsity(results, whole, Reading.PRODUCTS, steps=steps),
-            Sparsity(derivation.outputs, taken, Reading.PRODUCTS),
-        ]
-        self.is_plain = not (
-            has_pairs
-            or asserted.intersection(taken)
-            or any(x.culprits or x.has_stacks or x.has_pairs for x in plain)
+        whole, outputs = (
+            _Work([*values, *derivation.gradients.values()], steps),
+            _Work(predicting.outputs),
+        )
+        written = _Work([*network.results, *filter(None, [predicting.network.loss])], network.steps)
+        # What needs each of the other matrices dense.
+        self._for_all = broken | self._obstacles(written, whole)
+        self._for_outputs = broken | self._obstacles(_Work(predicting.network.outputs), outputs)
+        read = topological(predicting.network.outputs)
+        self._all = [x for x in self._matrices if x not in self._for_all]
+        self._outputs = [x for x in self._matrices if x in read and x not in self._for_outputs]
+
+        uses = [(whole, self._all), (outputs, self._outputs)]
+        chained = [work.follow(inputs, Reading.SCALINGS, chains=True) for work, inputs in uses]
+        self._chains = any(x.has_pairs for x in chained) and not any(x.culprits for x in chained)
+        uses += [(_Work([*extra.results.values()]), self._all) for extra in extras]
+        plain = [work.follow(inputs, Reading.PRODUCTS) for work, inputs in uses]
+        asserted = {node for item in assertions for node in item.variables}
+        self._is_plain = asserted.isdisjoint(self._all + self._outputs) and not any(
+            x.culprits or x.has_stacks or x.has_pairs for x in plain
         )
 
-    def _is_for_outputs(self, node: Node) -> bool:
-        return node not in self._for_outputs and node in topological(self.network.outputs)
-
-    @staticmethod
-    def _note(
-        reasons: dict[Node, str],
-        matrices: Sequence[Node],
-        results: Sequence[Node],
-        reading: Reading,
-        steps: Sequence[Node] = (),
-    ) -> None:
-        found = Sparsity(results, matrices, reading, steps=steps)
-        for node, culprit in found.culprits.items():
-            reasons.setdefault(node, f"the step {name_of(found.step_of(culprit)) or name_of(node)}")
+    def _obstacles(self, written: _Work, computed: _Work) -> dict[Node, str]:
+        found: dict[Node, str] = {}
+        for work, reading in (written, Reading.PRODUCTS), (computed, Reading.SCALINGS):
+            found = work.follow(self._matrices, reading).obstacles() | found
+        return found
 
     def use(self, outputs_only: bool) -> SparseUse:
-        if outputs_only:
-            inputs = tuple(filter(self._is_for_outputs, self._matrices))
-        else:
-            inputs = tuple(x for x in self._matrices if x not in self._for_all)
-        return SparseUse(inputs, self.is_plain, self.chains)
+        inputs = self._outputs if outputs_only else self._all
+        return SparseUse(tuple(inputs), self._is_plain, self._chains)
 
     @property
     def reasons(self) -> str:
-        """The code for a dict that tells what needs each of the other matrices dense."""
-        reasons = self._for_all | self._for_outputs
-        items = [
-            (str(name_of(x)), quoted(f"{reasons[x]} needs it dense"))
-            for x in self._matrices
-            if x in reasons
-        ]
+        """The code for the runtime's `_DENSE`; "" if it is empty."""
+        reasons = self._for_outputs | self._for_all
+        refused = (x for x in self._matrices if x in reasons)
+        items = [(str(name_of(x)), quoted(f"{reasons[x]} needs it dense")) for x in refused]
         return keyed(items) if items else ""
