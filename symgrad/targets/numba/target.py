@@ -11,8 +11,11 @@ from symgrad.targets.program import Printed, Program
 from symgrad.targets.wrapping import wrap_source
 from symgrad.templating import render
 
-# The program whose calls `train` and `objective` can bind once and repeat.
-_REPEATED = "_value_and_grad"
+# The programs whose calls `train` and `objective` can bind once and repeat.
+_GRADIENT = "_value_and_grad"
+_REPEATED = _GRADIENT, "_grad_by_rows"
+_ROW_OBJECTIVE = """def _row_objective(fun: Any, rule: Any) -> Any:
+    return _KernelRowObjective(fun, rule)"""
 
 
 def print_programs(programs: Sequence[Program]) -> Printed:
@@ -26,15 +29,17 @@ def print_programs(programs: Sequence[Program]) -> Printed:
             continue
         is_driven = not drivers[0].routes.is_slight
         plain.append(fallback if is_driven else program)
-        calls = drivers[0].listed_calls() if program.name == _REPEATED else None
+        calls = drivers[0].listed_calls() if program.name in _REPEATED else None
         if is_driven or calls:
             fused.append(_source(drivers[0], [*drivers[0].lines()] if is_driven else None, calls))
         for driver in drivers[1:]:
             theirs = calls and (driver.listed_calls() or ["return None"])
             fused.append(_source(driver, [*driver.lines()], theirs))
-        if calls:
+        if calls and program.name == _GRADIENT:
             fused.append(_breaches_source(program))
-        has_shortcuts |= is_driven and bool(calls)
+            has_shortcuts = is_driven
+        elif calls:
+            fused.append(_ROW_OBJECTIVE)
     printed = numpy_target.print_programs(plain)
     if not fused:
         return printed
