@@ -76,17 +76,17 @@ class _OpenBounds(Bounds):
                 is_reached = function.tail in ("grows", "saturates") and function is not fn.exp
                 high = math.nextafter(span.high, 0) if function.tail == "decays" else span.high
                 self._known[part] = replace(span, high=high, nonzero=span.nonzero or not is_reached)
-            elif function is ew.div and (rest := _rest_of_whole(*part.args)):
-                if self._known[part.args[0]].nonnegative and self._known[rest].nonnegative:
-                    high = math.nextafter(1, 0) if self._known[rest].positive else 1
-                    self._known[part] = span & Interval(0, high)
+            elif function is ew.div:
+                self._known[part] = span & self._of_share(part.args[0], unnamed(part.args[1]))
         return self._known[node]
 
-
-def _rest_of_whole(share: Node, whole: Node) -> Node | None:
-    """The b of a / (a + b)."""
-    terms = unnamed(whole).args if ew.function_of(unnamed(whole)) is ew.add else ()
-    return terms[terms[0] is share] if share in terms else None
+    def _of_share(self, share: Node, whole: Node) -> Interval:
+        """Of a / (a + b)."""
+        terms = whole.args if ew.function_of(whole) is ew.add else ()
+        if share not in terms or not all(self._known[term].nonnegative for term in terms):
+            return Interval()
+        rest = self._known[terms[terms[0] is share]]
+        return Interval(0, math.nextafter(1, 0) if rest.positive else 1)
 
 
 class Knowledge:

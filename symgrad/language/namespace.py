@@ -148,7 +148,7 @@ def member(module: Module, name: str) -> Value:
         raise not_a_member(full, own_members(module))
     # Its `power` is a distribution.
     if module.name == "numpy.random" and name not in creation.DRAWS:
-        raise unavailable(full, creation.DRAWS)
+        raise not_a_member(full, [*creation.DRAWS, *own_members(module)])
     return _MODULE_CONSTANTS[name] if name in _MODULE_CONSTANTS else function(name, full)
 
 

@@ -5,7 +5,7 @@ from support import TARGET
 
 import symgrad
 from symgrad.errors import ModelError
-from symgrad.language.library import library_functions
+from symgrad.language.library import library_functions, library_text
 from symgrad.language.reader import read
 from symgrad.language.table import PRIMITIVES
 from symgrad.targets.evaluate import evaluate
@@ -29,6 +29,7 @@ def test_names_of_the_model_and_of_the_library_stay_apart():
 
 def test_no_function_is_defined_twice():
     assert not set(library_functions()) & set(PRIMITIVES)
+    assert len(library_functions()) == library_text().count("\ndef ")
 
 
 def test_a_fault_inside_it_is_shown_at_the_models_call():

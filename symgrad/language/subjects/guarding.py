@@ -42,7 +42,7 @@ def valid(context: Context, is_valid: Node, formula: Node) -> Node:
     known = context.knowledge.decided(context.kinds.unmarked(is_valid))
     if known is False:
         raise Refusal(
-            f"the parameters of {context.text} are never valid",
+            "the parameters of this function are never valid",
             "Check their order and their signs: they are SciPy's.",
         )
     result = formula if known is True else nan_unless(known, ew.as_float(formula))
