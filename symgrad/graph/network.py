@@ -89,6 +89,8 @@ class Network:
     # Each step's origin by its name, and the loops that stay loops by what they go through.
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rolled: Mapping[Place, Rolled] = field(default_factory=dict)
+    # The inputs that are declared as `X: sparse[m, n]`.
+    declared_sparse: tuple[str, ...] = ()
     # The value of `training` with which the text was read.
     is_training: bool = True
     # The same text with `training` False, if that can make a difference.

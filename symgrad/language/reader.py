@@ -21,11 +21,13 @@ from symgrad.language.draws import Draws, Mode
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.modes import joined, without_noise
 from symgrad.language.source import Source
+from symgrad.language.sparse import check_sparse
 from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
 _ROLES: dict[str, Role] = {role: role for role in ("input", "index", "param", "const", "state")}
+_ROLES["sparse"] = "input"
 _KINDS = [*_ROLES, "size", "examples", "output", "loss"]
 
 
@@ -34,6 +36,7 @@ def read(text: str, name: str = "model", file: str = "<model>") -> Network:
     source = Source(text, file)
     network, reader = _read(source, name, Mode())
     network = _with_starts(network, reader)
+    check_sparse(network, reader.marks["sparse"], source)
     if not reader.has_two_modes:
         return network
     evaluation, reader = _read(source, name, Mode(False, dict(network.draws)))
@@ -135,7 +138,7 @@ class _Reader(Draws):
                     f"{self.source.quote(head)} is not a kind of declaration",
                     called or suggestion(kind, _KINDS) or f"The kinds are {', '.join(_KINDS)}.",
                 )
-            if sizes and kind not in ("input", "index", "param", "state"):
+            if sizes and kind not in ("input", "sparse", "index", "param", "state"):
                 remedy = "Declare an array as an input." if kind == "const" else "Delete them."
                 raise Refusal(f"{kind} takes no sizes in brackets", remedy)
         if kind == "size":
@@ -300,6 +303,7 @@ class _Reader(Draws):
             requirements=tuple(self.context.requirements.values()),
             origins={str(name_of(node)): step.origin for node, step in made.items()},
             rolled=self.rolled,
+            declared_sparse=tuple(self.marks["sparse"]),
         )
 
     def _results(self, kind: str) -> list[Node]:
