@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from symgrad.graph import elementwise as ew
-from symgrad.graph.leaves import Variable
+from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.network import Draw, Fact
 from symgrad.graph.node import Node, Shape, make
 from symgrad.graph.noise import Distribution, Noise, Seed, positions
@@ -90,6 +90,8 @@ class Draws(Derivatives):
             )
         self._require_probability(rate)
         keep_prob = rate if is_kept else context.apply(ew.sub, 1, rate)
+        if not is_kept and (number := context.exact(keep_prob)) is not None:
+            keep_prob = as_node(number)
         return self._noise(tree, "dropout_mask", context.shape(shape), keep_prob)
 
     def _require_probability(self, rate: Node) -> None:

@@ -26,6 +26,8 @@ class Quiet:
         self.unknown: dict[Node, int] = {}
         self._uniform: set[Node] = set()
         self._masks: set[Node] = set()
+        # The normal draws, and their multiples.
+        self._zeros: set[Node] = set()
         # What is made of draws and of consts alone, with one of the draws' numbers.
         self._noise: dict[Node, int] = {}
         self._varying: set[Node] = set()
@@ -36,7 +38,7 @@ class Quiet:
                     broadcast(as_node(_MEANS[op.distribution]), node.shape)
                 )
                 self._noise[node] = op.site
-                self._uniform.update([node] * (op.distribution == "rand"))
+                (self._uniform if op.distribution == "rand" else self._zeros).add(node)
             else:
                 self.new[node] = self._rebuilt(node)
 
@@ -49,11 +51,11 @@ class Quiet:
         elif sites:
             self._noise[node] = sites[0]
         if node.op.is_view or ew.function_of(node) is ew.cast:
-            for kind in self._uniform, self._masks:
+            for kind in self._uniform, self._masks, self._zeros:
                 kind.update([node] * (node.args[0] in kind))
         elif (mean := self._mean(node, args)) is not None:
             self._masks.update([node] * (node.kind == "bool"))
-            return broadcast(ew.as_array(mean), node.shape)
+            return ew.as_array(broadcast(mean, node.shape))
         elif sites and (node.kind == "bool" or ew.function_of(node) is fn.where):
             is_condition = node.kind == "bool" or node.args[0] in self._noise
             self.unknown.update({node: sites[0]} if is_condition else {})
@@ -65,6 +67,12 @@ class Quiet:
         if function in (*_BELOW, *_ABOVE) and sum(are_uniform) == 1:
             below = fn.minimum(fn.maximum(args[are_uniform.index(False)], 0), 1)
             return below if are_uniform[0] == (function in _BELOW) else ew.sub(1, below)
+        others = [self.new[arg] for arg in node.args if arg not in self._zeros]
+        if function is ew.mul and len(others) < 2:
+            self._zeros.add(node)
+            return as_node(0)
+        if function is ew.add and len(others) == 1:
+            return others[0]
         if function is fn.where and node.args[0] in self._masks:
             return ew.add(ew.mul(args[0], args[1]), ew.mul(ew.sub(1, args[0]), args[2]))
         if function is ew.logical_not and node.args[0] in self._masks:
