@@ -71,8 +71,7 @@ class Derivative(Page):
         self._notation = Notation(network, has_examples=False)
         self._equations = Equations(self._notation, network.steps, is_thorough=True)
         self._results = [*self._firsts(), *(self._seconds() if "hessian" in extras else ())]
-        variables = [item.node for item in network.declarations]
-        self._lines = snippet({x.variable: x.node for x in self._results}, variables)
+        self._lines = snippet({x.variable: x.node for x in self._results}, network)
         firsts, seconds = (
             {x.name: x.variable for x in self._results if x.order == n} for n in (1, 2)
         )

@@ -6,11 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import Part, Vectors
 from symgrad.graph.guards import length
 from symgrad.graph.indexing import Diagonal, InRange, diagonal_matrix
 from symgrad.graph.leaves import Step, Variable, name_of
 from symgrad.graph.linalg import Cholesky, Inverse, Solve
+from symgrad.graph.matrix_functions import Pinv
 from symgrad.graph.movement import Reshape
+from symgrad.graph.network import Network
 from symgrad.graph.node import Node
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import Sum
@@ -20,22 +23,29 @@ from symgrad.targets.helpers import helpers_for
 from symgrad.targets.spelling import spell, tidy
 
 
-def snippet(results: Mapping[str, Node], variables: Sequence[Node]) -> list[str]:
+def snippet(results: Mapping[str, Node], network: Network) -> list[str]:
     """Assigns each result to its name, after the steps and the helpers that it needs."""
+    variables = [item.node for item in network.declarations]
+    # The helpers choose the signs of eigenvectors. NumPy's own serve if the formula reads none.
+    reads_vectors = any(isinstance(x.op, Vectors) for x in topological(network.steps))
     measured = _measured(variables)
 
     def size(name: str) -> str:
         return measured.get(name, name)
+
+    def code(node: Node) -> str:
+        return codes.get(node) or spell(node, codes, size)
 
     codes: dict[Node, str] = {}
     lines: dict[str, str] = {}
     for node in topological(results.values()):
         if isinstance(node.op, Step):
             lines.setdefault(node.op.name, spell(node, codes, size))
-        if code := name_of(node) or _plainly(node, lambda x: codes.get(x) or spell(x, codes, size)):
-            codes[node] = code
-    lines |= {name: codes.get(x) or spell(x, codes, size) for name, x in results.items()}
-    body = "\n".join(f"{name} = {_in_float64(code)}" for name, code in lines.items())
+        is_signed = reads_vectors and isinstance(node.op, Vectors)
+        if plain := name_of(node) or (not is_signed and _plainly(node, code)):
+            codes[node] = plain
+    lines |= {name: code(node) for name, node in results.items()}
+    body = "\n".join(f"{name} = {_in_float64(value)}" for name, value in lines.items())
     own = {*lines, *map(name_of, variables)}
     helpers = [_bare(x) for x in helpers_for(" + ".join(sorted(global_names(body) - own)) or "0")]
     text = "\n".join([*helpers, body])
@@ -79,8 +89,11 @@ def _plainly(node: Node, code: Callable[[Node], str]) -> str | None:
             column = column.args[1]
         if calls and isinstance(column.op, Reshape) and column.args[0].shape == node.shape:
             return "".join(calls) + code(column.args[0]) + ")" * len(calls)
-    if isinstance(op, Inverse | Solve | Cholesky):
+    if isinstance(op, Inverse | Solve | Cholesky | Pinv):
         return f"np.linalg.{op.spelling}({', '.join(map(code, args))})"
+    if isinstance(op, Part) and not op.alone:
+        thin = ", full_matrices=False" * (op.spelling == "svd")
+        return f"np.linalg.{op.spelling}({code(args[0])}{thin})[{op.siblings(node).index(node)}]"
     if isinstance(op, Sum) and isinstance(args[0].op, Diagonal) and args[0].ndim == 1:
         return f"np.trace({code(args[0].args[0])})"
     if isinstance(op, Norm) and not node.shape and (op.order == 2 or args[0].ndim == 1):

@@ -96,14 +96,14 @@ class Reader:
 
     def term(self):
         result = self.product()
-        while sign := self.take(" ([⊙/]|mod) "):
-            operation = {" ⊙ ": np.multiply, " / ": np.divide, " mod ": np.mod}[sign]
+        while sign := self.take(" ([⊙⊗/]|mod) "):
+            operation = {"⊙": np.multiply, "⊗": np.kron, "/": np.divide, "m": np.mod}[sign[1]]
             result = lifted(operation, result, self.product())
         return result
 
     def product(self):
         result = self.power()
-        while sign := self.take(r"/| · | (?![-+⊙/=≠<>≤≥] |if |else |mod |and |or )"):
+        while sign := self.take(r"/| · | (?![-+⊙⊗/=≠<>≤≥] |if |else |mod |and |or )"):
             factor = self.power()
             result = lifted(np.divide, result, factor) if sign == "/" else times(result, factor)
         return result

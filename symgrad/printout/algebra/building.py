@@ -11,7 +11,7 @@ from symgrad.graph.contraction import contract
 from symgrad.graph.leaves import Eye, as_node
 from symgrad.graph.linalg import Inverse
 from symgrad.graph.movement import full, reshape, transpose
-from symgrad.graph.node import Node, Size, make
+from symgrad.graph.node import ONE, Node, Size, make
 from symgrad.graph.unit_axes import long_sizes
 from symgrad.printout.algebra.words import Letter, Polynomial, Term, Word
 
@@ -30,12 +30,19 @@ class Scalars:
             self.nodes[symbol] = node
         return self._symbols[node]
 
+    def as_product(self, weight: sympy.Expr) -> sympy.Expr:
+        """A sum becomes what its terms share, times a symbol for the rest."""
+        if not weight.is_Add:
+            return weight
+        common = common_weight(weight.args)
+        parts = sorted((x / common for x in weight.as_ordered_terms()), key=is_negative)
+        return common * self.symbol(
+            signed_sum([(is_negative(x), self.weighted(unsigned(x))) for x in parts])
+        )
+
     def weighted(self, weight: sympy.Expr, x: Node | None = None) -> Node:
         """`x` times the weight, or the weight alone."""
-        if weight.is_Add:
-            parts = sorted(weight.as_ordered_terms(), key=is_negative)
-            total = signed_sum([(is_negative(w), self.weighted(unsigned(w))) for w in parts])
-            return total if x is None else ew.mul(total, x)
+        weight = self.as_product(weight)
         if is_negative(weight):
             return ew.neg(self.weighted(-weight, x))
         # A plain number stays whole, as the ½ of ½ (A + B) does.
@@ -81,6 +88,19 @@ def is_negative(weight: sympy.Expr) -> bool:
 
 def unsigned(weight: sympy.Expr) -> sympy.Expr:
     return -weight if is_negative(weight) else weight
+
+
+def common_weight(weights: Sequence[sympy.Expr]) -> sympy.Expr:
+    """The number, the sign and the powers that every weight has."""
+    numbers, products = zip(*(weight.as_coeff_Mul() for weight in weights), strict=True)
+    common = reduce(sympy.gcd, map(abs, numbers))
+    common = common if common in map(abs, numbers) else ONE
+    powers = [product.as_powers_dict() for product in products]
+    for base in powers[0]:
+        exponents = [own.get(base, 0) for own in powers]
+        if all(x > 0 for x in exponents) or all(x < 0 for x in exponents):
+            common *= base ** min(exponents, key=abs)
+    return -common if all(map(is_negative, weights)) else common
 
 
 def signed_sum(terms: Sequence[tuple[bool, Node]]) -> Node:

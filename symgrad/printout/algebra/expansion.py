@@ -153,13 +153,16 @@ class Expansion:
         function = ew.function_of(node)
         assert function is not None
         (first, a), (second, b) = map(self._split, node.args)
+        weight = first * second if function is ew.mul else first / second
+        for ones, other in [(b, a), (a, b)][: 1 + (function is ew.mul)]:
+            if _is_ones(ones) and other.shape == node.shape:
+                return self.of(other).scaled(weight)
         if self._reading.avoids_indices and len(long_sizes(node.shape)) == 2:
             for vector, other in (node.args, node.args[::-1]):
                 if function is ew.mul and len(long_sizes(vector.shape)) == 1:
                     return self._scaled_by(vector, other)
             if len(long_sizes(b.shape)) == 1:
-                return self.of(ew.mul(ew.div(1, b), a)).scaled(first / second)
-        weight = first * second if function is ew.mul else first / second
+                return self.of(ew.mul(ew.div(1, b), a)).scaled(weight)
         return of_word(self.letter(function(a, b))).scaled(weight)
 
     def _scaled_by(self, vector: Node, other: Node) -> Polynomial:
@@ -186,9 +189,9 @@ class Expansion:
 
     def _weight(self, node: Node) -> sympy.Expr:
         found = self._found[node]
-        if not (term := found.only_term) or term.weight.is_Add:
+        if not (term := found.only_term):
             return self._scalars.symbol(node) if found.terms else sympy.S.Zero
-        return term.weight * self._trace_of_word(term.word, ONE)
+        return self._scalars.as_product(term.weight) * self._trace_of_word(term.word, ONE)
 
     def _count(self, size: Size) -> sympy.Expr:
         return self._closed(make(Constant(size))).terms[0].weight
@@ -293,6 +296,11 @@ class Expansion:
 def _lying_as(found: Polynomial, shape: Shape) -> Polynomial:
     """A vector as the row or the column that an array of this shape is."""
     return found if (found.rows, found.columns) == matrix_shape(shape) else found.transposed()
+
+
+def _is_ones(node: Node) -> bool:
+    filled = node.args[0] if isinstance(node.op, Reshape) else node
+    return isinstance(filled.op, Broadcast) and filled is full(filled.shape, 1)
 
 
 def _ones(size: Size) -> Polynomial:

@@ -1,14 +1,13 @@
 """Finds a short way to write a polynomial, by taking out what its terms share."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import reduce
 from itertools import groupby, takewhile
 
 import sympy
 
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import ONE, Node
-from symgrad.printout.algebra.building import Scalars, is_negative
+from symgrad.printout.algebra.building import Scalars, common_weight, is_negative
 from symgrad.printout.algebra.words import Letter, Polynomial, Term, Word, polynomial
 
 # What each takes to read. An identity that only a factoring brings in counts double.
@@ -41,7 +40,7 @@ class Factoring:
         return self._best[total.key]
 
     def _with_common_part(self, total: Polynomial) -> Iterator[Term]:
-        if (common := _common_weight([term.weight for term in total.terms])) != 1:
+        if (common := common_weight([term.weight for term in total.terms])) != 1:
             weight, word = self._shortest(total.scaled(1 / common))
             yield Term(common * weight, word)
         if start := _common_start([term.word for term in total.terms]):
@@ -112,19 +111,6 @@ class Factoring:
 def _common_start(words: Sequence[Word]) -> Word:
     shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*words, strict=False))
     return tuple(letters[0] for letters in shared)
-
-
-def _common_weight(weights: Sequence[sympy.Expr]) -> sympy.Expr:
-    """The number, the sign and the powers that every weight has."""
-    numbers, products = zip(*(weight.as_coeff_Mul() for weight in weights), strict=True)
-    common = reduce(sympy.gcd, map(abs, numbers))
-    common = common if common in map(abs, numbers) else ONE
-    powers = [product.as_powers_dict() for product in products]
-    for base in powers[0]:
-        exponents = [own.get(base, 0) for own in powers]
-        if all(x > 0 for x in exponents) or all(x < 0 for x in exponents):
-            common *= base ** min(exponents, key=abs)
-    return -common if all(map(is_negative, weights)) else common
 
 
 def _in_order(terms: Sequence[Term]) -> list[Term]:

@@ -8,13 +8,14 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import Eigenvectors, LeftVectors, QFactor, RightVectors
 from symgrad.graph.indexing import Diagonal
-from symgrad.graph.leaves import Eye, Step, as_node, name_of, unnamed
+from symgrad.graph.leaves import Eye, Step, name_of, unnamed
 from symgrad.graph.linalg import Cholesky, Inverse, Solve
 from symgrad.graph.movement import Transpose, reshape
 from symgrad.graph.node import ONE, Node, make
 from symgrad.graph.reduction import Reduce
-from symgrad.graph.traverse import substitute, topological, users
+from symgrad.graph.traverse import topological, users
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.algebra import triangles
 from symgrad.printout.algebra.building import Scalars
@@ -28,6 +29,8 @@ _MOST_PARTS, _DEEPEST = 800, 48
 # What these add to a length. Index notation is a last resort.
 _STRETCHING, _INDICES = 8, 200
 _MATRIX_OPERATIONS = (Contract, Inverse, Solve, Transpose, Eye, Diagonal)
+_ORTHONORMAL_COLUMNS = (Eigenvectors, LeftVectors, QFactor)
+_ORTHONORMAL_ROWS = (Eigenvectors, RightVectors)
 
 
 class Algebra:
@@ -61,7 +64,7 @@ class Algebra:
         self._through_steps = Expansion(self._scalars, symmetry, through_steps)
 
     def simplified(self, root: Node) -> Node:
-        """An equal node, except as `shares_evenly` says."""
+        """An equal node, except where `shares_evenly` holds."""
         order = topological([root], self._is_given)
         has_matrices = any(isinstance(x.op, _MATRIX_OPERATIONS) for x in order)
         if not (has_matrices or self._is_thorough) or not _is_modest(root):
@@ -71,7 +74,7 @@ class Algebra:
             if self._is_given(node):
                 new[node] = node
                 continue
-            rebuilt = self._with_cholesky(node, make(node.op, *(new[x] for x in node.args)))
+            rebuilt = self._with_triangles(node, make(node.op, *(new[x] for x in node.args)))
             is_inner = node is not root and all(_looks_into(x, node) for x in readers[node])
             new[node] = rebuilt if is_inner else self._shortest_form(rebuilt)
         return new[root]
@@ -89,7 +92,9 @@ class Algebra:
         if node not in self._shortest:
             forms = [self._factored(x, node) for x in self._normal_forms(node)]
             if self._is_thorough:
-                forms.append(node)
+                # A product's transpose, say, is a little shorter than the usual form.
+                is_shorter = self._length(node) + NAME < min(map(self._length, forms))
+                forms = [node] if is_shorter else forms
             else:
                 forms = [x for x in forms if self._is_plainer(x, node)] or [node]
             self._shortest[node] = min(forms, key=self._length) if len(forms) > 1 else forms[0]
@@ -111,9 +116,14 @@ class Algebra:
         rules: dict[Word, Term] = {}
         for letter in total.letters:
             factor = unnamed(letter.node)
+            plain = expansion.letter(letter.node)
+            for kinds, word in [
+                (_ORTHONORMAL_COLUMNS, (plain.transposed(), plain)),
+                (_ORTHONORMAL_ROWS, (plain, plain.transposed())),
+            ]:
+                rules |= {word: Term(ONE, ())} if isinstance(factor.op, kinds) else {}
             if isinstance(factor.op, Cholesky) and self._symmetry(matrix := factor.args[0]):
-                lower = expansion.letter(letter.node)
-                square = (lower, lower.transposed())
+                square = (plain, plain.transposed())
                 rules[square] = Term(ONE, (expansion.letter(matrix),))
                 if (inverse := expansion.inverse(matrix)) and inverse.only_term:
                     rules[square[1].inverse(), square[0].inverse()] = inverse.only_term
@@ -129,11 +139,17 @@ class Algebra:
         for step in self._steps:
             if not getattr(step.op, "gradient_of", "") and not self._stays_closed(step):
                 term = self._reduced(expansion.of(step), expansion).only_term
-                if term and len(term.word) > 1 and not term.weight.free_symbols:
+                if term and self._can_stand_for(term):
                     letter = expansion.letter(step)
                     rules[transposed(term.word)] = Term(1 / term.weight, (letter.transposed(),))
                     rules[term.word] = Term(1 / term.weight, (letter,))
         return rules
+
+    def _can_stand_for(self, term: Term) -> bool:
+        """Whether its word is a multiple of it everywhere: x is ‖x‖ times x / ‖x‖."""
+        top, bottom = sympy.fraction(term.weight)
+        is_quotient = self._is_thorough and bool(term.word) and not bottom.is_number
+        return bool(top.is_number) and (is_quotient or (bottom.is_number and len(term.word) > 1))
 
     def _stays_closed(self, node: Node) -> bool:
         """A gradient is opened, and so is a step that is one product of named matrices."""
@@ -143,18 +159,17 @@ class Algebra:
             return True
         if node not in self._opens:
             total = self._expansions[0].of(node.args[0])
-            is_plain = all(_is_named(x.node) or _is_factor(x.node) for x in total.letters)
-            is_product = bool(total.only_term) and not _is_factor(node.args[0])
+            letters = [x.node for x in total.letters]
+            is_plain = all(self._is_named_or_typed_sum(x) or _is_factor(x) for x in letters)
+            is_product = bool(total.only_term) and letters != [node.args[0]]
             self._opens[node] = bool(node.op.gradient_of) or (is_plain and is_product)
         return not self._opens[node]
 
-    def _with_cholesky(self, node: Node, rebuilt: Node) -> Node:
+    def _with_triangles(self, node: Node, rebuilt: Node) -> Node:
         """`rebuilt` is `node` on simplified operands."""
         if adjoint := triangles.cholesky_adjoint(node):
             return self._cholesky_gradient(adjoint) or rebuilt
-        if half := shares_evenly(node, self._symmetry):
-            return substitute([rebuilt], {half: as_node(sympy.S.Half)})[rebuilt]
-        return rebuilt
+        return triangles.evenly(rebuilt) if shares_evenly(node, self._symmetry) else rebuilt
 
     def _cholesky_gradient(self, adjoint: triangles.CholeskyAdjoint) -> Node | None:
         """Only the lower triangle of dL counts. If Lᵀ dL is symmetric, all comes to dL L⁻¹."""
@@ -197,16 +212,13 @@ class Algebra:
         return before is None or _clutter(new, text) < _clutter(old, before)
 
 
-def shares_evenly(node: Node, symmetry: Symmetry) -> Node | None:
-    """The mask by which `node` puts a symmetric matrix's gradient into the lower triangle.
+def shares_evenly(node: Node, symmetry: Symmetry) -> bool:
+    """Whether `node` puts the gradient of a symmetric matrix into the lower triangle.
 
     The equations give the two entries of a pair equal shares instead.
     """
-    for adjoint, mask in (node.args, node.args[::-1]) if ew.function_of(node) is ew.mul else ():
-        found = triangles.cholesky_adjoint(adjoint)
-        if found and symmetry(unnamed(found.factor).args[0]):
-            return next(filter(triangles.is_lower_half, topological([mask], _is_named)), None)
-    return None
+    matrix = triangles.decomposed(node)
+    return matrix is not None and symmetry(matrix)
 
 
 def _is_named(node: Node) -> bool:

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import Eigenvectors, FoldLower
 from symgrad.graph.functions import where
 from symgrad.graph.indexing import Diagonal
-from symgrad.graph.leaves import Eye, Step, unnamed
+from symgrad.graph.leaves import Eye, Step, as_node, unnamed
 from symgrad.graph.linalg import Cholesky, Solve, tril
 from symgrad.graph.movement import Transpose, transpose
 from symgrad.graph.node import Node
+from symgrad.graph.traverse import substitute, topological
 from symgrad.graph.unit_axes import only_adds_unit_axes
 
 
@@ -72,6 +74,33 @@ def cholesky_adjoint(node: Node) -> CholeskyAdjoint | None:
         return None
     gradient = product.args[1]
     return CholeskyAdjoint(factor, gradient if op.right[0] == 0 else transpose(gradient))
+
+
+def decomposed(node: Node) -> Node | None:
+    """The matrix whose gradient `node` puts into the lower triangle, since only that was read."""
+    if isinstance(node.op, FoldLower) and node.ndim == 2:
+        product = node.args[0]
+        vectors = unnamed(product.args[1]) if isinstance(product.op, Contract) else product
+        return vectors.args[0] if isinstance(vectors.op, Eigenvectors) else None
+    for adjoint, mask in (node.args, node.args[::-1]) if ew.function_of(node) is ew.mul else ():
+        if (found := cholesky_adjoint(adjoint)) and _lower_halves(mask):
+            return unnamed(found.factor).args[0]
+    return None
+
+
+def evenly(gradient: Node) -> Node:
+    """The symmetric gradient, for one of which `decomposed` finds the matrix."""
+    if isinstance(gradient.op, FoldLower):
+        return ew.div(ew.add(gradient.args[0], transpose(gradient.args[0])), 2)
+    # The other factor is twice the symmetric gradient.
+    factors = [substitute([x], _lower_halves(x))[x] for x in gradient.args]
+    return ew.mul(*factors)
+
+
+def _lower_halves(factor: Node) -> dict[Node, Node]:
+    """Each mask that `factor` is a multiple of, with the ½ that takes its place."""
+    scaled = topological([factor], lambda x: ew.function_of(x) not in (ew.mul, ew.div, ew.neg))
+    return {x: as_node(0.5) for x in scaled if is_lower_half(x)}
 
 
 def is_inverse_diagonal(node: Node, factor: Node) -> bool:

@@ -105,7 +105,7 @@ class Polynomial:
         return self.with_terms((factor * weight, word) for weight, word in self.terms)
 
     def replaced(self, rules: Mapping[Word, Term]) -> Polynomial:
-        """Each rule puts a shorter word for a longer one."""
+        """Each rule puts a plainer word for another."""
         return self.with_terms(_replaced(term, rules) for term in self.terms) if rules else self
 
     def __add__(self, other: Polynomial) -> Polynomial:
@@ -137,7 +137,7 @@ def multiple_of_identity(weight: sympy.Expr, size: Size = ONE) -> Polynomial:
 def _replaced(term: Term, rules: Mapping[Word, Term]) -> Term:
     weight, word = term
     while True:
-        spans = ((i, i + n) for n in range(len(word), 1, -1) for i in range(len(word) - n + 1))
+        spans = ((i, i + n) for n in range(len(word), 0, -1) for i in range(len(word) - n + 1))
         span = next(((start, end) for start, end in spans if word[start:end] in rules), None)
         if span is None:
             return Term(weight, word)

@@ -40,7 +40,7 @@ def glossary(roots: Sequence[Node], equations: Equations) -> list[Equation]:
         elif (
             function and prints_by_name(function) and function not in GUARDS and len(node.args) < 3
         ):
-            meaning = function.textbook or function.definition
+            meaning = None if node.kind == "bool" else function.textbook or function.definition
             # log Φ needs no definition but that of Φ.
             if function is log_ndtr:
                 function, meaning = ndtr, ndtr.textbook

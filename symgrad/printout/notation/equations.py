@@ -24,7 +24,11 @@ from symgrad.printout.algebra.triangles import is_lower_half, under_tril
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.formulas import BY_POSITION, Notation, traced
 from symgrad.printout.notation.indices import Indices
-from symgrad.printout.notation.matrices import is_matrix_product, per_example_product
+from symgrad.printout.notation.matrices import (
+    is_matrix_product,
+    kronecker_factors,
+    per_example_product,
+)
 from symgrad.printout.notation.parts import is_named, operands, parts, saved_value
 from symgrad.printout.notation.typeset import Math
 from symgrad.printout.notation.unguarded import unguarded
@@ -165,12 +169,13 @@ class Equations:
         def stop(node: Node) -> bool:
             is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
             is_plain = is_named(node) or is_part_of_name or _is_one_turn(node)
-            return is_plain or is_lower_half(node) or bool(weighted_square(node) or argument(node))
+            return is_plain or is_lower_half(node) or bool(weighted_square(node) or arguments(node))
 
-        def argument(node: Node) -> Node | None:
-            """Of tr, tril or diag. In a sum, the entries of a diagonal read better."""
+        def arguments(node: Node) -> list[Node]:
+            """Of tr, tril, diag or ⊗. In a sum, the entries of a diagonal read better."""
             is_diag = isinstance(node.op, Diagonal) and node.ndim == 1 and bool(root.shape)
-            return node.args[0] if is_diag else traced(node) or under_tril(node)
+            matrix = node.args[0] if is_diag else traced(node) or under_tril(node)
+            return [matrix] if matrix else kronecker_factors(node)
 
         if is_lower_half(root):
             return True
@@ -181,8 +186,8 @@ class Equations:
                 continue
             if isinstance(op, Pad | Concatenate) and any(map(self._runs_over_turns, node.shape)):
                 return True
-            if matrix := argument(node):
-                if self.needs_indices(matrix):
+            if matrices := arguments(node):
+                if any(map(self.needs_indices, matrices)):
                     return True
                 continue
             if is_lower_half(node):
@@ -235,6 +240,7 @@ class Equations:
         root = self.simplified(root)
         order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
+        entrywise = {*filter(is_lower_half, order), *filter(None, map(_merged_entries, order))}
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
         for node in order:
@@ -244,7 +250,7 @@ class Equations:
                 length[node] += sum(length.get(arg, 0) for arg in operands(node))
             limit = _LONG_IF_SHARED if node in self._shared else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
-            is_long = length[node] > limit or (is_lower_half(node) and not stop(node))
+            is_long = length[node] > limit or (node in entrywise and not stop(node))
             if node is not root and is_long and not _is_bookkeeping(node):
                 name = self._next_abbreviation()
                 new[node] = self._short[node] = make(Step(name), new[node])
@@ -298,6 +304,15 @@ def _is_one_turn(node: Node) -> bool:
             for x in parts(node.args[:1])
         )
     )
+
+
+def _merged_entries(node: Node) -> Node | None:
+    """What a reshape is given, if only indices can tell along which axes its operands lie."""
+    if not isinstance(node.op, Reshape) or only_adds_unit_axes(node) or kronecker_factors(node):
+        return None
+    (x,) = node.args
+    is_spread = isinstance(x.op, Apply) and any(y.shape not in ((), x.shape) for y in x.args)
+    return x if is_spread and x.ndim > 2 else None
 
 
 def _is_bookkeeping(node: Node) -> bool:

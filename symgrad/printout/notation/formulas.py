@@ -25,6 +25,7 @@ from symgrad.graph.indexing import Diagonal, Gather, InRange, OneHot, Pick, Scat
 from symgrad.graph.leaves import Arange, Constant, Eye, Step, Table
 from symgrad.graph.linalg import Inverse, LogDet, Solve
 from symgrad.graph.loops import Final, Stacked, Total
+from symgrad.graph.matrix_functions import Det, Pinv
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.network import Network
@@ -49,6 +50,7 @@ from symgrad.printout.notation.matrices import (
     Factor,
     chain,
     is_matrix_product,
+    kronecker_factors,
     operand_factors,
     per_example_product,
     stands_up,
@@ -63,6 +65,8 @@ from symgrad.printout.notation.typeset import Level, Math
 
 # The operations that only indices can express.
 BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal, Stacked, Roll)
+# The shape says these, or only the code needs them.
+_UNSAID = ("sizes", "rank", "cutoff", "label")
 
 
 def _settings(node: Node) -> list[Field[object]]:
@@ -70,7 +74,7 @@ def _settings(node: Node) -> list[Field[object]]:
     own = fields(node.op)
     if node.ndim == 1 and isinstance(node.op, Concatenate):
         return []
-    return [x for x in own if x.name != "sizes" and getattr(node.op, x.name) != x.default]
+    return [x for x in own if x.name not in _UNSAID and getattr(node.op, x.name) != x.default]
 
 
 def _beside_identity(node: Node) -> Node | None:
@@ -144,6 +148,9 @@ class Notation(Moving):
             return self._indexed(self.symbol(node, one_example), node, indices)
         if (matrix := under_tril(node)) and indices == (None, None):
             return ts.call(ts.word("tril"), [self.whole(matrix)])
+        if factors := kronecker_factors(node):
+            sides = [ts.at_least(Level.POWER, self.whole(x)) for x in factors]
+            return self._of_whole(ts.joined(ts.KRONECKER, sides, Level.SUM), node, indices)
         node = _as_norm(node) or node
         rule = next((_RULES[kind] for kind in type(node.op).__mro__ if kind in _RULES), None)
         special = rule(self, node, indices) if rule else None
@@ -321,7 +328,9 @@ class Notation(Moving):
         """The softmax family. Without an index it runs over all of one example."""
         assert isinstance(node.op, AlongAxes)
         along = [indices[axis] for axis in node.op.axes if node.shape[axis] != 1]
-        if len(node.args) > 1 or (not all(along) and not self.runs_over_one_example(node)):
+        if len(node.args) > 1 or len(_settings(node)) > 1:
+            return None
+        if not all(along) and not self.runs_over_one_example(node):
             return None
         if any(i and (len(i.text) > 1 or indices.count(i) > 1) for i in along):
             # Only a letter of its own can say which way the softmax runs.
@@ -396,8 +405,18 @@ class Notation(Moving):
         result = chain(factors, self.at)
         return self._of_whole(result, node, indices)
 
-    def _log_det(self, node: Node, indices: Indices) -> Math:
+    def _det(self, node: Node, indices: Indices) -> Math:
         determinant = ts.call(ts.atom("det", r"\det"), [self.whole(node.args[0])])
+        return self._of_whole(determinant, node, indices)
+
+    def _pinv(self, node: Node, indices: Indices) -> Math:
+        base = ts.at_least(Level.ATOM, self.whole(node.args[0]))
+        base = ts.bracketed(base) if base.raised else base
+        result = ts.superscripted(base, ts.atom("⁺", "+"))
+        return self._of_whole(replace(result, level=Level.POWER), node, indices)
+
+    def _log_det(self, node: Node, indices: Indices) -> Math:
+        determinant = self.whole(make(Det(), *node.args))
         pieces = [
             ts.atom("log", r"\log"),
             ts.bracketed(determinant, "||", (r"\lvert ", r"\rvert ")),
@@ -433,5 +452,7 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Diagonal: Notation._diagonal,
     Inverse: Notation._inverse,
     Solve: Notation._inverse,
+    Det: Notation._det,
+    Pinv: Notation._pinv,
     LogDet: Notation._log_det,
 }

@@ -9,7 +9,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of, mul, static_value
 from symgrad.graph.linalg import Inverse, Solve
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
-from symgrad.graph.node import Node, Size
+from symgrad.graph.node import Node, Size, as_shape
 from symgrad.graph.products import weighted_square
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.algebra.expansion import is_square
@@ -44,6 +44,19 @@ def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, in
     return (
         (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
     )
+
+
+def kronecker_factors(node: Node) -> list[Node]:
+    """The matrices A and B, if `node` is A ⊗ B."""
+    if not isinstance(node.op, Reshape) or node.ndim != 2 or function_of(node.args[0]) is not mul:
+        return []
+    spread = node.args[0].args
+    factors = [x.args[0] for x in spread if isinstance(x.op, Reshape) and x.args[0].ndim == 2]
+    if len(factors) != 2:
+        return []
+    (m, n), (p, q) = (x.shape for x in factors)
+    is_spread = [x.shape for x in spread] == [(m, 1, n, 1), (1, p, 1, q)]
+    return factors if is_spread and node.shape == as_shape([m * p, n * q]) else []
 
 
 def operand_factors(node: Node, op: Contract, known: dict[int, Math | None]) -> list[Factor]:

@@ -10,7 +10,9 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
 from symgrad.graph.leaves import Constant, Variable, as_node
-from symgrad.graph.movement import broadcast
+from symgrad.graph.linalg import Inverse, as_matrices
+from symgrad.graph.matrix_functions import Cofactors, Det
+from symgrad.graph.movement import broadcast, matrix_transpose
 from symgrad.graph.node import Node, make
 from symgrad.graph.products import factors_of
 from symgrad.graph.reduction import Cumsum, Extreme, Sum
@@ -33,6 +35,9 @@ def unguarded(node: Node) -> Node:
         return args[1]
     if plain := _without_ties(node) or _without_mask(node):
         return plain
+    if isinstance(node.op, Cofactors):
+        inverse = matrix_transpose(make(Inverse(), *args))
+        return ew.mul(as_matrices(make(Det(), *args)), inverse)
     if function is ew.div and args[0] is args[1]:
         return broadcast(as_node(1), node.shape)
     if function in (ew.mul, ew.div):
@@ -69,9 +74,14 @@ def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -
             "The code shifts a running sum of exponentials by the largest exponent so far. "
             "The shift cancels, and the equations leave it out."
         )
+    if any(isinstance(node.op, Cofactors) for node in nodes):
+        found.append(
+            "A determinant times the transposed inverse is the matrix of cofactors, which the "
+            "code computes even where there is no inverse."
+        )
     if any(shares_evenly(node, symmetry) for node in nodes):
         found.append(
-            "Of a symmetric matrix, cholesky reads the lower triangle, so the code puts the "
+            "Of a symmetric matrix, a decomposition reads one triangle, so the code puts the "
             "gradient of each pair of entries there. The equations share it evenly between the two."
         )
     return found
