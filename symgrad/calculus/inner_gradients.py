@@ -25,6 +25,8 @@ _SEAL = Distinct(-1)
 
 def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Network:
     """The same model, without a `Derivative`. It may be differentiated by the steps in `wrt`."""
+    if network.evaluation and derivatives_in(network.evaluation.steps):
+        network = replace(network, evaluation=with_gradients_written_out(network.evaluation))
     derivatives = derivatives_in(network.steps)
     if not derivatives:
         return network
@@ -41,6 +43,7 @@ def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Net
         steps=tuple(steps),
         outputs=tuple(named[name_of(output)] for output in network.outputs),
         loss=network.loss and named[name_of(network.loss)],
+        next_state={key: named[name_of(step)] for key, step in network.next_state.items()},
     )
 
 

@@ -64,6 +64,8 @@ class Derivatives(Comprehensions):
         typed = dict(zip("ux", tree.args, strict=False)) | {x.arg: x.value for x in tree.keywords}
         if not isinstance(tree.func, ast.Name) or tree.func.id != "grad" or len(typed) < 2:
             raise Refusal("grad is called by its own name", "Write it as in `u_x = grad(u, x)`.")
+        if any(map(_runs_before_steps, self.places)):
+            raise Refusal("grad cannot stand in an assert or a start value", "Write it out.")
         u_text, x_text = (self.source.quote(typed[name]) for name in "ux")
         for position, node in enumerate(result if isinstance(result, list | tuple) else [result]):
             (u, x), text = node.args, x_text if node is result else f"item {position} of {x_text}"
@@ -100,6 +102,12 @@ class Derivatives(Comprehensions):
                     "`x = x.copy()` and then compute u from it. Or loop at most 16 times.",
                 )
         return super().settled(_without_idle_marks(steps))
+
+
+def _runs_before_steps(tree: ast.AST) -> bool:
+    if isinstance(tree, ast.AnnAssign):
+        return ast.unparse(tree.annotation) not in ("output", "loss")
+    return isinstance(tree, ast.Assert)
 
 
 def _without_idle_marks(steps: Sequence[Node]) -> list[Node]:

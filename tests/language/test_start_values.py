@@ -126,7 +126,7 @@ def test_init_params_meets_an_assert_for_every_seed(fact):
         net.forward(net.init_params(k=3 + seed, seed=seed, dtype=np.float32))
 
 
-@pytest.mark.parametrize("fact", ["np.allclose(K @ K.T, eye(k))", "a < b < a"])
+@pytest.mark.parametrize("fact", ["np.allclose(K @ K.T, -eye(k))", "a < b < a"])
 def test_init_params_asks_for_a_start_value_that_it_cannot_find(fact):
     with pytest.raises(ValueError, match="start value"):
         compiled(f"{HEADER}assert {fact}\n{LOSS}").init_params(k=3)

@@ -125,7 +125,7 @@ def test_a_shared_draw_is_made_once():
 
 
 def test_start_values_that_break_an_assert_say_so():
-    net = compiled("w: param[n]\nassert sum(sin(w)) > n - 0.01\nJ: loss = sum(w)")
+    net = compiled("w: param[n]\nassert sum(sin(w)) > n + 0.01\nJ: loss = sum(w)")
     with pytest.raises(ValueError, match="at the start values, the model asserts.*declare start"):
         net.init_params(3)
 

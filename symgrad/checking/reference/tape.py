@@ -226,7 +226,7 @@ def _multiply(a: Array, b: Array) -> Array:
 
 def _divide(a: Array, b: Array) -> Array:
     links = (a, lambda g: times(g, 1 / b)), (b, lambda g: times(g, -ratio / b))
-    ratio = Taped(plain(a) / plain(b), *links)
+    ratio: Taped = Taped(plain(a) / plain(b), *links)
     return ratio
 
 

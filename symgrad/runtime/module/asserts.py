@@ -31,12 +31,16 @@ def _broken(fact: str, given: _Given, *names: str) -> ValueError:
 
 
 def _require(
-    given: _Given, fact: str, axes: dict[str, int | None], is_broken: Callable[..., Array]
+    given: _Given,
+    fact: str,
+    axes: dict[str, int | None],
+    is_broken: Callable[..., Array],
+    least: float = 0,
 ) -> None:
     """Raises where an assert is broken.
 
     `is_broken` gets the values named in `axes`, cut into pieces along those axes, then the relative
-    rounding of their types, and a type to compute in.
+    rounding of their types or `least`, and a type to compute in.
     """
     eps, entries = _ROUNDING["d"], 0
     for name, axis in axes.items():
@@ -56,7 +60,7 @@ def _require(
             if name in _AXES and piece.dtype.char not in "fd":
                 piece = piece.astype(np.intp if name in _INDICES else np.float64)
             pieces.append(piece)
-        if np.count_nonzero(is_broken(*pieces, eps, dtype)):
+        if np.count_nonzero(is_broken(*pieces, max(eps, least), dtype)):
             raise _broken(fact, given, *axes)
 
 
@@ -77,10 +81,10 @@ def _sums_to_one(matrix: Array, axis: int) -> Any:
 def _start_values(params: Arrays) -> Iterator[None]:
     """Words a failure of the asserts on them. A NaN means that the asserts left no room."""
     try:
+        yield
         for name, value in params.items():
             if np.isnan(value).any():
                 raise ValueError(f"{name} cannot meet the model's asserts")
-        yield
     except ValueError as error:
         advice = "declare start values that meet them, as in `w: param[n] = ...`"
         raise ValueError(f"at the start values, {error}; {advice}") from None

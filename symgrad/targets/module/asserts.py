@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from symgrad.calculus.margins import conjuncts
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract, matmul
 from symgrad.graph.functions import absolute, sqrt
@@ -94,7 +95,8 @@ def check_lines(assertion: Assertion, rename: Identifiers) -> list[str]:
         keys = [*map(_name, assertion.variables), *sorted(sizes)]
         arguments = ", ".join([*map(rename, keys), eps, "dtype"])
         axes = keyed((key, str(assertion.axes.get(key))) for key in keys)
-        lines.append(f"_require(given, {text}, {axes}, lambda {arguments}: {broken})")
+        fitted = ", least=1e-6" * assertion.reads_params  # as near as an optimizer comes
+        lines.append(f"_require(given, {text}, {axes}, lambda {arguments}: {broken}{fitted})")
     axis = _simplex_axis(assertion.conditions[0], subject)
     if axis is None or len(assertion.conditions) > 1:
         return lines
@@ -109,7 +111,8 @@ def broken_codes(assertion: Assertion, rename: Identifiers, eps: str) -> list[st
     names = {node: rename(_name(node)) for node in assertion.variables}
     by_shape: dict[Shape, list[str]] = {}
     for condition in assertion.conditions:
-        by_shape.setdefault(condition.shape, []).append(_broken(condition, names, rename, eps))
+        code = _broken(condition, names, rename, eps, assertion.reads_params)
+        by_shape.setdefault(condition.shape, []).append(code)
     return [tidy(" | ".join(f"({code})" for code in codes)) for codes in by_shape.values()]
 
 
@@ -144,7 +147,9 @@ def _is_number(node: Node) -> bool:
     return value is not None and value.is_number
 
 
-def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: str) -> str:
+def _broken(
+    condition: Node, names: dict[Node, str], rename: Identifiers, eps: str, is_fitted: bool
+) -> str:
     """Code that is true where `condition` is false for some other reason than NaN or rounding."""
 
     def code(node: Node) -> str:
@@ -180,9 +185,10 @@ def _broken(condition: Node, names: dict[Node, str], rename: Identifiers, eps: s
     def refuted(claim: ew.Function, a: Node, b: Node) -> str:
         margin = slack(a, b)
         if claim is ew.equal:
-            margin = margin or (
-                "" if ew.is_static(a) or ew.is_static(b) else f"{eps} * np.max(np.abs({code(b)}))"
-            )
+            if not (margin or ew.is_static(a) or ew.is_static(b)):
+                margin = f"{eps} * np.max(np.abs({code(b)}))"
+            elif not margin and is_fitted:
+                margin = eps
             return f"_differs({code(a)}, {code(b)}{f', lambda: {margin}' if margin else ''})"
         if claim in (ew.less_equal, ew.greater_equal) and margin:
             small, large = (a, b) if claim is ew.less_equal else (b, a)
@@ -269,17 +275,15 @@ def _limit(condition: Node, subjects: set[Node]) -> Limit | None:
 
 
 def param_limits(network: Network) -> list[Limit]:
-    """The asserts that compare a parameter with numbers and consts alone."""
-    params = {item.node for item in network.declared("param")}
+    conditions = conjuncts(fact.condition for fact in network.facts)
+    return [limit for condition in conditions if (limit := bound_of(condition, network))]
+
+
+def bound_of(condition: Node, network: Network) -> Limit | None:
+    """`condition`, if it compares a parameter with numbers and consts alone."""
+    limit = _limit(condition, {item.node for item in network.declared("param")})
     consts = {item.node for item in network.declared("const")}
-    pending, limits = [fact.condition for fact in reversed(network.facts)], []
-    while pending:
-        condition = pending.pop()
-        if ew.function_of(condition) is ew.logical_and:
-            pending += reversed(condition.args)
-        elif (limit := _limit(condition, params)) and consts >= set(_variables([limit.value])):
-            limits.append(limit)
-    return limits
+    return limit if limit and consts >= set(_variables([limit.value])) else None
 
 
 def limit_line(limit: Limit, rename: Identifiers) -> str:
