@@ -5,21 +5,26 @@ from dataclasses import dataclass, replace
 
 import sympy
 
+from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.indexing import Gather, InRange
-from symgrad.graph.leaves import Step, Variable, name_of, variable
+from symgrad.graph.leaves import Step, Variable, variable
 from symgrad.graph.loops import Recurrence, Turn, stacked
-from symgrad.graph.movement import Reshape, Slice, Transpose, concatenate, reshape, whole
+from symgrad.graph.movement import Reshape, Slice, Transpose, concatenate, reshape, transpose, whole
 from symgrad.graph.nesting import influenced, without_idle_carries
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Size, count, make
+from symgrad.graph.node import LostAxis, Node, Size, count, make
+from symgrad.graph.sparsity import is_matrix_product
 from symgrad.graph.traverse import topological, users
 from symgrad.graph.vectorize import without_needless_loops
 
 
 @dataclass(frozen=True)
 class Table:
-    """Its rows are its slices along `axis`."""
+    """Its rows are its slices along `axis`.
+
+    A product with an input that is declared sparse also looks up rows: those of its entries.
+    """
 
     node: Node
     axis: int
@@ -27,6 +32,8 @@ class Table:
     views: Mapping[Node, int]
     # Each lookup, with the number of the operand that names the rows.
     lookups: Mapping[Node, int]
+    # If they are products: the sparse input, and its axis that meets the rows.
+    columns: tuple[Node, int] | None = None
 
     @property
     def length(self) -> Size:
@@ -39,52 +46,74 @@ class Table:
 
 @dataclass(frozen=True)
 class Renumbering:
-    """Row i of each table becomes row `slots[i]` of a table with `count` rows."""
+    """The tables keep `count` rows, and `guide` leads their lookups there.
+
+    It holds each row's new number, or else it is the sparse input without its empty columns.
+    """
 
     tables: Sequence[Table]
-    slots: Node
+    guide: Node
     count: sympy.Symbol
 
 
 def trained_roots(network: Network) -> list[Node]:
     """What a step of training computes."""
-    return [*filter(None, [network.loss]), *getattr(network, "next_state", {}).values()]
+    return [network.loss, *network.next_state.values()] if network.loss else []
 
 
 def table_groups(network: Network) -> list[list[Table]]:
-    """The tables, grouped by the rows that a batch touches."""
+    """The tables, grouped by the rows that a batch touches. Those of products come last."""
     roots = trained_roots(network)
     order = topological(roots)
     readers = users(order)
     given = [x for x in order if isinstance(x.op, Variable) and x.op.role in ("input", "index")]
     from_data = influenced(order, given)
-    groups: dict[tuple[Size, frozenset[Node]], list[Table]] = {}
+    sparse = [network.named[name] for name in network.declared_sparse]
+    groups: dict[object, list[Table]] = {}
     for param in (item.node for item in network.declared("param") if item.node in readers):
-        found = (_as_table(param, axis, readers) for axis in range(param.ndim))
+        found = (_as_table(param, axis, readers, sparse) for axis in range(param.ndim))
         tables = (x for x in found if x and x.views.keys().isdisjoint(roots))
         if table := next((x for x in tables if from_data.intersection(x.indices)), None):
-            groups.setdefault((table.length, frozenset(table.indices)), []).append(table)
-    return list(groups.values())
+            key = table.columns or (table.length, frozenset(table.indices))
+            groups.setdefault(key, []).append(table)
+    return sorted(groups.values(), key=lambda group: group[0].columns is not None)
 
 
-def _as_table(param: Node, axis: int, readers: Mapping[Node, Sequence[Node]]) -> Table | None:
+def _as_table(
+    param: Node, axis: int, readers: Mapping[Node, Sequence[Node]], sparse: Sequence[Node]
+) -> Table | None:
     views, lookups, pending = {param: axis}, {}, [param]
+    kinds: list[tuple[Node, int] | None] = []
     for view in pending:
         for reader in readers[view]:
-            op = reader.op
+            op, place = reader.op, reader.args.index(view)
+            arrival = op.result_axis(reader, place, views[view])
             if isinstance(op, Gather) and 0 <= views[view] - op.axis < len(reader.args) - 1:
                 lookups[reader] = 1 + views[view] - op.axis
-            elif _keeps_rows(reader, views[view]):
-                views[reader] = int(op.result_axis(reader, 0, views[view]))  # type: ignore[arg-type]
+                kinds.append(None)
+            elif isinstance(op, Step | Transpose | Slice | Reshape) and isinstance(arrival, int):
+                views[reader] = arrival
                 pending.append(reader)
+            elif is_matrix_product(reader) and arrival is LostAxis.SUMMED:
+                lookups[reader] = 1 - place
+                columns = _behind_views(reader.args[1 - place], _summed_axis(reader, 1 - place))
+                kinds.append(columns)
+                if columns[0] not in sparse:
+                    return None
             else:
                 return None
-    return Table(param, axis, views, lookups)
+    return Table(param, axis, views, lookups, kinds[0]) if len(set(kinds)) == 1 else None
 
 
-def _keeps_rows(node: Node, axis: int) -> bool:
-    is_view = isinstance(node.op, Step | Transpose | Slice | Reshape)
-    return is_view and isinstance(node.op.result_axis(node, 0, axis), int)
+def _summed_axis(product: Node, place: int) -> int:
+    assert isinstance(product.op, Contract)
+    return (product.op.left, product.op.right)[place].index(product.op.summed[0])
+
+
+def _behind_views(node: Node, axis: int) -> tuple[Node, int]:
+    while isinstance(node.op, Step | Transpose):
+        node, axis = node.args[0], node.op.order[axis] if isinstance(node.op, Transpose) else axis
+    return node, axis
 
 
 def touched_rows(network: Network, table: Table) -> list[Node]:
@@ -131,13 +160,16 @@ def narrowed(network: Network, renumberings: Sequence[Renumbering]) -> Network:
             new[node] = _narrowed_view(node, args, views[node][0], views[node][1].count)
         elif node in lookups:
             place, item = lookups[node]
-            slots = make(Gather(0), item.slots, args[place])
-            args[place] = make(InRange(item.count, str(name_of(item.slots))), slots)
+            if columns := item.tables[0].columns:
+                is_turned = _summed_axis(node, place) != columns[1]
+                args[place] = transpose(item.guide) if is_turned else item.guide
+            else:
+                slots = make(Gather(0), item.guide, args[place])
+                args[place] = make(InRange(item.count, "a table's slot"), slots)
             new[node] = make(node.op, *args)
         elif node in entrywise or all(x.shape == new[x].shape for x in node.args):
             # Whatever else reads a whole table is no part of the loss, and is left out.
             new[node] = make(node.op, *args)
-    states = getattr(network, "next_state", {})
     return replace(
         network,
         sizes={**network.sizes, **{item.count.name: None for item in renumberings}},
@@ -151,7 +183,8 @@ def narrowed(network: Network, renumberings: Sequence[Renumbering]) -> Network:
             if fact.condition in new
         ),
         declared_examples=network.examples and network.examples.name,
-        **({"next_state": {name: new[step] for name, step in states.items()}} if states else {}),
+        next_state={name: new[step] for name, step in network.next_state.items()},
+        evaluation=None,
     )
 
 

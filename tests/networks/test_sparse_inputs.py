@@ -157,6 +157,14 @@ def test_the_extras_take_it_unless_their_results_are_as_large_as_the_dense_matri
         net.jacobian(params, given[0])
 
 
+def test_kernels_leave_a_sparse_input_to_numpy():
+    _, params, inputs = case("columns")
+    net = symgrad.load("two_layer").compile("numba", check=False)
+    for _ in range(2):  # The second call would take a shortcut.
+        found = everything(net, params, as_sparse(inputs))
+    assert_same(found, everything(case("columns")[0], params, inputs))
+
+
 def test_newtons_method_gets_its_hessian():
     net = compiled(symgrad.load("logistic_regression").network.text, extras="hessian")
     params, inputs = net.init_params(7), [counts(7, 9), np.ones((1, 9))]

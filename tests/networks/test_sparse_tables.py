@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support import compiled
 
+import symgrad
+
 RATINGS = """
 user: index[m]
 item: index[m]
@@ -48,6 +50,16 @@ y: index[m]
 E: param[V, k]
 W: param[k, V]
 J: loss = -mean(log_softmax(E[x] @ W, axis=1)[arange(m), y])
+"""
+WORDS = """
+X: sparse[m, n]
+tag: index[m]
+W: param[h, n]
+w: param[n]
+u: param[n]
+E: param[tags, h]
+Xt = X.T
+J: loss = mean(sum(tanh(W @ Xt).T * E[tag], axis=1) * (X @ w) + X @ u) + sum(u**2)
 """
 # Each model with its sizes, its data's shapes, and the rows that a batch touches.
 MODELS = {
@@ -112,6 +124,39 @@ def assert_same(found, expected, tolerance=1e-10):
         np.testing.assert_allclose(found[0][name], value, tolerance, tolerance, err_msg=name)
 
 
+@pytest.mark.parametrize("optimizer", ["gd", "sparse_adam"])
+def test_a_declared_sparse_input_touches_the_rows_of_its_entries(optimizer, monkeypatch):
+    sparse = pytest.importorskip("scipy.sparse")
+    net, rng = compiled(WORDS), np.random.default_rng(0)
+    monkeypatch.setattr(net, "BLOCK_BYTES", 2**9)
+    params, tag = net.init_params(n=30, h=2, tags=9), rng.integers(0, 9, COUNT)
+
+    def touched(X, tag):
+        return {"W": np.s_[:, X.any(axis=0)], "w": X.any(axis=0), "E": tag}
+
+    # In the second, whole batches have no entries.
+    for X in (rng.random((COUNT, 30)) < 0.1) * 2, np.outer(np.arange(COUNT) == 3, np.arange(30)):
+        expected = reference(net, params, [X, tag], touched, optimizer, batch_size=4)
+        for given in X, sparse.coo_matrix(X):
+            found = net.train(params, given, tag, 6, 0.1, optimizer=optimizer, batch_size=4)
+            assert_same(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "X: sparse[m, n]\nH = tanh(X)\nJ: loss = sum(H)",
+            "1:1: X is .* the step H needs it dense",
+        ),
+        ("x: sparse[m]\nJ: loss = x @ x", "1:1: a sparse input has two axes"),
+    ],
+)
+def test_a_declaration_that_cannot_be_kept_is_refused(text, message):
+    with pytest.raises(symgrad.ModelError, match=message):
+        symgrad.parse(text)
+
+
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("optimizer", ["gd", "sparse_adam"])
 def test_steps_follow_the_rules(name, optimizer, monkeypatch):
@@ -124,6 +169,16 @@ def test_steps_follow_the_rules(name, optimizer, monkeypatch):
     ):
         found = net.train(params, *data, 0, 0.1, optimizer=optimizer, epochs=2, **options)
         assert_same(found, reference(net, params, data, touched, optimizer, **options))
+
+
+def test_native_steps_follow_the_rules():
+    net = symgrad.parse(RATINGS).compile("numba", check=False)
+    params, rng = net.init_params(users=60, items=70, k=3), np.random.default_rng(0)
+    data = *rng.integers(0, 12, (2, COUNT)), rng.random(COUNT)
+    options = {"optimizer": "sparse_adam", "batch_size": 4, "clip_norm": 0.05}
+    net._lookups = None  # Python would need it.
+    found = net.train(params, *data, 6, 0.1, **options)
+    assert_same(found, reference(net, params, data, MODELS["ratings"][-1], **options))
 
 
 def test_float32_stays_float32(monkeypatch):

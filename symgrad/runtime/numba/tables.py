@@ -71,9 +71,10 @@ class _RowBursts(_Bursts):
 
     def gradient_calls(self, given: _Given) -> Any:
         fun, parts, calls = self.fun, {}, []
-        lookups = [[given[name].ravel("K") for name in names] for _, names in _TABLES]
-        if fun.recheck or any(fun.axes.values()) or not all(lookups):
+        are_named = all(names and isinstance(names, tuple) for _, names in _TABLES)
+        if fun.recheck or any(fun.axes.values()) or not are_named:
             return None
+        lookups = [[given[name].ravel("K") for name in names] for _, names in _TABLES]
         counts = [min(len(x), sum(map(len, y))) for x, y in zip(fun.slots, lookups, strict=True)]
         # One segment for each row: the address of its gradient, and its start and length in `x`.
         total = sum(len(axes) * n for (axes, _), n in zip(_TABLES, counts, strict=True))

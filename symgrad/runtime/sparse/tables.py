@@ -18,10 +18,10 @@ from symgrad.runtime.module.optimizers import _Optimizer
 from symgrad.runtime.module.parameters import _views
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
-# Tables that share their lookups: each one's axis of rows, and the arguments that name the rows
-# (none if the model computes them).
-_TABLES: list[tuple[dict[str, int], tuple[str, ...]]] = []
-# The rows that each of those groups looks up.
+# Groups of tables that share their lookups. Each has its tables' axes of rows, and the indices
+# that name the rows (none if the model computes them), or else {sparse input: its axis}.
+_TABLES: list[tuple[dict[str, int], Any]] = []
+# The rows that each group looks up by indices.
 _lookups: Any = None
 # The gradient on tables of some rows alone. None: other work grows with the tables anyway.
 _grad_by_rows: Any = None
@@ -39,7 +39,14 @@ class _RowObjective(_Objective):
         self.slots = [np.zeros(length, np.intp) for (length,) in lengths]
 
     def evaluate(self, given: _Given) -> float:
-        touched = list(map(_renumbered, given.call(_lookups), self.slots))
+        touched = list(
+            map(_renumbered, given.call(_lookups) if _lookups is not None else (), self.slots)
+        )
+        guides = self.slots[: len(touched)]
+        for (_, source), slots in list(zip(_TABLES, self.slots, strict=True))[len(touched) :]:
+            ((name, axis),) = source.items()
+            columns, matrix = _used_columns(given[name], axis, slots)
+            touched, guides = [*touched, columns], [*guides, matrix]
         self.rows = {
             x: rows for (axes, _), rows in zip(_TABLES, touched, strict=True) for x in axes
         }
@@ -50,7 +57,7 @@ class _RowObjective(_Objective):
             self.grads = [self.part(grads, name) for name in _PARAMS]
         else:
             narrowed = self.narrowed(given, self.parts, map(len, touched))
-            loss, *results = narrowed.call(_grad_by_rows, *self.slots)
+            loss, *results = narrowed.call(_grad_by_rows, *guides)
             self.grads = results[: len(_PARAMS)]
         self.keep(results)
         return float(loss)
@@ -93,6 +100,18 @@ def _renumbered(index: Array, slots: Array) -> Array:
     rows = index[slots.take(index) == places]
     slots[rows] = places[: len(rows)]
     return rows
+
+
+def _used_columns(matrix: Any, axis: int, slots: Array) -> tuple[Array, Any]:
+    """The positions along `axis` at which the matrix has entries, and the matrix of just those."""
+    if isinstance(matrix, np.ndarray):
+        columns = np.flatnonzero(matrix.any(1 - axis))
+        return columns, matrix.take(columns, axis)
+    rows = (matrix._matrix if axis else matrix._matrix.T).tocsr()
+    columns = _renumbered(rows.indices.astype(np.intp), slots)
+    entries = rows.data, slots.take(rows.indices).astype(rows.indptr.dtype), rows.indptr
+    rows = type(rows)(entries, (rows.shape[0], len(columns)))
+    return columns, type(matrix)(rows if axis else rows.T)
 
 
 def _row_floor(rule: _Optimizer) -> float:
@@ -142,9 +161,10 @@ def _row_objective(fun: Any, rule: Any) -> Any:
 def _by_rows(fun: _Objective, rule: _Optimizer, batches: _Batches) -> Any:
     """`fun`, or its stand-in if the rule moves only the touched rows and they are few."""
     given, tables = fun.given, [item for axes, _ in _TABLES for item in axes.items()]
-    lookups = sum(given[name].size for name in _INDICES) // len(batches.starts)
+    sources = [given[name] for _, names in _TABLES for name in names or _INDICES]
+    lookups = max((getattr(x, "_matrix", x).size for x in sources), default=0)
     longest = max(given[name].shape[axis] for name, axis in tables)
-    is_long = longest * len(_INDICES) > lookups * min(BLOCK_BYTES / 2**14, 1)
+    is_long = longest * len(batches.starts) > lookups * min(BLOCK_BYTES / 2**14, 1)
     is_large = sum(given[name].size for name, _ in tables) > BLOCK_BYTES // 256
     pays = _grad_by_rows is not None and is_long and is_large
     if rule.name == "sparse_adam" or (rule.name in ("gd", "sgd") and not rule.decay and pays):
