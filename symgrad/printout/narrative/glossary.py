@@ -15,6 +15,7 @@ from symgrad.graph.reduction import (
     softmax,
     total,
 )
+from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.equations import Equations, Form
@@ -37,6 +38,8 @@ def glossary(roots: Sequence[Node], equations: Equations) -> list[Equation]:
         function, args = function_of(node), [_Z, _C][: len(node.args)]
         if type(node.op) in _ALONG_AXES:
             found[type(node.op)] = _ALONG_AXES[type(node.op)]()
+        elif function is stop_gradient:
+            continue
         elif (
             function and prints_by_name(function) and function not in GUARDS and len(node.args) < 3
         ):

@@ -25,13 +25,20 @@ from symgrad.printout.blocks import (
 )
 from symgrad.printout.narrative.glossary import glossary
 from symgrad.printout.narrative.loops import forward_blocks
+from symgrad.printout.narrative.modes import noise_and_state
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.parts import in_one_turn, is_named
 from symgrad.printout.notation.turns import counter
 
-_ROLES = {"input": "input", "index": "integer input", "param": "parameter", "const": "setting"}
+_ROLES = {
+    "input": "input",
+    "index": "integer input",
+    "param": "parameter",
+    "const": "setting",
+    "state": "state",
+}
 
 
 def title_and_preface(network: Network) -> tuple[str, list[Block]]:
@@ -131,6 +138,7 @@ def forward_section(derivation: Derivation, equations: Equations) -> list[Block]
     blocks += whole
     if definitions := glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
+    blocks += noise_and_state(network, notation)
     if stacks := [
         step for step in notation.turns.steps if equations.is_stack_of_matrices(step.args[0])
     ]:

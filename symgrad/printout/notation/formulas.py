@@ -30,6 +30,7 @@ from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, 
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size, make
+from symgrad.graph.noise import Noise
 from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
@@ -57,10 +58,11 @@ from symgrad.printout.notation.matrices import (
     turned_over,
 )
 from symgrad.printout.notation.moving import Moving, is_filled_in
+from symgrad.printout.notation.noise import draw_names
 from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.notation.operators import Operators, indicator, masked, relation
 from symgrad.printout.notation.parts import is_carried_mask, is_named, parts, saved_value
-from symgrad.printout.notation.turns import in_counters
+from symgrad.printout.notation.turns import Dated, counter, in_counters
 from symgrad.printout.notation.typeset import Level, Math
 
 # The operations that only indices can express.
@@ -104,6 +106,7 @@ class Notation(Moving):
 
     def __init__(self, network: Network, has_examples: bool = True) -> None:
         super().__init__(network, has_examples)
+        self._draws = draw_names(network, self.symbols)
         self.operators = Operators(self.symbols)
         # What the author wrote is never taken for a guard.
         self.typed = frozenset(topological(network.steps))
@@ -162,6 +165,12 @@ class Notation(Moving):
             lambda x: is_array(x, fitted(x, indices)),
         )
         return special or self._of_whole(self._generic(node), node, indices)
+
+    def _noise(self, node: Node, indices: Indices) -> Math:
+        assert isinstance(node.op, Noise)
+        name = self._draws.get(node.op.site, f"noise_{node.op.site}")
+        marks = tuple(map(counter, self.turns.enclosing(node.turns)))
+        return self._indexed(self.dated_symbol(Dated(name, marks)), node, indices)
 
     def _generic(self, node: Node) -> Math:
         """Any operation as a function, named after its class."""
@@ -428,6 +437,7 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Constant: Notation._constant,
     Table: Notation._table,
     Arange: Notation._arange,
+    Noise: Notation._noise,
     Eye: Notation._eye,
     InRange: Notation._invisible,
     Broadcast: Notation._invisible,

@@ -11,6 +11,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import Turn, turn_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Shape, Size
+from symgrad.graph.noise import Noise
 from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological
@@ -56,7 +57,7 @@ class Indexing:
         # Labels and positions count from 0, so beside them a sum must not run from 1.
         self.counts_from_zero = bool(loops) or any(
             (node.kind == "int" and node.shape) or isinstance(node.op, Roll)
-            for node in topological(network.steps)
+            for node in topological(network.steps, lambda x: isinstance(x.op, Noise))
         )
         self._in_scope: list[Math] = []
         # Indices take part in arithmetic as formulas. A counter stands for itself unless bound.

@@ -6,6 +6,7 @@ from symgrad.graph.indexing import Gather
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.loops import Carry, Recurrence, Result, Stacked, Turn, stacked, turn_of
 from symgrad.graph.node import Node
+from symgrad.graph.noise import Noise
 from symgrad.graph.traverse import topological
 
 
@@ -34,6 +35,8 @@ def saved_value(node: Node) -> Node | None:
 def operands(node: Node) -> Sequence[Node]:
     if not is_named(node) and (value := saved_value(node)):
         return [value]
+    if isinstance(node.op, Noise):
+        return ()
     return node.args[1:] if isinstance(node.op, Result) else node.args
 
 
