@@ -17,10 +17,8 @@ _WRITE_IT = "Write it with def, from the other functions."
 # What gives the same numbers as a function that the language lacks.
 _INSTEAD = {
     "ln": "Write log: it is the natural logarithm.",
-    "normal": "Write a start value as `loc + scale * randn`.",
-    "uniform": "Write a start value as `low + (high - low) * rand`.",
-    "cho_solve": "Write solve(K, y), where K is the matrix itself and not its factor.",
-    "argmax": "It has no gradient: make the scores an output, and take the argmax of predict's.",
+    "normal": "For a draw, write np.random.normal. For the density, stats.norm.logpdf.",
+    "uniform": "For a draw, write np.random.uniform. For the density, stats.uniform.logpdf.",
     "swish": "Write silu.",
     "Σ": "Write sum(x).",
     "print": "A model is not run: read its steps in the cache that forward returns.",
@@ -59,7 +57,10 @@ def unavailable(shown: str, functions: Iterable[str]) -> Refusal:
 def not_a_member(full: str, members: Collection[str]) -> Refusal:
     """For a module of which a model has only a few functions."""
     owner = full.rpartition(".")[0]
-    return Refusal(f"{full} is not available", f"Of {owner}, there are: {', '.join(members)}.")
+    return Refusal(
+        f"{full} is not available",
+        f"Of {owner}, there are: {', '.join(members)}. Write any other with def.",
+    )
 
 
 def undefined_distribution(name: str, method: str) -> Refusal:

@@ -45,8 +45,8 @@ def test_no_real_function_is_corrected_to_another():
 
 @pytest.mark.parametrize(
     "call",
-    "erfcx expm median conv2d selu relu6 softmin argmin cummax norm.logpdf t.logpdf np.median "  # noqa: SIM905
-    "stats.norm.logpdf torch.var jnp.exp F.gelu x.median special.erfinv beta weigth".split(),
+    "exp1 logm conv3d rrelu softmin cummax np.unique stats.norm.isf stats.zipf.logpmf "  # noqa: SIM905
+    "torch.var jnp.exp F.gelu x.unique special.expi zeta weigth".split(),
 )
 def test_something_called_is_never_a_variable_or_another_function(call):
     advice = remedy(f"{call}(x)")

@@ -1,6 +1,6 @@
 """The library's losses, norms and activations, against numbers recorded from PyTorch.
 
-For each call, the record holds the result's shape and the sum of its entries times cos(0), cos(1)...
+Of each result, the record holds the shape, and the sum of the entries times cos(0), cos(1)...
 """
 
 import json

@@ -6,6 +6,7 @@ import warnings
 import mpmath
 import numpy as np
 import pytest
+from mpmath import log, ncdf, npdf
 from scipy import stats
 from support import TARGET, both_routes, compiled
 
@@ -64,22 +65,22 @@ def test_every_method_equals_scipys(name):
 @pytest.mark.parametrize(
     ("call", "x", "exact"),
     [
-        ("norm.logsf(x)", 1e3, lambda x: mpmath.log(mpmath.ncdf(-x))),
-        ("halfnorm.logsf(x)", 80, lambda x: mpmath.log(2 * mpmath.ncdf(-x))),
-        ("laplace.logcdf(x)", -1e4, lambda x: x - mpmath.log(2)),
+        ("norm.logsf(x)", 1e3, lambda x: log(ncdf(-x))),
+        ("halfnorm.logsf(x)", 80, lambda x: log(2 * ncdf(-x))),
+        ("laplace.logcdf(x)", -1e4, lambda x: x - log(2)),
         ("cauchy.logcdf(x)", 1e30, lambda x: -1 / (mpmath.pi * x)),
         ("expon.logcdf(x)", 200, lambda x: -mpmath.exp(-x)),
         ("gumbel_r.logsf(x)", 900, lambda x: -x),
-        ("weibull_min.logcdf(x, 40)", 1e-30, lambda x: 40 * mpmath.log(x)),
+        ("weibull_min.logcdf(x, 40)", 1e-30, lambda x: 40 * log(x)),
         (
             "truncnorm.logpdf(x, 50, inf)",
             51,
-            lambda x: mpmath.log(mpmath.npdf(x) / mpmath.ncdf(-50)),
+            lambda x: log(npdf(x) / ncdf(-50)),
         ),
-        ("t.logpdf(x, 1e15)", 2, lambda x: mpmath.log(mpmath.npdf(x))),
-        ("poisson.logpmf(3, exp(x))", -900, lambda x: 3 * x - mpmath.log(6)),
+        ("t.logpdf(x, 1e15)", 2, lambda x: log(npdf(x))),
+        ("poisson.logpmf(3, exp(x))", -900, lambda x: 3 * x - log(6)),
         ("bernoulli.logpmf(0, sigmoid(x))", 900, lambda x: -x),
-        ("binom.logpmf(1, 3, ndtr(x))", 50, lambda x: mpmath.log(3 * mpmath.ncdf(-x) ** 2)),
+        ("binom.logpmf(1, 3, ndtr(x))", 50, lambda x: log(3 * ncdf(-x) ** 2)),
     ],
 )
 def test_far_tails_have_mpmaths_value_and_slope(call, x, exact):

@@ -32,19 +32,20 @@ X, Y = (grid.ravel() for grid in np.meshgrid(LINE, [-2, 0, 0.3, 1, 4, 1e7]))
 # Those with a vector form of their own.
 PRIMITIVES = """
 floor(x); ceil(x); trunc(x); rint(x); x % y; x // y; isnan(sqrt(x)); isfinite(1 / x); isinf(1 / x)
-betaln(abs(x) + 0.01, abs(y) + 1); erfcx(x); erfinv(x); ndtri(x); ndtri(exp(-abs(x) / 2 - 1)); i0e(x); i1e(x)
+betaln(abs(x) + 0.01, abs(y) + 1); erfcx(x); erfinv(x); ndtri(x); ndtri(exp(-abs(x) / 2 - 1))
+i0e(x); i1e(x)
 """
 DEFINED = """
 round(x); round(x, 1); round(7 * x, -1); fmod(x, y); xlogy(x, y); xlog1py(x, y); entr(x)
 rel_entr(x, y); special.kl_div(x, y); gamma(x); beta(abs(x) + 1, abs(y) + 0.5); factorial(x)
-comb(abs(y) % 100, x); multigammaln(abs(x) + 2, 3); special.psi(abs(x) + 1); erfcinv(x); i0(x); i1(x)
-sinc(x + 0.25); sinc(x / 100); exprel(x); boxcox(abs(x), y % 5 - 1); cbrt(x); deg2rad(x); degrees(x)
-heaviside(x, y); logaddexp.accumulate(30 * x + 1); logaddexp.reduce(30 * x)
+comb(abs(y) % 100, x); multigammaln(abs(x) + 2, 3); special.psi(abs(x) + 1); erfcinv(x); i0(x)
+i1(x); sinc(x + 0.25); sinc(x / 100); exprel(x); boxcox(abs(x), y % 5 - 1); cbrt(x); deg2rad(x)
+degrees(x); heaviside(x, y); logaddexp.accumulate(30 * x + 1); logaddexp.reduce(30 * x)
 logsumexp(30 * x, b=abs(y)); logsumexp(x[:, None], 1, y[:3] ** 2, True); polyval([2, 0, -1], x)
-trapezoid(x, y)
-trapezoid(x[:, None] * y[:2], dx=0.5, axis=0); scipy.integrate.cumulative_trapezoid(x, y, initial=0)
-nansum(sqrt(x)); nanmean(sqrt(x[:, None] * [1.0, -1]), axis=0); nanstd(sqrt(x), ddof=1)
-nanmin(sqrt(x + 1)); nan_to_num(sqrt(x) / x, nan=3)
+trapezoid(x, y); trapezoid(x[:, None] * y[:2], dx=0.5, axis=0)
+scipy.integrate.cumulative_trapezoid(x, y, initial=0); nansum(sqrt(x))
+nanmean(sqrt(x[:, None] * [1.0, -1]), axis=0); nanstd(sqrt(x), ddof=1); nanmin(sqrt(x + 1))
+nan_to_num(sqrt(x) / x, nan=3)
 """
 
 

@@ -7,6 +7,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
+from symgrad.graph.guards import safe_term
 from symgrad.graph.leaves import Step, unnamed
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import Node
@@ -68,6 +69,12 @@ class Growths:
     def __call__(self, node: Node) -> Growth:
         for part in topological([node], stop=self._known.__contains__):
             if part not in self._known:
+                if (
+                    ew.function_of(part) is safe_term
+                    and self._known[part.args[0]].level is Level.GROWS
+                ):
+                    # A weighted exponential is 0 where its weight is, without this guard.
+                    self.originals[part] = part.args[0]
                 growth = self._of(part)
                 if growth.level <= Level.SPREADS and part in self.originals:
                     growth = self._known[self.originals[part]]
