@@ -10,6 +10,7 @@ from benchmarks.workloads import (
     held_out_loops,
     listed,
     others,
+    physics,
     recurrent,
     regressions,
     science,
@@ -20,7 +21,7 @@ HELD_OUT = "held out"
 GROUPS = {
     "classic": listed.WORKLOADS,
     "dense and tiny": dense.WORKLOADS,
-    "other kinds": (*others.WORKLOADS, *assorted.WORKLOADS, *science.WORKLOADS),
+    "other kinds": (*others.WORKLOADS, *assorted.WORKLOADS, *science.WORKLOADS, *physics.WORKLOADS),
     HELD_OUT: held_out.WORKLOADS,
 }
 # These have no row in the gradient's tables.
