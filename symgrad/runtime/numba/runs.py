@@ -80,7 +80,7 @@ def _gather(like: _Value, addresses: _Value, *, dtype: np.dtype) -> _Value:
     """The entry at each address, in the type of `like`."""
     table, entries = _spilled(addresses), _on_stack(_element(dtype), like.width)
     for first in _range(like.width, step=4):
-        for lane in (first + i for i in range(4)):
+        for lane in (first + i for i in range(min(like.width, 4))):
             _write(entries + lane * dtype.itemsize, _read(_read(table + lane * 8), _element(dtype)))
     return _decoded(_read(entries, _element(dtype), like.width), dtype, like.element)
 

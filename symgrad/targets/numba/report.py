@@ -19,7 +19,8 @@ def left_to_numpy(programs: Sequence[Program]) -> str:
     Which route a call takes at its own sizes is not known yet, and not reported.
     """
     found: dict[str, dict[str, None]] = {}
-    for program in programs:
+    # A list of indices is not work that a user would expect of the kernels.
+    for program in (x for x in programs if x.name != "_lookups"):
         routes = routes_for(program.optimized, program.network)
         if not routes and not Loops(program.optimized).durations:
             found.setdefault(FOR_BLAS, {})["windows with no axis of examples"] = None
