@@ -1,6 +1,7 @@
 """Convolutions and pools in the kernels, against the readable passes."""
 
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -91,7 +92,7 @@ def test_no_window_is_stored_and_each_product_is_one_routine():
     source = symgrad.parse(SIGNALS).source("numba")
     kernel = source.partition("def _value_and_grad_kernel(")[2].partition("\ndef ")[0]
     assert kernel.count("_vcontract(") == 5
-    assert "_Image(24, 3, 3)" not in kernel and "_Image(4, 5, 2)" not in kernel
+    assert max(shape.count(",") for shape in re.findall(r"_Image\((.*)\)", kernel)) == 1
     assert not symgrad.parse(IMAGES).left_to_numpy()
 
 

@@ -40,7 +40,7 @@ from symgrad.runtime.numba.values import (
 # The most lines of a table. Every side of a block divides it.
 _MOST_LINES = 216
 # Its stride in the result and in each factor, and its length.
-_Axis: TypeAlias = "list[_Operand]"
+_Axis: TypeAlias = list[Any]
 
 
 class _Along(_Value):
@@ -112,7 +112,7 @@ def _grouped(out: _Along, left: _Along, right: _Along) -> list[list[_Axis]]:
     return [group or [[0, 0, 0, 1]] for group in groups]
 
 
-def _described(axes: list[_Axis]) -> tuple[_Value, int, _Value]:
+def _described(axes: list[_Axis]) -> tuple[_Operand, ...]:
     """The address of a group's axes, innermost first, their number, and its positions."""
     address = _on_stack(_INTEGER, 4 * len(axes))
     for number, word in enumerate(itertools.chain(*reversed(axes))):

@@ -9,7 +9,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import name_of
-from symgrad.graph.movement import Pad, Reshape, Slice, Span, reshape, sliced, whole
+from symgrad.graph.movement import Pad, Reshape, Slice, Span, Transpose, reshape, sliced, whole
 from symgrad.graph.node import ONE, Node, Shape, Size, as_shape, count, make
 from symgrad.graph.reduction import Max, Min, Sum, reduced, total
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
@@ -93,11 +93,7 @@ def _unpadded(node: Node) -> Node | None:
     slides = tuple(Slide(x.axis, x.taps, x.stride, x.dilation) for x in op.slides)
     if isinstance(op, OverlapAdd):
         spans, sizes = _margins(op, op.sizes)
-        overlap = OverlapAdd(slides, sizes)
-        if type(product := operand.op) is Contract:
-            fused = Overlapped(product.left, product.right, product.out, overlap=overlap)
-            return sliced(make(fused, *operand.args), spans)
-        return sliced(make(overlap, operand), spans)
+        return sliced(_overlapped(OverlapAdd(slides, sizes), operand), spans)
     image = operand
     if slides != op.slides:
         pad = Pad if isinstance(op, Windows) else PadLowest
@@ -114,6 +110,34 @@ def _unpadded(node: Node) -> Node | None:
     largest = reshape(largest, largest.shape + (ONE,) * len(taps))
     wins = make(IsLargest(), windows, largest)
     return ew.equal(numbers, reduced(Min, fn.where(wins, numbers, inf), taps, keepdims=True))
+
+
+def _overlapped(op: OverlapAdd, parts: Node) -> Node:
+    """A product's terms go straight into the image, also past a stride that was typed as `::2`."""
+    while isinstance(pad := parts.op, Pad) and (slides := _thinned(op, pad)):
+        op, parts = replace(op, slides=slides), parts.args[0]
+    order, source = tuple(range(parts.ndim)), parts
+    if isinstance(parts.op, Transpose):
+        order, source = parts.op.order, parts.args[0]
+    if type(product := source.op) is not Contract:
+        return make(op, parts)
+    out = tuple(product.out[axis] for axis in order)
+    return make(Overlapped(product.left, product.right, out, overlap=op), *source.args)
+
+
+def _thinned(op: OverlapAdd, pad: Pad) -> tuple[Slide, ...]:
+    """The slides that take only the windows and the taps that `pad` fills, if there are such."""
+    rank, slides = len(op.sizes), []
+    others = (axis for axis in range(rank) if axis not in op.axes)
+    if not all(pad.spans[axis].covers(pad.sizes[axis]) for axis in others):
+        return ()
+    for slide, taps in zip(op.slides, pad.spans[rank:], strict=True):
+        windows = pad.spans[slide.axis]
+        if any(x.start != 0 or x.step < 0 or x.length is None for x in (windows, taps)):
+            return ()
+        steps = slide.stride * windows.step, slide.dilation * taps.step
+        slides.append(Slide(slide.axis, taps.length, *steps))
+    return tuple(slides)
 
 
 def _margins(op: Sliding, image: Shape) -> tuple[tuple[Span, ...], Shape]:
