@@ -58,6 +58,14 @@ POOL = """
 X: param[n, 1, 4, 4]
 J: loss = sum(max_pool2d(X, 3, stride=2, padding=1) * arange(1, 5).reshape(2, 2))
 """
+GATED = """
+X: input[m, 2, 9]
+g: param[2, 1]
+W: param[2, 2, 3]
+V: param[2, 2, 3]
+A = tanh(g * X)
+J: loss = mean((tanh(conv1d(A, W)) - 0.5 * conv1d(A, V) + avg_pool1d(A, 3, 1))**2)
+"""
 CENTERED = """
 X: input[m, 3, T]
 W1: param[4, 3, 3]
@@ -94,6 +102,11 @@ def test_no_window_is_stored_and_each_product_is_one_routine():
     assert kernel.count("_vcontract(") == 5
     assert max(shape.count(",") for shape in re.findall(r"_Image\((.*)\)", kernel)) == 1
     assert not symgrad.parse(IMAGES).left_to_numpy()
+
+
+def test_kernels_that_share_their_windows_each_add_to_the_image():
+    assert_agrees(fused(GATED), *draw(GATED))
+    assert symgrad.parse(GATED).source("numba").count("adds=True)") == 2
 
 
 def test_a_pool_chooses_as_numpy_does():

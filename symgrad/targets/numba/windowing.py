@@ -14,6 +14,7 @@ from symgrad.graph.node import ONE, Node, Shape, Size, as_shape, count, make
 from symgrad.graph.reduction import Max, Min, Sum, reduced, total
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
 from symgrad.optimize.graph import HINT, UNSCALED, Graph
+from symgrad.optimize.overlaps import term_by_term
 from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.context import extents
 from symgrad.targets.numba.lowering.entries import regroupings
@@ -93,7 +94,9 @@ def _unpadded(node: Node) -> Node | None:
     slides = tuple(Slide(x.axis, x.taps, x.stride, x.dilation) for x in op.slides)
     if isinstance(op, OverlapAdd):
         spans, sizes = _margins(op, op.sizes)
-        return sliced(_overlapped(OverlapAdd(slides, sizes), operand), spans)
+        return term_by_term(
+            operand, lambda x: sliced(_overlapped(OverlapAdd(slides, sizes), x), spans)
+        )
     image = operand
     if slides != op.slides:
         pad = Pad if isinstance(op, Windows) else PadLowest
