@@ -6,8 +6,9 @@ from pathlib import Path
 from support import compiled
 
 from symgrad.language import limits
-from symgrad.language.namespace import function_names
+from symgrad.language.namespace import distribution_names, function_names, own_members
 from symgrad.language.reader import read
+from symgrad.language.values import Module
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 
@@ -23,6 +24,15 @@ def test_the_examples_of_loops_read():
     garch, masked = map(read, re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     assert "s2_t" in garch.named
     assert [str(masked.named[name].shape) for name in ("h", "h_1")] == ["(T, B, k)", "(B, k)"]
+
+
+def test_the_page_of_distributions_lists_them_and_its_example_reads():
+    page = (Path(__file__).parents[2] / "docs" / "distributions.md").read_text(encoding="utf-8")
+    assert read(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]).loss.shape == ()
+    table = page[page.index("| The line") : page.index("As in SciPy")]
+    listed = {name: bool(mark) for name, mark in re.findall(r"`(\w+).*?`( ✓)?", table)}
+    members = {x: own_members(Module(f"scipy.stats.{x}")) for x in distribution_names()}
+    assert listed == {name: "logsf" in methods for name, methods in members.items()}
 
 
 def test_the_listed_functions_exist():

@@ -17,6 +17,7 @@ from symgrad.graph.leaves import Step
 from symgrad.graph.movement import Concatenate, broadcast
 from symgrad.graph.node import ONE, Node, make
 from symgrad.graph.reduction import Cumsum, Extreme, Mean, Softmax, Sum, log_softmax
+from symgrad.graph.running_products import Cumprod, Prod
 
 HALF = sympy.S.Half
 
@@ -85,6 +86,8 @@ class Forms:
             return self(self.growths.originals[node])
         if isinstance(op, Softmax):
             return Scaled(ONE, self.bench.symbol(log_softmax(node.args[0], op.axes)))
+        if isinstance(op, Prod | Cumprod):
+            return self._multiplied(node, self(node.args[0]))
         if not self.growths.sources(node) and function in (ew.mul, ew.div, ew.power):
             return self._of_arithmetic(node, [self._of_factors(arg) for arg in node.args])
         if not self.growths.sources(node):
@@ -116,6 +119,18 @@ class Forms:
                 return scaling.plain(node)
             return self._picked(node, [self.weights.folded(value) for value in args])
         return self._of_arithmetic(node, args)
+
+    def _multiplied(self, node: Node, factors: Scaled) -> Scaled:
+        """Along an axis, the signs multiply and the exponents add up."""
+        op, factors = node.op, self.weights.normalized(factors)
+        assert isinstance(op, Prod | Cumprod)
+        signs, exponents = (
+            ew.as_array(broadcast(part, node.args[0].shape))
+            for part in (self.bench.lower(factors.weight), self.exponents.lower(factors.exponent))
+        )
+        adding = Sum(op.axes, op.keepdims) if isinstance(op, Prod) else Cumsum(op.axes)
+        weight = ONE if factors.weight == 1 else self.weights.of_signs(make(op, signs))
+        return Scaled(weight, self.bench.symbol(make(adding, exponents)))
 
     def _of_factors(self, node: Node) -> Scaled:
         """A short plain product inside a long one, factor by factor."""

@@ -12,6 +12,7 @@ from symgrad.graph.leaves import Step, unnamed
 from symgrad.graph.movement import Concatenate
 from symgrad.graph.node import Node
 from symgrad.graph.reduction import Cumsum, Extreme, Mean, Softmax, Sum
+from symgrad.graph.running_products import Cumprod, Prod
 from symgrad.graph.traverse import topological
 
 
@@ -193,6 +194,8 @@ class Growths:
             return replace(growth, level=Level.DECAYS) if is_capped else growth
         if isinstance(node.op, Softmax):
             return Growth(Level.DECAYS)
+        if isinstance(node.op, Prod | Cumprod):
+            return Growth(max(args[0].level, Level.VANISHES), args[0].mixed, args[0].compound)
         if function in (ew.power, fn.sqrt, fn.absolute):
             return self._of_power(node, args[0])
         if all(arg.level <= Level.SPREADS and not arg.saturates for arg in args):
