@@ -24,7 +24,7 @@ from symgrad.graph.traverse import topological
 def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
     """Gradients of the parameters, and of the inputs and steps that `wrt` names."""
     _targets(network, wrt)  # only the model's own names count
-    network = _written_out(network, wrt)
+    network = with_gradients_written_out(network, wrt)
     targets = _targets(network, wrt)
     stable = stabilize(network)
     seeds = tuple(
@@ -59,18 +59,6 @@ def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
         gradients,
         {name: stable.computed[step] for name, step in network.next_state.items()},
         _forward_alone(network.evaluation) if network.evaluation else None,
-    )
-
-
-def _written_out(network: Network, wrt: Sequence[str]) -> Network:
-    """Without any `grad`, in either mode."""
-    new = with_gradients_written_out(network, wrt)
-    if new is network and not network.evaluation:
-        return network
-    return replace(
-        new,
-        next_state={x: new.named[str(name_of(step))] for x, step in network.next_state.items()},
-        evaluation=network.evaluation and with_gradients_written_out(network.evaluation),
     )
 
 

@@ -20,6 +20,7 @@ from symgrad.calculus.batching.units import Units, directions
 from symgrad.calculus.curvature import gradients_for_curvature
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep
+from symgrad.calculus.sparse_jacobian import sparse_jacobian
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
@@ -36,7 +37,7 @@ from symgrad.graph.traverse import rewrite, topological
 
 def extras(derivation: Derivation, option: str) -> tuple[Extra, ...]:
     """The functions that one of OPTIONS stands for."""
-    if derivation.loss is None and option != "jacobian":
+    if derivation.loss is None and not option.endswith("jacobian"):
         raise SymgradError(
             f"{option} needs a loss, and this model is a layer. "
             "Mark a scalar step, as in `J: loss = ...`."
@@ -132,6 +133,12 @@ def _jacobian(derivation: Derivation) -> tuple[Extra]:
             },
         ),
     )
+
+
+def _sparse_jacobian(derivation: Derivation) -> tuple[Extra, ...]:
+    """Where no structure is found, it needs the dense one."""
+    sparse = sparse_jacobian(derivation.predicting, _unknowns(derivation.network))
+    return (sparse,) if sparse.outputs else (*_jacobian(derivation), sparse)
 
 
 def _jacobian_of(derivation: Derivation, output: Node) -> Node:
@@ -289,5 +296,6 @@ OPTIONS: Mapping[str, Callable[[Derivation], tuple[Extra, ...]]] = {
     "hessian": _hessian,
     "hessian-diag": _hessian_diag,
     "jacobian": _jacobian,
+    "sparse-jacobian": _sparse_jacobian,
     "per-example": _per_example,
 }

@@ -22,7 +22,8 @@ _SAMPLED_EXAMPLES = 13
 _MOST_ENTRIES, _MOST_ENTRIES_BY_CHOICE = 2e7, 3e5
 _MOST_MATRIX_WORK = 5e6
 _NORMS = "per_example_grad_norms"
-FUNCTIONS = ("hvp", "hessian", "hessian_diag", "jacobian", "per_example_grads", _NORMS)
+_JACOBIANS = ("jacobian", "sparse_jacobian")
+FUNCTIONS = ("hvp", "hessian", "hessian_diag", *_JACOBIANS, "per_example_grads", _NORMS)
 
 
 class Extras:
@@ -40,6 +41,7 @@ class Extras:
             "hessian": self.hessian,
             "hessian_diag": self.hessian_diag,
             "jacobian": self.jacobian,
+            "sparse_jacobian": lambda: self.jacobian("sparse_jacobian"),
             "per_example_grads": self.per_example,
         }.items():
             if not self._has(function) or self.point.origin in ("extreme", "long"):
@@ -66,7 +68,7 @@ class Extras:
         """Of a model's two modes, `jacobian` has that of `predict`, and the others training."""
         network = self.visit.network
         has_one_mode = network.is_training and not network.evaluation
-        is_of_this_mode = has_one_mode or (function == "jacobian") != network.is_training
+        is_of_this_mode = has_one_mode or (function in _JACOBIANS) != network.is_training
         return is_of_this_mode and self.code.has(function)
 
     def hvp(self) -> None:
@@ -106,11 +108,11 @@ class Extras:
                 found.append(comparison.findings()[name])
             visit.record(row, name, min(found, key=lambda x: (_GRAVITY.index(x.verdict), -x.error)))
 
-    def jacobian(self) -> None:
+    def jacobian(self, function: str = "jacobian") -> None:
         weights = self.visit.output_weights()
         vector = np.concatenate([np.ravel(weight) for weight in weights.values()])
-        claims = self._claims("jacobian", lambda columns: np.tensordot(vector, columns, 1))
-        self.visit.compare(Objective([(self.point, weights)]), claims, "jacobian ")
+        claims = self._claims(function, lambda columns: np.tensordot(vector, columns, 1))
+        self.visit.compare(Objective([(self.point, weights)]), claims, f"{function} ")
 
     def per_example(self) -> None:
         visit, rng = self.visit, self.visit.rng
@@ -146,7 +148,7 @@ class Extras:
 
     def _leading(self, function: str) -> tuple[int, ...]:
         """The axis that a function's result has before each parameter's own."""
-        if function == "jacobian":
+        if function in _JACOBIANS:
             return (sum(math.prod(self.visit.lengths(name)) for name in self.visit.outputs),)
         if function == "per_example_grads":
             return (self._examples,)
@@ -157,7 +159,7 @@ class Extras:
 
     def _fits(self, function: str) -> bool:
         is_chosen = self.point.origin in ("sized", "long")
-        if is_chosen and function in ("hessian", "hessian_diag", "jacobian") and self._is_costly:
+        if is_chosen and function in ("hessian", "hessian_diag", *_JACOBIANS) and self._is_costly:
             return False
         most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES
         return not self._leading(function) or self._entries(function) <= most
@@ -174,7 +176,8 @@ class Extras:
         own = [self.code.argument(self._along)] if function == "hvp" else []
         result, label = self.code.call(function, point, *own), self.code.label(function)
         leading = self._leading(function)
-        if function in ("hessian", "jacobian"):
+        if function in ("hessian", *_JACOBIANS):
+            result = result.toarray() if function == "sparse_jacobian" else result
             return unflattened(as_array(label, result, (*leading, self.count)), self.shapes)
         return keyed_arrays(label, result, {k: leading + x for k, x in self.shapes.items()})
 

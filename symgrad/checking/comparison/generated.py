@@ -18,7 +18,7 @@ from symgrad.graph.network import Network
 Order = Literal["C", "F"]
 
 # The functions that take fewer of the model's arguments than `forward` does.
-_OWN_ARGUMENTS = ("predict", "jacobian", "backward", "init_params", "init_state")
+_OWN_ARGUMENTS = ("predict", "jacobian", "sparse_jacobian", "backward", "init_params", "init_state")
 _COPIED_UP_TO = 10**6
 _OPTIONS = {
     "backward": ("cache", "dout"),

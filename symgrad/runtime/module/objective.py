@@ -45,8 +45,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -86,14 +84,14 @@ class _Objective(threading.local):
 
 
 class _Recheck:
-    """Checks asserts again, and words a failure for `objective` or for a step of `train`."""
+    """Checks asserts again, and words a failure for a step of `train`."""
 
     def __init__(self, params: Any = None, batch: Any = None) -> None:
         self.check_params, self.check_batch = params, batch
 
-    def __call__(self, given: _Given, step: int | None = None) -> None:
+    def __call__(self, given: _Given, step: int) -> None:
         try:
-            if self.check_batch and step is not None:
+            if self.check_batch:
                 self.check_batch(given)
         except ValueError as error:
             raise ValueError(f"in a batch, {error}; train without batch_size") from None
@@ -101,15 +99,13 @@ class _Recheck:
             if self.check_params:
                 self.check_params(given)
         except ValueError as error:
-            if step is None:
-                raise ValueError(f"{error}; give the optimizer bounds=bounds(params)") from None
             raise DivergenceError(f"at step {step}, {error}") from None
 
 
 class _WithCurvature:
     """An objective, with methods for its second derivatives."""
 
-    def __init__(self, objective: _Objective, **methods: Callable[..., Array]) -> None:
+    def __init__(self, objective: Any, **methods: Callable[..., Array]) -> None:
         self._objective = objective
         for name, method in methods.items():
             setattr(self, name, functools.partial(method, objective))

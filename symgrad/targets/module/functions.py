@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from symgrad.calculus.record import Derivation, Extra
+from symgrad.calculus.sparse_jacobian import SparseJacobian
 from symgrad.graph.leaves import name_of
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration, Network
@@ -11,6 +12,7 @@ from symgrad.targets.identifiers import unused
 from symgrad.targets.module.asserts import assertions
 from symgrad.targets.module.bodies import Passes, backward_body, forward_body, taken, upstream
 from symgrad.targets.module.entry import Entry, declared_axes, output_roots, whole_roots
+from symgrad.targets.module.fitting import Constraints, sparse_jacobian
 from symgrad.targets.module.readable import Listing
 from symgrad.targets.module.starts import init_params
 from symgrad.targets.module.state import InitState, next_state
@@ -25,11 +27,14 @@ class Functions:
     """The public functions of one module, and the programs behind them."""
 
     def __init__(self, derivation: Derivation, listing: Listing, extras: Sequence[Extra]) -> None:
+        self.sparse_jacobian = next((x for x in extras if isinstance(x, SparseJacobian)), None)
+        extras = [extra for extra in extras if extra is not self.sparse_jacobian]
         self.derivation, self.listing, self.extras = derivation, listing, extras
         self.network = network = derivation.network
         self.rename = listing.identifiers
         self.assertions = assertions(network)
         self.sparse = SparseInputs(derivation, extras, self.assertions)
+        self.constraints = Constraints(network, self.assertions, self.rename)
         self.entries: list[Entry] = []
         self.whole = self._entry("_arguments", network, whole_roots(network))
         self.whole.is_inline = False
@@ -115,7 +120,10 @@ class Functions:
             "has_params": bool(network.declared("param")),
             "is_layer": derivation.loss is None,
             "is_scaled": any(step.scale != 1 for step in derivation.backward),
-            "init": init_params(network, self.rename, self.assertions),
+            "init": init_params(network, self.rename, self.assertions, self.constraints.search),
+            "constraints": self.training and self.constraints.public(),
+            "margins": self.constraints.definitions(),
+            "sparse_jacobian": sparse_jacobian(self.sparse_jacobian, self.outputs),
             "signature": self.whole.signature(),
             "both": self.whole.signature([] if derivation.loss else ["dout"]),
             "forward": forward_body(passes, self.whole),
@@ -165,7 +173,9 @@ class Functions:
             "tables": self.tables.code,
             "dense": self.sparse.reasons,
             "state": _names(whole.states),
-            "implicit": listed(quoted(x.name if x else "") for x in (whole.seed, whole.example_ids)),
+            "implicit": listed(
+                quoted(x.name if x else "") for x in (whole.seed, whole.example_ids)
+            ),
             "carries": bool(whole.states or whole.seed),
             "indices": _names(network.declared("index") + network.implicit),
             "deciding": "_PARAMS" if whole.params else deciding,

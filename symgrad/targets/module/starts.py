@@ -25,9 +25,15 @@ _OPTIONS = ("seed", "dtype")
 
 
 def init_params(
-    network: Network, rename: Identifiers, assertions: Sequence[Assertion] = ()
+    network: Network,
+    rename: Identifiers,
+    assertions: Sequence[Assertion] = (),
+    search: Callable[[Sequence[Assertion]], list[str]] = lambda doubtful: [],
 ) -> dict[str, object]:
-    """What the templates need. It checks the `assertions` that the start values may break."""
+    """What the templates need. It checks the `assertions` that the start values may break.
+
+    `search` gives the statements that first try to meet those.
+    """
     params = network.declared("param")
     starts = {item: broadcast(item.start, item.shape) for item in params if item.start}
     used = sizes_in([*(item.node for item in params), *starts.values()])
@@ -45,7 +51,8 @@ def init_params(
     names = {item.node: local(item.name) for item in consts}
     draws = shared_draws(order, starts, names, rename, local)
     aliases = [(n, quoted(local(n))) for n in arguments if local(n) != n and n not in _OPTIONS]
-    checks = [f"given = {checked_call(consts, arguments)}", *assertion_lines(doubtful, rename)]
+    checks = [f"given = {checked_call(consts, arguments)}", *search(doubtful)]
+    checks += assertion_lines(doubtful, rename)
     return {
         "sizes": "".join(f"{size_argument(network, size, local(size))}, " for size in sizes),
         "consts": "".join(f", {const_argument(item, local(item.name))}" for item in consts),
