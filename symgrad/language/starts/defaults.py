@@ -11,11 +11,12 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.indexing import Gather
 from symgrad.graph.interval import Interval
-from symgrad.graph.leaves import Step, as_node
+from symgrad.graph.leaves import Eye, Step, as_node
+from symgrad.graph.linalg import Cholesky
 from symgrad.graph.loops import Final, Recurrence, Result, Stacked, Total
 from symgrad.graph.movement import Concatenate, Slice
 from symgrad.graph.network import Fact
-from symgrad.graph.node import ONE, Node, Shape, Size, count
+from symgrad.graph.node import ONE, Node, Shape, Size, count, make
 from symgrad.graph.reduction import Sum, softmax
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological, users
@@ -59,6 +60,8 @@ class Defaults:
         if axes := self._simplexes.get(param):
             return softmax(self.draw(param.shape), axes)
         uses = list(self._uses(param))
+        if any(isinstance(user.op, Cholesky) and x is param for user, x in uses):
+            return make(Eye(param.shape[-1]))
         allowed = self._bounds(param) & self.domain(param)
         contracted = any(isinstance(user.op, Contract) for user, _ in uses)
         if allowed.low < 0 < allowed.high and not contracted and self._is_bias(uses):
