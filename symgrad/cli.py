@@ -153,7 +153,7 @@ def _extras(parser: argparse.ArgumentParser, purpose: str) -> None:
         action="append",
         default=[],
         metavar="NAMES",
-        help=f"{purpose}: hvp, hessian, hessian-diag, jacobian, per-example",
+        help=f"{purpose}: hvp, hessian, hessian-diag, jacobian, sparse-jacobian, per-example",
     )
 
 
