@@ -138,9 +138,11 @@ class Sparsity:
         is_filled = not self._filled.isdisjoint(sparse)
         is_chained = not self._chained.isdisjoint(sparse)
         may_scale = self._reading >= Reading.SCALINGS and not (is_filled or is_chained)
+        # A plain sum is a product with ones.
+        is_product = is_matrix_product(node) or (is_chained and isinstance(node.op, Sum))
         if self._chains and self._is_pair(node):
             is_chained = True
-        elif (is_matrix_product(node) and not is_filled) or (may_scale and self._is_sum(node)):
+        elif (is_product and not is_filled) or (may_scale and self._is_sum(node)):
             return
         elif isinstance(node.op, Step | Transpose) or (may_scale and _keeps_zeros(node, sparse)):
             pass

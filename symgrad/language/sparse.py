@@ -8,7 +8,7 @@ from symgrad.graph.sparsity import Reading, Sparsity, input_matrices
 from symgrad.language.source import Source
 
 
-def check_sparse(network: Network, declarations: Mapping[str, ast.stmt], source: Source) -> None:
+def check_sparse(network: Network, declarations: Mapping[str, ast.AST], source: Source) -> None:
     for name, statement in declarations.items():
         node = network.named[name]
         if not input_matrices([node]):

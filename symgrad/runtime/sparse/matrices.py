@@ -30,8 +30,8 @@ class _Sparse:
     def __matmul__(self, other: Array) -> Array:
         return self._matrix @ other
 
-    def __array_ufunc__(self, matmul: Any, _: str, a: Any, b: Any, **options: Any) -> Array:
-        product = a @ b if a is self else (b.T @ a.T).T
+    def __array_ufunc__(self, matmul: Any, _: str, *factors: Any, **options: Any) -> Array:
+        product = self @ factors[1] if factors[0] is self else (self.T @ factors[0].T).T
         return np.positive(product, **options) if options else product
 
 

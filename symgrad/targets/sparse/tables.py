@@ -80,9 +80,9 @@ class Tables:
     def code(self) -> str:
         """For the runtime's `_TABLES`; "" without any."""
         items = []
-        for group, indices in zip_longest(self.groups, self.indices, fillvalue=[]):
+        for group, indices in zip_longest(self.groups, self.indices):
             axes = keyed((str(name_of(table.node)), str(table.axis)) for table in group)
-            names = list(dict.fromkeys(map(as_argument, indices)))
+            names = list(dict.fromkeys(map(as_argument, indices or ())))
             source = tupled(map(quoted, names if all(names) else ()))
             if columns := group[0].columns:
                 source = keyed([(str(name_of(columns[0])), str(columns[1]))])
