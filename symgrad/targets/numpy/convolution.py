@@ -12,10 +12,10 @@ from symgrad.graph.elementwise import as_array, function_of, static_value
 from symgrad.graph.movement import Broadcast, Transpose, broadcast, reshape, transpose, with_rank
 from symgrad.graph.node import LostAxis, Node, Op, Shape, Size, SizeSpeller, count, make, show_shape
 from symgrad.graph.reduction import Sum
-from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, long_sizes
-from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
+from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Sliding, Windows
 from symgrad.optimize.graph import Graph
+from symgrad.optimize.overlaps import term_by_term
 
 # An array, and a label for each of its axes.
 Labelled = tuple[Node, Labels]
@@ -68,7 +68,7 @@ def fuse_windows(graph: Graph) -> Graph:
         if isinstance(op, Sum) and isinstance(node.args[0].op, Windows):
             return _sum_pool(node, op, node.args[0].op)
         if isinstance(op, OverlapAdd):
-            return _term_by_term(op, node.args[0], graph.examples)
+            return _overlap_add(op, node.args[0], graph.examples)
         return None
 
     return graph.rewritten(fused)
@@ -166,25 +166,11 @@ def _contraction(node: Node, op: Contract, examples: sympy.Symbol | None) -> Nod
     return None
 
 
-def _term_by_term(op: OverlapAdd, parts: Node, examples: sympy.Symbol | None) -> Node | None:
-    """Windows that several kernels read get a sum of gradients, which is added up as images."""
+def _overlap_add(op: OverlapAdd, parts: Node, examples: sympy.Symbol | None) -> Node | None:
+    def overlapped(term: Node) -> Node:
+        return _pool_gradient(op, term) or _image_gradient(op, term, examples) or make(op, term)
 
-    def terms(node: Node) -> Sequence[Node]:
-        whole = [arg for arg in node.args if arg.shape == parts.shape]
-        function = function_of(node)
-        is_sum = function in (ew.add, ew.sub, ew.neg) and len(whole) == len(node.args)
-        is_scaled = function in (ew.mul, ew.div) and not node.args[-1].shape
-        is_scaled |= function is ew.mul and not node.args[0].shape
-        return whole if is_sum or is_scaled else ()
-
-    images: dict[Node, Node] = {}
-    for node in topological([parts], operands=terms):
-        if terms(node):
-            images[node] = make(node.op, *(images.get(arg, arg) for arg in node.args))
-        else:
-            fused = _pool_gradient(op, node) or _image_gradient(op, node, examples)
-            images[node] = fused or make(op, node)
-    return images[parts]
+    return term_by_term(parts, overlapped)
 
 
 def _image_gradient(op: OverlapAdd, parts: Node, examples: sympy.Symbol | None) -> Node | None:
