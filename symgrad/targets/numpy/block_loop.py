@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import sympy
 
 from symgrad.graph.contraction import Contract
-from symgrad.graph.node import Node, count, show_shape
+from symgrad.graph.node import ONE, Node, count, show_shape
 from symgrad.optimize.schedule import Stage
 from symgrad.targets.loop_lines import TYPES
 from symgrad.targets.numpy.body import Body
@@ -75,7 +75,7 @@ def _held(body: Body, arrays: Sequence[Node]) -> str:
         passed = sum(count(node.shape) for node in arrays if node in counted)
         return sympy.expand((body.workspace.entries(counted) + passed) / plan.examples)
 
-    surely = held({node for node in plan.axis if not program.sparse.covers(node)})
+    surely = held({node for node in plan.axis if not program.sparse.covers(node)}) or ONE
     if not (test := program.are_dense(arrays)):
         return body.context.size(held(plan.axis))
     if_dense = body.context.size(held(plan.axis) - surely)
