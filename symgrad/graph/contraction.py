@@ -28,6 +28,7 @@ from symgrad.graph.node import (
     make,
     show_shape,
 )
+from symgrad.graph.quotients import as_typed
 from symgrad.graph.reduction import summed_bounds, total
 
 Labels = Sequence[Hashable]
@@ -68,8 +69,9 @@ class Contract(Op):
         sizes: dict[int, Size] = {}
         for label, size in zip(self.left + self.right, args[0].shape + args[1].shape, strict=True):
             if sizes.setdefault(label, size) != size:
-                shapes = " and ".join(show_shape(arg.shape) for arg in args)
-                raise ShapeError(f"cannot multiply {shapes}: {sizes[label]} is not {size}")
+                shapes = " and ".join(show_shape(arg.shape, as_typed) for arg in args)
+                ours, theirs = as_typed(sizes[label]), as_typed(size)
+                raise ShapeError(f"cannot multiply {shapes}: {ours} is not {theirs}")
         return sizes
 
     def shape(self, args: Sequence[Node]) -> Shape:

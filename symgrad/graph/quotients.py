@@ -1,6 +1,10 @@
-"""Sizes that are rounded down, in one form, so that equal formulas are equal expressions."""
+"""Formulas of sizes: one form for equal ones that round down, and a short one to show."""
+
+from functools import lru_cache
 
 import sympy
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
 
 from symgrad.graph.node import Size
 
@@ -33,3 +37,30 @@ def _in_one_form(floor: sympy.floor) -> Size:
     if not bottom.is_Integer:
         return floor
     return offset // bottom + sympy.floor(sympy.expand((rest + offset % bottom) / bottom))
+
+
+@lru_cache(1024)
+def factored(size: Size) -> Size:
+    """`c * (h - 2) * (w - 2)` rather than its four terms, if that is shorter."""
+    if not 4 <= len(sympy.Add.make_args(size)) <= 16:
+        return size
+    floors = sorted(size.atoms(sympy.floor), key=str)
+    hidden = {floor: sympy.Symbol(f" {number}") for number, floor in enumerate(floors)}
+    plain = size.xreplace(hidden)
+    if len(plain.free_symbols) > 6 or not plain.is_polynomial():
+        return size
+    product = sympy.factor(plain)
+    is_shorter = 2 * sympy.count_ops(product) <= sympy.count_ops(plain)
+    return product.xreplace({x: floor for floor, x in hidden.items()}) if is_shorter else size
+
+
+class _AsTyped(StrPrinter):
+    def _print_floor(self, floor: sympy.floor) -> str:
+        top, bottom = (self.parenthesize(x, PRECEDENCE["Mul"]) for x in as_fraction(floor))
+        return f"({top} // {bottom})"
+
+
+def as_typed(size: Size) -> str:
+    """As a model would declare it."""
+    text = _AsTyped().doprint(factored(size))
+    return text[1:-1] if isinstance(size, sympy.floor) else text

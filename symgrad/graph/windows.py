@@ -1,6 +1,6 @@
 """Sliding windows. A convolution contracts them with its kernel, and a pool reduces them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -193,3 +193,9 @@ class PoolMask(Sliding):
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
         return UNIT
+
+
+def slid_sizes(nodes: Iterable[Node]) -> set[sympy.Symbol]:
+    """The sizes in the lengths of the axes along which windows slide."""
+    slid = (x.shape[axis] for x in nodes if isinstance(x.op, Sliding) for axis in x.op.axes)
+    return {size for length in slid for size in length.free_symbols}

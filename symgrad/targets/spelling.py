@@ -22,6 +22,7 @@ from symgrad.graph.elementwise import (
 )
 from symgrad.graph.leaves import Constant, Step, Variable
 from symgrad.graph.node import Node, SizeSpeller
+from symgrad.graph.quotients import factored
 from symgrad.graph.traverse import topological
 from symgrad.targets.wrapping import quoted
 
@@ -79,7 +80,8 @@ def spell_number(value: sympy.Expr, rename: Callable[[str], str] = str) -> str:
 def spell_size(size: sympy.Expr, rename: Callable[[str], str] = str) -> str:
     """An axis length or a position, as an integer expression."""
     top, bottom = sympy.together(size).as_numer_denom()
-    return spell_number(size if bottom == 1 else sympy.floor(top / bottom, evaluate=False), rename)
+    whole = factored(size) if bottom == 1 else sympy.floor(top / bottom, evaluate=False)
+    return spell_number(whole, rename)
 
 
 def tidy(code: str) -> str:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -263,6 +264,11 @@ def _reach(margin: Size) -> int:
 
 
 def _is_met(margin: Size, sizes: Mapping[str, int]) -> bool:
-    numbers = {symbol: sympy.Integer(sizes[symbol.name]) for symbol in margin.free_symbols}
-    value = margin.xreplace(numbers)
+    return _holds_at(margin, frozenset((x, sizes[x.name]) for x in margin.free_symbols))
+
+
+@lru_cache(4096)
+def _holds_at(margin: Size, numbers: frozenset[tuple[sympy.Symbol, int]]) -> bool:
+    """SymPy rounds slowly, and a search tries the same sizes many times."""
+    value = margin.xreplace({symbol: sympy.Integer(number) for symbol, number in numbers})
     return bool(value.is_Integer and value >= 0)

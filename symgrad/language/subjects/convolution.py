@@ -11,7 +11,7 @@ from symgrad.graph.contraction import lettered
 from symgrad.graph.leaves import as_node
 from symgrad.graph.movement import Span, full, reshape, slice_axis
 from symgrad.graph.node import Node, Shape, Size, make, show_shape
-from symgrad.graph.quotients import rounded_down
+from symgrad.graph.quotients import as_typed, rounded_down
 from symgrad.graph.reduction import Mean, reduced, total
 from symgrad.graph.windows import MaxPool, Slide, Windows
 from symgrad.language.context import Context, as_sequence
@@ -167,7 +167,8 @@ def _in_groups(
     if kernel.shape[inward] not in (each, rounded_down(each)):
         among = "" if groups == 1 else f" in each of {groups} groups"
         raise Refusal(
-            f"the images have {each} channels{among}, and the kernel takes {kernel.shape[inward]}",
+            f"the images have {as_typed(each)} channels{among}, "
+            f"and the kernel takes {as_typed(kernel.shape[inward])}",
             f"The images have the shape {show_shape(x.shape)}, and the kernel's axes are "
             f'{_kernel_axes(images)}. The layout "NHWC" has channels last, and "NCHW" first.',
         )

@@ -53,6 +53,9 @@ class _Tiling:
         )
         self.depth = channels * math.prod(given.size)
         self.rows, *self._across = self.sliding.positions
+        # Each tile costs several calls, so a small convolution has only a few.
+        every = self.groups * self.depth * self.rows * math.prod(self._across)
+        entries = max(entries, min(every // 8, 2**16))
         # BLAS has a faster way with products of under a million terms, unless they are narrow.
         small = 10**6 // (self.depth * filters)
         widest = entries // min(self.depth, 128) // self.groups
