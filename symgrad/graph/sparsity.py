@@ -80,6 +80,13 @@ def is_matrix_product(node: Node) -> bool:
     return isinstance(node.op, Contract) and len(node.op.summed) == 1 and not node.op.shared
 
 
+def behind_views(node: Node, axis: int = 0) -> tuple[Node, int]:
+    """The node behind any names and transposes, and where `axis` lies in it."""
+    while isinstance(node.op, Step | Transpose):
+        node, axis = node.args[0], node.op.order[axis] if isinstance(node.op, Transpose) else axis
+    return node, axis
+
+
 class Sparsity:
     """Follows the `inputs` through a graph whose `results` must be dense.
 

@@ -14,7 +14,7 @@ from symgrad.graph.movement import Reshape, Slice, Transpose, concatenate, resha
 from symgrad.graph.nesting import influenced, without_idle_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, Size, count, make
-from symgrad.graph.sparsity import is_matrix_product
+from symgrad.graph.sparsity import behind_views, is_matrix_product
 from symgrad.graph.traverse import topological, users
 from symgrad.graph.vectorize import without_needless_loops
 
@@ -96,7 +96,7 @@ def _as_table(
                 pending.append(reader)
             elif is_matrix_product(reader) and arrival is LostAxis.SUMMED:
                 lookups[reader] = 1 - place
-                columns = _behind_views(reader.args[1 - place], _summed_axis(reader, 1 - place))
+                columns = behind_views(reader.args[1 - place], _summed_axis(reader, 1 - place))
                 kinds.append(columns)
                 if columns[0] not in sparse:
                     return None
@@ -108,12 +108,6 @@ def _as_table(
 def _summed_axis(product: Node, place: int) -> int:
     assert isinstance(product.op, Contract)
     return (product.op.left, product.op.right)[place].index(product.op.summed[0])
-
-
-def _behind_views(node: Node, axis: int) -> tuple[Node, int]:
-    while isinstance(node.op, Step | Transpose):
-        node, axis = node.args[0], node.op.order[axis] if isinstance(node.op, Transpose) else axis
-    return node, axis
 
 
 def touched_rows(network: Network, table: Table) -> list[Node]:

@@ -64,10 +64,12 @@ class SparseInputs:
         )
 
     def _obstacles(self, written: _Work, computed: _Work) -> dict[Node, str]:
-        found: dict[Node, str] = {}
-        for work, reading in (written, Reading.PRODUCTS), (computed, Reading.SCALINGS):
-            found = work.follow(self._matrices, reading).obstacles() | found
-        return found
+        in_text = written.follow(self._matrices, Reading.PRODUCTS).obstacles()
+        in_code = computed.follow(self._matrices, Reading.SCALINGS).obstacles()
+        return {
+            node: f"unless {name_of(node)} is declared sparse, the stable form of {step}"
+            for node, step in in_code.items()
+        } | in_text
 
     def use(self, outputs_only: bool) -> SparseUse:
         inputs = self._outputs if outputs_only else self._all
