@@ -7,6 +7,7 @@ from benchmarks.workloads import (
     convolutional,
     dense,
     held_out,
+    held_out_convolutional,
     held_out_loops,
     listed,
     others,
@@ -37,7 +38,10 @@ LOOP_GROUPS = {
     for group, module in _LOOPS.items()
 }
 
-CONVOLUTION_GROUPS = {"small networks": convolutional.WORKLOADS}
+CONVOLUTION_GROUPS = {
+    "small networks": convolutional.WORKLOADS,
+    HELD_OUT: held_out_convolutional.WORKLOADS,
+}
 
 WORKLOADS = {
     each.name: each
