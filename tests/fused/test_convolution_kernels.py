@@ -78,10 +78,10 @@ J: loss = mean(conv1d(tanh(Z - mean(Z, axis=(0, 2), keepdims=True)), W2, padding
 @pytest.mark.parametrize(
     "sizes",
     [
-        dict(m=1, c=1, h=1, w=1, f=1, k=1),
-        dict(m=37, c=3, h=9, w=8, f=8, k=3),
-        dict(m=9, c=26, h=3, w=4, f=37, k=3),
-        dict(m=17, c=1, h=32, w=30, f=5, k=5),
+        {"m": 1, "c": 1, "h": 1, "w": 1, "f": 1, "k": 1},
+        {"m": 37, "c": 3, "h": 9, "w": 8, "f": 8, "k": 3},
+        {"m": 9, "c": 26, "h": 3, "w": 4, "f": 37, "k": 3},
+        {"m": 17, "c": 1, "h": 32, "w": 30, "f": 5, "k": 5},
     ],
 )
 @pytest.mark.parametrize("block_bytes", [1, 1 << 20])
@@ -137,7 +137,7 @@ def test_memory_is_flat_in_the_examples():
 def test_batch_norm_and_dropout_train_without_python(monkeypatch):
     net, plain = fused(NORMALIZED), symgrad.parse(NORMALIZED).compile(check=False)
     params, inputs = draw(NORMALIZED, m=50)
-    options = dict(steps=30, batch_size=20, optimizer="adam", learning_rate=0.01, seed=3)
+    options = {"steps": 30, "batch_size": 20, "optimizer": "adam", "learning_rate": 0.01, "seed": 3}
     expected = plain.train(params, plain.init_state(params), **inputs, **options)
     kernels, run = [], net._run
     monkeypatch.setattr(net, "_run", lambda kernel, *x: kernels.append(kernel) or run(kernel, *x))

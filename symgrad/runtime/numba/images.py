@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 
 from symgrad.runtime.arrays import Array
 from symgrad.runtime.numba.arrays import _Array, _Tile
-from symgrad.runtime.numba.control import _return_if
+from symgrad.runtime.numba.control import _range, _return_if
+from symgrad.runtime.numba.moving import _load
 from symgrad.runtime.numba.sweeping import _DECLINED, _begin, _leaves_cache, _scaled_limit
 from symgrad.runtime.numba.trace import _trace
-from symgrad.runtime.numba.values import _integer, _is_nan, _Operand, _Value, _where
+from symgrad.runtime.numba.values import _integer, _Operand, _Value, _where
 from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 
 # The work for each example that an almost empty tile does in the time of NumPy's calls.
@@ -38,9 +40,18 @@ def _unrolled(stop: int) -> Iterator[_Value]:
     return map(_integer, range(stop))
 
 
-def _is_largest(entry: _Value, largest: _Value) -> _Value:
-    """As for NumPy's `argmax`, a NaN is."""
-    return (entry == largest) | _is_nan(entry)
+def _load_rows(tile: _Array, source: _Array) -> None:
+    """As `_load`, for two axes. Rows that follow each other in both arrays are taken as one."""
+    rows, length = map(_integer, tile.shape)
+    tile, source = copy.copy(tile), copy.copy(source)
+    are_one = _is_dense(tile) & _is_dense(source)
+    tile.shape = source.shape = [_where(are_one, 1, rows), _where(are_one, rows * length, length)]
+    for row in _range(tile.shape[0]):
+        _load(tile[row, :], source[row, :])
+
+
+def _is_dense(array: _Array) -> _Value:
+    return array.strides[0] == array.shape[1] * array.strides[1]
 
 
 def _fill(tile: _Array, value: float) -> None:

@@ -242,6 +242,11 @@ def _is_nan(x: _Operand) -> _Operand:
     return x.is_float and _Value(_trace.builder.fcmp_unordered("uno", x.ir, x.ir))
 
 
+def _wins(entry: _Value, best: _Value) -> _Value:
+    """As in NumPy's `argmax` and `argmin`, a NaN does."""
+    return (entry == best) | _is_nan(entry)
+
+
 def _vmaximum(a: _Operand, b: _Operand) -> _Value:
     return _where(_is_nan(b), b, _where(b > a, b, a))
 

@@ -37,7 +37,11 @@ class Arrangement:
         taken = _unwritten(swept, lambda array: array.lanes is not None)
         self.kept = [array for array in taken + given if array.node in kernel.kept_as_tiles]
         self.loads = [array for array in taken if array not in self.kept]
-        swept = [*map(placed_in_room, self.kept), *map(loaded, self.loads), *swept]
+        swept = [
+            *map(placed_in_room, self.kept),
+            *(loaded(x, axis.has_images) for x in self.loads),
+            *swept,
+        ]
         swept += [exported(array) for array in given if array not in self.kept]
         self.swept = [within_sweep(x, axis) for x in swept]
         self.sweeps_loops = any(statement.turns for statement in swept)

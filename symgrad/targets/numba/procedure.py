@@ -259,9 +259,12 @@ class Procedure:
 
 
 def _is_small_window(nest: Nest) -> bool:
-    """Whether it takes so few turns on a tile that counting them would cost as much."""
-    turns = (count([x.range.length for x in path]) for path, _ in placed([nest]))
-    is_plain = all(
-        x.target.array.lanes is not None and x.mode != "routine" for x in statements_in(nest)
-    )
-    return is_plain and all(x.is_number and x <= _MOST_TAPS_UNROLLED for x in turns)
+    """Whether it takes a few light turns on a tile, so that counting them would cost as much."""
+    for path, statement in placed([nest]):
+        turns = count([x.range.length for x in path])
+        callees = (x.callee for x in statement.value.walk() if isinstance(x, Call))
+        is_light = not any(isinstance(x, ew.Function) and x.cost > ew.div.cost for x in callees)
+        is_plain = statement.target.array.lanes is not None and statement.mode != "routine"
+        if not (is_light and is_plain and turns.is_number and turns <= _MOST_TAPS_UNROLLED):
+            return False
+    return True

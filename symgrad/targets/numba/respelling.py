@@ -16,13 +16,14 @@ from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.entries import Whole, ZeroExtended
 from symgrad.targets.numba.lowering.rules import objection
 from symgrad.targets.numba.lowering.scans import LargestSoFar
+from symgrad.targets.numba.lowering.winners import first_winner
 from symgrad.targets.numba.windowing import with_plain_windows
 
 
 def respelled(graph: Graph, axis: Axis) -> Graph:
     def rule(node: Node) -> Node | None:
         whole = None if node.turns else _in_strips(node, axis) or _extended(node, axis)
-        return whole or _in_two_passes(node) or _over_one_entry(node) or _first_winner(node)
+        return whole or _in_two_passes(node) or _over_one_entry(node) or _as_place(node)
 
     return with_plain_windows(graph, axis).rewritten(rule)
 
@@ -73,12 +74,10 @@ def _in_two_passes(node: Node) -> Node | None:
     return fn.maximum(tops, first)
 
 
-def _first_winner(node: Node) -> Node | None:
-    """An argmax is the least position at which the maximum, or a NaN, stands."""
+def _as_place(node: Node) -> Node | None:
     if not isinstance(op := node.op, ArgExtreme) or node.args[0].kind == "int":
         return None
     x, (axis,) = ew.as_array(node.args[0]), op.axes
     best = reduced(Max if isinstance(op, Argmax) else Min, x, op.axes, keepdims=True)
-    wins = ew.logical_or(ew.equal(x, best), ew.not_equal(x, x))
     places = insert_axes(make(Arange(x.shape[axis])), range(1, x.ndim - axis))
-    return make(Whole(), reduced(Min, fn.where(wins, ew.cast(places), inf), op.axes, op.keepdims))
+    return make(Whole(), first_winner(x, best, ew.cast(places), op.axes, op.keepdims))

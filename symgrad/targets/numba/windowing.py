@@ -1,17 +1,15 @@
 """Respells a graph with windows, so that none is padded and none needs to be stored."""
 
 from dataclasses import replace
-from math import inf
 
 import sympy
 
 from symgrad.graph import elementwise as ew
-from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import name_of
 from symgrad.graph.movement import Pad, Reshape, Slice, Span, Transpose, reshape, sliced, whole
 from symgrad.graph.node import ONE, Node, Shape, Size, as_shape, count, make
-from symgrad.graph.reduction import Max, Min, Sum, reduced, total
+from symgrad.graph.reduction import Max, Sum, reduced, total
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
 from symgrad.optimize.graph import HINT, UNSCALED, Graph
 from symgrad.optimize.overlaps import term_by_term
@@ -19,7 +17,6 @@ from symgrad.targets.numba.axis import Axis
 from symgrad.targets.numba.lowering.context import extents
 from symgrad.targets.numba.lowering.entries import regroupings
 from symgrad.targets.numba.lowering.windows import (
-    IsLargest,
     Merged,
     Overlapped,
     PadLowest,
@@ -27,6 +24,7 @@ from symgrad.targets.numba.lowering.windows import (
     is_convolution,
     under_views,
 )
+from symgrad.targets.numba.lowering.winners import first_winner
 
 # Plain loops take so many terms in the time of NumPy's calls, and match BLAS for few filters.
 _MOST_PLAIN_TERMS, _MOST_PLAIN_FILTERS = sympy.Integer(2**16), 32
@@ -111,8 +109,7 @@ def _unpadded(node: Node) -> Node | None:
     assert isinstance(op, PoolMask)
     numbers = make(TapNumbers(op.taps))
     largest = reshape(largest, largest.shape + (ONE,) * len(taps))
-    wins = make(IsLargest(), windows, largest)
-    return ew.equal(numbers, reduced(Min, fn.where(wins, numbers, inf), taps, keepdims=True))
+    return ew.equal(numbers, first_winner(windows, largest, numbers, taps, keepdims=True))
 
 
 def _overlapped(op: OverlapAdd, parts: Node) -> Node:

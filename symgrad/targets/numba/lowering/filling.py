@@ -8,7 +8,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import Gather, Pick, ScatterAdd
 from symgrad.graph.movement import Concatenate, Pad
-from symgrad.graph.node import Node
+from symgrad.graph.node import Node, count
 from symgrad.graph.reduction import Reduce
 from symgrad.graph.rolling import Roll
 from symgrad.targets.numba.loops import (
@@ -68,8 +68,8 @@ def rolled(lowering: Lowering, node: Node) -> Iterator[Statement]:
     assert isinstance(node.op, Roll)
     axis, length = node.op.axis, node.shape[node.op.axis]
     shift = node.op.shift - length * sympy.floor(node.op.shift / length)
-    for count, source, goal in [(length - shift, 0, shift), (shift, length - shift, 0)]:
-        shape = (*node.shape[:axis], count, *node.shape[axis + 1 :])
+    for moved, source, goal in [(length - shift, 0, shift), (shift, length - shift, 0)]:
+        shape = (*node.shape[:axis], moved, *node.shape[axis + 1 :])
         loops, index = loops_over(shape, lowering.kept_axis)
         target = lowering.target(node, _with(index, axis, affine(goal, (1, index[axis]))))
         value = lowering.read(node.args[0], _with(index, axis, affine(source, (1, index[axis]))))
@@ -107,8 +107,13 @@ def _lanes_choose_rows(tile: Array, first: int, keys: list[Node]) -> bool:
     return tile.lanes in range(first, end) and max(tile.axes, default=-1) >= end
 
 
-def loaded(tile: Array) -> Statement:
-    """Fills a tile from the whole array."""
+def loaded(tile: Array, has_images: bool) -> Statement:
+    """Fills a tile from the whole array. An image's rows are often too short to take singly."""
+    if has_images and len(last := tile.axes[-2:]) == 2:
+        loops, index = loops_over(tile.node.shape, tile.lanes, last)
+        target, rows = Access(tile, index), (count([tile.node.shape[axis] for axis in last]),)
+        value = call("_load_rows", target, Access(Array(tile.node), index))
+        return Statement(loops, target, value, "routine", rows)
     return _copied_in(tile, lambda index: Access(Array(tile.node), index))
 
 

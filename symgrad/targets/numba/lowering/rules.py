@@ -17,7 +17,15 @@ from symgrad.graph.reduction import Cumsum, Max, Min, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.running import ShiftedCumsum
 from symgrad.graph.windows import OverlapAdd, Windows
-from symgrad.targets.numba.lowering import entries, filling, matrices, products, scans, windows
+from symgrad.targets.numba.lowering import (
+    entries,
+    filling,
+    matrices,
+    products,
+    scans,
+    windows,
+    winners,
+)
 from symgrad.targets.numba.lowering.context import Row, Rule, is_plain_view
 from symgrad.targets.numba.lowering.noise import drawn
 from symgrad.targets.numba.vector_forms import is_operator, routine_for
@@ -60,7 +68,7 @@ RULES: dict[type[Op], Rule] = {
     windows.PadLowest: Rule(statements=partial(filling.padded, "max")),
     Windows: Rule(windows.windowed, is_free=True),
     windows.TapNumbers: Rule(windows.tap_number, is_free=True),
-    windows.IsLargest: Rule(windows.is_largest),
+    winners.Wins: Rule(winners.wins),
     OverlapAdd: Rule(statements=windows.overlapped),
     windows.Overlapped: Rule(statements=products.contracted),
     windows.Merged: Rule(statements=windows.merged),

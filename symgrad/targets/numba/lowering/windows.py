@@ -76,23 +76,8 @@ class TapNumbers(Op):
         )
 
 
-@dataclass(frozen=True)
-class IsLargest(Op):
-    """Whether each entry is the largest, which is the second operand, or else is NaN."""
-
-    def kind(self, args: Sequence[Node]) -> Kind:
-        return "bool"
-
-    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        return f"({args[0]} == {args[1]}) | np.isnan({args[0]})"
-
-
 def tap_number(lowering: Lowering, node: Node, index: Index) -> Expression:
     return call(ew.cast, *reshaped_index((count(node.shape),), node.shape, index))
-
-
-def is_largest(lowering: Lowering, node: Node, index: Index) -> Expression:
-    return call("_is_largest", *(lowering.stretched(arg, index) for arg in node.args))
 
 
 def in_image(op: Sliding, index: Index) -> Index:
