@@ -25,10 +25,10 @@ HALF = sympy.S.Half
 class Forms:
     """Call it on a node for its Scaled form."""
 
-    def __init__(self, scaling: Scaling, growths: Growths) -> None:
+    def __init__(self, scaling: Scaling, growths: Growths, sparse: list[Node]) -> None:
         self.scaling, self.growths = scaling, growths
         self.bench, self.exponents, self.weights = scaling.bench, scaling.exponents, scaling.weights
-        self.sums, self.fractions = Sums(scaling), Fractions(self.exponents)
+        self.sums, self.fractions = Sums(scaling, sparse), Fractions(self.exponents)
         # The sums that were put over one denominator.
         self.cancelled: set[Node] = set()
         self._known: dict[Node, Scaled] = {}

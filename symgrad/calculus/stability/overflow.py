@@ -28,7 +28,8 @@ class OverflowRules:
             if item.start and self.bench.bounds(item.start).positive
         )
         self.growths = Growths(self.bench.bounds, settings)
-        self.forms = Forms(self.scaling, self.growths)
+        sparse = [network.named[name] for name in network.declared_sparse]
+        self.forms = Forms(self.scaling, self.growths, sparse)
 
     def logarithm(self, node: Node) -> Node | None:
         function = ew.function_of(node)

@@ -20,6 +20,7 @@ from symgrad.graph.movement import broadcast
 from symgrad.graph.node import ONE, Axes, Node, Shape, broadcast_shapes, count, make
 from symgrad.graph.reduction import Cumsum, Max, reduced
 from symgrad.graph.running import RunningMax, ShiftedCumsum
+from symgrad.graph.sparsity import behind_views
 
 # A sum of more terms counts as one term of the next sum.
 _MOST_TERMS = 8
@@ -29,7 +30,9 @@ _UNSCALED = Scaled()
 
 
 class Sums:
-    def __init__(self, scaling: Scaling) -> None:
+    def __init__(self, scaling: Scaling, sparse: Sequence[Node]) -> None:
+        """`sparse` are the inputs that must stay in their products."""
+        self.sparse = sparse
         self.scaling, self.weights = scaling, scaling.weights
         self.exponents, self.bench = scaling.exponents, scaling.bench
 
@@ -95,7 +98,8 @@ class Sums:
         # times that, and in a loop, where exponents drift apart from turn to turn.
         drifts = any(value.exponent != 0 and arg.turns for value, arg, _ in sides)
         terms = count([op.sizes(node.args)[label] for label in op.summed])
-        if op.is_matrix_vector(node) or drifts or (terms.is_Integer and terms <= _MOST_TERMS):
+        is_small = op.is_matrix_vector(node) or (terms.is_Integer and terms <= _MOST_TERMS)
+        if (is_small or drifts) and not any(behind_views(x)[0] in self.sparse for x in node.args):
             labels, sizes = op.out + op.summed, op.sizes(node.args)
             spread = [self._aligned(value, arg, own, labels) for value, arg, own in sides]
             shape = tuple(sizes[label] for label in labels)
