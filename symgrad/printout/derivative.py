@@ -62,7 +62,7 @@ class Derivative(Page):
     ) -> None:
         self._formula = formula = Formula(text)
         self._wrt = _chosen(formula, wrt, extras)
-        self._network = network = without_guards(formula.network(self._wrt))
+        self.network = network = without_guards(formula.network(self._wrt))
         if has_loops(network.steps):
             raise SymgradError("a formula cannot hold a loop of this length; write a model file")
         self._record = derive(network, self._wrt)
@@ -96,7 +96,7 @@ class Derivative(Page):
         return self.text.rstrip()
 
     def _firsts(self) -> Iterator[_Result]:
-        if self._network.loss:
+        if self.network.loss:
             blocks, prefix = self._record.gradients, "d"
         else:
             blocks, prefix = self._strips(self._extra("jacobian"), 1), f"d{self._formula.name}_d"
@@ -114,20 +114,20 @@ class Derivative(Page):
         return extra.results[""]
 
     def _strips(self, matrix: Node, axis: int) -> dict[str, Node]:
-        unknowns = [item.node for item in self._network.declared("param")]
+        unknowns = [item.node for item in self.network.declared("param")]
         return {str(name_of(x)): strip for x, strip in strips(matrix, axis, unknowns)}
 
     def _result(self, name: str, order: int, derivative: Node, variable: str) -> _Result:
         """Simplified, and in the formula's own names alone."""
 
-        shape = self._value.shape + self._network.named[name].shape * order
+        shape = self._value.shape + self.network.named[name].shape * order
         node = reshape(derivative, shape)
         node = rewrite([node], self._as_typed)[node]
         if name in self._formula.unknowns and self._formula.unknowns[name].is_symmetric:
             node = self._equations.simplified(node)
             node = ew.div(ew.add(node, transpose(node)), 2)
         short = ew.as_float(self._equations.shortened(node))
-        return _Result(name, order, short, unused(variable, self._network.names))
+        return _Result(name, order, short, unused(variable, self.network.names))
 
     def _as_typed(self, node: Node) -> Node | None:
         """Undoes what only the code needs: gradients' names, flattening, and norms as sums."""
@@ -137,6 +137,8 @@ class Derivative(Page):
         if isinstance(op, Reshape):
             is_vector = isinstance(x.op, Transpose) and len(long_sizes(x.shape)) < 2
             return reshape(x.args[0] if is_vector else x, node.shape)
+        if isinstance(op, Norm) and op.order == 2:
+            return self._norms.get(op.textbook(node).args[0])
         if ew.function_of(node) is length and ew.function_of(x) is ew.power:
             return x.args[0] if ew.function_of(x.args[0]) is length else None
         return ew.power(norm, 2) if (norm := self._norms.get(node)) else None
@@ -144,19 +146,19 @@ class Derivative(Page):
     @cached_property
     def _kept_steps(self) -> list[str]:
         """A short scalar such as det(X) says more than its name f."""
-        value = Equations(self._notation, self._network.steps).define(self._value)
+        value = Equations(self._notation, self.network.steps).define(self._value)
         is_short = not self._value.shape and all(x.sides[-1].width < _SHORT for x in value)
         return [*self._formula.steps, *([] if is_short else [self._formula.name])]
 
     @cached_property
     def _norms(self) -> dict[Node, Node]:
         """Each norm that the formula has, by its sum of squares."""
-        typed = topological(self._network.steps)
+        typed = topological(self.network.steps)
         roots = [(x.op.textbook(x) if isinstance(x.op, Norm) else x, x) for x in typed]
         return {root.args[0]: x for root, x in roots if ew.function_of(root) is length}
 
     def _left(self, result: _Result, indices: Indices) -> ts.Math:
-        top, bottom, at = self._value, self._network.named[result.name], self._notation.at
+        top, bottom, at = self._value, self.network.named[result.name], self._notation.at
         below = indices[top.ndim :]
         parts = [at(bottom, below[: bottom.ndim])]
         if result.order == 2:
@@ -169,7 +171,7 @@ class Derivative(Page):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        network, notation = self._network, self._notation
+        network, notation = self.network, self._notation
         typed = Equations(notation, network.steps, self._equations.taken)
         lines = [line for step in network.steps for line in typed.define(step)]
         lines += [*map(self._line, self._results), *self._equations.definitions()]

@@ -108,8 +108,8 @@ class Reader:
             result = lifted(np.divide, result, factor) if sign == "/" else times(result, factor)
         return result
 
-    def power(self):
-        result = self.atom()
+    def power(self, result=None):
+        result = result or self.atom()
         while mark := self.take(r"⁻?ᵀ|°?⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+|°?\^"):
             if mark == "ᵀ":
                 result = lifted(np.transpose, result)
@@ -123,7 +123,7 @@ class Reader:
                 result = lifted(np.power if "°" in mark else raised, result, exponent)
         if re.match(rf"{SUBSCRIPTS}|⁽|⟨|\[", self.text):
             place = self.place()
-            return lambda at: picked(result(at), place, at)
+            return self.power(lambda at: picked(result(at), place, at))
         return result
 
     def atom(self):
@@ -173,6 +173,9 @@ class Reader:
                 args.append(self.conditional())
             assert self.take(r"\)")
             return lifted(FUNCTIONS.get(call[:-1]) or self.within_examples(call[:-1]), *args)
+        if self.take("𝟏"):
+            length = next(self.world.lengths_of_ones)
+            return lambda at: np.ones((length, 1))
         if self.take(r"onehot\("):
             return lifted(
                 lambda y: as_column(np.eye(self.world.classes)[np.squeeze(y)]),

@@ -18,6 +18,7 @@ from symgrad.graph.leaves import Step, Variable, name_of, variable
 from symgrad.graph.nesting import has_loops
 from symgrad.graph.traverse import substitute, topological
 from symgrad.language.files import builtin_names, builtin_text
+from symgrad.printout.algebra.symmetry import asserted_symmetric
 from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
@@ -100,7 +101,7 @@ class World:
     """One model at one point, where every size differs. Values are the generated module's."""
 
     def __init__(self, name, options=()):
-        text = OTHER_MODELS.get(name) or builtin_text(name)
+        text = name if "\n" in name else OTHER_MODELS.get(name) or builtin_text(name)
         self.model = symgrad.parse(text)
         network = self.network = self.model.network
         self.derivation = derive(network)
@@ -123,6 +124,8 @@ class World:
         for item in network.declared("param"):
             # Small weights keep deep sigmoids away from 1, where differences fail.
             self.values[item.name] = self.values[item.name] / 2
+        for name in map(name_of, asserted_symmetric(network.facts)):
+            self.values[name] = (self.values[name] + self.values[name].T) / 2
         if any("sum(Y" in fact.text for fact in network.facts):
             self.values["Y"] /= self.values["Y"].sum(axis=0)
 

@@ -1,7 +1,6 @@
 """From a formula to the model that it stands for."""
 
 import ast
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
@@ -11,7 +10,7 @@ from symgrad.graph.network import Network
 from symgrad.graph.node import Shape
 from symgrad.graph.unit_axes import long_sizes
 from symgrad.language.formulas.names import Unknown, names_of
-from symgrad.language.formulas.sizes import Sizes, most_general, with_square_diagonals
+from symgrad.language.formulas.sizes import Sizes, most_general, renamed
 from symgrad.language.formulas.text import as_python
 from symgrad.language.reader import read
 from symgrad.language.source import Source
@@ -107,20 +106,11 @@ class Formula:
         return None
 
     def _general_sizes(self) -> Sizes:
-        def objection(sizes: Sizes) -> ModelError | None:
-            try:
-                self._read(self._text(sizes))
-            except ModelError as error:
-                return error
-            return None
-
-        sizes = most_general(self._open, self._named_sizes, objection)
-        with suppress(ModelError):
-            sizes = with_square_diagonals(sizes, self._read(self._text(sizes)))
+        sizes = most_general(self._open, self._named_sizes, lambda x: self._read(self._text(x)))
         distinct = [x for x in dict.fromkeys(sizes.values()) if x in self._open]
         letters = self._spare("n" if len(distinct) == 1 else "mnkpqrs", "n")
         spelled = dict(zip(distinct, letters, strict=False))
-        return {size: spelled.get(now, now) for size, now in sizes.items()}
+        return {size: renamed(now, spelled) for size, now in sizes.items()}
 
     def _text(
         self,
@@ -141,10 +131,12 @@ class Formula:
         symmetric = [name for name, unknown in self.unknowns.items() if unknown.is_symmetric]
         lines += [f"assert {name} == {name}.T" for name in symmetric]
         asserts = [x for x in self._statements if isinstance(x, ast.Assert)] * symmetrized
-        lines += [_written(x, sizes) for x in asserts]
+        lines += [renamed(ast.unparse(x), sizes) for x in asserts]
         lines += [f"{x} = ({x} + {x}.T) / 2" for x in symmetric if symmetrized and x in wrt]
-        lines += [_written(x, sizes) for x in self._statements if x not in asserts]
-        return "\n".join([*lines, f"{self.name}: {kind} = (", _written(self._result, sizes), ")"])
+        lines += [renamed(ast.unparse(x), sizes) for x in self._statements if x not in asserts]
+        return "\n".join(
+            [*lines, f"{self.name}: {kind} = (", renamed(ast.unparse(self._result), sizes), ")"]
+        )
 
     def _read(self, text: str) -> Network:
         """An error shows the formula's own line, and not its place in a model that nobody typed."""
@@ -241,7 +233,3 @@ def _assigned(statement: ast.stmt) -> list[str]:
 
 def _identifiers(tree: ast.AST) -> set[str]:
     return {x.id for x in ast.walk(tree) if isinstance(x, ast.Name)}
-
-
-def _written(tree: ast.AST, sizes: Sizes) -> str:
-    return re.sub(r"\w+", lambda word: sizes.get(word[0], word[0]), ast.unparse(tree))

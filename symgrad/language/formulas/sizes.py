@@ -14,75 +14,77 @@ from symgrad.graph.indexing import Diagonal
 from symgrad.graph.network import Network
 from symgrad.graph.traverse import topological
 
-# Each size, and the one that stands for it.
+# Each size that is ours to choose, and what stands for it: another, a number, or a formula.
 Sizes = Mapping[str, str]
-# Of more sizes than this in one objection, only pairs are tried before all become one.
+_WORD, _FORMULA = re.compile(r"\w+"), re.compile(r"\w+(?:(?:\*\*?| [-+] )\w+)*")
+# Of more sizes than this in one objection, at most two pairs become one, or else all.
 _MOST_SORTED = 5
 
 
 def most_general(
-    open_sizes: Sequence[str],
-    named: Collection[str],
-    objection: Callable[[Sizes], ModelError | None],
+    open_sizes: Sequence[str], named: Collection[str], read: Callable[[Sizes], Network]
 ) -> Sizes:
     """The `named` sizes stay apart. If nothing helps, the result is as far as the reader got."""
+
+    def is_size(text: str) -> bool:
+        return all(x in open_sizes or x in named or x.isdigit() for x in _WORD.findall(text))
+
+    def objection(sizes: Sizes) -> tuple[object, str]:
+        """What stays the same while one operation is at fault, and the words that name sizes."""
+        try:
+            return _oblong_diagonal(read(sizes))
+        except ModelError as error:
+            # Counted in words, since the sizes in eye(...) change their length.
+            parts = [error.cause, error.source_line[: error.column], error.source_line]
+            words = [[x for x in _WORD.findall(part) if not is_size(x)] for part in parts]
+            return words, error.cause
+
     sizes: Sizes = {size: size for size in open_sizes}
-    error = objection(sizes)
-    while error:
-        words = re.findall(r"\w+", error.cause)
-        involved = [x for x in dict.fromkeys(words) if x in sizes or x in named or x.isdigit()]
-        for trial in _merged(sizes, involved):
-            later = objection(trial)
-            if later is None or _place(later, sizes, named) != _place(error, sizes, named):
-                sizes, error = trial, later
-                break
-        else:
-            break
+    place, cause = objection(sizes)
+    while cause:
+        whole = list(filter(is_size, dict.fromkeys(_FORMULA.findall(cause))))
+        inner = [x for x in dict.fromkeys(_WORD.findall(cause)) if is_size(x) and not x.isdigit()]
+        trials = (x for involved in (whole, inner) for x in _merged(sizes, involved))
+        outcomes = ((trial, objection(trial)) for trial in trials)
+        sizes, (place, cause) = next((x for x in outcomes if x[1][0] != place), (sizes, (None, "")))
     return sizes
 
 
-def with_square_diagonals(sizes: Sizes, network: Network) -> Sizes:
+def renamed(text: str, sizes: Sizes) -> str:
+    def new(word: re.Match[str]) -> str:
+        size = sizes.get(word[0], word[0])
+        return size if _WORD.fullmatch(size) or word[0] == text else f"({size})"
+
+    return _WORD.sub(new, text)
+
+
+def _oblong_diagonal(network: Network) -> tuple[int, str]:
     """NumPy takes the trace of any matrix, and mathematics only of a square one."""
     diagonals = [x for x in topological(network.steps) if isinstance(x.op, Diagonal)]
-    for oblong in (size for x in diagonals for size in x.shape[-1].atoms(sympy.Min)):
-        sides = dict.fromkeys(sizes.get(x, x) for x in sorted(map(str, oblong.free_symbols)))
-        sizes = [sizes, *_merged(sizes, list(sides))][-1]
-    return sizes
-
-
-def _place(error: ModelError, sizes: Sizes, named: Collection[str]) -> tuple[int, str]:
-    """What stays the same while the reader stumbles over the same operation."""
-
-    def masked(word: re.Match[str]) -> str:
-        return "" if word[0] in sizes or word[0] in named or word[0].isdigit() else word[0]
-
-    # The column would move with the length of a size's name in eye(...), so count the signs.
-    before = re.sub(r"\w", "", error.source_line[: error.column])
-    return len(before), re.sub(r"\w+", masked, f"{error.cause} {error.source_line}")
+    oblong = [x.shape[-1] for x in diagonals if x.shape[-1].has(sympy.Min)]
+    return len(oblong), str(oblong[0]) if oblong else ""
 
 
 def _merged(sizes: Sizes, involved: Sequence[str]) -> Iterator[Sizes]:
     """Each way to make some of the involved sizes one, the least first."""
     for groups in sorted(_partitions(involved), key=len, reverse=True)[1:]:
-        fixed = [[x for x in group if x not in sizes] for group in groups]
-        if all(len(own) <= 1 for own in fixed):
-            leader = {
-                x: (own or group)[0]
-                for group, own in zip(groups, fixed, strict=True)
-                for x in group
-            }
-            yield {size: leader.get(now, now) for size, now in sizes.items()}
+        leaders: dict[str, str] = {}
+        for group in groups:
+            leader, *others = sorted(group, key=sizes.__contains__)
+            leaders |= dict.fromkeys(others, leader)
+        is_circular = any(x in leaders for own in leaders.values() for x in _WORD.findall(own))
+        if leaders.keys() <= sizes.keys() and not is_circular:
+            yield {size: renamed(now, leaders) for size, now in sizes.items()}
 
 
 def _partitions(items: Sequence[str]) -> list[list[list[str]]]:
     partitions: list[list[list[str]]] = [[]]
-    for item in items:
+    for count, item in enumerate(items, 1):
         partitions = [
             [*groups[:place], [*group, item], *groups[place + 1 :]]
             for groups in partitions
             for place, group in reversed(list(enumerate([*groups, []])))
         ]
         if len(items) > _MOST_SORTED:
-            merges = {id(x): sum(map(len, x)) - len(x) for x in partitions}
-            partitions = [x for x in partitions if merges[id(x)] <= 2 or len(x) == 1]
+            partitions = [x for x in partitions if len(x) >= count - 2 or len(x) == 1]
     return partitions

@@ -11,7 +11,8 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Diagonal, diagonal_matrix
 from symgrad.graph.leaves import Constant, Eye, Step, as_node
 from symgrad.graph.linalg import Inverse, Solve
-from symgrad.graph.movement import Broadcast, Reshape, Transpose, full, reshape
+from symgrad.graph.matrix_functions import Expm, ExpmSlope
+from symgrad.graph.movement import Broadcast, Pad, Reshape, Slice, Transpose, full, reshape
 from symgrad.graph.node import ONE, Node, Shape, Size, make, padded
 from symgrad.graph.reduction import Mean, Sum, total
 from symgrad.graph.traverse import topological
@@ -41,6 +42,16 @@ def is_scalar(node: Node) -> bool:
 
 def is_square(node: Node) -> bool:
     return node.ndim == 2 and node.shape[0] == node.shape[1] != 1
+
+
+def as_reshape(node: Node) -> Node:
+    """A slice such as y[:, 0] of a column, and its gradient, only change axes of length 1."""
+    if not isinstance(op := node.op, Slice | Pad):
+        return node
+    sizes = op.sizes if isinstance(op, Pad) else node.args[0].shape
+    is_whole = all(n == 1 or span.covers(n) for span, n in zip(op.spans, sizes, strict=True))
+    is_same = long_sizes(node.args[0].shape) == long_sizes(node.shape)
+    return reshape(node.args[0], node.shape) if is_whole and is_same else node
 
 
 def is_algebraic(node: Node) -> bool:
@@ -95,7 +106,9 @@ class Expansion:
             return multiple_of_identity(op.value)
         if is_scalar(node):
             return multiple_of_identity(self._scalars.symbol(node))
-        if (plain := without_idle_mask(node)) is not node:
+        if isinstance(op, ExpmSlope) and isinstance(node.args[1].op, Eye):
+            return of_word(self.letter(make(Expm(), node.args[0])))
+        if (plain := without_idle_mask(as_reshape(node))) is not node:
             return self.of(plain)
         return of_word(self.letter(node))
 

@@ -87,7 +87,7 @@ class Algebra:
         return _is_named(node) or (_is_sum(node) and node in self._typed)
 
     def _shortest_form(self, node: Node) -> Node:
-        if not is_algebraic(node) or node.static or node.kind != "float":
+        if node.ndim > 2 or not node.args or node.static or node.kind != "float":
             return node
         if node not in self._shortest:
             forms = [self._factored(x, node) for x in self._normal_forms(node)]
@@ -109,7 +109,7 @@ class Algebra:
         yield from {x.key: x for x in found}.values()
 
     def _factored(self, total: Polynomial, like: Node) -> Node:
-        return reshape(Factoring(self._scalars, self._length).node(total), like.shape)
+        return ew.as_array(reshape(Factoring(self._scalars, self._length).node(total), like.shape))
 
     def _reduced(self, total: Polynomial, expansion: Expansion) -> Polynomial:
         """With the products that are known to be something simpler."""
@@ -124,7 +124,8 @@ class Algebra:
                 rules |= {word: Term(ONE, ())} if isinstance(factor.op, kinds) else {}
             if isinstance(factor.op, Cholesky) and self._symmetry(matrix := factor.args[0]):
                 square = (plain, plain.transposed())
-                rules[square] = Term(ONE, (expansion.letter(matrix),))
+                whole = matrix.args[0] if isinstance(matrix.op, Transpose) else matrix
+                rules[square] = Term(ONE, (expansion.letter(whole),))
                 if (inverse := expansion.inverse(matrix)) and inverse.only_term:
                     rules[square[1].inverse(), square[0].inverse()] = inverse.only_term
         return total.replaced(rules).replaced(expansion.cancelling)
@@ -174,8 +175,8 @@ class Algebra:
     def _cholesky_gradient(self, adjoint: triangles.CholeskyAdjoint) -> Node | None:
         """Only the lower triangle of dL counts. If Lᵀ dL is symmetric, all comes to dL L⁻¹."""
         expansion = self._through_steps
-        lower = expansion.letter(adjoint.factor)
-        gradient = expansion.of(adjoint.gradient)
+        (lower,) = expansion.of(adjoint.factor).letters
+        gradient = of_word(lower.transposed().inverse()) @ expansion.of(adjoint.product)
         pending, terms = list(gradient.terms[::-1]), []
         while pending:
             weight, word = pending.pop()

@@ -19,7 +19,8 @@ class CholeskyAdjoint(NamedTuple):
     """L⁻ᵀ (P + Pᵀ) L⁻¹, where P is the lower half of Lᵀ dL: twice the symmetric gradient."""
 
     factor: Node
-    gradient: Node
+    # Lᵀ dL.
+    product: Node
 
 
 def under_tril(node: Node) -> Node | None:
@@ -61,19 +62,14 @@ def cholesky_adjoint(node: Node) -> CholeskyAdjoint | None:
         return None
     upper, inner = node.args[0], transpose(node.args[1])
     factor = transpose(upper)
-    if not (isinstance(unnamed(factor).op, Cholesky) and isinstance(inner.op, Solve)):
+    if not (isinstance(_origin(factor).op, Cholesky) and isinstance(inner.op, Solve)):
         return None
     mirrored = inner.args[1]
     if inner.args[0] is not upper or ew.function_of(mirrored) is not ew.add:
         return None
     half, other = mirrored.args
     product = halved(half) if other is transpose(half) else None
-    if not (product and isinstance(op := product.op, Contract) and product.args[0] is factor):
-        return None
-    if (op.left, op.out) != ((0, 1), (1, 2)):
-        return None
-    gradient = product.args[1]
-    return CholeskyAdjoint(factor, gradient if op.right[0] == 0 else transpose(gradient))
+    return product and CholeskyAdjoint(factor, product)
 
 
 def decomposed(node: Node) -> Node | None:
@@ -84,7 +80,7 @@ def decomposed(node: Node) -> Node | None:
         return vectors.args[0] if isinstance(vectors.op, Eigenvectors) else None
     for adjoint, mask in (node.args, node.args[::-1]) if ew.function_of(node) is ew.mul else ():
         if (found := cholesky_adjoint(adjoint)) and _lower_halves(mask):
-            return unnamed(found.factor).args[0]
+            return _origin(found.factor).args[0]
     return None
 
 
@@ -116,4 +112,4 @@ def is_inverse_diagonal(node: Node, factor: Node) -> bool:
     bottom = unnamed(bottom.args[0] if only_adds_unit_axes(bottom) else bottom)
     if not (is_reciprocal and isinstance(bottom.op, Diagonal)):
         return False
-    return unnamed(factor) in (_origin(bottom.args[0]), _origin(transpose(bottom.args[0])))
+    return _origin(factor) in (_origin(bottom.args[0]), _origin(transpose(bottom.args[0])))

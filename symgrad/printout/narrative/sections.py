@@ -191,7 +191,9 @@ def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
     network = derivation.network
     gradients = {step.target: step.gradient for step in derivation.backward}
     parameters = [item for item in network.declared("param") if item.name in gradients]
-    if network.loss is None or not parameters:
+    # One formula with no data to learn from is an exercise in calculus, and nothing to train.
+    is_formula = len(network.steps) == 1 and notation.examples is None
+    if network.loss is None or not parameters or is_formula:
         return []
     rate = notation.symbols.spare("alpha", "eta", "rho", "learning_rate")
     lines = []

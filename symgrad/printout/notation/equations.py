@@ -19,8 +19,9 @@ from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Reduce
 from symgrad.graph.traverse import topological, users
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
+from symgrad.printout.algebra.expansion import as_reshape
 from symgrad.printout.algebra.simplify import Algebra
-from symgrad.printout.algebra.triangles import is_lower_half, under_tril
+from symgrad.printout.algebra.triangles import is_lower_half, under_tril, without_idle_mask
 from symgrad.printout.blocks import Equation
 from symgrad.printout.notation.formulas import BY_POSITION, Notation, traced
 from symgrad.printout.notation.indices import Indices
@@ -57,7 +58,8 @@ class Equations:
 
         If `is_thorough`, each formula takes its shortest form, however unlike the code's.
         """
-        self._algebra = Algebra(notation.symmetry, self._text, notation.typed, steps, is_thorough)
+        self._typed = set(notation.typed)
+        self._algebra = Algebra(notation.symmetry, self._text, self._typed, steps, is_thorough)
         self.taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
@@ -286,9 +288,12 @@ class Equations:
                 new[node] = new[node.args[0]]
             else:
                 rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
+                rebuilt = without_idle_mask(as_reshape(rebuilt))
                 new[node] = rebuilt if node in typed else unguarded(rebuilt)
             if node in self._shared:
                 self._shared.add(new[node])
+            if node in typed:
+                self._typed.add(new[node])
         return new[root]
 
 

@@ -6,9 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from symgrad.graph.elementwise import function_of
+from symgrad.graph.guards import length
+from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Step, name_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
+from symgrad.graph.norm import Norm
+from symgrad.graph.reduction import AlongAxes
+from symgrad.graph.traverse import topological
 from symgrad.printout.arguments import RAW
 from symgrad.printout.notation.typeset import (
     Math,
@@ -121,8 +127,9 @@ class Symbols:
         # Without parameters, a size that all inputs have is seldom a count of examples.
         is_trained = network.declared("param") or str(network.examples) == "m"
         # Nor are the turns of a loop examples.
-        is_apart = has_examples and is_trained and network.examples not in network.looped_sizes
-        self.examples = network.examples if is_apart else None
+        is_apart = is_trained and network.examples not in network.looped_sizes
+        is_told = has_examples and _goes_by_examples(network)
+        self.examples = network.examples if is_apart and is_told else None
         weights = [
             x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
         ]
@@ -192,6 +199,20 @@ class Symbols:
 
     def _of_name(self, name: str, one_example: bool) -> Symbol:
         return self._small[name] if one_example and name in self._small else self.named(name)
+
+
+def _goes_by_examples(network: Network) -> bool:
+    """One formula of products, traces and norms says nothing of any one row of its matrices."""
+    if network.declared_examples or any(network.examples in x.shape for x in network.steps):
+        return True
+    nodes = topological(network.steps)
+    squares = {x.args[0] for x in nodes if function_of(x) is length}
+    return any(x.turns for x in nodes) or any(
+        network.examples in x.args[0].shape
+        for x in nodes
+        if isinstance(x.op, AlongAxes) and not isinstance(x.op, Norm) and x not in squares
+        if not isinstance(x.args[0].op, Diagonal)
+    )
 
 
 def _argument_names(names: Collection[str]) -> dict[str, str]:
