@@ -160,14 +160,14 @@ def supports(roots: Iterable[Node]) -> Iterator[Node]:
     for node in topological(roots):
         if ew.function_of(node) is nan_unless:
             yield from _conjuncts(node.args[0])
-        elif _is_guarded(node) and node.args[2].static and Bounds()(node.args[2]).high == -math.inf:
+        elif is_guarded(node) and node.args[2].static and Bounds()(node.args[2]).high == -math.inf:
             yield from _conjuncts(node.args[0].args[0])
 
 
 def without_guards(network: Network) -> Network:
     """The model at ordinary points, as a textbook writes it."""
     if not any(
-        _is_guarded(x) or ew.function_of(x) is nan_unless for x in topological(network.steps)
+        is_guarded(x) or ew.function_of(x) is nan_unless for x in topological(network.steps)
     ):
         return network
     new: dict[Node, Node] = {}
@@ -188,18 +188,18 @@ def without_guards(network: Network) -> Network:
 
 def _formula_alone(node: Node, args: list[Node]) -> Node | None:
     function = ew.function_of(node)
-    if function is nan_unless or _is_guarded(node):
+    if function is nan_unless or is_guarded(node):
         return args[1]
     # A guard may be a term or a factor of its own.
     for guard, other in zip(node.args, args[::-1], strict=True) if function in _NEUTRAL else ():
-        value = guard.args[1] if _is_guarded(guard) else guard
+        value = guard.args[1] if is_guarded(guard) else guard
         value = value.args[0] if ew.function_of(value) is ew.cast else value
-        if _is_guarded(guard) and _are(value, _NEUTRAL[function]):
+        if is_guarded(guard) and _are(value, _NEUTRAL[function]):
             return other
     return None
 
 
-def _is_guarded(node: Node) -> bool:
+def is_guarded(node: Node) -> bool:
     return ew.function_of(node) is fn.where and ew.function_of(node.args[0]) in MARKERS
 
 

@@ -29,7 +29,7 @@ def unclipped(length: Size) -> Size:
 def compared(condition: Node) -> tuple[Size, frozenset[int]] | None:
     """Of a comparison of counters and sizes: their difference, and the signs that make it true."""
     function = ew.function_of(condition)
-    if function is None or function.family != "comparison":
+    if function is None or function.family != "comparison" or function.arity != 2:
         return None
     left, right = map(as_formula, condition.args)
     if left is None or right is None:

@@ -11,7 +11,8 @@ from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.elementary import Elementary
 from symgrad.checking.reference.functions import FUNCTIONS
 from symgrad.graph import elementwise as ew
-from symgrad.graph.domains import supports
+from symgrad.graph.bounds import Bounds
+from symgrad.graph.domains import MARKERS, supports
 from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
@@ -142,13 +143,31 @@ def index_limits(network: Network, sizes: Mapping[str, int]) -> dict[str, int]:
 def special_values(network: Network) -> dict[str, float]:
     """The number with which the equations compare an input or const, as in `where(Y == 1, ...)`."""
     found = {}
+    tests = topological(_guards(network), stop=lambda node: node.kind != "bool")
+    # The library's tests for infinite data are no sign that the model has any.
+    unusual = {x.args for x in tests if any(arg.static and _is_infinite(arg) for arg in x.args)}
     for node in topological(network.steps):
-        if ew.function_of(node) in (ew.equal, ew.not_equal):
+        if ew.function_of(node) in (ew.equal, ew.not_equal) and node.args not in unusual:
             for side, other in (node.args, node.args[::-1]):
                 op, value = unnamed(side).op, ew.static_value(other)
                 if isinstance(op, Variable) and op.role != "param" and value is not None:
                     found[op.name] = float(value) if value.is_number else 0.0
     return found
+
+
+def crosses_a_guard(network: Network, point: Point, dtype: type) -> bool:
+    """Whether rounding to this type moves a value over the edge of a density's support."""
+    guards = list(map(_closing(network), _guards(network)))
+    exact, rounded = (evaluate(guards, point.values, point.sizes, x) for x in (np.float64, dtype))
+    return any(np.any(exact[guard] != rounded[guard]) for guard in guards)
+
+
+def _guards(network: Network) -> list[Node]:
+    return [node for node in topological(network.steps) if ew.function_of(node) in MARKERS]
+
+
+def _is_infinite(number: Node) -> bool:
+    return not Bounds()(number).bounded
 
 
 def _closing(network: Network) -> Callable[[Node], Node]:
