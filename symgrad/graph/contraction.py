@@ -69,7 +69,7 @@ class Contract(Op):
         sizes: dict[int, Size] = {}
         for label, size in zip(self.left + self.right, args[0].shape + args[1].shape, strict=True):
             if sizes.setdefault(label, size) != size:
-                shapes = " and ".join(show_shape(arg.shape, as_typed) for arg in args)
+                shapes = " and ".join(show_shape(arg.shape) for arg in args)
                 ours, theirs = as_typed(sizes[label]), as_typed(size)
                 raise ShapeError(f"cannot multiply {shapes}: {ours} is not {theirs}")
         return sizes

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import sympy
 
 from symgrad.graph.interval import Interval
+from symgrad.graph.quotients import as_typed
 
 Size: TypeAlias = sympy.Expr
 Shape = tuple[Size, ...]
@@ -159,7 +160,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def show_shape(shape: Sequence[Size], size: SizeSpeller = str) -> str:
+def show_shape(shape: Sequence[Size], size: SizeSpeller = as_typed) -> str:
     """A shape as a Python tuple."""
     return f"({', '.join(map(size, shape))}{',' if len(shape) == 1 else ''})"
 

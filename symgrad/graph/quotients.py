@@ -6,23 +6,21 @@ import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from symgrad.graph.node import Size
 
-
-def rounded_down(quotient: sympy.Expr) -> Size:
+def rounded_down(quotient: sympy.Expr) -> sympy.Expr:
     """`(h - 1) // 2 + 1`, `(h + 1) // 2` and `-(-h // 2)` come out alike."""
     plain = sympy.floor(sympy.expand(quotient))
     floors = [term for term in sympy.Add.make_args(plain) if isinstance(term, sympy.floor)]
     return plain.xreplace({floor: _in_one_form(floor) for floor in floors})
 
 
-def as_fraction(floor: sympy.floor) -> tuple[Size, Size]:
+def as_fraction(floor: sympy.floor) -> tuple[sympy.Expr, sympy.Expr]:
     """The `a` and the `b` of `a // b`."""
     top, bottom = sympy.together(floor.args[0]).as_numer_denom()
     return sympy.expand(top), bottom
 
 
-def _in_one_form(floor: sympy.floor) -> Size:
+def _in_one_form(floor: sympy.floor) -> sympy.Expr:
     top, bottom = as_fraction(floor)
     if not (top.is_integer and bottom.is_integer and bottom.is_positive):
         return floor
@@ -39,10 +37,20 @@ def _in_one_form(floor: sympy.floor) -> Size:
     return offset // bottom + sympy.floor(sympy.expand((rest + offset % bottom) / bottom))
 
 
+def without_rounding(margin: sympy.Expr) -> sympy.Expr:
+    """What is at least 0 exactly where `margin` is: `h - 6` for `h // 2 - 3`."""
+    constant, rest = margin.as_coeff_Add()
+    if isinstance(rest, sympy.floor) and constant.is_Integer:
+        top, bottom = as_fraction(rest)
+        if bottom.is_positive:
+            return sympy.expand(top + constant * bottom)
+    return margin
+
+
 @lru_cache(1024)
-def factored(size: Size) -> Size:
+def factored(size: sympy.Expr) -> sympy.Expr:
     """`c * (h - 2) * (w - 2)` rather than its four terms, if that is shorter."""
-    if not 4 <= len(sympy.Add.make_args(size)) <= 16:
+    if not 4 <= len(sympy.Add.make_args(size)) <= 16 or not size.is_integer:
         return size
     floors = sorted(size.atoms(sympy.floor), key=str)
     hidden = {floor: sympy.Symbol(f" {number}") for number, floor in enumerate(floors)}
@@ -60,7 +68,9 @@ class _AsTyped(StrPrinter):
         return f"({top} // {bottom})"
 
 
-def as_typed(size: Size) -> str:
+def as_typed(size: sympy.Expr) -> str:
     """As a model would declare it."""
+    if size.is_Atom:
+        return str(size)
     text = _AsTyped().doprint(factored(size))
     return text[1:-1] if isinstance(size, sympy.floor) else text

@@ -87,7 +87,7 @@ class Sliding(Op):
                 options += [f"{name}={size(values[0])}"] * bool(values[0] != default)
             elif name == "padding":
                 pairs = [show_shape(ends, size) for ends in paddings]
-                options.append(f"{name}={show_shape(pairs)}")
+                options.append(f"{name}={show_shape(pairs, str)}")
             else:
                 options.append(f"{name}={show_shape(values, size)}")
         return options
@@ -176,7 +176,9 @@ class MaxPool(Sliding):
         return make(OverlapAdd(self.slides, node.args[0].shape), where(mask, gradient, 0))
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
-        return args[0]
+        # A dilated window may see nothing but padding, and then gives -inf.
+        may_miss = any(x.is_padded and x.dilation != 1 for x in self.slides)
+        return Interval(high=args[0].high) if may_miss else args[0]
 
 
 @dataclass(frozen=True)

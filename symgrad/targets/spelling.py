@@ -74,14 +74,13 @@ class _NumberPrinter(StrPrinter):
 
 def spell_number(value: sympy.Expr, rename: Callable[[str], str] = str) -> str:
     """A number or an expression of sizes. `rename` gives each size's identifier."""
-    return tidy(_NumberPrinter(rename).doprint(value))
+    return tidy(_NumberPrinter(rename).doprint(factored(value)))
 
 
 def spell_size(size: sympy.Expr, rename: Callable[[str], str] = str) -> str:
     """An axis length or a position, as an integer expression."""
     top, bottom = sympy.together(size).as_numer_denom()
-    whole = factored(size) if bottom == 1 else sympy.floor(top / bottom, evaluate=False)
-    return spell_number(whole, rename)
+    return spell_number(size if bottom == 1 else sympy.floor(top / bottom, evaluate=False), rename)
 
 
 def tidy(code: str) -> str:

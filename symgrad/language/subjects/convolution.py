@@ -137,7 +137,6 @@ def convolution(
         )
     sizes = dict(zip(letters, kernel.shape, strict=True))
     slides = _slides(context, images, tuple(map(sizes.get, taps)), stride, padding, dilation)
-    check_fit(context, images.array, slides, "kernel")
     (number,) = _each_axis(context, groups, 1, "number of groups")
     result = _in_groups(context, images, kernel, letters, slides, number)
     if (offsets := _either("b or bias", b, bias, is_needed=False)) is None:
@@ -172,6 +171,7 @@ def _in_groups(
             f"The images have the shape {show_shape(x.shape)}, and the kernel's axes are "
             f'{_kernel_axes(images)}. The layout "NHWC" has channels last, and "NCHW" first.',
         )
+    check_fit(context, x, slides, "kernel")
     # A declared c // g is the c / g that has just been required to be whole.
     kernel = slice_axis(kernel, inward, Span(sympy.S.Zero, each))
     own, taps = images.letters, _TAPS[: images.rank]

@@ -8,7 +8,7 @@ from symgrad.graph.contraction import lettered
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.movement import Span, reshape, slice_axis, transpose
 from symgrad.graph.node import Node, Size, count, make, show_shape
-from symgrad.graph.quotients import as_typed, rounded_down
+from symgrad.graph.quotients import as_typed, rounded_down, without_rounding
 from symgrad.graph.windows import Slide, Windows
 from symgrad.language.context import Context, as_sequence
 from symgrad.language.table import define
@@ -21,7 +21,7 @@ def check_fit(context: Context, x: Node, slides: Sequence[Slide], what: str) -> 
         length = x.shape[slide.axis]
         padded = sympy.expand(length + slide.before + slide.after)
         with_padding = f", or {padded} with its padding" * slide.is_padded
-        constant, rest = (padded - slide.extent).as_coeff_Add()
+        constant, rest = without_rounding(padded - slide.extent).as_coeff_Add()
         context.require(
             rest + constant,
             f"the {what} of {context.text} needs {as_typed(rest)} >= {-constant}",

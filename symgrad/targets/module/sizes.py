@@ -8,6 +8,7 @@ import sympy
 
 from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import Node, Size, size_symbol
+from symgrad.graph.quotients import as_typed
 from symgrad.graph.traverse import topological
 
 
@@ -55,7 +56,7 @@ def _solve(length: Size, known: set[str]) -> tuple[str, sympy.Expr] | None:
     if polynomial is None or polynomial.degree() != 1:
         return None
     slope, offset = polynomial.all_coeffs()
-    return size.name, (size_symbol(str(length)) - offset) / slope
+    return size.name, (size_symbol(as_typed(length)) - offset) / slope
 
 
 def _names(expressions: Iterable[sympy.Expr]) -> set[str]:
