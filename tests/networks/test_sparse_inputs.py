@@ -238,6 +238,18 @@ def test_the_error_names_what_needs_the_matrix_dense():
             net.loss(params, *inputs)
 
 
+def test_a_declared_input_stays_in_its_product_when_the_loss_is_stabilized():
+    text = "X: input[m, n]\nw: param[n]\nJ: loss = sum(log(X @ exp(w)))"
+    plain, declared = compiled(text), compiled(text.replace("input", "sparse"))
+    X, params = counts(9, 7) + np.eye(9, 7)[np.arange(9) % 7], {"w": 1000 + np.arange(7.0)}
+    found = both_routes(declared, params, sparse.csr_array(X))
+    assert_same(found, both_routes(plain, params, X))
+    with pytest.raises(
+        ValueError, match="unless X is declared sparse, the stable form of the step J"
+    ):
+        plain.loss(params, sparse.csr_array(X))
+
+
 def test_a_bad_matrix_is_named():
     net, params, (X, y) = case("rows")
     for bad, message in (

@@ -1,5 +1,6 @@
 """Steps on embedding tables, against the rules of torch.optim on the whole gradient."""
 
+import copy
 import pickle
 import tracemalloc
 
@@ -207,16 +208,26 @@ def test_a_callback_may_keep_or_spoil_its_parameters(monkeypatch):
     net, params, data, _ = case("ratings", monkeypatch)
     options, kept = {"optimizer": "sparse_adam", "batch_size": 4}, []
 
+    keeps = [
+        lambda x: x,
+        dict,
+        copy.deepcopy,
+        lambda x: x.copy(),
+        lambda x: {} | x,
+        lambda x: x | {},
+    ]
+    keeps += [lambda x: {**x}, lambda x: dict(x.items()), lambda x: {k: x.pop(k) for k in params}]
+
     def callback(step, loss, now):
-        kept.append(now if step % 2 else pickle.loads(pickle.dumps(now)))
+        assert isinstance(now, dict)
+        kept.append(keeps[step](now))
         if step == 2:
             now["U"][:] = np.nan
 
-    found = net.train(params, *data, steps=5, callback=callback, **options)
-    np.testing.assert_equal(found, net.train(params, *data, steps=5, **options))
+    found = net.train(params, *data, steps=len(keeps), callback=callback, **options)
+    np.testing.assert_equal(found, net.train(params, *data, steps=len(keeps), **options))
     for step, shown in enumerate(kept):
         np.testing.assert_equal(dict(shown), net.train(params, *data, step + 1, **options)[0])
-    assert net.loss(kept[3], *data) == net.loss(kept[3] | {}, *data)
 
 
 @pytest.mark.parametrize("optimizer", ["gd", "sparse_adam"])

@@ -21,10 +21,13 @@ from symgrad.runtime.numpy.workspace import BLOCK_BYTES
 # Groups of tables that share their lookups. Each has its tables' axes of rows, and the indices
 # that name the rows (none if the model computes them), or else {sparse input: its axis}.
 _TABLES: list[tuple[dict[str, int], Any]] = []
-# The rows that each group looks up by indices.
-_lookups: Any = None
 # The gradient on tables of some rows alone. None: other work grows with the tables anyway.
 _grad_by_rows: Any = None
+
+
+def _lookups(*arguments: Any) -> Any:
+    """A module with such groups has its own, which gives the rows that each looks up by indices."""
+    return ()
 
 
 class _RowObjective(_Objective):
@@ -37,21 +40,25 @@ class _RowObjective(_Objective):
         lengths = [{self.given[x].shape[axis] for x, axis in axes.items()} for axes, _ in _TABLES]
         # Where each row lies among those of this step.
         self.slots = [np.zeros(length, np.intp) for (length,) in lengths]
+        self.rows: Arrays = {}
+
+    def look_up(self, given: _Given) -> Iterator[tuple[Array, Any]]:
+        """For each group, its touched rows and the argument that leads `_grad_by_rows` to them."""
+        indices = iter(given.call(_lookups))
+        for (axes, source), slots in zip(_TABLES, self.slots, strict=True):
+            if isinstance(source, dict):
+                ((name, axis),) = source.items()
+                rows, guide = _used_columns(given[name], axis, slots)
+            else:
+                rows, guide = _renumbered(next(indices), slots), slots
+            self.rows |= dict.fromkeys(axes, rows)
+            yield rows, guide
 
     def evaluate(self, given: _Given) -> float:
-        touched = list(
-            map(_renumbered, given.call(_lookups) if _lookups is not None else (), self.slots)
-        )
-        guides = self.slots[: len(touched)]
-        for (_, source), slots in list(zip(_TABLES, self.slots, strict=True))[len(touched) :]:
-            ((name, axis),) = source.items()
-            columns, matrix = _used_columns(given[name], axis, slots)
-            touched, guides = [*touched, columns], [*guides, matrix]
-        self.rows = {
-            x: rows for (axes, _), rows in zip(_TABLES, touched, strict=True) for x in axes
-        }
+        touched, guides = zip(*self.look_up(given), strict=True)
         self.parts = {name: self.part(given, name) for name in _PARAMS}
-        if _grad_by_rows is None:
+        # The tuned functions take no empty table.
+        if _grad_by_rows is None or not all(map(len, touched)):
             loss, *results = given.call(_value_and_grad)
             grads = dict(zip(_PARAMS, results, strict=False))
             self.grads = [self.part(grads, name) for name in _PARAMS]
@@ -119,35 +126,26 @@ def _row_floor(rule: _Optimizer) -> float:
     return 1e-8 / (1 - rule.betas[1]) ** 0.5
 
 
-class _LateCopies(MutableMapping[str, Array]):
-    """Arrays that are copied when they are first read, so that an unread table costs nothing."""
+class _LateCopies(MutableMapping, dict):  # type: ignore[misc]
+    """Arrays that are copied when they are first read, so that an unread table costs nothing.
+
+    Since it has its own `__iter__`, Python reads it through `__getitem__` wherever it copies it.
+    """
+
+    __setitem__, __delitem__, __len__ = dict.__setitem__, dict.__delitem__, dict.__len__
 
     def __init__(self, views: Arrays) -> None:
-        self._arrays, self._shared = views, set(views)
+        dict.__init__(self, views)
+        self._views = views
 
     def __getitem__(self, name: str) -> Array:
-        if name in self._shared:
-            self[name] = self._arrays[name].copy()
-        return self._arrays[name]
-
-    def __setitem__(self, name: str, array: Array) -> None:
-        self._arrays[name] = array
-        self._shared.discard(name)
-
-    def __delitem__(self, name: str) -> None:
-        del self._arrays[name]
+        array = dict.__getitem__(self, name)
+        if array is self._views.get(name):
+            self[name] = array = array.copy()
+        return array
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)
-
-    def copy(self) -> Arrays:
-        return dict(self)
-
-    def __or__(self, other: Arrays) -> Arrays:
-        return {**self, **other}
+        return dict.__iter__(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
