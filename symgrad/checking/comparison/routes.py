@@ -17,7 +17,7 @@ from symgrad.checking.comparison.directions import Finding, Verdict
 from symgrad.checking.comparison.generated import Form, Generated, Order
 from symgrad.checking.comparison.ledger import VALUE_ROWS
 from symgrad.checking.comparison.sparse import is_refused_as_sparse
-from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken
+from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken, crosses_a_guard
 from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
 from symgrad.checking.reference.arithmetic import Array
 
@@ -142,7 +142,10 @@ class Routes:
             gaps = gaps_between(result[row], truth)
             error = float(np.max(gaps)) / (largest(truth) or largest(result[row]) or 1)
             lost = self.visit.lost_digits(form.dtype, row)
-            is_outside = error == np.inf and self.visit.probe.is_outside
+            is_outside = error == np.inf and (
+                self.visit.probe.is_outside
+                or crosses_a_guard(self.visit.network, self.point, form.dtype)
+            )
             if min(error, 0.1) > 100 * lost and not is_outside:
                 found, right = (np.ravel(x)[np.argmax(gaps)] for x in (result[row], truth))
                 note = f"{form.describe(function.name)}: {found:.7g} for {right:.7g}"
