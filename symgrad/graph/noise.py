@@ -14,7 +14,7 @@ from symgrad.graph.guards import nonzero
 from symgrad.graph.interval import NONNEGATIVE, Interval
 from symgrad.graph.leaves import Arange, Variable
 from symgrad.graph.movement import insert_axes, reshape
-from symgrad.graph.node import Kind, Node, Op, Shape, SizeSpeller, broadcast_shapes, make
+from symgrad.graph.node import Kind, Node, Op, Shape, SizeSpeller, broadcast_shapes, make, padded
 from symgrad.graph.reduction import total
 from symgrad.graph.traverse import substitute, topological
 
@@ -47,7 +47,8 @@ class Noise(Op):
     """Its operands are the seed, and integers that broadcast and tell the entries apart.
 
     Those are the counter of each loop around the draw, and then the position along each axis. A
-    dropout mask is 0 or 1 / keep_prob, and has that scalar before the seed.
+    dropout mask is 0 or 1 / keep_prob, and has that operand before the seed. It is NaN where
+    that is no probability.
     """
 
     distribution: Distribution
@@ -72,8 +73,10 @@ class Noise(Op):
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
         """Only keep_prob has a gradient, through the mask's scale."""
-        slope = total(ew.mul(gradient, node), range(node.ndim))
-        return ew.neg(ew.div(slope, nonzero(node.args[0])))
+        keep_prob = node.args[0]
+        stretched = [axis for axis, n in enumerate(padded(keep_prob.shape, node.ndim)) if n == 1]
+        slope = reshape(total(ew.mul(gradient, node), stretched), keep_prob.shape)
+        return ew.neg(ew.div(slope, nonzero(keep_prob)))
 
     def result_axis(self, node: Node, index: int, axis: int) -> int:
         return axis + node.ndim - node.args[index].ndim

@@ -8,6 +8,8 @@ from symgrad.graph.leaves import Variable, as_node
 from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, make
 from symgrad.graph.noise import Noise
+from symgrad.graph.stopping import stop_gradient
+from symgrad.graph.symbolic import Flat
 from symgrad.graph.traverse import topological
 
 _MEANS = {"rand": 0.5, "randn": 0}
@@ -22,7 +24,7 @@ class Quiet:
 
     def __init__(self, roots: Iterable[Node], sites: Container[int]) -> None:
         self.new: dict[Node, Node] = {}
-        # The other conditions on noise, whose means are not known, each with the draw's number.
+        # The other conditions and steps in noise, whose means are not known, each with the draw's number.
         self.unknown: dict[Node, int] = {}
         self._uniform: set[Node] = set()
         self._masks: set[Node] = set()
@@ -56,10 +58,18 @@ class Quiet:
         elif (mean := self._mean(node, args)) is not None:
             self._masks.update([node] * (node.kind == "bool"))
             return ew.as_array(broadcast(mean, node.shape))
-        elif sites and (node.kind == "bool" or ew.function_of(node) is fn.where):
-            is_condition = node.kind == "bool" or node.args[0] in self._noise
-            self.unknown.update({node: sites[0]} if is_condition else {})
+        elif sites and self._has_jumps(node):
+            self.unknown[node] = sites[0]
         return make(node.op, *args)
+
+    def _has_jumps(self, node: Node) -> bool:
+        function = ew.function_of(node)
+        if function is fn.where:
+            return node.args[0] in self._noise
+        if function is None or function is stop_gradient:
+            return False
+        formula = function.formula
+        return formula is None or (isinstance(formula, type) and issubclass(formula, Flat))
 
     def _mean(self, node: Node, args: list[Node]) -> Node | None:
         function = ew.function_of(node)

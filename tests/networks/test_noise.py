@@ -105,6 +105,12 @@ def test_the_ends_of_a_rate():
     assert (grads["w"] == 2).all()
 
 
+def test_a_rate_may_change_from_turn_to_turn():
+    text = "w: param[n]\nJ: loss = sum(sum(dropout(w, p=t / 20)**2) for t in range({}))"
+    assert symgrad.parse(text.format(20)).check(target=TARGET).passed
+    assert np.isnan(compiled(text.format(22)).loss({"w": np.ones(3)}))
+
+
 def test_a_seed_is_fresh_by_default_and_backward_uses_the_draw_of_forward(network):
     net, params = network
     assert len({float(net.loss(params, X, Y)) for _ in range(5)}) == 5
@@ -153,7 +159,7 @@ def test_predict_has_no_noise(network):
         "where(rand_like(x) < 0.2, 0, x / 0.8)",
         "x * ~(0.8 <= rand(m)) / 0.8",
         "x * np.random.binomial(1, 0.8, m) / 0.8",
-        "x + exp(x) * randn(m)",
+        "x + exp(x) * np.random.default_rng().normal(size=m)",
         "x * np.random.uniform(0, 2, m)",
     ],
 )
@@ -185,6 +191,8 @@ def test_only_a_model_that_uses_them_has_seed_and_training():
         ("dropout(x, p=20)", "between 0 and 1"),
         ("dropout(x, p=x)", "one number"),
         ("x * (randn(m) > 0)", "predict has no noise"),
+        ("x * floor(0.8 + rand(m)) / 0.8", "predict has no noise"),
+        ("x + np.random.default_rng(0).normal(size=m)", "no seed of its own"),
         ("x * np.random.binomial(3, 0.5, m)", "only for n = 1"),
     ],
 )

@@ -32,9 +32,12 @@ def randn(seed: Any, site: int, *places: Array, dtype: Any) -> Array:
 
 def dropout_mask(keep_prob: Any, seed: Any, site: int, *places: Array, dtype: Any) -> Array:
     """1 / keep_prob with that probability, and else 0. Both float types keep the same entries."""
-    limit = np.ceil(np.float32(keep_prob) * 2**24).astype(np.uint64)
-    scale = dtype(1 / keep_prob if keep_prob else 0)
-    return _drawn(lambda bits: (bits >> 40 < limit) * scale, seed, site, places, dtype)
+    keep_prob = dtype(keep_prob)
+    limit, scale = np.ceil(np.float32(keep_prob) * 2**24), 1 / (keep_prob + (keep_prob == 0))
+    if keep_prob.ndim or not 0 <= keep_prob <= 1:
+        kept = _drawn(lambda bits: bits >> 40, seed, site, places, dtype) < limit
+        return np.where((keep_prob >= 0) & (keep_prob <= 1), kept * scale, np.nan)[()]
+    return _drawn(lambda bits: (bits >> 40 < int(limit)) * scale, seed, site, places, dtype)
 
 
 def _drawn(convert: Any, seed: Any, site: int, places: Any, dtype: Any) -> Array:

@@ -69,4 +69,6 @@ def _vrandn(seed: _Operand, site: int, *places: _Operand) -> _Value:
 def _vdropout_mask(keep_prob: _Operand, seed: _Operand, site: int, *places: _Operand) -> _Value:
     draws, keep_prob = _low_half(_top(_random_bits(seed, site, *places), 24)), _real(keep_prob)
     limit = _convert(keep_prob, _vector(_SINGLE, keep_prob.width)) * 2.0**24
-    return _where(draws < limit, 1 / keep_prob, 0)
+    is_probability = (keep_prob >= 0) & (keep_prob <= 1)
+    kept, dropped = (_where(is_probability, x, math.nan) for x in (1 / keep_prob, _real(0)))
+    return _where(draws < limit, kept, dropped)

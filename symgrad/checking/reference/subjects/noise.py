@@ -48,6 +48,8 @@ class Noise(Operations):
         kept = self._arithmetic.real(
             (self._bits([shape]) // np.uint64(2**40) < share * 2**24) * 1.0
         )
+        if not 0 <= share <= 1:
+            return self._arithmetic.real(np.full(kept.shape, np.nan))
         return self.divide(kept, keep_prob) if share else kept
 
     def call(self, name: str, args: list, named: dict[str, Any]) -> Any:
