@@ -60,7 +60,8 @@ class Defaults:
         if axes := self._simplexes.get(param):
             return softmax(self.draw(param.shape), axes)
         uses = list(self._uses(param))
-        if any(isinstance(user.op, Cholesky) and x is param for user, x in uses):
+        factored = (x for user, x in uses if isinstance(user.op, Cholesky))
+        if any(x.shape[-2:] == param.shape[-2:] for x in factored):
             return make(Eye(param.shape[-1]))
         allowed = self._bounds(param) & self.domain(param)
         contracted = any(isinstance(user.op, Contract) for user, _ in uses)
