@@ -109,8 +109,10 @@ class Factoring:
 
 
 def _common_start(words: Sequence[Word]) -> Word:
+    """Not a lone letter that is a whole word: A⁻¹ (I - B A⁻¹) is no better than A⁻¹ - A⁻¹ B A⁻¹."""
     shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*words, strict=False))
-    return tuple(letters[0] for letters in shared)
+    start = tuple(letters[0] for letters in shared)
+    return () if len(start) == 1 and start in words else start
 
 
 def _in_order(terms: Sequence[Term]) -> list[Term]:

@@ -108,9 +108,8 @@ class _Reader:
             return equations.define(self._totals.get(node, node))
         if saved_value(node):
             return []
-        if (name := statement.code.partition(" ")[0]).endswith(RAW) and name[
-            1:
-        ] in notation.symbols:
+        name = statement.code.strip().partition(" ")[0]
+        if name.endswith(RAW) and name[1:] in notation.symbols:
             return equations.introduce(node, name, gradient_of=name[1:])
         is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)
         return equations.introduce(node) if is_shared else []
