@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from symgrad.calculus.record import ForwardStep, Rewrite
 from symgrad.calculus.stability.exponents import Exponents
@@ -13,6 +14,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
 from symgrad.graph.leaves import Constant, Step
+from symgrad.graph.matrix_functions import log_of_determinant
 from symgrad.graph.movement import broadcast
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
@@ -71,6 +73,9 @@ def _rules(overflow: OverflowRules, zeros: ZeroRules) -> dict[Callable[[Node], N
     """In the order tried, each with the reason that the derivation prints."""
     return {
         zeros.matched_kinks: "The two kinks of this softplus are made to cancel exactly at 0.",
+        partial(_log_determinant, overflow.exponents): (
+            "The logarithm is found directly, since a determinant soon leaves the range."
+        ),
         overflow.logarithm: "The logarithm goes inside, so no exponential overflows or vanishes.",
         overflow.ratio: "The exponentials are combined first, so that none overflows.",
         overflow.complement: "The complement is found directly, since a difference loses digits.",
@@ -78,6 +83,13 @@ def _rules(overflow: OverflowRules, zeros: ZeroRules) -> dict[Callable[[Node], N
         zeros.squared_length: "Squaring undoes the root, whose slope at 0 is infinite.",
         zeros.weighted_logarithm: "0 times the logarithm of 0 is taken as its limit, 0.",
     }
+
+
+def _log_determinant(exponents: Exponents, node: Node) -> Node | None:
+    """Of a determinant with a name. The reader has seen to any other."""
+    if ew.function_of(node) is not fn.log or not log_of_determinant(node.args[0], exponents.peek):
+        return None
+    return log_of_determinant(node.args[0], exponents.behind_names)
 
 
 def _signs_gathered(node: Node) -> Node:

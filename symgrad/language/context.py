@@ -21,7 +21,6 @@ from symgrad.language.kinds import HeldAs, Kinds
 from symgrad.language.values import (
     Builtin,
     Defined,
-    Determinant,
     InLoop,
     Refusal,
     Rows,
@@ -361,11 +360,6 @@ class Context:
                 raise value.refusal()
             case Unavailable():
                 raise Refusal(value.cause, value.remedy)
-            case Determinant():
-                raise Refusal(
-                    "a determinant is available only inside a logarithm",
-                    "Its absolute value is exp(logdet(K)), and its sign is not available.",
-                )
             case Builtin() | Defined():
                 raise Refusal(
                     f"{describe(value)} is used as a value",

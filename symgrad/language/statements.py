@@ -24,6 +24,7 @@ from symgrad.language.steps import Steps
 from symgrad.language.table import PRIMITIVES, bind
 from symgrad.language.values import (
     Builtin,
+    Changed,
     Defined,
     Generated,
     Refusal,
@@ -104,8 +105,9 @@ class Statements(Expressions):
             case ast.Raise(exc=ast.Call(args=words)) if self.source is not self.model:
                 raise Refusal(*(self.value(word, scope) for word in words))
             case ast.Expr(value=tree):
-                self.value(tree, scope)
-                raise Refusal("this value is not used", "Give it a name, as in `Z = ...`.")
+                if isinstance(self.value(tree, scope), Changed):
+                    raise Refusal("only a whole array with a name can be changed in this way")
+                raise unused_value()
             case _:
                 raise Refusal(
                     "this kind of statement cannot stand here",
@@ -326,6 +328,10 @@ class Statements(Expressions):
             yield
         finally:
             self.source = outer
+
+
+def unused_value() -> Refusal:
+    return Refusal("this value is not used", "Give it a name, as in `Z = ...`.")
 
 
 def written_place(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:

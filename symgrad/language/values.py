@@ -47,18 +47,18 @@ class Defined:
 
 
 @dataclass(frozen=True)
-class Determinant:
-    """`det(matrix)` on its way into a logarithm."""
-
-    matrix: Node
-
-
-@dataclass(frozen=True)
 class Unavailable:
     """A value that may be bound to a name, but not used."""
 
     cause: str
     remedy: str
+
+
+@dataclass(frozen=True)
+class Changed(Unavailable):
+    """Of a call such as `np.add.at(x, i, v)`: what its first argument becomes."""
+
+    array: Node
 
 
 class Lost(Unavailable):

@@ -18,7 +18,7 @@ from symgrad.language.expressions import Expressions
 from symgrad.language.loops.branches import Block
 from symgrad.language.loops.filling import Filling
 from symgrad.language.loops.histories import Earlier, Growing, History, innermost, with_innermost
-from symgrad.language.loops.writes import added, summed_on
+from symgrad.language.loops.writes import added, changed_by, summed_on
 from symgrad.language.positions import moves
 from symgrad.language.statements import written_place
 from symgrad.language.subscripts import spelled_out
@@ -59,6 +59,7 @@ class Body:
         exempt = {part for statement in found for part in ast.iter_child_nodes(statement)}
         stored = [x for x in trees if isinstance(getattr(x, "ctx", None), ast.Store)]
         replaced = {x.id for x in stored if isinstance(x, ast.Name) and x not in exempt}
+        replaced |= {change[0].id for x in trees if (change := changed_by(x))}
 
         def is_kept(tree: ast.expr) -> TypeGuard[ast.Name]:
             return isinstance(tree, ast.Name) and tree.id not in replaced

@@ -14,8 +14,8 @@ from symgrad.language.loops.histories import Growing, innermost, with_innermost
 from symgrad.language.positions import moves
 from symgrad.language.rows import joined
 from symgrad.language.sharing import Held
-from symgrad.language.statements import Returned, written_place
-from symgrad.language.values import Refusal, Scope, Value, describe, is_list, own_names
+from symgrad.language.statements import Returned, unused_value, written_place
+from symgrad.language.values import Changed, Refusal, Scope, Value, describe, is_list, own_names
 
 
 def added(statement: ast.AST) -> tuple[ast.expr, ast.expr, bool] | None:
@@ -25,6 +25,14 @@ def added(statement: ast.AST) -> tuple[ast.expr, ast.expr, bool] | None:
             return owner, item, False
         case ast.Expr(ast.Call(ast.Attribute(owner, "insert"), [ast.Constant(0), item], [])):
             return owner, item, True
+    return None
+
+
+def changed_by(statement: ast.AST) -> tuple[ast.Name, ast.Call] | None:
+    """The name that a call such as `np.add.at(x, i, v)` would change, and the call."""
+    match statement:
+        case ast.Expr(ast.Call(_, [ast.Name() as first, *_]) as call) if not added(statement):
+            return first, call
     return None
 
 
@@ -49,9 +57,18 @@ class Writes(Branches):
             and isinstance(scope.get(ast.unparse(found[0])), Growing)
         ):
             self._lengthen(*found, scope)
+        elif change := changed_by(statement):
+            self._change(*change, scope)
         else:
             return super().execute(statement, scope)
         return None
+
+    def _change(self, target: ast.Name, call: ast.Call, scope: Scope) -> None:
+        if not isinstance(result := self.value(call, scope), Changed):
+            raise unused_value()
+        with self.at(target):
+            self._claim(target.id, self.sharing.held[target], scope)
+            scope[target.id] = self.step(target.id, result.array, scope)
 
     def _lengthen(self, tree: ast.expr, new: ast.expr, at_front: bool, scope: Scope) -> None:
         owner, item = self.value(tree, scope), self.value(new, scope)

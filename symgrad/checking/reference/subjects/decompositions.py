@@ -178,11 +178,18 @@ class Decompositions(Operations):
         return self.matmul(self.matmul(half, half), self._literal_power(a, n % 2))
 
     def _jacobi(self, a: Array) -> tuple[Array, Array]:
-        """Plane rotations, on half of the rows at a time, until `a` is diagonal."""
+        """Plane rotations until `a` is diagonal. Those too small to interact are made at once."""
         a, vectors, scale = np.array(a), self._identity(a.shape), _largest(a)
-        beside = ~np.eye(a.shape[-1], dtype=bool)
+        above = ~np.tri(a.shape[-1], dtype=bool)
         for _ in range(_SWEEPS):
-            for p, q in _pairings(a.shape[-1]):
+            values = np.diagonal(a, axis1=-2, axis2=-1)
+            couplings = np.where(above, 2 * a, a * 0)
+            gaps = values[..., None, :] - values[..., None]
+            tangents = self._tangent(gaps, couplings, scale[..., None])
+            is_large = 1 + np.abs(tangents) ** 2 != 1
+            if np.all(scale + _largest(np.where(is_large, couplings, a * 0)) / 1000 == scale):
+                break
+            for p, q in _pairings(np.any(is_large, tuple(range(a.ndim - 2)))):
                 tangent = self._tangent(a[..., q, q] - a[..., p, p], 2 * a[..., p, q], scale)
                 cosine = 1 / np.sqrt(1 + tangent * tangent)[..., None, :]
                 sine = tangent[..., None, :] * cosine
@@ -190,9 +197,8 @@ class Decompositions(Operations):
                     first, second = x[..., p], x[..., q]
                     x[..., p] = cosine * first - sine * second
                     x[..., q] = sine * first + cosine * second
-            if np.all(scale + _largest(np.where(beside, a, a * 0)) / 1000 == scale):
-                break
-        return np.diagonal(a, axis1=-2, axis2=-1), vectors
+        small = np.where(is_large, a * 0, tangents)
+        return values, vectors + vectors @ (small - small.mT)
 
     def _tangent(self, gap: Array, coupling: Array, scale: Array) -> Array:
         """Of the smaller angle that clears the coupling of two rows."""
@@ -266,10 +272,9 @@ def _to_front(places: Array, chosen: Array) -> Array:
     return np.where(places == 0, chosen, places - (places <= chosen))
 
 
-def _pairings(count: int) -> Iterator[tuple[Array, Array]]:
-    """Every pair once, in rounds in which no row stands twice."""
-    rows = np.arange(count)
-    for total in range(count):
-        partners = (total - rows) % count
-        if np.any(rows < partners):
-            yield rows[rows < partners], partners[rows < partners]
+def _pairings(is_wanted: Array) -> Iterator[tuple[Array, Array]]:
+    """The rows and columns of the wanted entries, in rounds in which no index stands twice."""
+    rows, columns = np.nonzero(is_wanted)
+    rounds = (rows + columns) % len(is_wanted)
+    for number in np.unique(rounds):
+        yield rows[rounds == number], columns[rounds == number]
