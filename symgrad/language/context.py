@@ -14,6 +14,7 @@ from symgrad.graph.leaves import Constant, Operand, Step, Table, Variable, as_no
 from symgrad.graph.movement import concatenate, insert_axes
 from symgrad.graph.network import Requirement
 from symgrad.graph.node import Axes, Kind, Node, Shape, Size, as_shape, make, padded, show_shape
+from symgrad.graph.quotients import as_typed, factored, without_rounding
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import limits
 from symgrad.language.counters import Counters
@@ -271,7 +272,9 @@ class Context:
     def length(self, value: Value) -> Size:
         size = self.whole(value, "a size")
         if not size.is_Symbol:
-            self.require(size - 1, f"{size} >= 1", f"a size must be at least 1, not {size}")
+            self.require(
+                size - 1, f"{as_typed(size)} >= 1", f"a size must be at least 1, not {size}"
+            )
         return size
 
     def shape(self, value: Value) -> Shape:
@@ -299,7 +302,7 @@ class Context:
 
     def require(self, margin: Size, text: str, cause: str = "") -> None:
         """`margin >= 0`: refused now if it cannot hold, else left for the module to check."""
-        margin = sympy.expand(margin)
+        margin = without_rounding(sympy.expand(margin))
         self._meet(margin)
         if margin.is_negative:
             raise Refusal(cause or f"{text}, which cannot hold", "Check the declared sizes.")
@@ -308,6 +311,16 @@ class Context:
         known = self.requirements.get(rest)
         if not margin.is_nonnegative and (not known or constant < known.margin - rest):
             self.requirements[rest] = Requirement(margin, text)
+
+    def needed_requirements(self) -> tuple[Requirement, ...]:
+        """Without those on a product, such as a flattened size, that its factors' imply."""
+
+        def is_implied(item: Requirement) -> bool:
+            factors = sympy.Mul.make_args(factored(item.margin + 1))
+            is_product = sum(not factor.is_number for factor in factors) > 1
+            return is_product and all(self.proves(factor - 1) for factor in factors)
+
+        return tuple(item for item in self.requirements.values() if not is_implied(item))
 
     def need(self, margin: Size) -> None:
         """A requirement of the subscript being read."""
@@ -319,7 +332,7 @@ class Context:
 
     def proves(self, margin: Size) -> bool:
         """Whether `margin >= 0` holds for all sizes that meet the requirements so far."""
-        margin = sympy.expand(margin)
+        margin = without_rounding(sympy.expand(margin))
         self._meet(margin)
         constant, rest = margin.as_coeff_Add()
         known = self.requirements.get(rest)

@@ -16,6 +16,7 @@ from symgrad.graph.indexing import Diagonal, diagonal_matrix
 from symgrad.graph.leaves import Eye, as_node
 from symgrad.graph.movement import Pad, Span, drop_axes, matrix_transpose, sliced, transpose, whole
 from symgrad.graph.node import Node, ShapeError, Size, make, show_shape
+from symgrad.graph.quotients import as_typed
 from symgrad.language import limits
 from symgrad.language.context import Context
 from symgrad.language.shaping import ravel
@@ -46,7 +47,8 @@ def _check_inner_sizes(a: Node, b: Node) -> None:
     rule = "The last axis on the left must be the first axis of the matrix on the right."
     remedy = " ".join([rule, *(f"{change} would fit." for change in changes if changes[change])])
     shapes = f"{show_shape(a.shape)} by {show_shape(b.shape)}"
-    raise Refusal(f"cannot multiply {shapes}: {a.shape[-1]} is not {inner}", remedy)
+    sizes = f"{as_typed(a.shape[-1])} is not {as_typed(inner)}"
+    raise Refusal(f"cannot multiply {shapes}: {sizes}", remedy)
 
 
 def _summed_over(a: Node, first: Sequence[int], b: Node, second: Sequence[int]) -> Node:
