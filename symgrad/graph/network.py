@@ -12,6 +12,7 @@ from symgrad.graph.loops import Recurrence
 from symgrad.graph.node import Node, Shape, Size, size_symbol
 from symgrad.graph.origins import Origin, Place, Rolled, Site
 from symgrad.graph.traverse import topological
+from symgrad.graph.windows import slid_sizes
 
 
 @dataclass(frozen=True)
@@ -139,8 +140,8 @@ class Network:
     def examples(self) -> sympy.Symbol | None:
         """Unless declared, the size that every array input has and no parameter has.
 
-        Of several, it is the one that no loop runs over. Failing just one, it is m, which an
-        input such as class weights or a fixed mask may lack.
+        Of several, it is the one that no loop runs over and no window slides along. Failing
+        just one, it is m, which an input such as class weights or a fixed mask may lack.
         """
         if self.declared_examples:
             return size_symbol(self.declared_examples)
@@ -149,7 +150,8 @@ class Network:
         free = [size for size in map(size_symbol, self.sizes) if not in_params.has(size)]
         common = [size for size in free if inputs and all(size in shape for shape in inputs)]
         m = [x for x in free if x.name == "m" and any(x in shape for shape in inputs)]
-        apart = [[x for x in sizes if x not in self.looped_sizes] for sizes in (common, m)]
+        walked = self.looped_sizes | slid_sizes(topological(self.steps))
+        apart = [[x for x in sizes if x not in walked] for sizes in (common, m)]
         return next((sizes[0] for sizes in [*apart, common, m] if len(sizes) == 1), None)
 
     @cached_property

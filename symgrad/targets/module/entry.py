@@ -12,6 +12,7 @@ from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Declaration, Network, Requirement
 from symgrad.graph.node import Node, Shape
 from symgrad.graph.noise import Seed
+from symgrad.graph.quotients import as_typed
 from symgrad.graph.separation import separate
 from symgrad.graph.sparsity import SparseUse
 from symgrad.graph.traverse import topological
@@ -145,7 +146,7 @@ class Entry:
             if not length.is_Symbol:
                 sizes = tupled(quoted(name) for name in sorted(map(str, length.free_symbols)))
                 value = spell_size(length, given)
-                lines.append(f"_expect_length(given, {quoted(str(length))}, {value}, {sizes})")
+                lines.append(f"_expect_length(given, {quoted(as_typed(length))}, {value}, {sizes})")
         if self.example_ids:
             lines.append(f"_number_examples(given, {quoted(self.example_ids.name)})")
         return lines
@@ -211,7 +212,7 @@ def assertion_lines(assertions: Iterable[Assertion], rename: Identifiers) -> lis
 
 def declared_axes(shape: Shape) -> str:
     """A shape as the checks read it: a number for a literal length, text for any other."""
-    return tupled(str(size) if size.is_number else quoted(str(size)) for size in shape)
+    return tupled(str(size) if size.is_number else quoted(as_typed(size)) for size in shape)
 
 
 def const_default(item: Declaration) -> str:

@@ -9,6 +9,7 @@ from symgrad.calculus.record import Derivation
 from symgrad.graph.leaves import name_of
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.node import Size, show_shape
+from symgrad.graph.quotients import as_typed
 from symgrad.targets.identifiers import Identifiers
 from symgrad.targets.module.asserts import assertions, broken_codes
 from symgrad.targets.module.bodies import Passes, commented, looked_up, seed_lines
@@ -77,7 +78,7 @@ def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
         if not length.is_Symbol:
             test = f"{_measure(entry, length, arrays)} != {spell_size(length, rename)}"
             checks += _refusal(
-                test, f"the length of {entry.sizes.measured[length][0]} is no {length}"
+                test, f"the length of {entry.sizes.measured[length][0]} is no {as_typed(length)}"
             )
     for requirement in entry.requirements:
         test = unmet(requirement, rename)
@@ -133,7 +134,7 @@ def _backward(derivation: Derivation, passes: Passes, entry: Entry) -> list[str]
 def _derived(entry: Entry, arrays: Mapping[str, str], body: Iterable[str]) -> list[str]:
     """Statements for the sizes and the float type, as far as `body` uses them."""
     rename, plan = entry.rename, entry.sizes
-    lengths = {str(length): _measure(entry, length, arrays) for length in plan.measured}
+    lengths = {as_typed(length): _measure(entry, length, arrays) for length in plan.measured}
     values = {rename(name): lengths[name] for name in plan.known if name in lengths}
     for name, formula in plan.solved.items():
         values[rename(name)] = spell_size(

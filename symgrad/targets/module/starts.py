@@ -16,6 +16,7 @@ from symgrad.targets.module.entry import (
     checked_call,
     const_argument,
     size_argument,
+    unmet,
 )
 from symgrad.targets.module.sizes import sizes_in
 from symgrad.targets.spelling import spell
@@ -58,10 +59,22 @@ def init_params(
         "consts": "".join(f", {const_argument(item, local(item.name))}" for item in consts),
         "aliases": keyed(aliases) if aliases else "",
         "checked": keyed((size, local(size)) for size in sizes),
-        "draws": draws,
+        "draws": [*_formula_checks(network, local), *draws],
         "starts": [(quoted(x.name), start_code(x, starts[x], names, local)) for x in params],
         "checks": checks if doubtful else [],
     }
+
+
+def _formula_checks(network: Network, local: Callable[[str], str]) -> list[str]:
+    """A length such as `(h - 4) * (w - 4)` makes sense only for sizes that suit the model."""
+    lengths = [size for item in network.declared("param") for size in item.shape]
+    in_formulas = {x for length in lengths if not length.is_Atom for x in length.free_symbols}
+    lines = []
+    for item in network.requirements:
+        if item.margin.free_symbols <= in_formulas:
+            message = quoted(f"the sizes do not suit the model ({item.text})")
+            lines += [f"if {unmet(item, local)}:", f"    raise ValueError({message})"]
+    return lines
 
 
 def start_code(
