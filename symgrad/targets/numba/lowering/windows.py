@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
-from symgrad.graph.movement import Pad, Reshape, Slice, Transpose
+from symgrad.graph.movement import Pad, Reshape, Slice, Transpose, whole
 from symgrad.graph.node import Kind, LostAxis, Node, Op, Shape, SizeSpeller, count, make, show_shape
 from symgrad.graph.windows import OverlapAdd, Sliding, Windows
 from symgrad.targets.numba.loops import (
@@ -27,6 +27,10 @@ class PadLowest(Pad):
         ends = zip(self.spans, node.args[0].shape, self.sizes, strict=True)
         widths = (show_shape((x.start, new - x.start - old), size) for x, old, new in ends)
         return f"np.pad({args[0]}, [{', '.join(widths)}], constant_values=-np.inf)"
+
+    def batched(self, node: Node, args: Sequence[Node]) -> Node:
+        length = args[0].shape[0]
+        return make(PadLowest((whole(length), *self.spans), (length, *self.sizes)), *args)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,12 @@ class Overlapped(Contract):
     def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         place = super().result_axis(node, index, axis)
         return place if isinstance(place, LostAxis) else self.overlap.result_axis(node, 0, place)
+
+    def batched(self, node: Node, args: Sequence[Node]) -> Node:
+        new = max(self.left + self.right) + 1
+        left, right, out = ((new, *labels) for labels in (self.left, self.right, self.out))
+        overlap = self.overlap.with_leading_axis(args[0].shape[0])
+        return make(Overlapped(left, right, out, overlap=overlap), *args)
 
 
 @dataclass(frozen=True)
