@@ -184,6 +184,8 @@ class Routes:
         """Whether rounding to this type breaks an assert, or makes a matrix singular, say."""
         if broken(self.visit.drawer.required, self.point, FLOAT32_ROUNDING, form.dtype):
             return True
+        if crosses_a_guard(self.visit.network, self.point, form.dtype):
+            return True
         if fault.is_singular and self.visit.probe.loses_a_step(form.dtype):
             return True
         return self.visit.lost_digits(form.dtype) > 1e-3
