@@ -1,5 +1,6 @@
 """The reference's decompositions and functions of matrices, by methods that suit any arithmetic."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.checking.reference.operations import Operations
+from symgrad.checking.reference.tape import Taped, plain
 
-_SWEEPS = 40
+_SWEEPS, _LEAST_TERMS = 40, 16
 # Beside the largest value, two this near are a repeat. Float64 cannot part nearer ones.
 _REPEAT, _ROUNDING = 1e-9, 1e-13
 
@@ -80,7 +82,7 @@ class Decompositions(Operations):
         a = self._input(a) if triangle in "Ll" else self._input(a).mT
         a, fault = self._finite(np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT))
         start = self._start(a, lambda x: np.linalg.eigh(x).eigenvectors)
-        values, turn = self._jacobi(start.mT @ a @ start)
+        values, turn = self._diagonalized(start.mT @ a @ start)
         order = np.argsort(values, -1, stable=True)
         vectors = np.take_along_axis(start @ turn, order[..., None, :], -1)
         return self._blurred(np.take_along_axis(values, order, -1)) + fault[..., 0], vectors + fault
@@ -103,7 +105,7 @@ class Decompositions(Operations):
         is_wide = a.shape[-2] < a.shape[-1]
         a = a.mT if is_wide else a
         start = self._start(a, lambda x: np.linalg.svd(x, full_matrices=False).Vh.mT)
-        squares, turn = self._jacobi((a @ start).mT @ (a @ start))
+        squares, turn = self._diagonalized((a @ start).mT @ (a @ start))
         right = np.take_along_axis(start @ turn, np.argsort(-squares, -1)[..., None, :], -1)
         left, upper = self._householder(a @ right, a.shape[-1])
         values = np.diagonal(upper, axis1=-2, axis2=-1)
@@ -132,22 +134,22 @@ class Decompositions(Operations):
     def _householder(self, a: Array, width: int, notes: bool = False) -> tuple[Array, Array]:
         """The first `width` columns of Q, and R, with LAPACK's signs."""
         rows, columns = a.shape[-2:]
-        r, mirrors = np.array(a), []
+        r, mirrors, places, zero = a, [], np.arange(rows)[:, None], self._number(0)
         for k in range(min(rows - 1, columns)):
-            head, tail = r[..., k : k + 1, k, None], r[..., k + 1 :, k, None]
+            head, tail = r[..., k, None, k, None], np.where(places > k, r[..., k, None], zero)
             rest = tail.mT @ tail
             for part in (head, rest) if notes else ():
-                self._arithmetic.note_order(part, self._real(0))
-            length = np.sqrt(head * head + rest)
-            normal = np.concatenate([head + np.where(head < 0, -length, length), tail], -2)
+                self._arithmetic.note_order(plain(part), zero)
+            squared = head * head + rest
+            length = self.sqrt(squared) if isinstance(a, Taped) else np.sqrt(squared)
+            normal = np.where(places == k, head + np.where(head < 0, -length, length), tail)
             scaled = np.where(rest == 0, 0, 2) * normal / self._unless_zero(normal.mT @ normal)
-            r[..., k:, k:] -= scaled @ (normal.mT @ r[..., k:, k:])
-            r[..., k + 1 :, k] = self._real(0)
-            mirrors.append((k, scaled, normal))
+            r = r - scaled @ (normal.mT @ r)
+            mirrors.append((scaled, normal))
         q = self._identity((*a.shape[:-1], width))
-        for k, scaled, normal in reversed(mirrors):
-            q[..., k:, :] -= scaled @ (normal.mT @ q[..., k:, :])
-        return q, r
+        for scaled, normal in reversed(mirrors):
+            q = q - scaled @ (normal.mT @ q)
+        return q, np.where(places > np.arange(columns), zero, r)
 
     def _pinv(self, a: Array, by_size: Any) -> Array:
         left, values, right = self._svd(a)
@@ -160,10 +162,14 @@ class Decompositions(Operations):
         """Taylor's series of a halved matrix, squared back."""
         a, fault = self._finite(self._input(A))
         halvings = max(int(np.frexp(np.abs(self._arithmetic.floats(a)).sum(-1).max())[1]), 0)
-        small, term, order = a / 2**halvings, self._identity(a.shape), 1
+        small, term = a / self._number(2.0**halvings), self._identity(a.shape)
         total = term
-        while np.any(total + (term := term @ small / order) != total):
-            total, order = total + term, order + 1
+        for order in itertools.count(1):
+            term = term @ small / self._number(order)
+            # A term that is 0 may still have a slope.
+            if order > _LEAST_TERMS and np.all(total + term == total):
+                break
+            total = total + term
         for _ in range(halvings):
             total = self._arithmetic.rounded(total @ total)
         return self._arithmetic.rounded(total) + fault
@@ -176,6 +182,25 @@ class Decompositions(Operations):
             return self._literal_power(self.inv(a), -n)
         half = self._literal_power(a, n // 2)
         return self.matmul(self.matmul(half, half), self._literal_power(a, n % 2))
+
+    def _diagonalized(self, a: Array) -> tuple[Array, Array]:
+        """The eigenvalues and vectors of a symmetric matrix.
+
+        On a tape, steps of Newton's method follow. They only make the slopes right.
+        """
+        values, vectors = self._jacobi(plain(a))
+        if not isinstance(a, Taped):
+            return values, vectors
+        floats, eye = self._arithmetic.floats(values), self._identity(a.shape)
+        nearest = _REPEAT * np.abs(floats).max(-1)[..., None, None]
+        is_apart = np.abs(floats[..., None, :] - floats[..., None]) > nearest
+        for _ in range(2):
+            turned = vectors.mT @ a @ vectors
+            values = np.diagonal(turned, axis1=-2, axis2=-1)
+            gaps = np.where(is_apart, values[..., None, :] - values[..., None], self._number(1))
+            half = np.where(is_apart, turned / (gaps + gaps), self._number(0))
+            vectors = vectors @ self.solve(eye - half, eye + half)
+        return np.diagonal(vectors.mT @ a @ vectors, axis1=-2, axis2=-1), vectors
 
     def _jacobi(self, a: Array) -> tuple[Array, Array]:
         """Plane rotations until `a` is diagonal. Those too small to interact are made at once."""
@@ -218,30 +243,33 @@ class Decompositions(Operations):
         """Vectors that leave little to rotate. Only float64 has any that are orthogonal enough."""
         if a.dtype == object:
             return self._identity((*a.shape[:-2], a.shape[-1], a.shape[-1]))
-        return self._real(vectors_of(a.real))
+        return self._number(vectors_of(plain(a).real))
 
     def _leading_signs(self, vectors: Array) -> Array:
         """Of each column's first entry that reaches 0.9 of its largest."""
-        plain = self._arithmetic.floats(vectors)
-        is_leading = np.abs(plain) >= 0.9 * np.abs(plain).max(-2, keepdims=True)
+        floats = self._arithmetic.floats(vectors)
+        is_leading = np.abs(floats) >= 0.9 * np.abs(floats).max(-2, keepdims=True)
         is_first = is_leading & (np.cumsum(is_leading, -2) == 1)
-        return np.where(np.any(is_first & (plain < 0), -2, keepdims=True), -1, 1)
+        return np.where(np.any(is_first & (floats < 0), -2, keepdims=True), -1, 1)
 
     def _has_repeat(self, values: Array) -> bool:
         """A repeat counts as a kink, whichever way the point moves."""
-        plain = self._arithmetic.floats(values)
-        nearest = _REPEAT * np.abs(plain).max(-1, keepdims=True)
-        has_repeat = bool(np.any(np.abs(np.diff(plain)) <= nearest))
+        floats = self._arithmetic.floats(values)
+        nearest = _REPEAT * np.abs(floats).max(-1, keepdims=True)
+        has_repeat = bool(np.any(np.abs(np.diff(floats)) <= nearest))
         if has_repeat and self._arithmetic.decisions is not None:
-            self._arithmetic.decisions.append(repr(values.tolist()).encode())
+            self._arithmetic.decisions.append(repr(plain(values).tolist()).encode())
         return has_repeat
 
     def _blurred(self, values: Array) -> Array:
         """Each is rounded as coarsely as the largest."""
-        beside = (
-            values + 2 * _largest(values[..., None]).real if values.dtype == complex else values
-        )
-        return values + (self._arithmetic.rounded(beside) - beside)
+        largest = np.abs(self._arithmetic.floats(values)).max(-1, keepdims=True)
+        beside = plain(values) + self._number(2 * largest)
+        return values + (plain(self._arithmetic.rounded(beside)) - beside)
+
+    def _number(self, x: Array) -> Array:
+        """A constant, which no tape need follow."""
+        return plain(self._real(x))
 
     def _input(self, a: Array) -> Array:
         return self._arithmetic.rounded(self._real(a))
@@ -255,10 +283,10 @@ class Decompositions(Operations):
         return self._real(np.where(condition, 0, np.nan))
 
     def _identity(self, shape: tuple[int, ...]) -> Array:
-        return np.array(np.broadcast_to(self._real(np.eye(*shape[-2:])), shape))
+        return np.array(np.broadcast_to(self._number(np.eye(*shape[-2:])), shape))
 
     def _unless_zero(self, divisor: Array) -> Array:
-        return np.where(divisor == 0, self._real(1), divisor)
+        return np.where(divisor == 0, self._number(1), divisor)
 
 
 def _largest(a: Array) -> Array:
