@@ -1,6 +1,7 @@
 """The command line: its arguments and its exit status."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -13,10 +14,14 @@ from symgrad.errors import ModelError, SymgradError
 from symgrad.language.formulas.text import is_formula
 
 _STATUS = "Exit status: 0 done, 1 a check failed, 2 a bad model or usage."
+# Loading makes very many objects and next to no garbage, so a command looks for it seldom.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """`symgrad`."""
+    if arguments is None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parser = argparse.ArgumentParser(prog="symgrad", description=symgrad.__doc__, epilog=_STATUS)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")

@@ -12,7 +12,11 @@ from symgrad.checking.comparison.survey import Survey
 from symgrad.checking.points.point import Arrays, Point
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.checking.report import Report
+from symgrad.graph.elementwise import function_of
 from symgrad.graph.network import Network
+from symgrad.graph.traverse import topological
+
+_TITLE = "Gradient check of the formula"
 
 
 def check_snippet(
@@ -22,6 +26,9 @@ def check_snippet(
 
     Of a model with an output, that is a Jacobian, whose first axes are the output's.
     """
+    for function in filter(None, map(function_of, topological(network.steps))):
+        if function.general_order is not None:
+            return Report(_TITLE, (), doubts=(f"{function.name} is general, and has no values.",))
     # The lines are symgrad's own, spelled from the graph. No text of the user's is among them.
     code = compile("\n".join(lines), "<derivative>", "exec")
 
@@ -54,4 +61,4 @@ def check_snippet(
 
     survey = Survey(network, list(firsts), (), None, seed=0)
     survey.run(examine)
-    return survey.report("Gradient check of the formula")
+    return survey.report(_TITLE)

@@ -102,11 +102,13 @@ def _plainly(node: Node, code: Callable[[Node], str]) -> str | None:
         squares = args[0].args[0]
         if ew.function_of(squares) is ew.power and ew.static_value(squares.args[1]) == 2:
             return f"np.linalg.norm({code(squares.args[0])})"
-    if isinstance(op, Contract) and node.ndim == 2 and len(op.summed) == 1:
+    if isinstance(op, Contract) and node.ndim <= 2 and len(op.summed) == 1:
         # A product with diag(v) scales rows or columns, and need not make the matrix.
         sides = list(zip(args, (op.left, op.right), strict=True))
         for (diagonal, own), (other, labels) in (sides, sides[::-1]):
-            if (vector := _on_diagonal(diagonal)) and other.ndim == 2:
+            if (vector := _on_diagonal(diagonal)) and other.ndim == 1:
+                return f"({code(vector)}) * ({code(other)})"
+            if vector and other.ndim == 2:
                 axis = next(axis for axis, label in enumerate(op.out) if label in own)
                 turn = ".T" * (labels[axis] not in op.summed)
                 return f"({code(other)}){turn} * ({code(vector)}){'[:, None]' * (axis == 0)}"

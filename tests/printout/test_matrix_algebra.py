@@ -110,6 +110,8 @@ def test_a_cookbook_identity_prints_as_in_the_book_or_shorter(formula, wrt, book
         ("trace(A @ X) - trace(X.T @ A.T)", "X", "0"),
         ("logdet(K + alpha * I)", "alpha", "tr((K + α I)⁻¹)"),
         ("sum(A @ X @ B)", "X", "Aᵀ 𝟏 𝟏ᵀ Bᵀ"),
+        ("A: symmetric; sqrt(x @ A @ x)", "x", "A x/√(xᵀ A x)"),
+        ("sum(x)**2", "x", "(2 Σᵢ xᵢ) 𝟏"),
         ("softmax(x)", "x", "diag(f) - f fᵀ"),
         ("tanh(W @ x + b)", "x", "diag(1 - f²) W"),
         ("sum(X**3 * A) + trace(X)", "X", "I + 3 A ⊙ X°²"),

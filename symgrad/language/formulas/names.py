@@ -16,6 +16,8 @@ _GREEK = re.compile(
     "alpha|beta|gamma|delta|eps|epsilon|zeta|eta|theta|iota|kappa|lam|lambd|lambda|lmbda|mu|nu|xi"
     "|pi|omicron|rho|sigma|tau|upsilon|phi|chi|psi|omega"
 )
+# The letters that are scalars if they only divide, or only are exponents.
+_COUNTS = {ast.Div: ("m", "n", "N"), ast.Pow: ("k", "m", "n", "p", "q")}
 _TAKE_SIZES = ("eye", "identity", "ones", "zeros", "arange")
 _READ_ONE_TRIANGLE = ("cholesky", "cho_factor", "eigh", "eigvalsh")
 
@@ -57,11 +59,11 @@ def names_of(source: Source) -> Names:
             x for x in _size_arguments(statement) if x not in defined | {*names.unknowns}
         ]
         own = statement.value if isinstance(statement, ast.Assign | ast.AugAssign) else statement
-        defined |= set(_stores(own))
+        defined |= set(stores(own))
         for name in _loads(statement):
             if name.id not in defined and name.id not in names.sizes:
                 names.unknowns.setdefault(name.id, Unknown(_rank(name.id, source.tree)))
-        defined |= set(_stores(statement))
+        defined |= set(stores(statement))
     names.sizes = list(dict.fromkeys(names.sizes))
     for name in _symmetric(names.statements):
         if (unknown := names.unknowns.get(name)) and unknown.rank == 2:
@@ -99,6 +101,8 @@ def _declared(annotation: ast.expr, source: Source) -> Unknown:
 
 def _rank(name: str, tree: ast.AST) -> int:
     """A Greek name is a scalar, unless `@` multiplies it, which takes none."""
+    if _only_counts(name, tree):
+        return 0
     if name[0].isupper():
         return 2
     stem = re.split(r"[\d_]", name)[0]
@@ -110,16 +114,34 @@ def _rank(name: str, tree: ast.AST) -> int:
     return int(any(getattr(x, "id", "") == name for x in sides + transposed))
 
 
+def _only_counts(name: str, tree: ast.AST) -> bool:
+    """As the m of 1 / (2 * m) and the p of x**p do."""
+    counting: list[ast.Name] = []
+    for part in ast.walk(tree):
+        if isinstance(part, ast.BinOp) and name in _COUNTS.get(type(part.op), ()):
+            is_plain = not is_exponential(part) and not any(map(called_name, ast.walk(part.right)))
+            counting += [x for x in _loads(part.right) if x.id == name and is_plain]
+    return set(counting) == {x for x in _loads(tree) if x.id == name}
+
+
+def is_exponential(tree: ast.AST) -> bool:
+    match tree:
+        case ast.BinOp(ast.Name("e"), ast.Pow(), exponent):
+            return not isinstance(exponent, ast.Constant)
+    return False
+
+
 def _loads(tree: ast.AST) -> list[ast.Name]:
     """The names that are read as values, from left to right."""
     parts = list(ast.walk(tree))
     others = {x.func for x in parts if isinstance(x, ast.Call)}
+    others |= {x.left for x in parts if isinstance(x, ast.BinOp) and is_exponential(x)}
     others |= {x.annotation for x in parts if isinstance(x, ast.AnnAssign)}
     names = [x for x in parts if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load)]
     return sorted((x for x in names if x not in others), key=lambda x: (x.lineno, x.col_offset))
 
 
-def _stores(tree: ast.AST) -> Iterator[str]:
+def stores(tree: ast.AST) -> Iterator[str]:
     for part in ast.walk(tree):
         match part:
             case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):

@@ -9,7 +9,7 @@ from symgrad.errors import ModelError, SymgradError
 from symgrad.graph.network import Network
 from symgrad.graph.node import Shape
 from symgrad.graph.unit_axes import long_sizes
-from symgrad.language.formulas.names import Unknown, names_of
+from symgrad.language.formulas.names import Unknown, is_exponential, names_of, stores
 from symgrad.language.formulas.sizes import Sizes, most_general, renamed
 from symgrad.language.formulas.text import as_python
 from symgrad.language.reader import read
@@ -19,6 +19,10 @@ from symgrad.language.source import Source
 _MOST_CHARACTERS, _MOST_AXES, _DEEPEST = 2000, 60, 60
 _SYNONYMS = {"tr": "trace", "Tr": "trace", "ln": "log", "inverse": "inv"}
 _USUAL_UNKNOWNS = ("x", "X", "w", "W", "theta", "θ", "beta", "β")
+_SYNTAX = (
+    "A formula has Python's syntax: write @ between matrices, * beside a scalar, "
+    "and norm(x) or abs(x) for bars."
+)
 _KINDS = "Capitals are matrices, small letters vectors and Greek names scalars."
 DECLARE = (
     f"{_KINDS} To say otherwise, begin with `c: scalar;`, or vector, matrix, square, symmetric."
@@ -30,6 +34,7 @@ class Formula:
         source, mathematical = _parsed(text)
         names = names_of(source)
         self.unknowns: Mapping[str, Unknown] = names.unknowns
+        self.own_names = {*names.unknowns, *stores(source.tree)}
         self._named_sizes, self._taken = names.sizes, _identifiers(source.tree)
         *self._statements, last = names.statements or [ast.Pass()]
         match last:
@@ -91,10 +96,9 @@ class Formula:
             self._statements.append(rewriter.visit(statement))
         return rewriter.visit(result)
 
-    def identity(self) -> ast.expr | None:
-        """A new `I`, with a size of its own. None if the formula has its own I."""
-        is_own = "I" in self.unknowns or any("I" in _assigned(x) for x in self._statements)
-        return None if is_own else _call("eye", ast.Name(self._new_size()))
+    def identity(self) -> ast.expr:
+        """A new `I`, with a size of its own."""
+        return _call("eye", ast.Name(self._new_size()))
 
     def rank(self, tree: ast.expr) -> int | None:
         """The number of axes of a part, if that can be read by itself."""
@@ -139,14 +143,11 @@ class Formula:
         )
 
     def _read(self, text: str) -> Network:
-        """An error shows the formula's own line, and not its place in a model that nobody typed."""
         try:
             return read(text, "formula")
         except ModelError as error:
             is_about_kinds = any(x in error.cause for x in ("scalar", "is needed", "broadcast"))
-            remedy = f"{error.remedy} {DECLARE * is_about_kinds}".strip()
-            place = {"column": error.column, "source_line": error.source_line}
-            raise ModelError(error.cause, remedy, **place) from None
+            raise _on_its_line(error, f"{error.remedy}\n{DECLARE * is_about_kinds}") from None
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -156,8 +157,8 @@ class _Rewriter(ast.NodeTransformer):
         self._formula, self._mathematical = formula, mathematical
 
     def visit_Name(self, tree: ast.Name) -> ast.expr:
-        is_identity = tree.id == "I" and isinstance(tree.ctx, ast.Load)
-        return (self._formula.identity() if is_identity else None) or tree
+        is_identity = tree.id == "I" and "I" not in self._formula.own_names
+        return self._formula.identity() if is_identity else tree
 
     def visit_Call(self, tree: ast.Call) -> ast.AST:
         if isinstance(tree.func, ast.Name):
@@ -167,6 +168,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, tree: ast.BinOp) -> ast.expr:
         self.generic_visit(tree)
         left, right, rank = tree.left, tree.right, self._formula.rank
+        if is_exponential(tree) and "e" not in self._formula.own_names:
+            return _call(
+                "expm" if tree in self._mathematical and rank(right) == 2 else "exp", right
+            )
         if tree in self._mathematical and rank(left) == 2:
             if ast.unparse(right) == "-1":
                 return _call("inv", left)
@@ -205,7 +210,11 @@ def _parsed(text: str) -> tuple[Source, set[ast.AST]]:
             f"a formula may have {_MOST_CHARACTERS:,} characters; write this as a model file"
         )
     python, are_mathematical = as_python(text.removeprefix("\ufeff"))
-    source = Source(python, "formula")
+    try:
+        source = Source(python, "formula")
+    except ModelError as error:
+        remedy = _SYNTAX if error.cause.startswith("invalid syntax") else error.remedy
+        raise _on_its_line(error, remedy) from None
     level: list[ast.AST] = [source.tree]
     for _ in range(_DEEPEST):
         level = [child for tree in level for child in ast.iter_child_nodes(tree)]
@@ -218,6 +227,13 @@ def _parsed(text: str) -> tuple[Source, set[ast.AST]]:
     return source, {x for x, is_typed in zip(powers, are_mathematical, strict=False) if is_typed}
 
 
+def _on_its_line(error: ModelError, remedy: str) -> ModelError:
+    """It shows the formula's own line, and no place in a model that nobody typed."""
+    return ModelError(
+        error.cause, remedy.strip(), column=error.column, source_line=error.source_line
+    )
+
+
 def _operator_place(power: ast.AST) -> tuple[int, int]:
     left = power.left if isinstance(power, ast.BinOp) else power
     return getattr(left, "end_lineno", 0), getattr(left, "end_col_offset", 0)
@@ -225,10 +241,6 @@ def _operator_place(power: ast.AST) -> tuple[int, int]:
 
 def _call(function: str, *args: ast.expr) -> ast.expr:
     return ast.Call(ast.Name(function), list(args), [])
-
-
-def _assigned(statement: ast.stmt) -> list[str]:
-    return [ast.unparse(target) for target in getattr(statement, "targets", [])]
 
 
 def _identifiers(tree: ast.AST) -> set[str]:

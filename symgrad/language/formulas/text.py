@@ -16,6 +16,8 @@ _POWERS = {
     "²": "**2",
     "³": "**3",
 }
+# Those of f(x) = ..., which say nothing new.
+_ARGUMENTS = re.compile(r"((?:^|;)\s*\w+)\([\w, ]+\)(?=\s*=[^=])", re.MULTILINE)
 _TOKEN = re.compile(
     r"""#.*|"[^"\n]*"|(?<![\w)\]'])'[^'\n]*'"""
     r"|\^-?T\b|\^⊤|⁻[¹ᵀ]|\*\*|[\^ᵀ'²³]|\blambda\b"
@@ -42,4 +44,4 @@ def as_python(text: str) -> tuple[str, list[bool]]:
             are_mathematical.append(found[0] != "**")
         return (_PLAIN | _POWERS).get(found[0], found[0])
 
-    return _TOKEN.sub(plain, text), are_mathematical
+    return _TOKEN.sub(plain, _ARGUMENTS.sub(r"\1", text)), are_mathematical

@@ -45,8 +45,10 @@ class Scalars:
         weight = self.as_product(weight)
         if is_negative(weight):
             return ew.neg(self.weighted(-weight, x))
-        # A plain number stays whole, as the ½ of ½ (A + B) does.
         top, bottom = sympy.fraction(weight)
+        if x is not None and ew.function_of(x) is ew.div and ew.static_value(x.args[0]) == 1:
+            return ew.div(self.weighted(top), self.weighted(bottom, x.args[1]))
+        # A plain number stays whole, as the ½ of ½ (A + B) does.
         top, bottom = (weight, sympy.S.One) if bottom.is_number else (top, bottom)
         above = self._factors(top)
         if x is not None and bottom != 1 and not top.is_number:

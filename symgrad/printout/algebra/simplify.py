@@ -12,7 +12,7 @@ from symgrad.graph.decompositions import Eigenvectors, LeftVectors, QFactor, Rig
 from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Eye, Step, name_of, unnamed
 from symgrad.graph.linalg import Cholesky, Inverse, Solve
-from symgrad.graph.movement import Transpose, reshape
+from symgrad.graph.movement import Broadcast, Transpose, reshape
 from symgrad.graph.node import ONE, Node, make
 from symgrad.graph.reduction import Reduce
 from symgrad.graph.traverse import topological, users
@@ -27,7 +27,7 @@ from symgrad.printout.algebra.words import Polynomial, Term, Word, of_word, tran
 # A larger or deeper formula is left alone. These count its parts as they would be printed.
 _MOST_PARTS, _DEEPEST = 800, 48
 # What these add to a length. Index notation is a last resort.
-_STRETCHING, _INDICES = 8, 200
+_STRETCHING, _INDICES = 8, 1000
 _MATRIX_OPERATIONS = (Contract, Inverse, Solve, Transpose, Eye, Diagonal)
 _ORTHONORMAL_COLUMNS = (Eigenvectors, LeftVectors, QFactor)
 _ORTHONORMAL_ROWS = (Eigenvectors, RightVectors)
@@ -93,8 +93,10 @@ class Algebra:
             forms = [self._factored(x, node) for x in self._normal_forms(node)]
             if self._is_thorough:
                 # A product's transpose, say, is a little shorter than the usual form.
-                is_shorter = self._length(node) + NAME < min(map(self._length, forms))
-                forms = [node] if is_shorter else forms
+                best = min(map(self._length, forms))
+                is_shorter = self._length(node) + NAME < best
+                needs_indices = min(best, self._length(node)) > _INDICES
+                forms = [node] if is_shorter or needs_indices else forms
             else:
                 forms = [x for x in forms if self._is_plainer(x, node)] or [node]
             self._shortest[node] = min(forms, key=self._length) if len(forms) > 1 else forms[0]
@@ -201,7 +203,7 @@ class Algebra:
             self._lengths[node] = (
                 _INDICES + NAME * len(parts)
                 if text is None
-                else _text_length(text) + _STRETCHING * sum(map(_stretches_vector, parts))
+                else _text_length(text) + _STRETCHING * sum(map(_stretches, parts))
             )
         return self._lengths[node]
 
@@ -272,8 +274,10 @@ def _text_length(text: str) -> float:
     return NAME * names + BRACKETS * brackets + MARK * len(re.sub(r"[|()]", "", marks))
 
 
-def _stretches_vector(node: Node) -> bool:
+def _stretches(node: Node) -> bool:
     """As in v[:, None] * A, which is better known as diag(v) A."""
+    if isinstance(node.op, Broadcast):
+        return node.ndim > 1 or not ew.is_static(node.args[0])
     is_product = ew.function_of(node) in (ew.mul, ew.div) and len(long_axes(node.shape)) == 2
     is_diag = any(isinstance(x.op, Eye) for x in node.args)
     return is_product and not is_diag and any(len(long_axes(x.shape)) == 1 for x in node.args)

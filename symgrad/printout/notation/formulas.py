@@ -51,6 +51,7 @@ from symgrad.printout.notation.matrices import (
     Factor,
     chain,
     is_matrix_product,
+    is_ones,
     kronecker_factors,
     operand_factors,
     per_example_product,
@@ -113,7 +114,7 @@ class Notation(Moving):
         self.symmetry = Symmetry(network.facts)
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
-        # With no examples to tell of one by one, an entry of a product is (A x)ᵢ.
+        # With no examples to tell of one by one, an entry of a product is (A x)ᵢ, and 𝟏 shows.
         self.keeps_products = not has_examples
 
     def entry(self, node: Node, indices: Indices) -> Math:
@@ -233,6 +234,8 @@ class Notation(Moving):
         )
 
     def _invisible(self, node: Node, indices: Indices) -> Math:
+        if self.keeps_products and is_ones(node, indices):
+            return ts.ONES
         return self._stretched(node.args[0], node, indices)
 
     def _stretched(self, x: Node, result: Node, indices: Indices) -> Math:

@@ -94,15 +94,18 @@ def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
 
 def _power(factor: Factor, exponent: int, write: Callable[..., Math]) -> Math:
     node, indices, turned, inverted = factor
-    math = write(node, indices)
-    is_filled = isinstance(node.op, Broadcast) and static_value(node.args[0]) == 1
-    math = ts.ONES if is_filled and node.ndim == 1 and is_array(node, indices) else math
+    math = ts.ONES if is_ones(node, indices) else write(node, indices)
     turned = is_array(node, indices) and turned != stands_up(node, indices)
     if exponent > 1:
         math = ts.raised(math, ts.decimal(-exponent if inverted else exponent))
     elif inverted:
         return ts.inverse(math, turned)
     return ts.transposed(math) if turned else math
+
+
+def is_ones(node: Node, indices: Indices) -> bool:
+    is_filled = isinstance(node.op, Broadcast) and static_value(node.args[0]) == 1
+    return is_filled and node.ndim == 1 and is_array(node, indices)
 
 
 def stands_up(node: Node, indices: Indices) -> bool:

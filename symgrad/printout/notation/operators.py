@@ -126,7 +126,10 @@ class Operators:
         if function is power and _is_literal(args[1], -1):
             # A power of -1 would read as a matrix's inverse.
             return ts.fraction(ts.decimal(1), write(args[0]))
-        if function is power and is_square(args[0]) and is_array(args[0]):
+        if function in (power, fn.exp) and is_square(args[0]) and is_array(args[0]):
+            # As a plain power, either would read as a function of the whole matrix.
+            if function is fn.exp:
+                return ts.call(self.name(function), [write(args[0])])
             return ts.raised(write(args[0]), write(args[1]), entrywise=True)
         return self._function(function, [write(arg) for arg in args])
 
@@ -200,6 +203,8 @@ def _product(
         )
     if a is b and not is_array(a):
         return ts.raised(first, ts.decimal(2))
+    if second == ts.ONES and not is_array(a):
+        return ts.product(first, second)
     if _is_literal(a, 1) or _is_literal(b, 1):
         return second if _is_literal(a, 1) else first
     if _is_literal(a, -1):

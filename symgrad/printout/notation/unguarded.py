@@ -165,10 +165,13 @@ def _is_zero(node: Node) -> bool:
 
 
 def _masks_infinity(node: Node) -> bool:
-    """As in where(abs(z) != inf, slope, 0)."""
+    """As in where(abs(z) != inf, slope, 0), or where(moves | (abs(slope) < inf), slope, 0)."""
     if ew.function_of(node) is not fn.where or ew.static_value(node.args[2]) != 0:
         return False
     test = node.args[0]
+    if ew.function_of(test) is ew.logical_or:
+        finite = test.args[1]
+        return ew.function_of(finite) is ew.less and ew.static_value(finite.args[1]) == sympy.oo
     if ew.function_of(test) is ew.logical_not and ew.function_of(test.args[0]) is ew.equal:
         test = test.args[0]
     elif ew.function_of(test) is not ew.not_equal:
