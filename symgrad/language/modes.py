@@ -16,7 +16,7 @@ def without_noise(evaluation: Network, reader: Draws) -> Network:
     for node in filter(quiet.unknown.__contains__, topological(evaluation.outputs)):
         raise reader.model.error(
             reader.draw_calls[quiet.unknown[node]],
-            "predict has no noise, and its mean cannot stand in for a draw that is tested or rounded",
+            "predict has no noise, and a mean cannot stand in for a draw that is tested or rounded",
             "Put it under `if training:`, or write a mask as `rand(m, k) < p`, which counts as p.",
         )
     return _rebuilt(evaluation, quiet.new)

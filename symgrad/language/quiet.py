@@ -24,7 +24,7 @@ class Quiet:
 
     def __init__(self, roots: Iterable[Node], sites: Container[int]) -> None:
         self.new: dict[Node, Node] = {}
-        # The other conditions and steps in noise, whose means are not known, each with the draw's number.
+        # The other tests and roundings of noise, whose means are not known, with the draw's number.
         self.unknown: dict[Node, int] = {}
         self._uniform: set[Node] = set()
         self._masks: set[Node] = set()

@@ -17,12 +17,13 @@ from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
-from symgrad.language.draws import Draws, Mode
+from symgrad.language.draws import Mode
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.modes import joined, without_noise
 from symgrad.language.source import Source
 from symgrad.language.sparse import check_sparse
 from symgrad.language.starts.choice import chosen_starts
+from symgrad.language.state import State
 from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
@@ -71,7 +72,7 @@ def _with_starts(network: Network, reader: "_Reader") -> Network:
     return replace(network, declarations=tuple(declarations))
 
 
-class _Reader(Draws):
+class _Reader(State):
     def __init__(self, source: Source, policy: Policy, mode: Mode) -> None:
         super().__init__(source, policy, mode)
         # The steps, before any loop has become array operations.
@@ -96,6 +97,8 @@ class _Reader(Draws):
                 self._declare(statement, self.target_name(target), annotation, value)
             case ast.Assert(test=test):
                 facts = read_assert(self, test, scope)
+                if self.seed in topological(fact.condition for fact in facts):
+                    raise Refusal("an assert cannot be about noise", "State it of declared names.")
                 if facts and is_in_loop:
                     raise Refusal(
                         "a loop of this length can assert only sizes",
@@ -148,6 +151,8 @@ class _Reader(Draws):
         elif kind in _ROLES:
             self._declare_variable(name, _ROLES[kind], self._shape(sizes), value)
             self.marks[kind][name] = statement
+            if kind == "state":
+                self.states[name] = self.names[name], statement
         elif value is None:
             raise Refusal(f"the {kind} {name} has no value", f"Write `{name}: {kind} = ...`.")
         elif kind == "loss" and set(self.marks[kind]) - {name}:
@@ -279,7 +284,7 @@ class _Reader(Draws):
         self.run(self.source.tree.body, self.names)
         outputs, losses = (self._results(kind) for kind in ("output", "loss"))
         self._check_whole(outputs + losses)
-        next_state = self._next_state()
+        next_state = self.next_state()
         self._check_examples()
         self.as_typed = self.steps.renamed({*self.declarations, *self.context.sizes}, self.names)
         steps = self.settled(self.as_typed)
@@ -318,30 +323,6 @@ class _Reader(Draws):
                     self.names[name] = value = self.new_step(name, value)
                 results.append(value)
         return results
-
-    def _next_state(self) -> dict[str, Node]:
-        """The last value of each state that the model assigns to."""
-        found = {}
-        for name, statement in self.marks["state"].items():
-            declared = self.declarations[name]
-            if self.names[name] is declared.node or not self.mode.is_training:
-                continue
-            made = [step.origin.place[0] for step in self.steps.made if step.written == name]
-            with self.at(made[-1] if made else statement):
-                self.sharing.check(self.sharing.of(name, self.names), name)
-                value = self.context.array(self.names[name])
-                if value.shape != declared.shape:
-                    raise Refusal(
-                        f"the state {name} has shape {show_shape(declared.shape)}, and its next "
-                        f"value {show_shape(value.shape)}",
-                        "Give both one shape: check the declaration, and any keepdims=True.",
-                    )
-            is_own = isinstance(value.op, Step) and value.op.written == name
-            if not is_own or as_array(value) is not value:
-                with self.at(statement):
-                    value = self.new_step(name, as_array(value))
-            found[name] = value
-        return found
 
     def _check_whole(self, results: list[Node]) -> None:
         body = self.source.tree.body

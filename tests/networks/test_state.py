@@ -57,6 +57,13 @@ def test_batch_norm_keeps_running_statistics_and_then_takes_one_example():
         net.loss(params, state, data[:1])
 
 
+def test_an_assert_under_if_training_does_not_bind_predict():
+    net = compiled("x: input[m]\nif training:\n    assert x > 0\ny: output = 2 * x")
+    assert net.predict({}, [-1.0]) == -2
+    with pytest.raises(ValueError, match="x > 0"):
+        net.forward({}, [-1.0])
+
+
 def test_a_requirement_stays_where_predict_needs_it():
     text = "x: input[m]\ny: output = dropout(x, p=0.5) / std(x, ddof=1)"
     with pytest.raises(ValueError, match="do not suit"):
@@ -101,6 +108,18 @@ def test_forgetting_the_state_is_an_error_that_says_what_to_pass(counting):
         net.predict(params, state | {"total": np.zeros(3)}, X)
 
 
+def test_both_targets_train_alike_with_noise_state_and_batches():
+    pytest.importorskip("numba")
+    model = symgrad.parse(BATCH_NORM.replace("(A - 1)", "(dropout(A, p=0.4) - 1)"))
+    data, found = RNG.normal(size=(11, 2, 3)), []
+    for target in "numpy", "numba":
+        net = model.compile(target, check=False)
+        params = net.init_params(c=2)
+        found.append(net.train(params, net.init_state(params), data, 9, batch_size=4, seed=2))
+    np.testing.assert_allclose(found[0][1], found[1][1], rtol=1e-10)
+    np.testing.assert_allclose(found[0][2]["var_run"], found[1][2]["var_run"], rtol=1e-10)
+
+
 def test_chunks_give_the_next_state(counting):
     da = pytest.importorskip("dask.array")
     from symgrad import chunked
@@ -116,6 +135,9 @@ def test_chunks_give_the_next_state(counting):
     [
         ("s: state[n]\ns = mean(X, axis=0, keepdims=True)", r"shape \(n,\), and its next value"),
         ("w: param[n]\ns: state[n] = X[0]", "cannot depend on the input X"),
+        ("s: state[n]\nA = batch_norm(X, s, s)", "also returns the next statistics"),
+        ("s: state[n]\nA, _, _ = batch_norm(X, s, s)", "next value of s is dropped"),
+        ("s: state[n]\ndef f(x): s = x[0]; return x\nA = f(X)", "the function's own"),
         ("e = randn(n)\ns: state[n] = e", "cannot depend on noise"),
     ],
 )

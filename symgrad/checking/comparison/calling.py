@@ -12,6 +12,7 @@ import numpy as np
 from symgrad.checking.comparison.directions import Claim, Comparison, Finding, Verdict
 from symgrad.checking.comparison.ledger import Ledger
 from symgrad.checking.comparison.probe import Objective, Probe
+from symgrad.checking.points.conditions import broken, required
 from symgrad.checking.points.drawing import Drawer
 from symgrad.checking.points.point import Arrays, Point, lengths
 from symgrad.checking.reference.arithmetic import Array
@@ -50,7 +51,7 @@ class Visit:
     def evaluation(self) -> "Visit | None":
         """The same point with `training` False, if the model can tell and has a value there."""
         network, own = self.network.evaluation, self.probe
-        if network is None:
+        if network is None or broken(required(network), self.point):
             return None
         probe = Probe(network, self.point, own.work, own.moving, own.is_quick)
         return Visit(self.ledger, self.drawer, probe) if probe.is_defined else None

@@ -15,11 +15,12 @@ def _with_state(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         state = arguments[1] if len(arguments) > 1 else keywords.get("state")
-        if isinstance(state, Mapping) and state.keys() == set(_STATE):
+        keys = list(state) if isinstance(state, Mapping) else None
+        if keys and set(keys) == set(_STATE):
             return function(*arguments, **keywords)
         use = f"call {function.__name__}(params, state, ...), at first with init_state(params)"
-        if isinstance(state, Mapping):
-            raise ValueError(f"state must have the keys {list(_STATE)}, not {list(state)}: {use}")
-        raise TypeError(f"this model has state ({', '.join(_STATE)}): {use}")
+        if keys is None:
+            raise TypeError(f"this model has state ({', '.join(_STATE)}): {use}")
+        raise ValueError(f"state must have the keys {list(_STATE)}, not {keys}: {use}")
 
     return call

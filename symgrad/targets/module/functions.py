@@ -73,10 +73,11 @@ class Functions:
 
     def _entry(self, name: str, network: Network, roots: Sequence[Node]) -> Entry:
         """Functions that take the same arguments share their checks."""
-        entry = Entry(name, network, roots, self.assertions, self.rename)
+        asserted = self.assertions if network is self.network else assertions(network)
+        entry = Entry(name, network, roots, asserted, self.rename)
         entry.sparse = self.sparse.use(outputs_only=name == "_output_arguments")
         for other in self.entries:
-            is_alike = other.network is network or other.requirements == entry.requirements
+            is_alike = other.network is network or other.checks == entry.checks
             is_alike &= (other.items, other.sparse) == (entry.items, entry.sparse)
             if other.arguments == entry.arguments and is_alike:
                 return other
