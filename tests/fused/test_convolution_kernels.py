@@ -169,6 +169,7 @@ def test_the_gradient_check_reaches_every_route(monkeypatch):
     model = symgrad.parse(CENTERED)
     net = model.compile("numba", check=False)
     routes = ["set", "added", "cut", "summed", "cut sum", "later piece", "later part", "NumPy"]
+    routes.append("recomputed")
     reached = np.zeros(len(routes), np.int64)
 
     def note(route, condition=True):
@@ -187,6 +188,7 @@ def test_the_gradient_check_reaches_every_route(monkeypatch):
     watch(net, "_tabulate", lambda table, axes, rank, first, _: note("later piece", first > 0))
     watch(net, "_place", lambda *_: note("later part", net._trace.part > 0))
     watch(net, "_value_and_grad_numpy", lambda *_: reached.put(routes.index("NumPy"), 1))
+    watch(net, "_value_and_grad_wide", lambda *_: reached.put(routes.index("recomputed"), 1))
     assert check_module(model.network, net).passed
     assert [route for route, count in zip(routes, reached, strict=True) if not count] == []
 

@@ -22,6 +22,8 @@ class Axis:
     has_long_rows: bool = False
     # Windows slide over arrays of each position's own. A tile is then one register wide.
     has_images: bool = False
+    # Sweeps hand such images on, rather than compute them again.
+    keeps_images: bool = True
 
     def places(self, shape: Shape) -> list[int]:
         return [axis for axis, length in enumerate(shape) if self.size in length.free_symbols]

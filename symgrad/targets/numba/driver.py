@@ -58,7 +58,7 @@ class Driver:
     def lines(self) -> Iterator[str]:
         routes, retreat = self.routes, self._retreat
         yield from self._if_sparse(retreat)
-        if routes.bounds:
+        if routes.bounds or routes.flat:
             yield f"if {self._is_out_of_bounds()}:"
             yield f"{INDENT}return {self.successor}({', '.join(self.parameters)}, *{self.options})"
         if routes.few:
@@ -89,7 +89,7 @@ class Driver:
         converted = self._needing_conversion(part.plan)
         reasons += [f"{self.names(x)}.dtype != {_TYPES[x.kind]}" for x in converted]
         lines = [f"if {' or '.join(reasons)}:", f"{INDENT}return None"] if reasons else []
-        if routes.bounds:
+        if routes.bounds or routes.flat:
             lines[:0] = [f"if {self._is_out_of_bounds()}:", INDENT + self._successors_calls]
         scope, calls = self._start(), []
         for phase in part.plan.phases:
@@ -119,6 +119,8 @@ class Driver:
         return f"return {self.successor}_calls({', '.join(self.parameters)})"
 
     def _is_out_of_bounds(self) -> str:
+        if self.routes.flat:
+            return f"{self._size(self.routes.kept)} > 4 * BLOCK_BYTES"
         return " or ".join(f"{self._size(a)} > {self._size(b)}" for a, b in self.routes.bounds)
 
     def _is_few(self) -> str:

@@ -183,8 +183,9 @@ class _Timetable:
         maker = self.jobs.makers.get(tile.node)
         if maker is None or self.slots.get(maker, slot) >= slot:
             return False
-        is_pairs = self.jobs.axis.holds_pairs(tile.node)
-        if self.jobs.axis.has_images and tile.array.axes and not (maker.loop or is_pairs):
+        axis = self.jobs.axis
+        is_pairs = axis.holds_pairs(tile.node)
+        if axis.has_images and axis.keeps_images and tile.array.axes and not (maker.loop or is_pairs):
             if maker not in self.kept and not self._is_soon_redone(maker):
                 self.kept.add(maker)
                 self.kept_as_tiles.add(maker.node)

@@ -30,8 +30,6 @@ _MOST_NODES_TWICE = 500
 _LEAST_ROW = 16
 # A sum of outer products with more entries than this leaves the cache between tiles.
 _MOST_ENTRIES = sympy.Integer(2**19)
-# The entries of images that sweeps may hand on.
-_MOST_KEPT = sympy.Integer(2**25)
 # The multiplications that a kernel can repeat in the time of one of NumPy's element-wise steps.
 _PRODUCTS_PER_ENTRY = 25
 # Times the square of the positions: the entries of sums that cost as much as a step in NumPy.
@@ -61,7 +59,9 @@ def routes_for(graph: Graph, network: Network) -> list["Routes"]:
         size = graph.examples or size_of_batch(graph) or _size_to_sweep(graph, network)
         axis = noting_images(graph, Axis(size))
         routes = Routes(respelled(graph, axis), network, axis, [])
-        return [] if any((a > b) is sympy.true for a, b in routes.window_limits()) else [routes]
+        if any((a > b) is sympy.true for a, b in routes.window_limits()):
+            return []
+        return [routes, routes.flat] if routes.flat else [routes]
     choices: list[tuple[Axis, Limits]] = [(noting_images(graph, loops.usual_axis()), [])]
     if unrolled := loops.unrolled_axis():
         bounds = _open(loops.unrolled_limits())
@@ -142,7 +142,7 @@ class Routes:
     def limits(self) -> list[tuple[Size, Size]]:
         """Pairs of sizes. If any first is greater than its second, NumPy and BLAS are faster."""
         if self.axis.has_images:
-            return _open(self.window_limits())
+            return []
         limits = self._short_sweep_limits() + self.window_limits()
         if self._whole.has_pairs:
             return _open(limits)
@@ -162,12 +162,22 @@ class Routes:
         return _open(limits)
 
     def window_limits(self) -> Limits:
-        if not self.axis.has_images:
-            return limits_without_images(self.graph, self.axis)
-        # NumPy computes again what a few sweeps hand on, and so needs less memory.
-        kept = sympy.Add(*(count(node.shape) for node in self._whole.kept_as_tiles))
-        is_flat = kept != 0 and len(self._whole.kernels) <= MOST_SWEEPS
-        return [(kept, _MOST_KEPT)] if is_flat else []
+        return [] if self.axis.has_images else limits_without_images(self.graph, self.axis)
+
+    @cached_property
+    def flat(self) -> "Routes | None":
+        """If this one hands images on: a slower one that needs no memory for them, if any."""
+        if not self._whole.kept_as_tiles or self.axis.durations or self.is_blocked:
+            return None
+        if len(self._whole.kernels) > MOST_SWEEPS:
+            return None
+        found = Routes(self.graph, self._network, replace(self.axis, keeps_images=False), [])
+        return None if found._whole.whole else found
+
+    @property
+    def kept(self) -> Size:
+        """The entries of the images that it hands on."""
+        return sympy.Add(*(count(node.shape) for node in self._whole.kept_as_tiles))
 
     def _products_in_turns(self) -> Iterator[Size]:
         """The terms of each product and elimination that a loop does without a sweep."""
