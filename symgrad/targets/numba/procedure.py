@@ -37,7 +37,7 @@ from symgrad.targets.numba.storage import placed
 _STARTS = {"sum": ZERO, "max": MINUS_INFINITY, "min": INFINITY}
 _ACROSS_LANES = {"sum": "_total", "max": "_largest", "min": "_smallest"}
 _EXTREMES = {"max": fn.maximum, "min": fn.minimum}
-_MOST_TAPS_UNROLLED = 9
+_LONGEST_UNROLLED, _MOST_UNROLLED = 3, 9
 
 
 class Procedure:
@@ -261,10 +261,11 @@ class Procedure:
 def _is_small_window(nest: Nest) -> bool:
     """Whether it takes a few light turns on a tile, so that counting them would cost as much."""
     for path, statement in placed([nest]):
-        turns = count([x.range.length for x in path])
+        lengths = [x.range.length for x in path]
         callees = (x.callee for x in statement.value.walk() if isinstance(x, Call))
         is_light = not any(isinstance(x, ew.Function) and x.cost > ew.div.cost for x in callees)
         is_plain = statement.target.array.lanes is not None and statement.mode != "routine"
-        if not (is_light and is_plain and turns.is_number and turns <= _MOST_TAPS_UNROLLED):
+        is_short = all(x.is_number and x <= _LONGEST_UNROLLED for x in lengths)
+        if not (is_light and is_plain and is_short and count(lengths) <= _MOST_UNROLLED):
             return False
     return True
