@@ -7,7 +7,7 @@ from symgrad.checking.reference.arithmetic import Arithmetic, ComplexStep, Preci
 from symgrad.checking.reference.elementary import Elementary
 from symgrad.checking.reference.functions import FUNCTIONS
 
-OF_TWO = {"hypot", "arctan2", "logaddexp", "maximum", "minimum"}
+OF_TWO = {"hypot", "arctan2", "logaddexp", "maximum", "minimum", "betaln"}
 ARITHMETICS = [Arithmetic, ComplexStep, lambda: Precise(40)]
 
 

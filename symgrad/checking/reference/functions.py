@@ -140,7 +140,7 @@ def _rounded(how: Callable[[Any], Any]) -> Formula:
 
     def definition(f: Any, x: Any) -> Any:
         x = f._array(x)
-        if x.dtype.kind in "bi":
+        if x.dtype.kind in "bi" and how is not np.rint:
             return x
         return f._real(how(f._arithmetic.floats(x)))
 

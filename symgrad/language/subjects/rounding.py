@@ -11,6 +11,7 @@ from symgrad.graph.leaves import as_node
 from symgrad.graph.node import Node
 from symgrad.graph.quotients import rounded_down
 from symgrad.language.context import Context
+from symgrad.language.creation import in_working_type
 from symgrad.language.positions import moves
 from symgrad.language.table import define
 
@@ -18,7 +19,7 @@ from symgrad.language.table import define
 def _rounding(function: ew.Function, of_sizes: Callable | None) -> Callable[..., Node]:
     def definition(context: Context, x: Node) -> Node:
         if context.kinds(x) != "float":
-            return x
+            return in_working_type(context, x) if function is fn.rint else x
         result, exact = context.apply(function, x), context.exact(x)
         number = context.number(result)
         if number is not None and math.isfinite(number):
@@ -52,7 +53,11 @@ def _divided(context: Context, function: ew.Function, left: Node, right: Node) -
         return _of_sizes(context, function, left, right)
     if moves(left) and context.is_whole(right):
         return function(left, as_node(context.whole(right, "a size")))
-    return context.apply(function, left, right)
+    result = context.apply(function, left, right)
+    if context.kinds(result) == "int" and result.kind == "float":
+        # Conditions and their sums are floats here, and NumPy's integers give 0 for a divisor of 0.
+        return context.held_as(fn.where(ew.equal(right, 0), 0, result), "int")
+    return result
 
 
 def _of_sizes(context: Context, function: ew.Function, left: Node, right: Node) -> Node:
