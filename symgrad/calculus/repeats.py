@@ -13,7 +13,7 @@ from symgrad.calculus.workbench import Workbench
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract
-from symgrad.graph.decompositions import Vectors, speeds
+from symgrad.graph.decompositions import Speeds, Vectors
 from symgrad.graph.leaves import Eye, unnamed
 from symgrad.graph.linalg import Inverse, product
 from symgrad.graph.movement import Concatenate, broadcast, full
@@ -32,7 +32,8 @@ class _Change(NamedTuple):
 def pullback_at_repeats(bench: Workbench, node: Node, gradient: Node) -> Node:
     assert isinstance(node.op, Vectors)
     values = node.op.values(node)
-    changes = {values: _Change(speeds(values), frozenset([values.ndim - 1]))}
+    speeds = broadcast(make(Speeds(values.shape[-1])), values.shape)
+    changes = {values: _Change(speeds, frozenset([values.ndim - 1]))}
     for part in topological([gradient], stop=lambda x: x is values or x is node.args[0]):
         moved = [index for index, arg in enumerate(part.args) if arg in changes]
         axes = frozenset(x for i in moved for x in _axes(part, i, changes[part.args[i]].axes))
@@ -64,7 +65,11 @@ def _rate(bench: Workbench, node: Node, index: int, rate: Node) -> Node | None:
         term = bench.lower(slope(bench, node, index) * bench.symbol(rate))
         is_plain = op.is_linear_in(index) or op.is_additive() or function is fn.where
         # Beside a diagonal, or where a value is clipped, the slope may be infinite.
-        return term if is_plain else fn.where(ew.not_equal(rate, 0), term, 0)
+        return (
+            term
+            if is_plain or bench.bounds(rate).avoids_zero
+            else fn.where(ew.not_equal(rate, 0), term, 0)
+        )
     if op.broadcasts or isinstance(op, LogSoftmax):
         return rate
     if isinstance(op, Softmax):

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import matmul
-from symgrad.graph.elementwise import add, div, mul, neg, sub
+from symgrad.graph.elementwise import add, div, mul, sub
 from symgrad.graph.functions import where
 from symgrad.graph.interval import NONNEGATIVE, Interval
-from symgrad.graph.leaves import Arange
+from symgrad.graph.leaves import as_node
 from symgrad.graph.linalg import NeedsRegular, OnMatrices, as_rows, product, solve
-from symgrad.graph.movement import Span, broadcast, full, slice_axis
+from symgrad.graph.movement import Broadcast, Span, slice_axis
 from symgrad.graph.movement import matrix_transpose as flipped
-from symgrad.graph.node import LostAxis, Node, Op, Shape, Size, SizeSpeller, make
+from symgrad.graph.node import ONE, Kind, LostAxis, Node, Op, Shape, Size, SizeSpeller, make
 from symgrad.graph.reduction import total
 
 
@@ -50,7 +51,7 @@ class Vectors(Part):
         return self.pullback_with_limit(node, gradient, None)
 
     def pullback_with_limit(self, node: Node, gradient: Node, change: Node | None) -> Node:
-        """`change` is the slope of `gradient` as the values move apart at the `speeds`."""
+        """`change` is the slope of `gradient` as the values move apart at the `Speeds`."""
         raise NotImplementedError
 
 
@@ -177,22 +178,70 @@ class CompleteBasis(OnMatrices):
 
 @dataclass(frozen=True)
 class InverseGaps(Op):
-    """1 / (a[j] - b[i]) at [i, j], for operands a and b; 0 where they agree to rounding."""
+    """1 / (w[j] - sign * w[i]) at [i, j], and 0 where that gap is only rounding."""
+
+    # With 0, there is one row.
+    sign: int = 1
 
     reads_positions = False
 
     def shape(self, args: Sequence[Node]) -> Shape:
-        return (*args[1].shape, args[0].shape[-1])
+        *stack, length = args[0].shape
+        return (*stack, length if self.sign else ONE, length)
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        return f"inverse_gaps({', '.join(args)})"
+        return f"inverse_gaps({args[0]}{f', sign={self.sign}' * (self.sign != 1)})"
 
     def pullback(self, node: Node, index: int, gradient: Node) -> Node:
-        sums = total(mul(gradient, mul(node, node)), [node.ndim - 2 + index])
-        return sums if index else neg(sums)
+        terms = mul(gradient, mul(node, node))
+        by_column, by_row = (total(terms, [node.ndim - axis]) for axis in (2, 1))
+        return sub(mul(self.sign, by_row), by_column)
 
     def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
         return axis if axis < node.ndim - 2 else LostAxis.COUPLED
+
+
+@dataclass(frozen=True)
+class AtRepeats(Op):
+    """Operand 0 over the gaps of the `Speeds` where operand 1, an `InverseGaps`, is 0. Else 0."""
+
+    sign: int = 1
+
+    reads_positions = False
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return f"at_repeats({', '.join(args)}{f', sign={self.sign}' * (self.sign != 1)})"
+
+    def is_linear_in(self, index: int) -> bool:
+        return index == 0
+
+    def pullback(self, node: Node, index: int, gradient: Node) -> Node:
+        return as_node(0) if index else make(self, gradient, node.args[1])
+
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        rank = node.args[index].ndim
+        return axis + node.ndim - rank if axis < rank - 2 else LostAxis.COUPLED
+
+
+@dataclass(frozen=True)
+class Speeds(Op):
+    """1, 2, 3, ...: moving at these, all values part from each other, and from 0."""
+
+    length: Size
+
+    reads_positions = False
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return (self.length,)
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return "float"
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return f"np.arange(1, {size(self.length + 1)}, dtype=dtype)"
+
+    def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
+        return Interval(1)
 
 
 @dataclass(frozen=True)
@@ -221,14 +270,10 @@ class FoldLower(OnMatrices):
         return make(MirrorLower(), gradient)
 
 
-def speeds(values: Node) -> Node:
-    """1, 2, 3, ...: they part all values from each other, and from 0."""
-    return broadcast(add(ew.cast(make(Arange(values.shape[-1]))), 1), values.shape)
-
-
 def _scaled_product(left: Node, scales: Node, right: Node) -> Node:
     """left @ diag(scales) @ right."""
-    return matmul(mul(left, as_rows(scales)), right)
+    is_one = ew.static_value(scales.args[0]) == 1 if isinstance(scales.op, Broadcast) else False
+    return matmul(left if is_one else mul(left, as_rows(scales)), right)
 
 
 def _over_transpose(x: Node, upper: Node) -> Node:
@@ -247,15 +292,12 @@ def _over_gaps(
     gradient: Node,
     change: Node | None,
     values: Node,
-    others: Callable[[Node], Node] = lambda values: values,
+    signs: Sequence[int] = (1,),
 ) -> Node:
-    """top(gradient) / (values[j] - others(values)[i]), by L'Hôpital's rule where that is 0 / 0."""
-    inverse, apart = (make(InverseGaps(), x, others(x)) for x in (values, speeds(values)))
-    quotient = mul(inverse, top(gradient))
-    if change is None:
-        return quotient
-    is_repeat = ew.logical_and(ew.equal(inverse, 0), ew.not_equal(apart, 0))
-    return add(quotient, where(is_repeat, mul(apart, top(change)), 0))
+    """top(gradient) times the sum of the `InverseGaps`, by L'Hôpital's rule where a gap is 0."""
+    inverses = {sign: make(InverseGaps(sign), values) for sign in signs}
+    limits = [make(AtRepeats(sign), top(change), x) for sign, x in inverses.items() if change]
+    return reduce(add, limits, mul(reduce(add, inverses.values()), top(gradient)))
 
 
 def _of_singular_vectors(vectors: Node, values: Node, gradient: Node, change: Node | None) -> Node:
@@ -267,14 +309,10 @@ def _of_singular_vectors(vectors: Node, values: Node, gradient: Node, change: No
     def outside(g: Node) -> Node:
         return sub(g, matmul(vectors, matmul(flipped(vectors), g)))
 
-    def zero(x: Node) -> Node:
-        return full((*x.shape[:-1], 1), 0)
-
-    by_gaps = _over_gaps(skew, gradient, change, values)
-    within = matmul(vectors, add(by_gaps, _over_gaps(skew, gradient, change, values, neg)))
+    within = matmul(vectors, _over_gaps(skew, gradient, change, values, (1, -1)))
     rows, rank = vectors.shape[-2:]
     if rows == rank:
         return within
-    beyond = _over_gaps(outside, gradient, change, values, zero)
+    beyond = _over_gaps(outside, gradient, change, values, (0,))
     # With no room outside the vectors, this would be rounding over a value that may be tiny.
     return add(within, where(ew.greater(rows, rank), beyond, 0) if rank.has(rows) else beyond)

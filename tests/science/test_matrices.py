@@ -119,7 +119,7 @@ def test_products_have_two_derivatives_at_zeros(zeros):
 
 
 def test_third_derivatives_pass_the_check():
-    text = "W: param[3, 3]\nE = det(W) + sum(expm(W))\nJ: loss = sum(grad(E, W)**2)"
+    text = "W: param[3, 3]\nE = det(W + 3 * eye(3)) + sum(expm(W))\nJ: loss = sum(grad(E, W)**2)"
     assert symgrad.parse(text).check(extras="hvp").outcome == "passed"
 
 

@@ -46,13 +46,22 @@ def complete_basis(columns: Array) -> Array:
     return basis
 
 
-def inverse_gaps(a: Array, b: Array) -> Array:
-    """1 / (a[j] - b[i]) at [i, j], and 0 where rounding leaves too little of that gap."""
-    a, b = a[..., None, :], b[..., None]
-    near = np.finfo(a.dtype).eps ** (2 / 3) * np.maximum(np.abs(a), np.abs(b))
+def inverse_gaps(values: Array, sign: int = 1) -> Array:
+    """1 / (w[j] - sign * w[i]) at [i, j], and 0 where rounding leaves too little of that gap."""
+    row = values[..., None, :]
+    gaps = row - sign * row.mT if sign else row
+    sizes = np.abs(row)
+    near = np.finfo(row.dtype).eps ** (2 / 3) * (np.maximum(sizes, sizes.mT) if sign else sizes)
     # LAPACK runs in float64, where a value is as exact as the largest one.
-    lost = 4e-15 * np.abs(a).max(axis=-1, keepdims=True)
-    return 1 / np.where(np.abs(a - b) <= np.maximum(near, lost), np.inf, a - b)
+    lost = 4e-15 * sizes.max(axis=-1, keepdims=True)
+    return 1 / np.where(np.abs(gaps) <= np.maximum(near, lost), np.inf, gaps)
+
+
+def at_repeats(change: Array, inverse: Array, sign: int = 1) -> Array:
+    """L'Hôpital's rule, from a numerator's `change` as the values move at speeds 1, 2, 3, ..."""
+    speeds = np.arange(1, change.shape[-1] + 1, dtype=change.dtype)
+    gaps = speeds - sign * speeds[:, None] if sign else speeds
+    return np.divide(change, gaps, out=np.zeros_like(change), where=(inverse == 0) & (gaps != 0))
 
 
 def mirror_lower(matrix: Array) -> Array:
