@@ -232,7 +232,7 @@ def test_the_error_names_what_needs_the_matrix_dense():
     for inputs, message in [
         ((sparse.csr_array(X), X, c), "X is a sparse matrix, but the step miss needs it dense"),
         ((X, sparse.csr_array(X), c), "B is a sparse matrix, but the assert B <= c needs it"),
-        ((X, X, sparse.csr_array([c])), "c is a sparse matrix, but only an input with two axes"),
+        ((X, X, sparse.csr_array([c])), "c is a sparse matrix, but only an input with two long"),
     ]:
         with pytest.raises(ValueError, match=message):
             net.loss(params, *inputs)
@@ -251,6 +251,9 @@ def test_a_declared_input_stays_in_its_product_when_the_loss_is_stabilized():
 
 
 def test_a_bad_matrix_is_named():
+    net, params, (X, Y) = case("columns")
+    with pytest.raises(ValueError, match="Y is a sparse matrix, but the step L needs it dense"):
+        net.loss(params, X, sparse.csr_array(Y))
     net, params, (X, y) = case("rows")
     for bad, message in (
         (X.T, "is X transposed"),

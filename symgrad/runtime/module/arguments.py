@@ -123,7 +123,7 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        reason = _DENSE.get(name, "only an input with two axes can be")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
         raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")

@@ -30,8 +30,8 @@ class _Sparse:
     def __matmul__(self, other: Array) -> Array:
         return self._matrix @ other
 
-    def __array_ufunc__(self, matmul: Any, _: str, *factors: Any, **options: Any) -> Array:
-        product = self @ factors[1] if factors[0] is self else (self.T @ factors[0].T).T
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
+        product = self @ operands[1] if operands[0] is self else (self.T @ operands[0].T).T
         return np.positive(product, **options) if options else product
 
 
@@ -44,5 +44,5 @@ def _matrix(name: str, value: Any, kind: type = _Sparse) -> Any:
 
 
 def _needs_dense(function: str, name: str, value: Any) -> None:
-    if isinstance(value, _Sparse):
+    if hasattr(value, "_matrix"):
         raise ValueError(f"{name} is sparse, but {function} needs it dense: pass {name}.toarray()")

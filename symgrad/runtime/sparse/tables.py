@@ -126,26 +126,33 @@ def _row_floor(rule: _Optimizer) -> float:
     return 1e-8 / (1 - rule.betas[1]) ** 0.5
 
 
-class _LateCopies(MutableMapping, dict):  # type: ignore[misc]
-    """Arrays that are copied when they are first read, so that an unread table costs nothing.
+class _LateCopies(dict[str, Any]):
+    """Arrays that are copied when they are first read, so that an unread table costs nothing."""
 
-    Since it has its own `__iter__`, Python reads it through `__getitem__` wherever it copies it.
-    """
-
-    __setitem__, __delitem__, __len__ = dict.__setitem__, dict.__delitem__, dict.__len__
+    # These go through `__getitem__`, where those of a dict would not.
+    get: Any = MutableMapping.get
+    items: Any = MutableMapping.items
+    values: Any = MutableMapping.values
+    popitem: Any = MutableMapping.popitem
+    setdefault: Any = MutableMapping.setdefault
 
     def __init__(self, views: Arrays) -> None:
-        dict.__init__(self, views)
+        super().__init__(views)
         self._views = views
 
     def __getitem__(self, name: str) -> Array:
-        array = dict.__getitem__(self, name)
+        array = super().__getitem__(name)
         if array is self._views.get(name):
-            self[name] = array = array.copy()
+            self[name] = array = np.array(array)
         return array
 
     def __iter__(self) -> Iterator[str]:
-        return dict.__iter__(self)
+        """With this method of its own, `dict(self)` and `self | other` do so too."""
+        return super().__iter__()
+
+    def pop(self, name: str, *default: Any) -> Array:
+        self.get(name)
+        return super().pop(name, *default)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

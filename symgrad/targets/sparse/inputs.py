@@ -29,7 +29,8 @@ class SparseInputs:
         self, derivation: Derivation, extras: Sequence[Extra], assertions: Sequence[Assertion]
     ) -> None:
         network, predicting = derivation.network, derivation.predicting
-        self._matrices = input_matrices(item.node for item in network.declarations)
+        self._arrays = [item.node for item in network.declared("input") if item.shape]
+        self._matrices = input_matrices(self._arrays)
         broken = {
             node: f"the assert {item.text}"
             for item in reversed(assertions)
@@ -46,7 +47,7 @@ class SparseInputs:
             _Work(predicting.outputs),
         )
         written = _Work([*network.results, *filter(None, [predicting.network.loss])], network.steps)
-        # What needs each of the other matrices dense.
+        # What needs each of the other arrays dense.
         self._for_all = broken | self._obstacles(written, whole)
         self._for_outputs = broken | self._obstacles(_Work(predicting.network.outputs), outputs)
         read = topological(predicting.network.outputs)
@@ -64,7 +65,7 @@ class SparseInputs:
         )
 
     def _obstacles(self, written: _Work, computed: _Work) -> dict[Node, str]:
-        in_text = written.follow(self._matrices, Reading.PRODUCTS).obstacles()
+        in_text = written.follow(self._arrays, Reading.PRODUCTS).obstacles()
         in_code = computed.follow(self._matrices, Reading.SCALINGS).obstacles()
         return {
             node: f"unless {name_of(node)} is declared sparse, the stable form of {step}"
@@ -78,7 +79,7 @@ class SparseInputs:
     @property
     def reasons(self) -> str:
         """The code for the runtime's `_DENSE`; "" if it is empty."""
-        reasons = self._for_outputs | self._for_all
-        refused = (x for x in self._matrices if x in reasons)
+        reasons = self._for_all | self._for_outputs
+        refused = (x for x in self._arrays if x in reasons)
         items = [(str(name_of(x)), quoted(f"{reasons[x]} needs it dense")) for x in refused]
         return keyed(items) if items else ""
