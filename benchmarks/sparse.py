@@ -88,7 +88,7 @@ def embedding_table(rng: np.random.Generator) -> Table:
     for length in (1000, 1_000_000):
         params = {name: rng.random((length, WIDTH), np.float32) / WIDTH for name in "UV"}
         data = *rng.integers(length, size=(2, EXAMPLES)), rng.random(EXAMPLES, np.float32)
-        loss = partial(torch_ratings, *map(torch.from_numpy, data))
+        loss: Any = partial(torch_ratings, *map(torch.from_numpy, data))
         for optimizer in OPTIMIZERS:
             times = [own_step(net, params, data, optimizer) for net in nets]
             times.append(torch_step(params, loss, optimizer))
@@ -110,7 +110,7 @@ def classifier_table(rng: np.random.Generator) -> Table:
     X = scipy.sparse.csr_array((counts.ravel(), words.ravel(), starts), (EXAMPLES, VOCABULARY))
     net = symgrad.parse(WORDS).compile(check=False)
     params = net.init_params(VOCABULARY, CLASSES, dtype=np.float32)
-    loss = partial(torch_words, *map(torch.from_numpy, (words, counts, y)))
+    loss: Any = partial(torch_words, *map(torch.from_numpy, (words, counts, y)))
     W = torch.tensor(params["W"], requires_grad=True)
     gradients = [
         lambda: net.value_and_grad(params, X, y)[1]["W"],
