@@ -105,6 +105,15 @@ def test_the_ends_of_a_rate():
     assert (grads["w"] == 2).all()
 
 
+def test_dropout2d_drops_whole_channels():
+    net, x = (
+        compiled("x: input[m, c, 2, 2]\ny: output = dropout2d(x, p=0.5)"),
+        np.ones((9, 9, 2, 2)),
+    )
+    assert set(net.forward({}, x, seed=0)[0].sum((2, 3)).flat) == {0, 8}
+    np.testing.assert_array_equal(net.predict({}, x, seed=0), x)
+
+
 def test_a_rate_may_change_from_turn_to_turn():
     text = "w: param[n]\nJ: loss = sum(sum(dropout(w, p=t / 20)**2) for t in range({}))"
     assert symgrad.parse(text.format(20)).check(target=TARGET).passed

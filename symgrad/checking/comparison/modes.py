@@ -54,7 +54,7 @@ def leave_unverified(visit: Visit) -> None:
     """Where the equations have no value with `training` False, its rows stay open."""
     evaluation = visit.network.evaluation
     for output in evaluation.outputs if evaluation else ():
-        finding = Finding(Verdict.UNCLEAR, note="outside training it has no value at the points tried")
+        finding = Finding(Verdict.UNCLEAR, note="outside training, no point tried suits it")
         visit.ledger.add(f"predict {name_of(output)}", finding, visit.point, output.shape)
 
 

@@ -62,7 +62,8 @@ class Entry:
         self.inputs = tuple(x for x in network.declared("input", "index") if x.node in used)
         self.consts = network.declared("const")
         self.states = network.declared("state") if takes_state else ()
-        self.seed = network.seed if network.seed and network.seed.node in used else None
+        # Whatever evaluates the model takes the seed, as it takes every const.
+        self.seed = network.seed if takes_state else None
         ids = network.example_ids
         self.example_ids = ids if ids and ids.node in used else None
         # Those that the caller passes in arrays, and then those that noise reads.

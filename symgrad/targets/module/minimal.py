@@ -97,7 +97,7 @@ def _opening(entry: Entry, body: Sequence[str]) -> list[str]:
     return [
         f"{targets if len(arrays) > 1 else f'({targets})'} = _checked(params{data})",
         *(f'{x} = np.asarray({x}).astype(np.intp, casting="same_kind")' for x in indices),
-        *seed_lines(entry),
+        *(line for line in seed_lines(entry) if line.split()[0] in used),
         *derived,
         *checks,
     ]
