@@ -31,6 +31,7 @@ from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.parts import in_one_turn, is_named
 from symgrad.printout.notation.turns import counter
+from symgrad.printout.notation.windows import conventions
 
 _ROLES = {
     "input": "input",
@@ -117,7 +118,7 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
     if notation.counts_from_zero:
         what = "Turns, labels" if notation.turns.loops else "Labels"
         examples = ", and examples from 1" if notation.examples is not None else ""
-        notes.append(prose(f"{what} and positions count from 0{examples}. "))
+        notes.append(prose(f"{what} and positions count from 0{examples}. {conventions(nodes)}"))
     return [say("{}" * len(notes), *notes)] if notes else []
 
 

@@ -33,6 +33,7 @@ from symgrad.printout.notation.matrices import (
 from symgrad.printout.notation.parts import is_named, operands, parts, saved_value
 from symgrad.printout.notation.typeset import Math
 from symgrad.printout.notation.unguarded import unguarded
+from symgrad.printout.notation.windows import slid_array
 
 # The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
 # if it stands in several, and in any case.
@@ -243,6 +244,7 @@ class Equations:
         order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         entrywise = {*filter(is_lower_half, order), *filter(None, map(_merged_entries, order))}
+        entrywise |= {slid_array(node) for node in order if not stop(node)} - {None}
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
         for node in order:

@@ -37,6 +37,7 @@ from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
+from symgrad.graph.windows import Sliding
 from symgrad.printout.algebra.symmetry import Symmetry
 from symgrad.printout.algebra.triangles import under_tril
 from symgrad.printout.notation import typeset as ts
@@ -65,9 +66,10 @@ from symgrad.printout.notation.operators import Operators, indicator, masked, re
 from symgrad.printout.notation.parts import is_carried_mask, is_named, parts, saved_value
 from symgrad.printout.notation.turns import Dated, counter, in_counters
 from symgrad.printout.notation.typeset import Level, Math
+from symgrad.printout.notation.windows import slid
 
 # The operations that only indices can express.
-BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal, Stacked, Roll)
+BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal, Stacked, Roll, Sliding)
 # The shape says these, or only the code needs them.
 _UNSAID = ("sizes", "rank", "cutoff", "label")
 
@@ -454,6 +456,7 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Concatenate: Notation._concatenate,
     Contract: Notation._contract,
     Roll: Notation._roll,
+    Sliding: slid,
     Norm: Notation._norm,
     Reduce: Notation._reduce,
     Cumsum: Notation._cumsum,

@@ -16,6 +16,7 @@ from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
+from symgrad.graph.windows import Sliding
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.numbers import number_math
 from symgrad.printout.notation.symbols import Symbol, Symbols
@@ -56,7 +57,7 @@ class Indexing:
         self.examples = self.symbols.examples
         # Labels and positions count from 0, so beside them a sum must not run from 1.
         self.counts_from_zero = bool(loops) or any(
-            (node.kind == "int" and node.shape) or isinstance(node.op, Roll)
+            (node.kind == "int" and node.shape) or isinstance(node.op, Roll | Sliding)
             for node in topological(network.steps, lambda x: isinstance(x.op, Noise))
         )
         self._in_scope: list[Math] = []

@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
+from symgrad.graph.quotients import as_fraction
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Math
@@ -44,6 +45,9 @@ def number_math(
     if value.is_Pow:
         base = math(value.base)
         return ts.root(base) if value.exp == sympy.S.Half else ts.raised(base, math(value.exp))
+    if isinstance(value, sympy.floor):
+        quotient = ts.fraction(*map(math, as_fraction(value)))
+        return ts.bracketed(quotient, "⌊⌋", (r"\lfloor ", r"\rfloor "))
     return ts.call(ts.word(type(value).__name__.lower()), [math(arg) for arg in value.args])
 
 
