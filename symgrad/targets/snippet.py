@@ -113,7 +113,7 @@ def _plainly(node: Node, code: Callable[[Node], str]) -> str | None:
                 turn = ".T" * (labels[axis] not in op.summed)
                 return f"({code(other)}){turn} * ({code(vector)}){'[:, None]' * (axis == 0)}"
     vector = _on_diagonal(node)
-    return vector and f"np.diag({code(vector)})"
+    return f"np.diag({code(vector)})" if vector else None
 
 
 def _on_diagonal(node: Node) -> Node | None:

@@ -60,9 +60,9 @@ def names_of(source: Source) -> Names:
         ]
         own = statement.value if isinstance(statement, ast.Assign | ast.AugAssign) else statement
         defined |= set(stores(own))
-        for name in _loads(statement):
-            if name.id not in defined and name.id not in names.sizes:
-                names.unknowns.setdefault(name.id, Unknown(_rank(name.id, source.tree)))
+        for name in dict.fromkeys(x.id for x in _loads(statement)):
+            if name not in {*defined, *names.sizes, *names.unknowns}:
+                names.unknowns[name] = Unknown(_rank(name, source.tree))
         defined |= set(stores(statement))
     names.sizes = list(dict.fromkeys(names.sizes))
     for name in _symmetric(names.statements):

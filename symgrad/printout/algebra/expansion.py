@@ -165,6 +165,8 @@ class Expansion:
         """A product or a quotient of arrays is a letter, but gives up its scalars."""
         function = ew.function_of(node)
         assert function is not None
+        if not all(self._found[x].terms for x in node.args):
+            return polynomial(*matrix_shape(node.shape), [])
         (first, a), (second, b) = map(self._split, node.args)
         weight = first * second if function is ew.mul else first / second
         for ones, other in [(b, a), (a, b)][: 1 + (function is ew.mul)]:

@@ -179,7 +179,7 @@ class Algebra:
         expansion = self._through_steps
         (lower,) = expansion.of(adjoint.factor).letters
         gradient = of_word(lower.transposed().inverse()) @ expansion.of(adjoint.product)
-        pending, terms = list(gradient.terms[::-1]), []
+        pending, terms = list(gradient.terms[::-1]), list[tuple[sympy.Expr, Word]]()
         while pending:
             weight, word = pending.pop()
             alone = word[0] if len(word) == 1 and not word[0].inverted else None

@@ -69,7 +69,7 @@ def cholesky_adjoint(node: Node) -> CholeskyAdjoint | None:
         return None
     half, other = mirrored.args
     product = halved(half) if other is transpose(half) else None
-    return product and CholeskyAdjoint(factor, product)
+    return CholeskyAdjoint(factor, product) if product else None
 
 
 def decomposed(node: Node) -> Node | None:

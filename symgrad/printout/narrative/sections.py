@@ -105,9 +105,9 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
         )
         notes.append(prose(pattern, ts.atom("⊙", r"\odot")))
         if any(is_square(node) for node in nodes):
-            x, two = notation.symbols.spare("M", "N", "S"), ts.decimal(2)
+            square, two = notation.symbols.spare("M", "N", "S"), ts.decimal(2)
             pattern = "Only for a square matrix, {} is {}, and {} has the squares of its entries. "
-            forms = ts.raised(x, two), ts.product(x, x), ts.raised(x, two, entrywise=True)
+            forms = ts.raised(square, two), ts.product(square, square), ts.raised(square, two, True)
             notes.append(prose(pattern, *forms))
     elif any(node.shape for node in nodes):
         notes.append(prose("{} multiplies entry by entry. ", ts.atom("⊙", r"\odot")))

@@ -40,7 +40,7 @@ def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, in
     if len(labels) != 1 or is_matrix_product(node):
         return None
     parts = [tuple(x for x in part if x != labels[0]) for part in (op.left, op.right, op.out)]
-    single = Contract(*parts)
+    single = Contract(parts[0], parts[1], parts[2])
     return (
         (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
     )
@@ -75,7 +75,7 @@ def operand_factors(node: Node, op: Contract, known: dict[int, Math | None]) -> 
 
 def chain(factors: list[Factor], write: Callable[..., Math]) -> Math:
     """The product, with the brackets of inner products opened, and X X as X²."""
-    pending, flat = factors[::-1], []
+    pending, flat = factors[::-1], list[Factor]()
     while pending:
         factor = pending.pop()
         if inner := _opened(factor, not any(x.node.shape for x in flat)):
