@@ -305,7 +305,7 @@ class _Reader(State):
             next_state={state: renamed[step] for state, step in next_state.items()},
             draws=self.draws,
             declared_examples=next(iter(self.marks["examples"]), None),
-            requirements=tuple(self.context.requirements.values()),
+            requirements=self.context.needed_requirements(),
             origins={str(name_of(node)): step.origin for node, step in made.items()},
             rolled=self.rolled,
             declared_sparse=tuple(self.marks["sparse"]),
