@@ -33,7 +33,7 @@ def chosen_starts(
 ) -> dict[Node, Node]:
     """For each parameter that declares none. What they still break, `init_params` reports."""
     params = [item for item in declarations if item.role == "param"]
-    facts = [*facts, *implied_facts(steps)]
+    facts = [*facts, *implied_facts(steps, facts)]
     defaults = Defaults(context, steps, facts)
     starts = {item.node: defaults.start(item.node) for item in params if item.start is None}
     declared = {item.node: broadcast(item.start, item.shape) for item in params if item.start}
