@@ -75,6 +75,8 @@ class _RowBursts(_Bursts):
         if fun.recheck or any(fun.axes.values()) or not are_named:
             return None
         lookups = [[given[name].ravel("K") for name in names] for _, names in _TABLES]
+        if any(index.dtype == bool for indices in lookups for index in indices):
+            return None
         counts = [min(len(x), sum(map(len, y))) for x, y in zip(fun.slots, lookups, strict=True)]
         # One segment for each row: the address of its gradient, and its start and length in `x`.
         total = sum(len(axes) * n for (axes, _), n in zip(_TABLES, counts, strict=True))
