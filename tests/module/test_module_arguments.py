@@ -147,7 +147,7 @@ def test_start_values_that_break_an_assert_say_so():
         (X, [[1, None, 0]], "Y must hold real numbers"),
         ([[1, 2, 3], [4]], Y, "X is not an array of numbers"),
         (np.ma.masked_less(X, 0), Y, "X has masked entries"),
-        (scipy.sparse.csr_array(X), Y, "X is a sparse matrix"),
+        (X, scipy.sparse.csr_array(Y), "Y is a sparse matrix"),
         (X, (255 * Y).astype(np.uint8), "0 <= Y <= 1.*Y has values from 0 to 255"),
         (X, 2 * Y - 1, "0 <= Y <= 1"),
         (X, (2 * Y - 1).astype(int), "0 <= Y <= 1"),
