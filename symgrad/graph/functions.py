@@ -483,6 +483,16 @@ gelu = define(
     definition=lambda z: mul(div(z, 2), add(1, erf(div(z, sqrt(2))))),
     has_finite_slope=True,
 )
+_CUBIC = sympy.Rational("0.044715")
+# (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and keeps its digits below 0.
+gelu_tanh = define(
+    "gelu_tanh",
+    lambda z: z * sym.Sigmoid(sympy.sqrt(8 / sympy.pi) * (z + _CUBIC * z**3)),
+    definition=lambda z: mul(
+        z, sigmoid(mul(sympy.sqrt(8 / sympy.pi), add(z, mul(_CUBIC, power(z, 3)))))
+    ),
+    has_finite_slope=True,
+)
 
 
 @cache

@@ -78,6 +78,7 @@ def where(context: Context, condition: Node, x: Node, y: Node) -> Node:
 
 
 define("_gelu")(_unary(fn.gelu))
+define("_gelu_tanh")(_unary(fn.gelu_tanh))
 define("logical_and")(_binary(ew.logical_and))
 define("logical_or")(_binary(ew.logical_or))
 define("logical_not")(_unary(ew.logical_not))

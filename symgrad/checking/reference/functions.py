@@ -131,6 +131,12 @@ def _leaky_relu(f: Any, x: Any, alpha: Any = None, **named: Any) -> Any:
     return f.where(f.greater(x, 0), x, f.multiply(slope, x))
 
 
+def _gelu_tanh(f: Any, x: Any) -> Any:
+    cubic = f.add(x, f.multiply(f._arithmetic.constant(0.044715), f.power(x, 3)))
+    u = f.multiply(f.sqrt(f.divide(2, f._arithmetic.pi())), cubic)
+    return f.multiply(x, f.sigmoid(f.multiply(2, u)))
+
+
 def _elu(f: Any, x: Any, alpha: Any = 1) -> Any:
     return f.where(f.greater(x, 0), x, f.multiply(alpha, f.expm1(x)))
 
@@ -207,6 +213,7 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     "gelu": Formula(
         lambda f, x: f.multiply(f.divide(x, 2), f.erfc(f.divide(x, f.negative(f.sqrt(2)))))
     ),
+    "gelu_tanh": Formula(_gelu_tanh),
     "silu": Formula(lambda f, x: f.multiply(x, f.sigmoid(x))),
     "maximum": Formula(lambda f, x, y: f.where(f.greater(x, y) | f.not_equal(x, x), x, y)),
     "minimum": Formula(lambda f, x, y: f.where(f.less(x, y) | f.not_equal(x, x), x, y)),

@@ -11,6 +11,7 @@ from symgrad.language.library import library_text
 
 _SYNONYMS = {
     "_gelu": "gelu",
+    "_gelu_tanh": "gelu_tanh",
     "absolute": "abs",
     "acos": "arccos",
     "acosh": "arccosh",
