@@ -40,6 +40,12 @@ USERS = [
     ("X: input[m, n]; w: param[n]\nJ: loss = sum(sin(X * w)**2)", ""),
     (SERIES, ""),
     (
+        "X: input[m, 2, 8]; U: param[2, 2, 2]; V: param[2, 2, 3]\n"
+        "A = conv1d(max_pool1d(conv1d(X, U), 2, 1), V, padding=1)\n"
+        "J: loss = mean(avg_pool1d(conv1d(A, U, stride=2), 2) ** 2)",
+        "",
+    ),
+    (
         "E: input[T, k]; A: param[k, k]\na = zeros(k)\nfor t in range(T):\n"
         "    a = logsumexp(a[:, None] + A, axis=0) + E[t]\nJ: loss = a @ a",
         "",
@@ -129,7 +135,7 @@ def test_the_check_runs_every_line_of_the_numpy_target(reached):
 
 
 # These choose where and in which order numbers are stored, and compute none.
-STORAGE = ("_pooled_empty", "_order", "_loop_segments")
+STORAGE = ("_pooled_empty", "_order", "_loop_segments", "_tiling")
 RETURNS = [
     (name, index)
     for name, function in FIXED.items()
