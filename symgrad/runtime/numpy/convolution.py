@@ -35,8 +35,8 @@ class _Tiling:
         place = rank if examples >= 12 else rank - 1
         self._inward = (1, 2, *range(3, 3 + place), 0, *range(3 + place, 3 + rank))
         self._outward = tuple(map(self._inward.index, range(3 + rank)))
-        width = examples * math.prod(given.positions[1:])
-        has_rows &= rank > 1 and given.dilation[0] == 1 and width >= 64
+        is_wide = examples * math.prod(given.positions[1:]) >= max(64, 4 * filters)
+        has_rows &= rank > 1 and given.dilation[0] == 1 and is_wide
         self._first_taps = given.size[0] if has_rows else 1
 
         def widened(values: Any, plain: Any, for_examples: Any = None) -> list:
@@ -53,14 +53,16 @@ class _Tiling:
         )
         self.depth = channels * math.prod(given.size)
         self.rows, *self._across = self.sliding.positions
+        width = math.prod(self._across)
         # Each tile costs several calls, so a small convolution has only a few.
-        every = self.groups * self.depth * self.rows * math.prod(self._across)
+        every = self.groups * self.depth * self.rows * width
         entries = max(entries, min(every // 8, 2**16))
         # BLAS has a faster way with products of under a million terms, unless they are narrow.
         small = 10**6 // (self.depth * filters)
         widest = entries // min(self.depth, 128) // self.groups
         self._widest = max(min(widest, small) if small >= 64 else widest, 1)
-        per_row = self.groups * self.depth // self._first_taps * min(width, self._widest)
+        tile_width = math.ceil(width / math.ceil(width / self._widest))
+        per_row = self.groups * self.depth // self._first_taps * tile_width
         # Once malloc has seen this much freed, it keeps a call's memory for the next call.
         np.empty(16 * entries, np.float32)
         self._tallest = max(entries // per_row, self._first_taps)
@@ -115,14 +117,23 @@ class _Tiling:
         strides = (group, row, channel, *sliding.dilation[1:] * steps, *sliding.stride[1:] * steps)
         return np.ndarray(shape, padded.dtype, padded, 0, strides)
 
+    def _aligned_copy(self, x: Array) -> Array:
+        """BLAS reads it faster if it starts on a line of the cache."""
+        memory = np.empty(x.nbytes + 64, np.uint8)
+        copy = np.ndarray(x.shape, x.dtype, memory, -memory.ctypes.data % 64)
+        copy[...] = x
+        return copy
+
     def each_tile(self, images: Array) -> Iterator[tuple[Array, tuple]]:
         """Each tile's windows as one matrix for each row, and its place among `in_rows`."""
-        padded = np.zeros(self.sliding.padded_shape, images.dtype)
-        padded[self.sliding.inside] = self.inward(images).reshape(self.sliding.shape)
+        padded = self.inward(images).reshape(self.sliding.shape)
+        if padded.shape != self.sliding.padded_shape or not padded.flags.c_contiguous:
+            inside, padded = padded, np.zeros(self.sliding.padded_shape, images.dtype)
+            padded[self.sliding.inside] = inside
         every, stride = self.windows(padded), int(self.sliding.stride[0])
         for rows, place, columns in self.tiles():
             last = (rows.stop - 1) * stride + self._first_taps
-            tile = every[:, rows.start * stride : last][place].copy()
+            tile = self._aligned_copy(every[:, rows.start * stride : last][place])
             width, size = columns.stop - columns.start, tile.itemsize
             shape = (self.groups, rows.stop - rows.start, self.depth, width)
             strides = (tile.strides[0], tile.strides[1] * stride, width * size, size)
