@@ -70,6 +70,9 @@ class Gather(Op):
             return axis
         return LostAxis.COUPLED if axis < self.axis + indexed else axis - indexed + produced
 
+    def batched(self, node: Node, args: Sequence[Node]) -> Node:
+        return make(Gather(self.axis + 1), *args)
+
 
 @dataclass(frozen=True)
 class ScatterAdd(Op):
@@ -100,6 +103,9 @@ class ScatterAdd(Op):
         if index or self.axis <= axis < self.axis + consumed:
             return LostAxis.SUMMED
         return axis if axis < self.axis else axis - consumed + indexed
+
+    def batched(self, node: Node, args: Sequence[Node]) -> Node:
+        return make(ScatterAdd(self.axis + 1, (args[0].shape[0], *self.sizes)), *args)
 
 
 @dataclass(frozen=True)

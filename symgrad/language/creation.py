@@ -25,7 +25,12 @@ DRAWS: dict[str, Literal["standard_normal", "random"]] = {
 }
 
 
-@define("array asarray copy astype")
+@define("copy")
+def copy(context: Context, x: Node) -> Node:
+    return x
+
+
+@define("array asarray astype")
 def converted(context: Context, x: Node, dtype: Value = None) -> Node:
     """Every float type stands for the working one."""
     if dtype is None:

@@ -255,12 +255,13 @@ class Statements(Expressions):
     def call(
         self, tree: ast.Call, callee: Value, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
-        if isinstance(callee, Builtin) and callee.name in library_functions():
+        original = callee.name if isinstance(callee, Builtin) else ""
+        if original in library_functions():
             callee = self._from_library(callee.name)
         if not isinstance(callee, Defined):
             return super().call(tree, callee, args, keywords)
         name = callee.tree.name
-        bound = bind(name, callee.signature, args, keywords)
+        bound = bind(name, callee.signature, args, keywords, original)
         bound.apply_defaults()
         if _is_general(callee.tree):
             return general_function(name)(*map(self.context.array, bound.arguments.values()))

@@ -1,7 +1,9 @@
 """The primitives, which are defined in Python, and how a call reaches one."""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +18,7 @@ Definition = Callable[..., Value]
 D = TypeVar("D", bound=Definition)
 
 PRIMITIVES: dict[str, Definition] = {}
+_OWNERS = ("numpy", "numpy.linalg", "scipy.special", "scipy.linalg")
 _OTHER_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
 # Those spellings come from PyTorch, where these functions differ in more than a keyword.
 _IN_PYTORCH = {
@@ -44,7 +47,7 @@ def call(
     context: Context, name: str, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
     signature = _signature(name)
-    bound = bind(name, signature, args, keywords)
+    bound = bind(name, signature, args, keywords, name)
     for key, value in bound.arguments.items():
         annotation = signature.parameters[key].annotation
         if annotation is Node:
@@ -59,8 +62,13 @@ def call(
 
 
 def bind(
-    name: str, signature: inspect.Signature, args: Sequence[Value], keywords: Mapping[str, Value]
+    name: str,
+    signature: inspect.Signature,
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
+    original: str = "",
 ) -> inspect.BoundArguments:
+    """`original` is a built-in function's full name, by which NumPy or SciPy has it too."""
     try:
         return signature.bind(*args, **keywords)
     except TypeError as error:
@@ -71,4 +79,20 @@ def bind(
                 if meant and keyword in _OTHER_SPELLINGS:
                     meant = f"{meant} {_IN_PYTORCH.get(name, '')}".strip()
                 raise Refusal(f"{name} has no argument {keyword}", meant or remedy) from None
-        raise Refusal(f"{name}: {error}", remedy) from None
+        taken = [x for x in signature.parameters.values() if x.kind < x.KEYWORD_ONLY]
+        is_surplus = len(args) > len(taken) and all(x.kind != x.VAR_POSITIONAL for x in taken)
+        option = _option_at(original, len(taken)) if original and is_surplus else ""
+        if option in signature.parameters:
+            raise Refusal(f"{name} takes {option} only by its name", remedy) from None
+        cause = f"{name} has no argument {option}" if option else f"{name}: {error}"
+        raise Refusal(cause, remedy) from None
+
+
+def _option_at(function: str, position: int) -> str:
+    """What NumPy's or SciPy's own function takes there, if it is installed."""
+    owner, _, name = function.rpartition(".")
+    for module in [owner] if owner else _OWNERS:
+        with suppress(ImportError, AttributeError, ValueError, TypeError, IndexError):
+            own = inspect.signature(getattr(pkgutil.resolve_name(module), name)).parameters
+            return [key for key, x in own.items() if x.kind < x.VAR_POSITIONAL][position]
+    return ""

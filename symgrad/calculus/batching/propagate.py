@@ -84,7 +84,7 @@ class Propagation:
                 for value, arg in zip(args, node.args, strict=True)
             ]
             return self._contracted(node, sides, (op.left, op.right), op.out)
-        if isinstance(op, Gather | ScatterAdd):
+        if isinstance(op, Gather | ScatterAdd) and not self._indexes_examples(node):
             return self._indexed(node, _or_plain(args[0], node.args[0]))
         if isinstance(op, Concatenate):
             return self._concatenated(node, args)
@@ -93,6 +93,14 @@ class Propagation:
 
     def _has_examples(self, node: Node) -> bool:
         return self.examples in node.shape
+
+    def _indexes_examples(self, node: Node) -> bool:
+        """As a sort does. Its one-hot factor would have the examples on both sides."""
+        assert isinstance(op := node.op, Gather | ScatterAdd)
+        table = node.args[0] if isinstance(op, Gather) else node
+        indexed = table.shape[op.axis : op.axis + len(node.args) - 1]
+        is_pooled = self.each is None and self.examples is not None and not node.turns
+        return is_pooled and any(size.has(self.examples) for size in indexed)
 
     def _elementwise(self, node: Node, args: list[Value | None]) -> Value:
         function, times = ew.function_of(node), self.products.times
