@@ -14,6 +14,8 @@ LAYERS = [
     "conv2d(X, D, padding=3, groups=4)",
     'conv1d(X[:, :, 0], W[:, :, 0], b, padding="valid", stride=2)',
     "conv3d(X[:, None], G[:, None], padding=(0, 1, 1))",
+    "conv_transpose2d(X, W.swapaxes(0, 1), b, 2, 1, (0, 1))",
+    "conv_transpose1d(X[0, :, 0], G[:4, :, 0], padding=3, groups=2, dilation=2)",
     "max_pool2d(X, 2)",
     "max_pool2d(X, kernel_size=3, stride=2, padding=1)",
     "max_pool2d(X, (2, 3), 2, dilation=(2, 1), ceil_mode=True)",

@@ -102,10 +102,13 @@ def test_start_values_count_the_taps():
     params = compiled("""
 X: input[m, 8, 9, 9]; W: param[40, 4, 5, 5]; b: param[40]; V: param[3, 3, 40, 20]; c: param[20]
 A = relu(conv2d(X, W, b, groups=2)).transpose(0, 2, 3, 1)
-J: loss = mean(conv2d(A, V, layout="NHWC") + c)
+U: param[4, 4, 9, 40]
+B = conv_transpose2d(A, U, stride=2, layout="NHWC")
+J: loss = mean(conv2d(A, V, layout="NHWC") + c) + mean(B)
 """).init_params()
     assert params["W"].std() == pytest.approx((4 * 25) ** -0.5, rel=0.05)
     assert params["V"].std() == pytest.approx((40 * 9) ** -0.5, rel=0.05)
+    assert params["U"].std() == pytest.approx((40 * 16 / 4) ** -0.5, rel=0.05)
     assert not params["b"].any() and not params["c"].any()
 
 

@@ -20,6 +20,7 @@ from symgrad.graph.node import ONE, Node, Shape, Size, count, make
 from symgrad.graph.reduction import Sum, softmax
 from symgrad.graph.rolling import Roll
 from symgrad.graph.traverse import topological, users
+from symgrad.graph.windows import OverlapAdd, Slide
 from symgrad.language.context import Context
 from symgrad.language.creation import draw
 from symgrad.language.positions import counts
@@ -42,7 +43,8 @@ class Defaults:
         # Products, and sums that have a product among their terms.
         products: set[Node] = set()
         for node in order:
-            passes_on = _is_sum(node) or _keeps_entries(node) or isinstance(node.op, Sum | Total)
+            adds_up = _is_sum(node) or isinstance(node.op, Sum | Total | OverlapAdd)
+            passes_on = adds_up or _keeps_entries(node)
             if _is_product(node) or (passes_on and not products.isdisjoint(node.args)):
                 products.add(node)
         # Those sums, and the partial sums inside them, like the b + c of b + c + W @ x.
@@ -110,6 +112,9 @@ class Defaults:
             if isinstance(user.op, Contract):
                 sizes = user.op.sizes(user.args)
                 summed = [sizes[label] for label in user.op.summed]
+                # In a transposed convolution, the windows that overlap at an entry add up too.
+                sliding = (x.op for x in self._users[user] if isinstance(x.op, OverlapAdd))
+                summed += [_overlap(slide) for op in sliding for slide in op.slides]
             elif function_of(user) is ew.mul:
                 summed = [
                     user.shape[axis]
@@ -161,6 +166,11 @@ def _sources(order: Sequence[Node]) -> dict[Node, tuple[Node, bool]]:
         is_window = any(span.length is not None and span.start != 0 for span in spans)
         found[node] = source, is_shifted or is_window or isinstance(node.op, Roll)
     return found
+
+
+def _overlap(slide: Slide) -> Size:
+    """A named stride is left out, since `init_params` need not know it."""
+    return slide.taps / slide.stride if slide.stride.is_number else slide.taps
 
 
 def _looks_up(node: Node) -> bool:

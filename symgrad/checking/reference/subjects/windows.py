@@ -43,10 +43,7 @@ class Windows(Operations):
         layout: str = "NCHW",
         **spelled: Array,
     ) -> Array:
-        x, kernel = self._real(spelled.get("input", X)), self._real(spelled.get("weight", W))
-        x, bias = _channels_last(x, rank, layout), spelled.get("bias", b)
-        if not layout.endswith("C"):
-            kernel = np.moveaxis(kernel, (0, 1), (-1, -2))
+        x, kernel = self._operands(spelled.get("input", X), spelled.get("weight", W), rank, layout)
         size, stride, dilation = kernel.shape[:rank], *self._per_axis(rank, stride, dilation)
         if isinstance(padding, str):
             needed = dilation * np.subtract(size, 1) * (padding == "same")
@@ -55,9 +52,42 @@ class Windows(Operations):
             before = after = self._per_axis(rank, padding)[0]
         count, result = self._whole(groups), self._real(0)
         for tap, part in _taps(self._padded(x, before, after, 0), size, stride, dilation):
-            pairs = zip(np.split(part, count, -1), np.split(kernel[tap], count, -1), strict=True)
-            products = [np.tensordot(channels, filters, 1) for channels, filters in pairs]
-            result = result + np.concatenate(products, -1)
+            result = result + _in_groups(part, np.split(kernel[tap], count, -1))
+        return self._with_bias(result, spelled.get("bias", b), rank, layout)
+
+    def _transposed_convolution(
+        self,
+        X: Array = None,  # noqa: N803
+        W: Array = None,  # noqa: N803
+        b: Array = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: Any = 1,
+        dilation: Any = 1,
+        *,
+        rank: int,
+        layout: str = "NCHW",
+        **spelled: Array,
+    ) -> Array:
+        x, kernel = self._operands(spelled.get("input", X), spelled.get("weight", W), rank, layout)
+        options = self._per_axis(rank, stride, padding, output_padding, dilation)
+        (stride, padding, extra, dilation), size = options, kernel.shape[:rank]
+        lengths = np.subtract(x.shape[-rank - 1 : -1], 1) * stride + np.subtract(size, 1) * dilation
+        channels = kernel.shape[-2] * self._whole(groups)
+        result = self._real(np.zeros((*x.shape[: -rank - 1], *(lengths + 1 + extra), channels)))
+        for tap, part in _taps(result, size, stride, dilation):
+            filters = [own.T for own in np.split(kernel[tap], self._whole(groups), -1)]
+            part += _in_groups(x, filters)
+        result = result[(..., *map(slice, padding, lengths + 1 + extra - padding), slice(None))]
+        return self._with_bias(result, spelled.get("bias", b), rank, layout)
+
+    def _operands(self, x: Array, kernel: Array, rank: int, layout: str) -> tuple[Array, Array]:
+        """Both with their channels last."""
+        x, kernel = _channels_last(self._real(x), rank, layout), self._real(kernel)
+        return x, kernel if layout.endswith("C") else np.moveaxis(kernel, (0, 1), (-1, -2))
+
+    def _with_bias(self, result: Array, bias: Array, rank: int, layout: str) -> Array:
         result = self._arithmetic.rounded(result)
         result = result if bias is None else self.add(result, self.ravel(bias))
         return _as_given(result, rank, layout)
@@ -137,12 +167,21 @@ class Windows(Operations):
     conv1d = partialmethod(_convolution, rank=1)
     conv2d = partialmethod(_convolution, rank=2)
     conv3d = partialmethod(_convolution, rank=3)
+    conv_transpose1d = partialmethod(_transposed_convolution, rank=1)
+    conv_transpose2d = partialmethod(_transposed_convolution, rank=2)
+    conv_transpose3d = partialmethod(_transposed_convolution, rank=3)
     max_pool1d = partialmethod(_max_pool, rank=1)
     max_pool2d = partialmethod(_max_pool, rank=2)
     max_pool3d = partialmethod(_max_pool, rank=3)
     avg_pool1d = partialmethod(_avg_pool, rank=1)
     avg_pool2d = partialmethod(_avg_pool, rank=2)
     avg_pool3d = partialmethod(_avg_pool, rank=3)
+
+
+def _in_groups(x: Array, filters: list[Array]) -> Array:
+    """Each group of the channels times its own matrix."""
+    pairs = zip(np.split(x, len(filters), -1), filters, strict=True)
+    return np.concatenate([np.tensordot(channels, matrix, 1) for channels, matrix in pairs], -1)
 
 
 def _channels_last(x: Array, rank: int, layout: str) -> Array:
