@@ -177,9 +177,9 @@ def test_a_gaussian_process_by_cholesky(steps):
 
 def test_a_matrix_that_may_not_be_symmetric_keeps_its_lower_triangle():
     text = "K: param[n, n]\nJ: loss = sum(log(diag(cholesky(K + 2 * eye(n)))))"
-    for equation in printed.World(text).equations[1:]:
+    for equation in printed.world(text).equations[1:]:
         if "∂" not in equation.sides[1].text:
-            printed.assert_reads_true(equation, printed.World(text))
+            printed.assert_reads_true(equation, printed.world(text))
     assert "share it evenly" not in " ".join(symgrad.parse(text).derivation().text.split())
 
 

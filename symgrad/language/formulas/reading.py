@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain, count
 
 from symgrad.errors import ModelError, SymgradError
 from symgrad.graph.network import Network
 from symgrad.graph.node import Shape
 from symgrad.graph.unit_axes import long_sizes
-from symgrad.language.formulas.names import Unknown, is_exponential, names_of, stores
+from symgrad.language.formulas.names import Unknown, names_of, stores
+from symgrad.language.formulas.rewriting import Rewriter
 from symgrad.language.formulas.sizes import Sizes, most_general, renamed
 from symgrad.language.formulas.text import as_python
 from symgrad.language.reader import read
@@ -17,7 +19,7 @@ from symgrad.language.source import Source
 
 # Finding the sizes reads the formula a few times for each axis, so a long one belongs in a file.
 _MOST_CHARACTERS, _MOST_AXES, _DEEPEST = 2000, 60, 60
-_SYNONYMS = {"tr": "trace", "Tr": "trace", "ln": "log", "inverse": "inv"}
+_WIDEST_SIZE = 80
 _USUAL_UNKNOWNS = ("x", "X", "w", "W", "theta", "θ", "beta", "β")
 _SYNTAX = (
     "A formula has Python's syntax: write @ between matrices, * beside a scalar, "
@@ -34,7 +36,6 @@ class Formula:
         source, mathematical = _parsed(text)
         names = names_of(source)
         self.unknowns: Mapping[str, Unknown] = names.unknowns
-        self.own_names = {*names.unknowns, *stores(source.tree)}
         self._named_sizes, self._taken = names.sizes, _identifiers(source.tree)
         *self._statements, last = names.statements or [ast.Pass()]
         match last:
@@ -51,7 +52,9 @@ class Formula:
             raise SymgradError("the formula has no name to differentiate by")
         if len(self._open) > _MOST_AXES:
             raise SymgradError(f"a formula may have {_MOST_AXES} axes; write this as a model file")
-        self._result = self._rewritten(result, mathematical)
+        own_names = {*names.unknowns, *stores(source.tree)}
+        rewriter = Rewriter(own_names, mathematical, cache(self._rank), self._new_size)
+        self._result = self._rewritten(result, rewriter)
         self._sizes = self._general_sizes()
         # Reading it once more raises what no choice of sizes could mend.
         network = self._read(self._text(self._sizes))
@@ -88,19 +91,14 @@ class Formula:
             return [self._new_size()] * 2
         return [self._new_size() for _ in range(unknown.rank)]
 
-    def _rewritten(self, result: ast.expr, mathematical: Collection[ast.AST]) -> ast.expr:
+    def _rewritten(self, result: ast.expr, rewriter: Rewriter) -> ast.expr:
         """The statements and the result in the model language, each knowing those before it."""
         typed, self._statements = self._statements, []
-        rewriter = _Rewriter(self, mathematical)
         for statement in typed:
             self._statements.append(rewriter.visit(statement))
         return rewriter.visit(result)
 
-    def identity(self) -> ast.expr:
-        """A new `I`, with a size of its own."""
-        return _call("eye", ast.Name(self._new_size()))
-
-    def rank(self, tree: ast.expr) -> int | None:
+    def _rank(self, tree: ast.expr) -> int | None:
         """The number of axes of a part, if that can be read by itself."""
         self._result = tree
         alike = dict.fromkeys(self._open, (self._named_sizes or self._open or [""])[0])
@@ -110,7 +108,9 @@ class Formula:
         return None
 
     def _general_sizes(self) -> Sizes:
-        sizes = most_general(self._open, self._named_sizes, lambda x: self._read(self._text(x)))
+        sizes = most_general(
+            self._open, self._named_sizes, lambda x: read(self._text(x, aligned=True))
+        )
         distinct = [x for x in dict.fromkeys(sizes.values()) if x in self._open]
         letters = self._spare("n" if len(distinct) == 1 else "mnkpqrs", "n")
         spelled = dict(zip(distinct, letters, strict=False))
@@ -122,7 +122,9 @@ class Formula:
         wrt: Collection[str] = (),
         kind: str = "output",
         symmetrized: bool = False,
+        aligned: bool = False,
     ) -> str:
+        """If `aligned`, each operation stands in the same line and column for any sizes."""
         shapes = {name: [sizes.get(x, x) for x in axes] for name, axes in self._axes.items()}
         told = {
             word for shape in shapes.values() for word in _identifiers(ast.parse(" + ".join(shape)))
@@ -132,6 +134,8 @@ class Formula:
         for name, unknown in self.unknowns.items():
             role = "index" if unknown.role == "index" else "param" if name in wrt else "input"
             lines.append(f"{name}: {role}" + f"[{', '.join(shapes[name])}]" * bool(shapes[name]))
+        lines = ["; ".join(lines)] if aligned else lines
+        sizes = {size: now.ljust(_WIDEST_SIZE) for size, now in sizes.items()} if aligned else sizes
         symmetric = [name for name, unknown in self.unknowns.items() if unknown.is_symmetric]
         lines += [f"assert {name} == {name}.T" for name in symmetric]
         asserts = [x for x in self._statements if isinstance(x, ast.Assert)] * symmetrized
@@ -148,59 +152,6 @@ class Formula:
         except ModelError as error:
             is_about_kinds = any(x in error.cause for x in ("scalar", "is needed", "broadcast"))
             raise _on_its_line(error, f"{error.remedy}\n{DECLARE * is_about_kinds}") from None
-
-
-class _Rewriter(ast.NodeTransformer):
-    """Where a formula means what a mathematician does, and NumPy does not."""
-
-    def __init__(self, formula: Formula, mathematical: Collection[ast.AST]) -> None:
-        self._formula, self._mathematical = formula, mathematical
-
-    def visit_Name(self, tree: ast.Name) -> ast.expr:
-        is_identity = tree.id == "I" and "I" not in self._formula.own_names
-        return self._formula.identity() if is_identity else tree
-
-    def visit_Call(self, tree: ast.Call) -> ast.AST:
-        if isinstance(tree.func, ast.Name):
-            tree.func.id = _SYNONYMS.get(tree.func.id, tree.func.id)
-        return self.generic_visit(tree)
-
-    def visit_BinOp(self, tree: ast.BinOp) -> ast.expr:
-        self.generic_visit(tree)
-        left, right, rank = tree.left, tree.right, self._formula.rank
-        if is_exponential(tree) and "e" not in self._formula.own_names:
-            return _call(
-                "expm" if tree in self._mathematical and rank(right) == 2 else "exp", right
-            )
-        if tree in self._mathematical and rank(left) == 2:
-            if ast.unparse(right) == "-1":
-                return _call("inv", left)
-            return _call("matrix_power", left, right)
-        is_entrywise = isinstance(tree.op, ast.Mult) and self._is_row(left)
-        if is_entrywise and rank(right) and not self._is_row(right):
-            raise SymgradError(
-                f"{ast.unparse(tree)[:80]} multiplies a row entry by entry\n"
-                "For a matrix product write @, as in x.T @ A @ x. Otherwise drop the transpose."
-            )
-        is_outer = isinstance(tree.op, ast.MatMult) and self._is_row(right)
-        if is_outer and rank(left) == 1 and not self._is_row(left):
-            return _call("outer", left, right)
-        return tree
-
-    def _is_row(self, tree: ast.expr) -> bool:
-        """NumPy's vectors do not turn, so only the text can tell."""
-        match tree:
-            case ast.Attribute(inner, "T") | ast.Call(ast.Name("transpose"), [inner]):
-                is_turned = not self._is_row(inner)
-            case ast.BinOp(left, ast.MatMult(), _):
-                is_turned = self._is_row(left)
-            case ast.BinOp(left, _, right):
-                is_turned = self._is_row(left) or self._is_row(right)
-            case ast.UnaryOp(_, inner) | ast.Call(args=[inner, *_]):
-                is_turned = self._is_row(inner)
-            case _:
-                return False
-        return is_turned and self._formula.rank(tree) == 1
 
 
 def _parsed(text: str) -> tuple[Source, set[ast.AST]]:
@@ -237,10 +188,6 @@ def _on_its_line(error: ModelError, remedy: str) -> ModelError:
 def _operator_place(power: ast.AST) -> tuple[int, int]:
     left = power.left if isinstance(power, ast.BinOp) else power
     return getattr(left, "end_lineno", 0), getattr(left, "end_col_offset", 0)
-
-
-def _call(function: str, *args: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(function), list(args), [])
 
 
 def _identifiers(tree: ast.AST) -> set[str]:

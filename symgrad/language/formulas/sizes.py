@@ -24,7 +24,10 @@ _MOST_SORTED = 5
 def most_general(
     open_sizes: Sequence[str], named: Collection[str], read: Callable[[Sizes], Network]
 ) -> Sizes:
-    """The `named` sizes stay apart. If nothing helps, the result is as far as the reader got."""
+    """The `named` sizes stay apart. If nothing helps, the result is as far as the reader got.
+
+    `read` must keep each operation in its line and column, whatever the sizes.
+    """
 
     def is_size(text: str) -> bool:
         return all(x in open_sizes or x in named or x.isdigit() for x in _WORD.findall(text))
@@ -34,10 +37,8 @@ def most_general(
         try:
             return _oblong_diagonal(read(sizes))
         except ModelError as error:
-            # Counted in words, since the sizes in eye(...) change their length.
-            parts = [error.cause, error.source_line[: error.column], error.source_line]
-            words = [[x for x in _WORD.findall(part) if not is_size(x)] for part in parts]
-            return words, error.cause
+            words = [x for x in _WORD.findall(error.cause) if not is_size(x)]
+            return (error.line, error.column, words), error.cause
 
     sizes: Sizes = {size: size for size in open_sizes}
     place, cause = objection(sizes)

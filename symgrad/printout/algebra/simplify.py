@@ -104,10 +104,9 @@ class Algebra:
 
     def _normal_forms(self, node: Node) -> Iterator[Polynomial]:
         found = [self._reduced(x.of(node), x) for x in self._expansions]
-        names = topological([node], _is_named)
-        has_gradient = any(getattr(x.op, "gradient_of", "") for x in names)
-        if self._is_thorough or (has_gradient and not node.turns):
-            found.append(self._in_steps(self._through_steps.of(node)))
+        if self._is_thorough or (not node.turns and _reads_gradient(node)):
+            opened = self._in_steps(self._through_steps.of(node))
+            found += [opened] if len(opened.letters) <= 2 * len(found[0].letters) else []
         yield from {x.key: x for x in found}.values()
 
     def _factored(self, total: Polynomial, like: Node) -> Node:
@@ -155,7 +154,7 @@ class Algebra:
         return bool(top.is_number) and (is_quotient or (bottom.is_number and len(term.word) > 1))
 
     def _stays_closed(self, node: Node) -> bool:
-        """A gradient is opened, and so is a step that is one product of named matrices."""
+        """A gradient of matrix algebra is opened, and so is a step that is one plain product."""
         if not isinstance(node.op, Step):
             return _is_sum(node) and node in self._typed
         if node.turns or node.ndim > 2 or is_scalar(node):
@@ -165,7 +164,8 @@ class Algebra:
             letters = [x.node for x in total.letters]
             is_plain = all(self._is_named_or_typed_sum(x) or _is_factor(x) for x in letters)
             is_product = bool(total.only_term) and letters != [node.args[0]]
-            self._opens[node] = bool(node.op.gradient_of) or (is_plain and is_product)
+            is_linear = bool(node.op.gradient_of) and not any(map(_hides_gradient, letters))
+            self._opens[node] = is_linear or (is_plain and is_product)
         return not self._opens[node]
 
     def _with_triangles(self, node: Node, rebuilt: Node) -> Node:
@@ -234,6 +234,16 @@ def _is_sum(node: Node) -> bool:
 
 def _is_factor(node: Node) -> bool:
     return isinstance(node.op, Cholesky)
+
+
+def _reads_gradient(node: Node) -> bool:
+    return any(getattr(x.op, "gradient_of", "") for x in topological([node], _is_named))
+
+
+def _hides_gradient(letter: Node) -> bool:
+    """As dA ⊙ g′(Z) does. A triangle or a diagonal of one can still be of use."""
+    is_masked = triangles.under_tril(letter) or any(isinstance(x.op, Eye) for x in letter.args)
+    return not _is_named(letter) and not is_masked and _reads_gradient(letter)
 
 
 def _looks_into(reader: Node, operand: Node) -> bool:
