@@ -1,6 +1,7 @@
 """Identities of the Matrix Cookbook's chapter on derivatives, from all eight of its sections.
 
-Each is a formula, what to differentiate by, and the book's result in our notation.
+Each is a formula, what to differentiate by, and the book's result in our notation. A model
+wrote them down from memory of the book, so the tests compute each result too.
 """
 
 SQUARE = "X: square; "

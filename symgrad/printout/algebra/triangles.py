@@ -79,9 +79,17 @@ def decomposed(node: Node) -> Node | None:
         vectors = unnamed(product.args[1]) if isinstance(product.op, Contract) else product
         return vectors.args[0] if isinstance(vectors.op, Eigenvectors) else None
     for adjoint, mask in (node.args, node.args[::-1]) if ew.function_of(node) is ew.mul else ():
-        if (found := cholesky_adjoint(adjoint)) and _lower_halves(mask):
-            return _origin(found.factor).args[0]
+        if _lower_halves(mask):
+            # Several uses of one factor share the mask.
+            parts = topological([adjoint], lambda x: not _is_sum(x))
+            found = [cholesky_adjoint(x) for x in parts if not _is_sum(x)]
+            matrices = {_origin(x.factor).args[0] if x else None for x in found}
+            return matrices.pop() if len(matrices) == 1 else None
     return None
+
+
+def _is_sum(node: Node) -> bool:
+    return ew.function_of(node) in (ew.add, ew.sub, ew.neg)
 
 
 def evenly(gradient: Node) -> Node:
