@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from language.test_expression_values import CASES, HEADER, OWN, SIZES, sample_values
+from language.test_expression_values import HEADER, PAIRS, SIZES, sample_values
 
 import symgrad.checking.reference
 from symgrad.checking.comparison.probe import Objective, Probe
@@ -68,10 +68,10 @@ def assert_like_the_graph(network, nodes):
 
 def test_every_function_of_the_language_is_known():
     primitives = set(function_names()) - set(library())
-    assert {name for name in primitives if not operation_name(name)} == {"randn", "rand"}
+    assert {name for name in primitives if not operation_name(name)} == set()
 
 
-@pytest.mark.parametrize("expression", [*CASES, *OWN])
+@pytest.mark.parametrize("expression", [written for written, _ in PAIRS])
 def test_values_agree_with_the_graph_and_slopes_with_each_other(expression):
     network = read(f"{HEADER}out: output = {expression}")
     assert_like_the_graph(network, network.outputs)

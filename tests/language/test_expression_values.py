@@ -186,8 +186,11 @@ def test_value_and_shape_are_numpys(written, meant):
 
 
 def test_every_function_has_a_case():
-    used = set(re.findall(r"\w+", " ".join(written for written, _ in PAIRS)))
-    assert set(function_names()) - used == {"randn", "rand"}
+    """Here, or among the tests of its own subject."""
+    tests = Path(__file__).parents[1]
+    files = [*(tests / "science").glob("*.py"), *(tests / "networks").glob("*.py")]
+    texts = [*(written for written, _ in PAIRS), *(file.read_text("utf-8") for file in files)]
+    assert set(function_names()) - set(re.findall(r"\w+", " ".join(texts))) == set()
 
 
 @pytest.mark.parametrize(

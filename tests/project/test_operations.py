@@ -16,7 +16,9 @@ from symgrad.graph.derivatives import Derivative, Distinct
 from symgrad.graph.elementwise import FUNCTIONS
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Random, variable
+from symgrad.graph.matrix_functions import CofactorsSlope
 from symgrad.graph.node import Op
+from symgrad.graph.sparsity import Unplaced
 from symgrad.graph.traverse import topological
 from symgrad.targets.evaluate import evaluate
 
@@ -109,6 +111,7 @@ def test_no_structural_operation_is_left_out():
             sub for sub in kind.__subclasses__() if sub.__module__.startswith("symgrad.graph")
         ]
     met = {Random, Derivative, Distinct}  # in start values, or gone once `grad` is written out
+    met |= {CofactorsSlope, Unplaced}  # only in a Hessian, or in a sparse Jacobian
     for text in STRUCTURES.values():
         record = derive(symgrad.parse(HEAD + text).network)
         roots = [*(step.computed for step in record.forward), *record.gradients.values()]

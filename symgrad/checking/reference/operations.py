@@ -143,6 +143,9 @@ class Operations(Elementary):
     def eye(self, n: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
         return self.array(np.eye(*self._whole((n, M, k)), dtype=int), dtype or "float")
 
+    def identity(self, n: Any, dtype: Any = None) -> Array:
+        return self.eye(n, dtype=dtype)
+
     def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
         ends = (0, start) if stop is None else (start, stop)
         kind = "int" if all(map(is_whole, (*ends, step))) else "float"
