@@ -1,5 +1,6 @@
 """Backward passes with the signatures that course assignments give them."""
 
+import numpy as np
 import pytest
 
 import symgrad
@@ -138,3 +139,19 @@ def test_the_command_takes_a_forward_pass(tmp_path, capsys):
     assert main(["check", "batch_norm", "--against", f"{file}:batchnorm_backward", *forward]) == 0
     assert main(["check", "batch_norm", *forward]) == 2
     assert "--against" in capsys.readouterr().err
+
+
+def test_noise_must_come_through_the_cache_and_state_follows_the_parameters():
+    model = symgrad.parse("""
+        x: input[m]; w: param; level: state = 1
+        D = rand(m) < 0.7
+        J: loss = sum(sin(w * x * D)) * level
+    """)
+
+    def backward(params, state, x, cache):
+        slopes = np.cos(params["w"] * x * cache["D"]) * x * cache["D"]
+        return {"w": np.sum(slopes) * state["level"]}, state
+
+    assert model.check(backward).passed
+    report = model.check(lambda params, state, x: {"w": 0.0})
+    assert report.outcome == "unverified" and "cannot repeat" in str(report)

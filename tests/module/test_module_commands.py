@@ -170,6 +170,14 @@ def test_a_layered_model_is_written_to_be_edited(run):
     assert penalty == pytest.approx(0.7 / (2 * 5) * squares)
 
 
+def test_a_layered_model_drops_units_except_in_predict():
+    plain, net = (symgrad.mlp([3, 40, 1], keep_prob=rate).compile() for rate in (None, 0.5))
+    params, X, Y = net.init_params(), np.ones((3, 5)), np.ones(5)
+    assert net.loss(params, X, Y) != net.loss(params, X, Y)
+    assert net.loss(params, X, Y, keep_prob=1) == pytest.approx(plain.loss(params, X, Y))
+    assert net.predict(params, X) == pytest.approx(plain.predict(params, X))
+
+
 def test_the_library_is_printed_whole_or_in_part(run):
     function, chapter, whole = (run(f"models {x}") for x in ("logit", "elementary", "library"))
     assert function.startswith("def logit(") and function.count("def ") == 1

@@ -26,6 +26,10 @@ __all__ = ["check_function", "load_data"]
 
 # How many suspected steps get their equations shown: the nearest to the wrong results.
 _MOST_EQUATIONS = 3
+_UNSHARED_NOISE = (
+    "The model draws noise, which your function cannot repeat. Make the draw a step, as in\n"
+    "`D1 = rand(n_h, m) < keep_prob`, and read that from the model's cache, without --forward."
+)
 
 
 def check_function(
@@ -51,6 +55,8 @@ def check_function(
             written = _Written(derivation, backward, own_forward)
         except CodeFault as fault:
             return Report(title, (), faults=(str(fault),))
+        if any(not x.is_quiet for x in network.draws.values()) and not written.passes.reads_steps:
+            return Report(title, (), doubts=(_UNSHARED_NOISE,))
         survey = Survey(network, written.required, written.consts, data, seed)
         survey.run(written.examine, progress)
         survey.remarks += written.diagnosis(survey, equation)

@@ -11,9 +11,11 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Network
 
 # Keys for what has no name in the model. No identifier equals them.
-PARAMS, CACHE, DOUT, SETTINGS = "<params>", "<cache>", "<dout>", "<settings>"
+PARAMS, STATE, CACHE = "<params>", "<state>", "<cache>"
+DOUT, SETTINGS = "<dout>", "<settings>"
 _USUAL_NAMES = {
     PARAMS: "params|parameters|weights|theta|model",
+    STATE: "state",
     CACHE: "caches?|memory|saved|ctx",
     DOUT: "d_?out(put)?|grad_out(put)?|upstream(_grad)?",
     SETTINGS: r"\w+_params?|h(yper)?param(eter)?s|config|options|settings",
@@ -27,7 +29,8 @@ class Caller:
         self.function, self.network, self.offered = function, network, offered
         self.label = getattr(function, "__name__", "the function")
         self.listing = Listing(function)
-        self._standard = [PARAMS, *(x.name for x in network.declared("input", "index"))]
+        self._standard = [PARAMS, *[STATE] * (STATE in offered)]
+        self._standard += [item.name for item in network.declared("input", "index")]
         self._standard += [DOUT] * (DOUT in offered)
         self._slots = _slots(function)
         # For each positional argument, then for each keyword: the key of its value.

@@ -13,6 +13,7 @@ from symgrad.checking.handwritten.arguments import (
     DOUT,
     PARAMS,
     SETTINGS,
+    STATE,
     Caller,
     alike,
     bundle,
@@ -47,13 +48,14 @@ class Passes:
         # The keys that named nothing.
         self.strays: dict[Any, None] = {}
         variables = [item.name for item in network.declarations]
-        offered = [PARAMS, *variables, *network.sizes, SETTINGS]
+        self._states = [item.name for item in network.declared("state")]
+        offered = [PARAMS, *[STATE] * bool(self._states), *variables, *network.sizes, SETTINGS]
         self.forward = Caller(forward, network, offered) if forward else None
         steps = [name for name in network.named if name not in variables]
         handed_on = filter(str.isidentifier, Listing(forward).returned(2)) if forward else ()
         offered = [*offered, CACHE, *[DOUT] * (not network.loss), *steps, *handed_on]
         self.backward = Caller(backward, network, list(dict.fromkeys(offered)))
-        self._needs_steps = any(map(self.backward.takes, steps + [CACHE] * (not forward)))
+        self.reads_steps = any(map(self.backward.takes, steps + [CACHE] * (not forward)))
 
     def takes(self, const: str) -> bool:
         """Whether every pass is told this const, which may then leave its default."""
@@ -71,12 +73,13 @@ class Passes:
 
     def _values(self, visit: Visit, point: Point) -> dict[str, Any]:
         arrays = dict(point.values)
-        if self._needs_steps:
+        if self.reads_steps:
             arrays = run(self.network, Arithmetic(), point.sizes, point.values, {}) | arrays
         values = {name: argument(value) for name, value in arrays.items()} | dict(point.sizes)
         consts = [item.name for item in self.network.declared("const")]
         return values | {
             PARAMS: bundle(values, visit.params),
+            STATE: bundle(values, self._states),
             CACHE: bundle(values, values),
             SETTINGS: {"mode": "train"} | bundle(values, [*consts, *point.sizes]),
             DOUT: visit.dout,
@@ -99,12 +102,16 @@ class Passes:
         parts = list(result) if isinstance(result, tuple | list) else [result]
         if dicts := [part for part in parts if isinstance(part, Mapping)]:
             others = [part for part in parts if not isinstance(part, Mapping)]
-            gradients = max(dicts, key=lambda x: sum(f"d{name}" in x for name in self.required))
+            gradients = max(dicts, key=self._likeness)
             loss = others[0] if len(others) == 1 else None
         else:
             loss, gradients = self._labelled(parts)
         names = self._names(gradients)
         return loss, {name: as_array(repr(key), gradients[key]).copy() for key, name in names}
+
+    def _likeness(self, found: Mapping) -> tuple[int, ...]:
+        """To a dict of gradients, as against a cache or a state."""
+        return tuple(sum(d + name in found for name in self.required) for d in ("d", ""))
 
     def _labelled(self, parts: list[Any]) -> tuple[Any, dict[str, Any]]:
         """Bare arrays go by their variables' names, or else as inputs, then parameters."""
