@@ -16,6 +16,7 @@ from symgrad.graph.loops import Turn
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import topological
+from symgrad.graph.windows import Windows
 
 Lengths = dict[str, int]
 
@@ -158,6 +159,8 @@ class Sizes:
             if isinstance(node.op, OnMatrices):
                 (side,) = lengths(node.args[0].shape[-1:], sizes)
                 total += entries[node.args[0]] * max(side, 1)
+            elif isinstance(node.op, Windows):
+                total += entries[node] / 8  # They are only multiplied, by BLAS.
         return total
 
     def largest_step(self, sizes: Mapping[str, int]) -> float:

@@ -30,9 +30,8 @@ def _pool_slides(
     if isinstance(padding, str) and padding != "valid":
         raise Refusal("the padding of a pool is a number", "Write 1 for a pool of 3.")
     taps = tuple(each_axis(context, size, images.rank, "pool's size"))
-    slides = read_slides(
-        context, images, taps, size if stride is None else stride, padding, dilation
-    )
+    stride = size if stride is None else stride
+    slides = read_slides(context, images, taps, stride, padding, dilation)
     for slide in slides:
         context.require(
             slide.taps - 2 * slide.before,

@@ -57,9 +57,10 @@ class _Tiling:
         # Each tile costs several calls, so a small convolution has only a few.
         every = self.groups * self.depth * self.rows * width
         entries = max(entries, min(every // 8, 2**16))
+        # Narrow products are slow, so long windows get larger tiles, up to a point.
+        widest = entries // max(min(self.depth, 128), self.depth // 16) // self.groups
         # BLAS has a faster way with products of under a million terms, unless they are narrow.
         small = 10**6 // (self.depth * filters)
-        widest = entries // min(self.depth, 128) // self.groups
         self._widest = max(min(widest, small) if small >= 64 else widest, 1)
         tile_width = math.ceil(width / math.ceil(width / self._widest))
         per_row = self.groups * self.depth // self._first_taps * tile_width
@@ -174,7 +175,7 @@ def _image_gradient(gradient: Array, kernel: Array, shape: Any, size: Any, **how
     padding = sliding.reach[:, None] - sliding.padding
     if sliding.stride.max() == 1 and padding.min() >= 0:
         # Then it is a convolution itself, with the kernel turned round.
-        turned = np.flip(kernel, range(-rank, 0)).swapaxes(-rank - 1, -rank - 2)
+        turned = np.flip(kernel, tuple(range(-rank, 0))).swapaxes(-rank - 1, -rank - 2)
         how["padding"] = tuple(map(tuple, padding.tolist()))
         return _convolve(gradient, turned, size, **how)
     count = gradient.shape[-rank - 1]

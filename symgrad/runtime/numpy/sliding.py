@@ -25,7 +25,7 @@ class _Sliding:
         self.reach = np.subtract(size, 1) * dilation
         before, padded = self.padding[:, 0], self.padding.sum(axis=1) + lengths
         self.padded_shape = (*shape[:-rank], *padded.tolist())
-        self.inside = (..., *map(slice, before, before + lengths))
+        self.inside: Any = (..., *map(slice, before, before + lengths))
         self.positions = tuple(((padded - self.reach - 1) // stride + 1).tolist())
 
     def padded(self, x: Array, fill: float) -> Array:

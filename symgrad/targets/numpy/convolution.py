@@ -132,9 +132,9 @@ class _Convolution:
             axes, own = self._axes(roles), dict(zip(labels, x.shape, strict=True))
             x = arranged(x, labels, [label for axis in axes for label in axis])
             args.append(reshape(x, [count([own.get(label, 1) for label in axis]) for axis in axes]))
-        axes, roles = self._axes(gives), tuple(map(self._present, [*operands, gives]))
+        axes, every = self._axes(gives), tuple(map(self._present, [*operands, gives]))
         shape = tuple(count([sizes[label] for label in axis]) for axis in axes)
-        result = make(Conv(Sliding(self._op.slides), call, roles, shape), *map(as_array, args))
+        result = make(Conv(Sliding(self._op.slides), call, every, shape), *map(as_array, args))
         labels = [label for axis in axes for label in axis]
         # An axis of length 1 has no role, so it takes the place of whichever is empty.
         spare = (label for label in out if label not in labels)
@@ -154,7 +154,8 @@ class _Convolution:
 
 
 def _contraction(node: Node, op: Contract, examples: sympy.Symbol | None) -> Node | None:
-    sides, sizes = list(zip(node.args, (op.left, op.right), strict=True)), op.sizes(node.args)
+    sides = list(zip(node.args, (op.left, op.right), strict=True))
+    sizes: dict[Hashable, Size] = dict(op.sizes(node.args).items())
     for (windows, own), other in (sides, sides[::-1]):
         if isinstance(sliding := windows.op, Windows):
             found = _Convolution(sliding, own, other[1], op.out, sizes)

@@ -21,10 +21,10 @@ class Windows(Operations):
 
     numpy_lib_stride_tricks_sliding_window_view = sliding_window_view
 
-    def convolve(self, a: Array, v: Array, mode: str = "full") -> Array:
+    def convolve(self, a: Array, v: Array, mode: Any = "full") -> Array:
         return self._arithmetic.rounded(np.convolve(self._real(a), self._real(v), mode))
 
-    def correlate(self, a: Array, v: Array, mode: str = "valid") -> Array:
+    def correlate(self, a: Array, v: Array, mode: Any = "valid") -> Array:
         """NumPy conjugates `v`, and would turn a complex step round."""
         a, v = self._real(a), self._real(v)
         return self._arithmetic.rounded(np.correlate(a, np.conj(v), mode))
