@@ -312,52 +312,6 @@ polygamma = define(
     has_finite_slope=lambda order, z: z.positive,
 )
 
-# Rounding, and tests of a number.
-
-
-def _rounding(name: str, value: Callable[[float], float], **record: Any) -> Function:
-    return function(
-        name,
-        None,
-        f"np.{name}",
-        bounds=_rising(_keeping_infinity(value)),
-        has_finite_slope=True,
-        cost=1,
-        **record,
-    )
-
-
-def _keeping_infinity(value: Callable[[float], float]) -> Callable[[float], float]:
-    return lambda end: end if math.isinf(end) else float(value(end))
-
-
-def _test(name: str, definition: Callable[..., Node]) -> Function:
-    return function(
-        name,
-        None,
-        f"np.{name}",
-        definition=definition,
-        family="comparison",
-        has_finite_slope=True,
-        cost=1,
-    )
-
-
-floor = _rounding("floor", math.floor)
-ceil = _rounding("ceil", math.ceil)
-trunc = _rounding("trunc", math.trunc)
-rint = _rounding("rint", round, notation=("round", r"\operatorname{round}"))
-isnan = _test("isnan", lambda z: ew.not_equal(z, z))
-isinf = _test("isinf", lambda z: ew.equal(absolute(z), inf))
-isfinite = _test("isfinite", lambda z: ew.less(absolute(z), inf))
-
-
-def tests_for_nan(node: Node) -> bool:
-    function = ew.function_of(node)
-    is_self_test = function in (ew.equal, ew.not_equal) and node.args[0] is node.args[1]
-    return is_self_test or function in (isnan, isfinite)
-
-
 # Selection.
 
 sign = function("sign", sym.Sign, "np.sign", bounds=_SIGNED_UNIT, has_finite_slope=True)
@@ -426,6 +380,53 @@ minimum = function(
     notation=_operator_name("min"),
     cost=2,
 )
+
+
+# Rounding, and tests of a number.
+
+
+def _rounding(name: str, value: Callable[[float], float], **record: Any) -> Function:
+    return function(
+        name,
+        None,
+        f"np.{name}",
+        bounds=_rising(_keeping_infinity(value)),
+        has_finite_slope=True,
+        cost=1,
+        **record,
+    )
+
+
+def _keeping_infinity(value: Callable[[float], float]) -> Callable[[float], float]:
+    return lambda end: end if math.isinf(end) else float(value(end))
+
+
+def _test(name: str, definition: Callable[..., Node]) -> Function:
+    return function(
+        name,
+        None,
+        f"np.{name}",
+        definition=definition,
+        family="comparison",
+        has_finite_slope=True,
+        cost=1,
+    )
+
+
+floor = _rounding("floor", math.floor)
+ceil = _rounding("ceil", math.ceil)
+trunc = _rounding("trunc", math.trunc)
+rint = _rounding("rint", round, notation=("round", r"\operatorname{round}"))
+isnan = _test("isnan", lambda z: ew.not_equal(z, z))
+isinf = _test("isinf", lambda z: ew.equal(absolute(z), inf))
+isfinite = _test("isfinite", lambda z: ew.less(absolute(z), inf))
+
+
+def tests_for_nan(node: Node) -> bool:
+    function = ew.function_of(node)
+    is_self_test = function in (ew.equal, ew.not_equal) and node.args[0] is node.args[1]
+    return is_self_test or function in (isnan, isfinite)
+
 
 # Activations. Those with an optional argument get their names in the language.
 

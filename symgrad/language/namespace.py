@@ -22,7 +22,7 @@ from symgrad.language import (  # noqa: F401
 from symgrad.language.advice import not_a_member, unavailable, undefined_distribution
 from symgrad.language.library import library_functions
 from symgrad.language.table import PRIMITIVES
-from symgrad.language.values import Builtin, Module, Refusal, Value
+from symgrad.language.values import Builtin, Module, Refusal, Unavailable, Value
 
 # These share their functions. Any other module has only those that are defined for it.
 MODULES = (
@@ -48,12 +48,14 @@ PRELUDE: dict[str, Value] = {
     "stats": Module("scipy.stats"),
 }
 _MODULE_CONSTANTS = {name: PRELUDE[name] for name in ("pi", "inf", "newaxis")} | {
-    "e": as_node(sympy.E)
+    "e": as_node(sympy.E),
+    "tau": as_node(2 * sympy.pi),
+    "euler_gamma": as_node(0.5772156649015329),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen(Module):
+class Frozen(Module, Unavailable):
     """A distribution with its parameters, as `norm(mu, sigma)` is."""
 
     args: list[Value] = field(default_factory=list)
@@ -71,7 +73,10 @@ class Frozen(Module):
 def frozen(module: Module, args: list[Value], keywords: dict[str, Value]) -> Frozen:
     if isinstance(module, Frozen) or not module.name.startswith("scipy.stats."):
         raise Refusal(f"the module {module.name} cannot be called", "Call one of its functions.")
-    return Frozen(module.name, args, keywords)
+    cause = f"{module.name}(...) is a distribution, and not an array"
+    remedy = f"Call one of its methods: {', '.join(own_members(module))}."
+    remedy += " A vector's length is np.linalg.norm(x)." * module.name.endswith(".norm")
+    return Frozen(cause, remedy, module.name, args, keywords)
 
 
 def methods_of(function: Builtin, name: str, shown: str) -> Value:

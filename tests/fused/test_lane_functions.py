@@ -11,6 +11,7 @@ from tracing import on_lanes
 from symgrad.graph.elementwise import FUNCTIONS as RECORDS
 from symgrad.runtime.numba.functions import (
     algebraic,
+    bessel,
     exponentials,
     gamma,
     logarithms,
@@ -20,7 +21,7 @@ from symgrad.runtime.numba.functions import (
 
 FORMS = {
     name.removeprefix("_v"): form
-    for module in (algebraic, exponentials, gamma, logarithms, normal, trigonometric)
+    for module in (algebraic, bessel, exponentials, gamma, logarithms, normal, trigonometric)
     for name, form in vars(module).items()
     if name.startswith("_v")
 }
@@ -48,6 +49,7 @@ EXACT |= {
     "gammaln": lambda x: mpmath.loggamma(x).real,
     "digamma": mpmath.digamma,
 }
+BY_SCIPY = ("erfcx", "erfinv", "ndtri", "i0e", "i1e", "betaln")
 BINARY = {"power", "arctan2", "hypot"}
 # Where SciPy's own result is this close, in ulp, there is no need to ask mpmath.
 CLOSE = 2
@@ -116,9 +118,27 @@ def test_within_four_ulp_over_the_whole_range(name, dtype):
     assert error_of(name, dtype) <= 4
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", BY_SCIPY)
+def test_within_sixteen_ulp_of_scipy(name, dtype):
+    x, y = arguments(dtype, 400)
+    x, least = x[~(np.abs(x) > np.finfo(dtype).max / 4) | np.isinf(x)], 0
+    # SciPy's erfcx rounds the square of a negative operand.
+    operands = (x[~(x < -2)] if name == "erfcx" else x,)
+    if name == "betaln":
+        # Beyond these, SciPy is the less accurate. Near its zeros, the error is that of the terms.
+        x = np.abs(x[(np.abs(x) > 1e-30) & (np.abs(x) < 10)])
+        operands, least = (x, np.abs(y[: len(x)]) / 10), 30
+    with np.errstate(all="ignore"):
+        truths = getattr(special, name)(*(a.astype(float) for a in operands)).astype(dtype)
+    eps, tiny = np.finfo(dtype).eps, np.finfo(dtype).smallest_normal
+    results = on_lanes(FORMS[name], *operands)
+    np.testing.assert_allclose(results, truths, 16 * eps, 16 * eps * least + tiny)
+
+
 def test_each_real_function_of_numpy_or_scipy_has_a_tested_form():
     names = {x.ufunc.rpartition(".")[2] for x in RECORDS if x.ufunc and x.family == "real"}
-    assert names - {"divide", "logaddexp"} <= EXACT.keys()
+    assert names - {"divide", "logaddexp"} <= {*EXACT, *BY_SCIPY}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

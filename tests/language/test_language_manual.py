@@ -12,7 +12,7 @@ from symgrad.language.values import Module
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 
-NOT_VARIABLES = {*function_names(), "allclose", "axis", "T"}
+NOT_VARIABLES = {*function_names(), "allclose", "axis", "T"} - {"beta"}
 
 
 def test_the_example_reads():

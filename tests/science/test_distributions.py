@@ -153,6 +153,7 @@ def test_each_way_to_import_and_call(imports, call):
         ("stats.gamma.cdf(y, 2)", "there are: logpdf, pdf"),
         ("stats.poisson.logpdf(y, 2)", "there are: logpmf, pmf"),
         ("stats.expon.logpdf(y, rate=2)", "x, loc, scale"),
+        ("2 * stats.norm(y)", "np.linalg.norm"),
         ("stats.norm(0, 1).logpdf(y, 2)", "the values alone"),
         ("stats.dirichlet.logpdf(y[:, None], [1, 1])", "first axis"),
     ],

@@ -356,6 +356,8 @@ class _Interpreter:
             "pi": self.arithmetic.pi,
             "π": self.arithmetic.pi,
             "e": lambda: self.operations.exp(1),
+            "tau": lambda: self.operations.multiply(2, self.arithmetic.pi()),
+            "euler_gamma": lambda: self.arithmetic.constant(0.5772156649015329),
             "inf": lambda: self.operations.to_float("inf"),
             "newaxis": lambda: None,
             "training": lambda: self.network.is_training,

@@ -39,7 +39,7 @@ def _on_lanes(function: Callable[..., _Value], *operands: _Operand) -> _Value:
 
 
 def _elementary(body: Callable[..., _Value]) -> Callable[..., _Value]:
-    """A function of whole lanes, right to 4 ulp. The C library's take one number at a time."""
+    """A function of whole lanes, right to a few ulp. The C library's take one at a time."""
     return functools.partial(_on_lanes, _function(body))
 
 

@@ -78,7 +78,8 @@ def _vbetaln(x: _Value, y: _Value) -> _Value:
     # For a large a, the two logarithms would cancel, so their difference is Stirling's.
     far = b * (1 - _vlog(a + b)) - (a - 0.5) * _vlog1p(b / a)
     far = far + (_stirling_rest(a) - _stirling_rest(a + b))
-    return _vgammaln(b) + _where((a >= 8) & (b > 0), far, _vgammaln(a) - _vgammaln(a + b))
+    ratio = _where((a >= 8) & (b > 0), far, _vgammaln(a) - _vgammaln(a + b))
+    return _where(b == 0, math.inf, _where(a == math.inf, -math.inf, _vgammaln(b) + ratio))
 
 
 # A Chebyshev fit of x digamma(x) / (x - its root) from 1 to 2, in powers of 2 x - 3.
