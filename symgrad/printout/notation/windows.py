@@ -60,14 +60,14 @@ def _tiles(slide: Slide) -> bool:
 def _windows(notation: Moving, node: Node, indices: Indices) -> Math | None:
     rank = node.args[0].ndim
     inner = _entries(notation, node, indices[:rank], indices[rank:])
-    return inner and notation.at(node.args[0], inner)
+    return notation.at(node.args[0], inner) if inner else None
 
 
 def _max_pool(notation: Moving, node: Node, indices: Indices) -> Math | None:
     assert isinstance(node.op, Sliding)
     with notation.indexing(node.op.taps) as taps:
         inner = _entries(notation, node, indices, taps)
-        body = inner and notation.at(node.args[0], inner)
+        body = notation.at(node.args[0], inner) if inner else None
     return body and ts.call(ts.subscripted(ts.word("max"), list(filter(None, taps))), [body])
 
 
@@ -79,7 +79,7 @@ def _pool_mask(notation: Moving, node: Node, indices: Indices) -> Math | None:
     if not all(map(_tiles, node.op.slides)):
         return notation._of_whole(name, node, indices)
     inner = _entries(notation, node, indices[: x.ndim], indices[x.ndim :])
-    return inner and notation._of_whole(name, x, inner)
+    return notation._of_whole(name, x, inner) if inner else None
 
 
 def _overlap_add(notation: Moving, node: Node, indices: Indices) -> Math | None:
@@ -87,7 +87,8 @@ def _overlap_add(notation: Moving, node: Node, indices: Indices) -> Math | None:
     assert isinstance(node.op, Sliding)
     slides, (terms,) = node.op.slides, node.args
     summed = [slide.taps if not _tiles(slide) else sympy.S.One for slide in slides]
-    positions, taps, shown = list(indices), [], []
+    positions, shown = list(indices), []
+    taps: list[Math | None] = []
     with notation.indexing(tuple(summed)) as fresh:
         for slide, tap in zip(slides, fresh, strict=True):
             length, count = node.shape[slide.axis], terms.shape[slide.axis]
