@@ -208,7 +208,7 @@ class Reader:
         example, turns = self.take("⁽.⁾"), self.take("⟨[^⟩]*⟩")
         below = below or self.bracketed()
         marks = (
-            re.split(r",(?! )", re.sub(r"(?<=[\w)])([-+])", r" \1 ", turns[1:-1])) if turns else []
+            re.split(r",(?! )", re.sub(r"(?<=[\w)⌋])([-+])", r" \1 ", turns[1:-1])) if turns else []
         )
         turns = [Reader(mark, self.world).compute for mark in marks]
         return Place(below, example and HIGH[example[1]], turns, self.world.examples)
@@ -327,6 +327,7 @@ def times(first, second):
         b = second(at)
         if Identity in (type(a), type(b)) and max(np.size(a), np.size(b)) > 1:
             return a.weight * b if type(a) is Identity else a * b.weight
-        return np.multiply(a, b) if 1 in (np.size(a), np.size(b)) else a @ b
+        result = np.multiply(a, b) if 1 in (np.size(a), np.size(b)) else a @ b
+        return result[0, 0] if np.shape(result) == (1, 1) else result
 
     return product

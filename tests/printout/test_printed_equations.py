@@ -107,11 +107,11 @@ class World:
         self.derivation = derive(network)
         wanted = [extra for option in options for extra in extras(self.derivation, option)]
         self.equations = equations_in(Document(self.derivation, extras=wanted).blocks)
-        network = self.network = with_named_arguments(network)
+        network = self.network = with_named_arguments(self.derivation.network)
         self.is_total = bool(options)
         sizes = {size: length for length, size in enumerate(network.sizes, 2)}
         self.examples = sizes.get(str(Notation(network).examples))
-        self.classes = sizes.get("c")
+        self.classes = sizes.get("c") or sizes.get("classes")
         self.point = Point({}, sizes)
         self.values = self.point.values
         rng = np.random.default_rng(0)

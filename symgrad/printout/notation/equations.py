@@ -151,7 +151,9 @@ class Equations:
         notation = self.notation
         shape = shape or max((x.shape for x in nodes), key=lambda s: (len(long_axes(s)), len(s)))
         # A scalar has no entries to spell out, so its products can stay whole.
-        expands = form is Form.ENTRY or (bool(long_axes(shape)) and not notation.keeps_products)
+        products = (x for x in parts(nodes) if isinstance(x.op, Contract))
+        is_whole = not long_axes(shape) and not any(map(self.needs_indices, products))
+        expands = form is Form.ENTRY or not (is_whole or notation.keeps_products)
         if form is not Form.MATRICES and any(map(self.needs_indices, nodes)):
             form = Form.ENTRY
         example = notation.example_axis(shape)

@@ -221,7 +221,11 @@ def _product(
             for x, node in [(first, a), (second, b)]
         ]
         return ts.product(factors[0], factors[1], ts.HADAMARD, Level.HADAMARD)
-    return ts.product(first, second, loosest=Level.HADAMARD)
+    result = ts.product(first, second, loosest=Level.HADAMARD)
+    if second.turned and not is_array(a):
+        # The transpose of 2 wᵀ is 2 w.
+        return replace(result, turned=ts.product(ts.unsigned(first), second.turned))
+    return result
 
 
 def _has_inner_product(node: Node, is_array: Callable[[Node], bool]) -> bool:
