@@ -202,7 +202,7 @@ class _Standard:
     def missed(self, result: Arrays, dtype: type) -> list[str]:
         eps = float(np.finfo(dtype).eps)
         # A gradient that cancels to 0 keeps a rounding of the terms that it shares with others.
-        floor = 4 * eps * max(self._scales.values())
+        floor = max(4 * eps * max(self._scales.values()), float(np.finfo(dtype).tiny))
         rows = []
         for row, value in result.items():
             allowed = _ROUNDING[dtype] * self._scales[row] + floor
