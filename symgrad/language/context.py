@@ -426,6 +426,12 @@ def _is_small(value: sympy.Expr) -> bool:
     if value.is_Atom:
         return True
     parts = list(sympy.preorder_traversal(value))
+    floors = {part for part in parts if isinstance(part, sympy.floor)}
+    if floors and len(parts) <= 4 * limits.FORMULA_PARTS:
+        # A flattened image's size has the same few quotients in many terms.
+        hidden = {floor: sympy.Dummy() for floor in floors}
+        pieces = [value, *(floor.args[0] for floor in floors)]
+        return all(_is_small(piece.xreplace(hidden)) for piece in pieces)
     degree = sum(abs(part.exp) for part in parts if part.is_Pow and part.exp.is_Rational)
     sums = sum(part.is_Add for part in parts)
     return len(parts) <= limits.FORMULA_PARTS and degree <= 8 and sums <= 6
