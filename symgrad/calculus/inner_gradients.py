@@ -8,12 +8,14 @@ from symgrad.calculus.backprop import is_boundary
 from symgrad.calculus.reverse import Sweep, Term
 from symgrad.calculus.stabilize import stabilize
 from symgrad.graph import elementwise as ew
+from symgrad.graph import functions as fn
+from symgrad.graph import stable
 from symgrad.graph.derivatives import Derivative, Distinct, derivatives_in
-from symgrad.graph.leaves import Step, name_of
-from symgrad.graph.loops import Recurrence, in_each_turn
+from symgrad.graph.leaves import Step, as_node, name_of
+from symgrad.graph.loops import Carry, Recurrence, in_each_turn
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, make
+from symgrad.graph.node import Node, Op, make
 from symgrad.graph.traverse import rewrite, topological, users
 from symgrad.graph.vectorize import without_needless_loops
 
@@ -84,7 +86,7 @@ class _Writer:
         computed = stabilize(part).computed
         root, source = computed[u], computed[x]
         sweep = _NamingSweep(part, root, source, name_of(u) or owner)
-        start = {root: [Term(sweep.bench.symbol(ew.as_node(1)))]}
+        start = {root: [Term(sweep.bench.symbol(as_node(1)))]}
         reached = sweep.through(start, lambda node: node is source, within=u.turns | x.turns)
         gradient = ew.as_array(sweep.finished(reached.get(source, []), x.shape))
 
@@ -102,7 +104,8 @@ class _Writer:
             elif isinstance(node.op, Step):
                 new[node] = new[node.args[0]]  # a backward loop's name for a saved value
             elif node not in new:
-                new[node] = make(node.op, *(new[arg] for arg in node.args))
+                rebuilt = make(_in_forward_pass(node.op), *(new[arg] for arg in node.args))
+                new[node] = _as_tanh(rebuilt) or rebuilt
         return new[gradient]
 
     def with_shared_values_named(self, steps: Sequence[Node]) -> list[Node]:
@@ -144,6 +147,26 @@ class _NamingSweep(Sweep):
         step = make(Step(f"{len(self.wishes)}"), ew.as_float(value))
         self.wishes[step] = f"{self._name}_{name_of(node)}"
         return Term(self.standing_for(step, term.expr))
+
+
+def _in_forward_pass(op: Op) -> Op:
+    """A backward loop is now a loop of the model, and its carries are values like any other."""
+    if isinstance(op, Recurrence):
+        return replace(op, carries=tuple(make(_in_forward_pass(x.op)) for x in op.carries))
+    return replace(op, gradient_of=None) if isinstance(op, Carry) else op
+
+
+def _as_tanh(node: Node) -> Node | None:
+    """2σ(z) - 1, the slope of a stable log(cosh), has no digits left near 0. Here it is a value."""
+    if ew.function_of(node) is not ew.sub or as_node(1) not in node.args:
+        return None
+    is_negated = node.args[0] is as_node(1)
+    twice = node.args[is_negated]
+    if ew.function_of(twice) is not ew.mul or twice.args[0] is not as_node(2):
+        return None
+    if ew.function_of(twice.args[1]) not in (fn.sigmoid, stable.logistic):
+        return None
+    return fn.tanh(ew.div(twice.args[1].args[0], -2 if is_negated else 2))
 
 
 def _takes_a_product(value: Node) -> bool:

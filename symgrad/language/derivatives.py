@@ -99,7 +99,7 @@ class Derivatives(Comprehensions):
                     self._calls[node],
                     "this gradient would also pass through other turns of a loop",
                     "To hold fixed what those have computed, differentiate by a copy: write "
-                    "`x = x.copy()` and then compute u from it. Or loop at most 16 times.",
+                    "`x = x.copy()` and then compute u from it.",
                 )
         return super().settled(_without_idle_marks(steps))
 

@@ -40,6 +40,17 @@ def test_the_gradient_is_that_of_the_stable_form():
     assert np.isfinite(net.value_and_grad({"w": 1.0}, x)[1]["w"])
 
 
+def test_a_small_slope_keeps_its_digits():
+    text = "x: input[m]\nslope: output = grad(log(cosh(x)), x)"
+    x = np.array([1e-20, 1, 800])
+    np.testing.assert_allclose(symgrad.parse(text).compile().predict({}, x), np.tanh(x))
+
+
+def test_a_second_derivative_through_a_loop_prints():
+    text = MODELS["through a loop"].replace("grad(y, X)", "grad(grad(y, X), X)")
+    assert symgrad.parse(text).derivation().render("latex")
+
+
 def test_extras_steps_and_printouts_take_it_too():
     model = symgrad.parse(MODELS["laplacian"])
     report = model.check(extras="hvp,hessian-diag,jacobian,per-example", wrt="u,X")

@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 from support import TARGET
 
 import symgrad
+from symgrad.checking.check import check_module
 
 BUNDLE = """
 camera: index[m]
@@ -42,7 +43,13 @@ s: output = max(T, axis=1) + logsumexp(T, axis=1) + bincount(g, T[g, 0], minleng
 r: output = cumsum(x) * mean(x * t) + sort(x) + (T @ T.T)[0, 0]
 s: output = c
 still: output = 2 * t""",
-    "a loop": "h = x\nfor i in range(m):\n    h = sin(h * c)\nr: output = h + T[0, 0]",
+    "loops": """
+h, rates, hs = T[g], exp(T[g, 0]), []
+for i in range(n):
+    h = sin(h * c + x[i]) * rates[:, None] + roll(h, 1, axis=1)
+    hs.append(h[:, 0])
+r: output = stack(hs, axis=1) * sum(h)""",
+    "no structure": "r: output = solve(eye(m) + c**2 * outer(g, g), x[g])",
 }
 
 
@@ -53,9 +60,22 @@ def test_it_passes_the_check(name):
     assert report.passed and report["sparse_jacobian x"], report
 
 
-def test_the_check_notices_a_wrong_entry():
-    from symgrad.checking.check import check_module
+def test_a_loop_keeps_its_sequences_apart():
+    text = "k: param[B]\nY: input[B, T]\nx = k\nfor t in range(T):\n    x = x * k + Y[:, t]\n"
+    net = symgrad.parse(text + "r: output = x").compile(extras="sparse-jacobian", check=False)
+    B = 10**5
+    found = net.sparse_jacobian({"k": np.ones(B)}, np.zeros((B, 2)))
+    assert found.nnz == B and np.all(found.diagonal() == 3)
 
+
+def test_a_sparse_input_stays_sparse():
+    text = "A: input[m, n]\nx: param[n]\nr: output = tanh(A @ x)\nJ: loss = sum(r**2)"
+    net = symgrad.parse(text).compile(TARGET, extras="sparse-jacobian", check=False)
+    A = scipy.sparse.csr_array(2 * scipy.sparse.identity(10**5))
+    assert (net.sparse_jacobian({"x": np.zeros(10**5)}, A) != A).nnz == 0
+
+
+def test_the_check_notices_a_wrong_entry():
     model = symgrad.parse(f"{HEAD}r: output = x[1:] * x[:-1] * c\nJ: loss = sum(r)")
     net = model.compile(extras="sparse-jacobian", check=False)
     right = net._stacked_jacobians

@@ -35,13 +35,13 @@ _SLOPES: dict[str, Callable[..., Array]] = {
 
 def for_model(tree: ast.Module, arithmetic: Arithmetic, values: Arrays) -> tuple[Any, Arrays]:
     """The arithmetic to run it in, and its arguments in that."""
-    if not _calls_grad(tree):
+    if not calls_grad(tree):
         return arithmetic, values
     return Taping(arithmetic), {name: Taped(x) if is_real(x) else x for name, x in values.items()}
 
 
 @lru_cache(maxsize=8)
-def _calls_grad(tree: ast.Module) -> bool:
+def calls_grad(tree: ast.Module) -> bool:
     calls = (x.func for x in ast.walk(tree) if isinstance(x, ast.Call))
     is_defined = any(isinstance(x, ast.FunctionDef) and x.name == "grad" for x in tree.body)
     return not is_defined and any(isinstance(x, ast.Name) and x.id == "grad" for x in calls)

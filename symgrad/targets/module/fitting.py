@@ -7,8 +7,9 @@ from symgrad.calculus.sparse_jacobian import Link, SparseJacobian
 from symgrad.graph.leaves import name_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, count
+from symgrad.graph.sparsity import Reading, SparseUse, Sparsity, behind_views
 from symgrad.targets.identifiers import Identifiers
-from symgrad.targets.module.asserts import Assertion, bound_of
+from symgrad.targets.module.asserts import Assertion, bound_of, given
 from symgrad.targets.module.bodies import taken
 from symgrad.targets.module.entry import Entry, unpacking
 from symgrad.targets.module.plain_lines import PlainLines
@@ -96,10 +97,22 @@ def sparse_jacobian(extra: SparseJacobian | None, entry: Entry | None) -> dict[s
         return {}
     signature = entry.signature()
     if not extra.outputs:
-        lines = ["return _stacked_jacobians(*given.call(_jacobian))"]
+        lines = ["return _stacked_jacobians(*given.call(_sparse_jacobian))"]
         return {"signature": signature, "lines": lines}
-    lines = _chain(extra, entry.rename)
+    lines = [
+        f'_needs_dense("sparse_jacobian", {quoted(name)}, {given(name)})'
+        for name in _needed_dense(extra, entry.sparse)
+    ]
+    lines += _chain(extra, entry.rename)
     return {"signature": signature, "lines": taken(names_in("\n".join(lines)), entry) + lines}
+
+
+def _needed_dense(extra: SparseJacobian, use: SparseUse) -> list[str]:
+    """Those of the inputs that may be sparse which are more to it than a link's matrix."""
+    links = [link for own in extra.links.values() for link in own]
+    slopes = [x.slopes for x in links if not (x.is_matrix and not behind_views(x.slopes)[0].args)]
+    refused = Sparsity(slopes, use.inputs, Reading.PRODUCTS, use.chains).culprits
+    return [str(name_of(node)) for node in refused]
 
 
 def _chain(extra: SparseJacobian, rename: Identifiers) -> list[str]:
@@ -109,7 +122,7 @@ def _chain(extra: SparseJacobian, rename: Identifiers) -> list[str]:
     # An output that no unknown moves has no links.
     chain = dict(extra.links) | {x: () for x in extra.outputs if x not in extra.links}
     every = [link for links in chain.values() for link in links]
-    plain = PlainLines([x for link in every for x in arrays(link)], rename)
+    plain = PlainLines([x for link in every for x in arrays(link)], rename, extra.parts)
     jacobians = {node: plain.fresh(f"d_{name}") for name, node in extra.unknowns.items()}
     first = next(iter(jacobians.values()))
     used = {*(link.source for link in every), *extra.outputs}
@@ -117,10 +130,13 @@ def _chain(extra: SparseJacobian, rename: Identifiers) -> list[str]:
         used.add(next(iter(jacobians)))
     targets = [name if node in used else "_" for node, name in jacobians.items()]
     lines = [f"{tupled(targets)} = _own_jacobians(given, {', '.join(map(quoted, extra.unknowns))})"]
+    if extra.parts:
+        lines.append(f"{tupled(map(plain.code, extra.parts))} = given.call(_sparse_jacobian)")
 
     def term(link: Link, size: str) -> str:
         arguments = [size, jacobians[link.source], *map(plain.code, arrays(link))]
-        return jacobians[link.source] if link.is_identity else f"_chained({', '.join(arguments)})"
+        call = f"{'_multiplied' if link.is_matrix else '_chained'}({', '.join(arguments)})"
+        return jacobians[link.source] if link.is_identity else call
 
     kept, last_reader = {*extra.outputs, *jacobians}, {link.source: link for link in every}
     for node, links in chain.items():

@@ -15,13 +15,17 @@ _MOST_OPERATIONS = 12
 class PlainLines:
     """Steps, long expressions and values that `roots` read twice get statements of their own."""
 
-    def __init__(self, roots: Sequence[Node], rename: Identifiers) -> None:
+    def __init__(
+        self, roots: Sequence[Node], rename: Identifiers, looped: Sequence[Node] = ()
+    ) -> None:
+        """The caller provides the variables, and the `looped` values."""
         self._rename, self._taken = rename, set(rename.taken)
-        order = topological(roots)
+        order = topological(roots, set(looped).__contains__)
         self._uses = Counter([*roots, *(arg for node in order for arg in node.args)])
         self.names = {x: rename(name) for x in order if not x.args and (name := name_of(x))}
         self._taken |= set(self.names.values())
         self._wishes: Counter[str] = Counter()
+        self.names |= {node: self.fresh("looped") for node in looped}
 
     def fresh(self, wish: str) -> str:
         self._wishes[wish] += 1
