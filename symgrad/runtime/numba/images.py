@@ -13,6 +13,7 @@ from symgrad.runtime.arrays import Array
 from symgrad.runtime.numba.arrays import _Array, _Tile
 from symgrad.runtime.numba.control import _range, _return_if
 from symgrad.runtime.numba.moving import _load
+from symgrad.runtime.numba.runs import _Run
 from symgrad.runtime.numba.sweeping import _DECLINED, _begin, _leaves_cache, _scaled_limit
 from symgrad.runtime.numba.trace import _trace
 from symgrad.runtime.numba.values import _integer, _Operand, _Value, _where
@@ -84,11 +85,11 @@ class _Kept(_Image):
 def _room_for_tiles(examples: int, entries: int, dtype: Any) -> Array:
     """Enough for the gaps, for registers of any width, and for tiles of two examples."""
     lanes = 64 // np.dtype(dtype).itemsize
-    tiles = math.ceil(examples / (2 if BLOCK_BYTES == 1 else lanes))
+    tiles = math.ceil(examples / (2 if BLOCK_BYTES < 2 else lanes))
     return np.empty((tiles * (entries + entries // 15 + 1) + 1) * lanes, dtype)
 
 
-def _place(tile: _Kept, room: _Array) -> None:
+def _place(tile: _Kept, room: _Array, examples: _Run) -> None:
     """Points the tile at the examples in hand."""
-    number = _trace.run.start // _where(_trace.block_bytes == 1, 2, _trace.lanes)
+    number = examples.start // _where(_trace.block_bytes == 1, 2, _trace.lanes)
     tile.address = ((room.address + 63) & -64) + number * tile.length

@@ -82,6 +82,7 @@ class _Blocks:
         lefts = [self.left + _offset(self.rows, row + i, _IN_LEFT) for i in range(height)]
         rights = [self.right + _offset(self.columns, column + j, _IN_RIGHT) for j in range(breadth)]
         totals = [_Running(_convert(0, _vector(real, width))) for _ in range(height * breadth)]
+        # Knowing that there is a first term, LLVM keeps each total in one register.
         end = _vmaximum(self.terms + self.depth * _LINE_BYTES, self.terms + 1)
         sides = [(lefts, _IN_LEFT, width * self.has_lanes.left), (rights, _IN_RIGHT, width)]
         grid = [totals[i * breadth : (i + 1) * breadth] for i in range(height)]

@@ -185,7 +185,8 @@ class _Timetable:
             return False
         axis = self.jobs.axis
         is_pairs = axis.holds_pairs(tile.node)
-        if axis.has_images and axis.keeps_images and tile.array.axes and not (maker.loop or is_pairs):
+        is_image = axis.has_images and tile.array.axes and not is_pairs
+        if is_image and axis.keeps_images and not maker.loop:
             if maker not in self.kept and not self._is_soon_redone(maker):
                 self.kept.add(maker)
                 self.kept_as_tiles.add(maker.node)

@@ -12,6 +12,7 @@ from symgrad.graph.node import Node, count
 from symgrad.graph.reduction import Reduce
 from symgrad.graph.rolling import Roll
 from symgrad.targets.numba.loops import (
+    SWEPT,
     ZERO,
     Access,
     Array,
@@ -143,7 +144,7 @@ def placed_in_room(tile: Array) -> Statement:
     shape = tile.node.shape
     target = Access(tile, loops_over(shape, tile.lanes, tile.axes)[1])
     room = Access(Array(tile.node), loops_over(shape, None, range(len(shape)))[1])
-    return Statement((), target, call("_place", target, room), "routine")
+    return Statement((), target, call("_place", target, room, SWEPT), "routine")
 
 
 def imported(node: Node) -> Statement:

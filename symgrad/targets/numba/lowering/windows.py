@@ -8,13 +8,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.movement import Pad, Reshape, Slice, Transpose, whole
 from symgrad.graph.node import Kind, LostAxis, Node, Op, Shape, SizeSpeller, count, make, show_shape
 from symgrad.graph.windows import OverlapAdd, Sliding, Windows
-from symgrad.targets.numba.loops import (
-    Expression,
-    Index,
-    Statement,
-    affine,
-    call,
-)
+from symgrad.targets.numba.loops import Expression, Index, Statement, affine, call
 from symgrad.targets.numba.lowering.context import Lowering, Row, loops_over
 from symgrad.targets.numba.lowering.entries import regroupings, reshaped_index
 
