@@ -62,6 +62,9 @@ class _Tiling:
         # BLAS has a faster way with products of under a million terms, unless they are narrow.
         small = 10**6 // (self.depth * filters)
         self._widest = max(min(widest, small) if small >= 64 else widest, 1)
+        # For the kernel's gradient, that way also needs a result of at most 1,200 entries.
+        heights = (n for n in range(1200 // filters, 23, -1) if self.depth % n == 0)
+        self.bands = self.depth // next(heights, self.depth)
         tile_width = math.ceil(width / math.ceil(width / self._widest))
         per_row = self.groups * self.depth // self._first_taps * tile_width
         # Once malloc has seen this much freed, it keeps a call's memory for the next call.
@@ -165,7 +168,8 @@ def _kernel_gradient(images: Array, gradient: Array, size: Any, **how: Any) -> A
     # In float32, a long sum would lose digits.
     total = np.zeros((tiling.groups, tiling.depth, count))
     for columns, place in tiling.each_tile(images):
-        total += (columns @ rows[place].mT).sum(axis=1)
+        bands = columns.reshape(*columns.shape[:2], tiling.bands, -1, columns.shape[-1])
+        total += (bands @ rows[place].mT[:, :, None]).sum(axis=1).reshape(total.shape)
     kernel = tiling.kernel(total.mT).astype(images.dtype, order="C")
     return kernel.reshape(*gradient.shape[1 : -len(size)], -1, *size)
 
