@@ -38,6 +38,8 @@ def adds_conditions(text, operands):
     name = ast.unparse(tree.func).rpartition(".")[2] if isinstance(tree, ast.Call) else ""
     adds = isinstance(getattr(tree, "op", None), ast.Add | ast.MatMult)
     adds |= name in ("add", "matmul", "dot", "vdot", "inner", "tensordot", "einsum")
+    adds |= name in ("vecdot", "multi_dot", "matrix_power")
+    operands = operands[:1] if name == "matrix_power" else operands
     return adds and all(np.asarray(as_numpy(x, VALUES)).dtype == bool for x in operands)
 
 
