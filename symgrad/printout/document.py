@@ -67,7 +67,7 @@ class Document(Page):
             blocks += narrative.stability_section(derivation, equations)
             blocks += BackwardPass(derivation, self._steps, equations).blocks()
             blocks += narrative.update_section(derivation, notation)
-        for extra in {x.name: x for x in self._extras if x.results}.values():
+        for extra in (x for x in self._extras if x.results):
             blocks += ClosedForms(derivation, equations).blocks(extra)
         if self._point:
             blocks += worked_section(derivation, self._steps, self._point, equations)
