@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import sympy
 
 from symgrad.graph.leaves import Step, Variable
+from symgrad.graph.nesting import has_loops, without_idle_carries
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Node, Size
 from symgrad.graph.traverse import dependents, topological
+from symgrad.graph.vectorize import without_needless_loops
 from symgrad.language.comparisons import compare
 from symgrad.language.context import Context
 from symgrad.language.expressions import Expressions
@@ -141,4 +143,7 @@ def _on_arguments(context: Context, condition: Node) -> Node:
             "this assert is about no input or parameter",
             "Compare whole sizes, as in `assert m >= 2`, or delete it.",
         )
-    return context.inlined(condition)
+    (condition,) = without_needless_loops(without_idle_carries([context.inlined(condition)]))
+    if has_loops([condition]):
+        raise Refusal("an assert cannot run a loop of this kind", "State it of whole arrays.")
+    return condition
