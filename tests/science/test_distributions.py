@@ -202,3 +202,17 @@ def test_the_check_and_the_start_values_need_no_assert(model):
     report = symgrad.parse(REGRESSION + model).check(target=TARGET)
     assert report.passed, report
     assert "Then at the start values" in str(report)
+
+
+def test_a_start_lies_within_the_domains_of_its_functions():
+    net = compiled("p: param[n]\nr: param\nJ: loss = sum(log(p) + log(1 - p)) + sqrt(1 - r**2)")
+    for seed in range(5):
+        assert np.isfinite(net.forward(net.init_params(n=20, seed=seed))[0])
+
+
+def test_the_logarithm_of_a_far_interval_stays_in_range():
+    head = "t: input[2]\ns: param\nd = stats.expon(0, s)\n"
+    net = compiled(f"{head}J: loss = log(d.sf(t[0]) - d.sf(t[1]))")
+    for loss, grads in both_routes(net, {"s": 2.0}, [4000, 5000]):
+        np.testing.assert_allclose([loss, grads["s"]], [-2000, 1000])
+    assert np.isnan(net.forward({"s": -2.0}, [4000, 5000])[0])

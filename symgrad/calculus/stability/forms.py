@@ -13,6 +13,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.contraction import Contract
+from symgrad.graph.domains import nan_unless
 from symgrad.graph.leaves import Step
 from symgrad.graph.movement import Concatenate, broadcast
 from symgrad.graph.node import ONE, Node, make
@@ -112,6 +113,9 @@ class Forms:
             return self.sums.contracted(node, args)
         if isinstance(op, Concatenate):
             return self._picked(node, args)
+        if function is nan_unless:
+            poison = self.bench.symbol(nan_unless(node.args[0], 0))
+            return Scaled(args[1].weight, args[1].exponent + poison)
         if function is fn.where:
             return self._where(node.args[0], *args[1:])
         if isinstance(op, Extreme) or function in (fn.maximum, fn.minimum):

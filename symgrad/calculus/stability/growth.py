@@ -7,6 +7,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract
+from symgrad.graph.domains import nan_unless
 from symgrad.graph.guards import safe_term
 from symgrad.graph.leaves import Step, unnamed
 from symgrad.graph.movement import Concatenate
@@ -55,7 +56,7 @@ _OF_TAIL = {
     "saturates": Growth(saturates=True),
 }
 _FOR_LOGARITHMS = (Level.SPREADS, Level.VANISHES)
-_TRANSPARENT = (ew.mul, ew.div, ew.neg, ew.cast, fn.where)
+_TRANSPARENT = (ew.mul, ew.div, ew.neg, ew.cast, fn.where, nan_unless)
 
 
 class Growths:
