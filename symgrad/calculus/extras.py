@@ -20,7 +20,7 @@ from symgrad.calculus.batching.units import Units, directions
 from symgrad.calculus.curvature import gradients_for_curvature
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep
-from symgrad.calculus.sparse_jacobian import sparse_jacobian
+from symgrad.calculus.sparse_jacobian import SparseJacobian, sparse_jacobian
 from symgrad.errors import SymgradError
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
@@ -135,10 +135,11 @@ def _jacobian(derivation: Derivation) -> tuple[Extra]:
     )
 
 
-def _sparse_jacobian(derivation: Derivation) -> tuple[Extra, ...]:
-    """Where no structure is found, it needs the dense one."""
-    sparse = sparse_jacobian(derivation.predicting, _unknowns(derivation.network))
-    return (sparse,) if sparse.outputs else (*_jacobian(derivation), sparse)
+def _sparse_jacobian(derivation: Derivation) -> tuple[Extra]:
+    predicting = derivation.predicting
+    if predicting.outputs and (found := sparse_jacobian(predicting, _unknowns(predicting.network))):
+        return (found,)
+    return (SparseJacobian("sparse_jacobian", {}, {}, [_jacobian(derivation)[0].results[""]]),)
 
 
 def _jacobian_of(derivation: Derivation, output: Node) -> Node:

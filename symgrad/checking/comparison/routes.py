@@ -20,6 +20,7 @@ from symgrad.checking.comparison.sparse import is_refused_as_sparse
 from symgrad.checking.points.conditions import FLOAT32_ROUNDING, broken, crosses_a_guard
 from symgrad.checking.points.point import Arrays, Point, gaps_between, largest
 from symgrad.checking.reference.arithmetic import Array
+from symgrad.checking.reference.taping import calls_grad
 
 # Plain rounding, relative to an array's largest entry.
 _ROUNDING: dict[type, float] = {np.float64: 1e-11, np.float32: 2e-5}
@@ -212,7 +213,8 @@ class _Standard:
             if gap > allowed:
                 arguments, operations = (_MARGIN * eps * x for x in self._sensitivity(row))
                 # A backward pass may cancel digits that the equations keep; a forward one may not.
-                if gap > allowed + arguments + operations * (not row.startswith(VALUE_ROWS)):
+                is_backward = not row.startswith(VALUE_ROWS) or calls_grad(self.visit.network.tree)
+                if gap > allowed + arguments + operations * is_backward:
                     rows.append(row)
         return rows
 

@@ -27,6 +27,13 @@ def _chained(size: int, source: Any, rows: Array, columns: Array, slopes: Array)
     return link @ source
 
 
+def _multiplied(size: int, source: Any, rows: Array, columns: Array, matrix: Any) -> Any:
+    """As `_chained`, where `rows[i]` have the slope `matrix[i, j]` by `columns[j]`."""
+    entries = scipy.sparse.coo_array(getattr(matrix, "_matrix", matrix))  # of a sparse input
+    slopes = entries.data.reshape(-1, *[1] * (rows.ndim - 1))
+    return _chained(size, source, rows[entries.row], columns[entries.col], slopes)
+
+
 def _stacked_jacobians(*jacobians: Any) -> Any:
     parts = [scipy.sparse.csr_array(part) for part in jacobians]
     whole = scipy.sparse.csr_array(scipy.sparse.vstack(parts)) if parts[1:] else parts[0]

@@ -63,6 +63,8 @@ class Functions:
             # Seeds get their identifiers before a target chooses its own.
             for seed in extra.seeds.values():
                 self.rename(name_of(seed) or "")
+        if self.outputs and self.sparse_jacobian and self.sparse_jacobian.parts:
+            self._programs["sparse_jacobian"] = (self.outputs, (), self.sparse_jacobian.parts)
         self.training = (
             Training(self.whole, extras) if derivation.loss and self.whole.params else None
         )
