@@ -246,7 +246,7 @@ class Equations:
         order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
         entrywise = {*filter(is_lower_half, order), *filter(None, map(_merged_entries, order))}
-        entrywise |= {slid_array(node) for node in order if not stop(node)} - {None}
+        entrywise.update(filter(None, (slid_array(node) for node in order if not stop(node))))
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
         for node in order:
