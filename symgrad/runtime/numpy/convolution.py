@@ -40,6 +40,7 @@ class _Tiling:
         self._first_taps = given.size[0] if has_rows else 1
 
         def widened(values: Any, plain: Any, for_examples: Any = None) -> list:
+            """With an item for the examples, and one for the single row if there are no others."""
             items = list(values)
             items.insert(place, for_examples or plain)
             return items if has_rows else [plain, *items]
@@ -53,6 +54,9 @@ class _Tiling:
         )
         self.depth = channels * math.prod(given.size)
         self.rows, *self._across = self.sliding.positions
+        self._choose_sizes(filters, entries)
+
+    def _choose_sizes(self, filters: int, entries: int) -> None:
         width = math.prod(self._across)
         # Each tile costs several calls, so a small convolution has only a few.
         every = self.groups * self.depth * self.rows * width
@@ -67,9 +71,9 @@ class _Tiling:
         self.bands = self.depth // next(heights, self.depth)
         tile_width = math.ceil(width / math.ceil(width / self._widest))
         per_row = self.groups * self.depth // self._first_taps * tile_width
+        self._tallest = max(entries // per_row, self._first_taps)
         # Once malloc has seen this much freed, it keeps a call's memory for the next call.
         np.empty(16 * entries, np.float32)
-        self._tallest = max(entries // per_row, self._first_taps)
 
     def tiles(self) -> Iterator[tuple[slice, tuple, slice]]:
         """Each tile's rows, its place along the other axes, and its columns."""
