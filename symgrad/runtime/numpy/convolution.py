@@ -138,6 +138,11 @@ class _Tiling:
         if padded.shape != self.sliding.padded_shape or not padded.flags.c_contiguous:
             inside, padded = padded, np.zeros(self.sliding.padded_shape, images.dtype)
             padded[self.sliding.inside] = inside
+        if self.depth == padded.shape[1] and padded.shape[2:] == self.sliding.positions:
+            # With one tap and no stride, the images are their own windows.
+            places = (np.s_[:, rows, :, columns] for rows, _, columns in self.tiles())
+            yield from ((self.in_rows(padded)[place], place) for place in places)
+            return
         every, stride = self.windows(padded), int(self.sliding.stride[0])
         for rows, place, columns in self.tiles():
             last = (rows.stop - 1) * stride + self._first_taps

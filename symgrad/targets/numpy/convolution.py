@@ -169,7 +169,7 @@ def _contraction(node: Node, op: Contract, examples: sympy.Symbol | None) -> Nod
 
 def _overlap_add(op: OverlapAdd, parts: Node, examples: sympy.Symbol | None) -> Node | None:
     def overlapped(term: Node) -> Node:
-        return _pool_gradient(op, term) or _image_gradient(op, term, examples) or make(op, term)
+        return _image_gradient(op, term, examples) or _pool_gradient(op, term) or make(op, term)
 
     return term_by_term(parts, overlapped)
 
