@@ -194,6 +194,7 @@ def test_a_derivation_is_that_of_the_typed_formula():
         "J: loss = -sum(stats.nbinom.logpmf(y, s, s / (s + exp(z))))",
         "J: loss = -sum(stats.beta.logpdf(y, sigmoid(z) * s, (1 - sigmoid(z)) * s))",
         "p: param\nJ: loss = -sum(stats.bernoulli.logpmf(y, p) + stats.t.logpdf(z, s))",
+        "r: param\nJ: loss = -sum(stats.poisson.logpmf(y, r + s))",
         "J: loss = -sum(stats.dirichlet.logpdf(X.T, w))",
         "K: param[n, n]\nJ: loss = -sum(stats.multivariate_normal.logpdf(X, w, K))",
     ],

@@ -13,13 +13,17 @@ from symgrad.graph.traverse import rewrite, topological
 
 # A longer formula is a model's own doing, and not a parameter handed to a function.
 _MOST_PARTS = 12
+_STRICT = {ew.greater_equal: ew.greater, ew.less_equal: ew.less}
 
 
 def implied_facts(steps: Sequence[Node], asserted: Sequence[Fact] = ()) -> list[Fact]:
     """Such as `df > 0`, or `p < 1` for log(1 - p). Nothing checks them, and asserts come first."""
     in_asserts = set(topological(fact.condition for fact in asserted))
     found = []
-    for conditions, settled in ((supports(steps), set()), (_domains(steps), in_asserts)):
+    for conditions, settled in (
+        (map(_strict, supports(steps)), set()),
+        (_domains(steps), in_asserts),
+    ):
         for condition in dict.fromkeys(conditions):
             parts = topological([condition], stop=lambda part: bool(part.turns))
             variables = [(part, part.op.role) for part in parts if isinstance(part.op, Variable)]
@@ -28,6 +32,12 @@ def implied_facts(steps: Sequence[Node], asserted: Sequence[Fact] = ()) -> list[
             if is_of_params and is_short and settled.isdisjoint(dict(variables)):
                 found.append(Fact(rewrite([condition], _without_name)[condition], ""))
     return found
+
+
+def _strict(condition: Node) -> Node:
+    """On the edge of its parameters' range, a density is mostly 0."""
+    function = ew.function_of(condition)
+    return _STRICT[function](*condition.args) if function in _STRICT else condition
 
 
 def _domains(steps: Sequence[Node]) -> Iterator[Node]:
@@ -42,7 +52,8 @@ def _domains(steps: Sequence[Node]) -> Iterator[Node]:
         if function is None or node.static or not _is_entrywise(node.args[0]):
             continue
         if function.domain.low > -inf:
-            yield ew.greater_equal(node.args[0], function.domain.low)
+            above = ew.greater_equal if function is fn.sqrt else ew.greater
+            yield above(node.args[0], function.domain.low)
         if function.domain.high < inf:
             yield ew.less_equal(node.args[0], function.domain.high)
 
