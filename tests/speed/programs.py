@@ -41,6 +41,9 @@ def loaded(program):
 
 def sizes_for(program, m):
     sizes = {name: 2 + number % 4 for number, name in enumerate(program.sizes)}
+    for margin in (item.margin for item in program.network.requirements):
+        while margin.subs({s: sizes[s.name] for s in margin.free_symbols}) < 0:
+            sizes |= {s.name: sizes[s.name] + 1 for s in margin.free_symbols}
     return sizes | {str(program.network.examples): m} if program.network.examples else sizes
 
 

@@ -55,7 +55,9 @@ class Entry:
         assertions: Iterable[Assertion],
         rename: Identifiers,
         takes_state: bool = True,
+        checks_all_lengths: bool = True,
     ) -> None:
+        """Without `checks_all_lengths`, it asks for no size that only a shape's check reads."""
         self.name, self.network, self.rename = name, network, rename
         used = set(topological(roots))
         self.params = network.declared("param")
@@ -72,7 +74,12 @@ class Entry:
         at_hand = {item.node for item in self.items}
         self.assertions = [item for item in assertions if at_hand.issuperset(item.variables)]
         conditions = [condition for item in self.assertions for condition in item.conditions]
-        self.sizes = plan_sizes(network, self.declared, sizes_in([*roots, *conditions]))
+        needed = sizes_in([*roots, *conditions])
+        self.sizes = plan_sizes(network, self.declared, needed)
+        if not checks_all_lengths:
+            idle = set(self.sizes.keywords) - needed
+            arrays = [x for x in self.declared if idle.isdisjoint(sizes_in([x.node]))]
+            self.sizes = plan_sizes(network, arrays, needed)
         waived = _size_for_training_only(network, roots)
         self.requirements = [
             item

@@ -23,7 +23,15 @@ class InitState:
         states = network.declared("state")
         starts = {item: broadcast(item.start, item.shape) for item in states if item.start}
         order = topological(starts.values())
-        self.entry = Entry("_start_arguments", network, order, (), rename, takes_state=False)
+        self.entry = Entry(
+            "_start_arguments",
+            network,
+            order,
+            (),
+            rename,
+            takes_state=False,
+            checks_all_lengths=False,
+        )
         self.has_draws = any(isinstance(node.op, Random) for node in order)
         self.options = ["seed"] * self.has_draws
         names = {item.node: rename(item.name) for item in self.entry.items}
