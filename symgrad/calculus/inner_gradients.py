@@ -1,5 +1,6 @@
 """Writes each `grad(u, x)` out as further steps of the model, by the same sweep as the loss's."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
@@ -16,6 +17,7 @@ from symgrad.graph.loops import Carry, Recurrence, in_each_turn
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Op, make
+from symgrad.graph.node import count as entries
 from symgrad.graph.traverse import rewrite, topological, users
 from symgrad.graph.vectorize import without_needless_loops
 
@@ -27,9 +29,12 @@ _SEAL = Distinct(-1)
 
 def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Network:
     """The same model, without a `Derivative`. It may be differentiated by the steps in `wrt`."""
+    derivatives = derivatives_in(network.steps)
+    if network.examples is None and (points := _points(network, derivatives)):
+        evaluation = network.evaluation and replace(network.evaluation, declared_examples=points)
+        network = replace(network, declared_examples=points, evaluation=evaluation)
     if network.evaluation and derivatives_in(network.evaluation.steps):
         network = replace(network, evaluation=with_gradients_written_out(network.evaluation))
-    derivatives = derivatives_in(network.steps)
     if not derivatives:
         return network
     targets = {node.args[1] for node in derivatives}
@@ -47,6 +52,15 @@ def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Net
         loss=network.loss and named[name_of(network.loss)],
         next_state={key: named[name_of(step)] for key, step in network.next_state.items()},
     )
+
+
+def _points(network: Network, derivatives: Sequence[Node]) -> str | None:
+    """Of several sets of data, the examples are those at which the most derivatives are taken."""
+    in_params = {x for item in network.declared("param") for x in entries(item.shape).free_symbols}
+    in_inputs = {size for item in network.declared("input") for size in item.shape}
+    sizes = (size for node in derivatives for size in node.shape if size.is_Symbol)
+    counts = Counter(size.name for size in sizes if size in in_inputs - in_params)
+    return max(counts, key=counts.__getitem__, default=None)
 
 
 class _Writer:

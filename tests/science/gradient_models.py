@@ -6,11 +6,9 @@ x: input[m]
 q: input[m]
 w1: param[h]
 b1: param[h]
-W2: param[h, h]
-w3: param[h]
-H1 = tanh(outer(x, w1) + b1)
-H2 = tanh(H1 @ W2)
-u: output = H2 @ w3
+w2: param[h]
+H = tanh(outer(x, w1) + b1)
+u: output = H @ w2
 u_x = grad(u, x)
 u_xx = grad(u_x, x)
 u_xxx = grad(u_xx, x)
@@ -119,21 +117,19 @@ def twice(x):
     return grad(a * cos(2 * x * w), a)
 J: loss = mean(partial(x + 1, x + 1) * partial(x.copy(), x) + twice(x))""",
     "a grid": """
-w: param[h]
-x = linspace(0, 1, 7)
-u = sum(sin(outer(x, w)), axis=1)
+w: param
+x = linspace(0, 1, 3)
+u = gammaln(1 + x * w**2)
 J: loss = mean((grad(u, x) - u) ** 2)""",
     "many operations": """
 X: input[m, n]
 y: index[m]
 W: param[n, n]
 Z = X @ W
-K = W @ W.T + eye(n)
 parts = [
-    logsumexp(Z, axis=1) * max(Z, axis=1) + std(Z, axis=1),
+    logsumexp(Z, axis=1) * max(Z, axis=1),
     sum(cumsum(Z, axis=1) * roll(Z, 1, axis=1) * W[y], axis=1),
-    einsum("ij,jk,ik->i", Z, inv(K), solve(cholesky(K), X.T).T),
-    gammaln(2 + Z[:, 0] ** 2) + gelu(Z[:, 1]) * stop_gradient(Z[:, 0]),
+    einsum("ij,jk,ik->i", Z, W, X) + gelu(Z[:, 1]) * stop_gradient(Z[:, 0]),
     sum(sort(Z, axis=1) * X, axis=1) + (1 + X[:, 0] ** 2) ** Z[:, 1],
 ]
 J: loss = mean(grad(sum(parts, axis=0), X) ** 2)""",

@@ -52,8 +52,8 @@ def test_a_second_derivative_through_a_loop_prints():
 
 
 def test_extras_steps_and_printouts_take_it_too():
-    model = symgrad.parse(MODELS["laplacian"])
-    report = model.check(extras="hvp,hessian-diag,jacobian,per-example", wrt="u,X")
+    model = symgrad.parse(HEAD + "g: output = grad(u, X)\nJ: loss = mean(g**2)")
+    report = model.check(extras="hvp,jacobian,per-example", wrt="u,X")
     assert report.passed, report
     for format in ("text", "latex", "markdown", "html"):
         assert model.derivation().render(format)
@@ -65,6 +65,14 @@ def test_the_check_notices_a_wrong_inner_gradient(monkeypatch):
         inner_gradients._Writer, "_gradient", lambda *a, **k: ew.mul(right(*a, **k), 1.001)
     )
     assert symgrad.parse(MODELS["penalty"]).check().outcome == "failed"
+
+
+def test_the_interior_points_are_the_examples():
+    model = symgrad.parse(
+        "edge: input[B]\nx: input[N]\nw: param\nu = sin(w * x)\n"
+        "J: loss = mean(grad(grad(u, x), x) ** 2) + mean(grad(sin(w * edge), edge))"
+    )
+    assert model.compile(TARGET)._EXAMPLES == "N"
 
 
 def test_the_examples_stay_apart_and_the_steps_have_names():

@@ -49,7 +49,6 @@ for i in range(n):
     h = sin(h * c + x[i]) * rates[:, None] + roll(h, 1, axis=1)
     hs.append(h[:, 0])
 r: output = stack(hs, axis=1) * sum(h)""",
-    "no structure": "r: output = solve(eye(m) + c**2 * outer(g, g), x[g])",
 }
 
 
@@ -58,6 +57,13 @@ def test_it_passes_the_check(name):
     text = f"{HEAD}{STRUCTURES[name]}\nJ: loss = sum(r**2)"
     report = symgrad.parse(text).check(target=TARGET, extras="sparse-jacobian")
     assert report.passed and report["sparse_jacobian x"], report
+
+
+def test_without_structure_it_is_still_right():
+    text = "y: input[m]\nc: param\nr: output = solve(eye(m) + c * outer(y, y), y)"
+    net = symgrad.parse(text).compile(extras="sparse-jacobian", check=False)
+    y = np.array([1.0, 2])
+    np.testing.assert_allclose(net.sparse_jacobian({"c": 1.0}, y).toarray()[:, 0], -5 * y / 36)
 
 
 def test_a_loop_keeps_its_sequences_apart():
