@@ -13,7 +13,7 @@ from symgrad.graph.elementwise import add, div, mul, sub
 from symgrad.graph.functions import where
 from symgrad.graph.interval import NONNEGATIVE, Interval
 from symgrad.graph.leaves import as_node
-from symgrad.graph.linalg import NeedsRegular, OnMatrices, as_rows, product, solve
+from symgrad.graph.linalg import Inverse, NeedsRegular, OnMatrices, as_rows, product
 from symgrad.graph.movement import Broadcast, Span, slice_axis
 from symgrad.graph.movement import matrix_transpose as flipped
 from symgrad.graph.node import ONE, Kind, LostAxis, Node, Op, Shape, Size, SizeSpeller, make
@@ -202,12 +202,13 @@ class InverseGaps(Op):
 
 
 @dataclass(frozen=True)
-class AtRepeats(Op):
+class AtRepeats(OnMatrices):
     """Operand 0 over the gaps of the `Speeds` where operand 1, an `InverseGaps`, is 0. Else 0."""
 
     sign: int = 1
 
-    reads_positions = False
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return args[0].shape
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return f"at_repeats({', '.join(args)}{f', sign={self.sign}' * (self.sign != 1)})"
@@ -277,8 +278,7 @@ def _scaled_product(left: Node, scales: Node, right: Node) -> Node:
 
 
 def _over_transpose(x: Node, upper: Node) -> Node:
-    """x @ inv(upper).T."""
-    return flipped(solve(upper, flipped(x)))
+    return matmul(x, flipped(make(Inverse(), upper)))
 
 
 def _skew(vectors: Node, gradient: Node) -> Node:

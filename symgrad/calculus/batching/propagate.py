@@ -19,6 +19,7 @@ from symgrad.calculus.batching.products import (
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.contraction import Contract, aligned
+from symgrad.graph.decompositions import InverseGaps, MirrorLower
 from symgrad.graph.indexing import Gather, OneHot, ScatterAdd
 from symgrad.graph.leaves import as_node
 from symgrad.graph.loops import Recurrence, Result
@@ -27,6 +28,9 @@ from symgrad.graph.node import Node, count, make, padded
 from symgrad.graph.reduction import Mean, Sum
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, long_sizes
+
+# The rules of a decomposition's vectors, whose long chains of products are cheaper multiplied out.
+_OF_VECTORS = (InverseGaps, MirrorLower)
 
 
 class NotLinear(Exception):
@@ -50,13 +54,18 @@ class Propagation:
     def run(self, roots: Iterable[Node], seeds: Mapping[Node, Value]) -> dict[Node, Value]:
         """The value of each node that depends on a seed or on an unsummed node."""
         order, loops = topological(roots), WidenedLoops(self.products)
+        is_dense = self.each is None and any(isinstance(x.op, _OF_VECTORS) for x in order)
+        shortened = self._multiplied_out if is_dense else self.products.shortened
         while True:
             values = {**seeds, **loops.carries()}
             for node in order:
                 if (value := self._value(node, values, loops)) is not None:
-                    values[node] = self.products.added(map(self.products.shortened, value))
+                    values[node] = self.products.added(map(shortened, value))
             if loops.is_settled:
                 return values
+
+    def _multiplied_out(self, product: Product) -> Product:
+        return self.products.collapsed(product, product.factors)
 
     def _value(self, node: Node, values: Mapping[Node, Value], loops: WidenedLoops) -> Value | None:
         if node.kind == "bool":

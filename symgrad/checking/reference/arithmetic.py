@@ -57,6 +57,9 @@ class Arithmetic:
         """`value` is a function of `x` that nears a constant."""
         return value
 
+    def note_gap(self, gap: float) -> None:
+        """The least relative gap between the values whose vectors a decomposition returns."""
+
     def note_order(self, x: Array, y: Array) -> None:
         if self.decisions is not None:
             self.decisions += [np.asarray(order, bool).tobytes() for order in (x < y, x == y)]
@@ -180,6 +183,10 @@ class Noisy(ComplexStep):
     def saturated(self, value: Array, x: Array) -> Array:
         """A slope such as 1 - tanh² is as inexact as the value that it is made from."""
         return value + 1j * self._error(value) * value.real * x.imag
+
+    def note_gap(self, gap: float) -> None:
+        """Within rounding of a repeat, the vectors have no digit left."""
+        self.left_range |= gap <= 10 * self._rounding
 
     def _error(self, x: Array) -> Array:
         return self._rng.uniform(-self._rounding, self._rounding, np.shape(x))

@@ -69,13 +69,12 @@ class Decompositions(Operations):
 
     def eigvalsh(self, a: Array, UPLO: str = "L") -> Array:
         values, _ = self._eigh(a, UPLO)
-        self._has_repeat(values)
+        self._least_gap(values)
         return values
 
     def eigh(self, a: Array, UPLO: str = "L") -> Eigh:
         values, vectors = self._eigh(a, UPLO)
-        # At a repeat, any basis is right.
-        self._arithmetic.took_limit |= self._has_repeat(values)
+        self._note_vectors(self._least_gap(values))
         return Eigh(values, self._arithmetic.rounded(vectors * self._leading_signs(vectors)))
 
     def _eigh(self, a: Array, triangle: str) -> tuple[Array, Array]:
@@ -89,10 +88,10 @@ class Decompositions(Operations):
 
     def svd(self, a: Array, full_matrices: Any = True, compute_uv: Any = True) -> Array:
         left, values, right = self._svd(a)
-        has_repeat = self._has_repeat(np.concatenate([values, values[..., :1] * 0], -1))
+        gap = self._least_gap(np.concatenate([values, values[..., :1] * 0], -1))
         if not self.to_bool(compute_uv):
             return values
-        self._arithmetic.took_limit |= has_repeat
+        self._note_vectors(gap)
         signs = self._leading_signs(right)
         left, right = (self._arithmetic.rounded(x * signs) for x in (left, right))
         if self.to_bool(full_matrices):
@@ -252,14 +251,19 @@ class Decompositions(Operations):
         is_first = is_leading & (np.cumsum(is_leading, -2) == 1)
         return np.where(np.any(is_first & (floats < 0), -2, keepdims=True), -1, 1)
 
-    def _has_repeat(self, values: Array) -> bool:
-        """A repeat counts as a kink, whichever way the point moves."""
+    def _least_gap(self, values: Array) -> float:
+        """Relative to the largest value. A repeat counts as a kink, however the point moves."""
         floats = self._arithmetic.floats(values)
-        nearest = _REPEAT * np.abs(floats).max(-1, keepdims=True)
-        has_repeat = bool(np.any(np.abs(np.diff(floats)) <= nearest))
-        if has_repeat and self._arithmetic.decisions is not None:
+        largest = np.abs(floats).max(-1, keepdims=True)
+        gap = float(np.min(np.abs(np.diff(floats)) / np.where(largest, largest, 1), initial=1))
+        if gap <= _REPEAT and self._arithmetic.decisions is not None:
             self._arithmetic.decisions.append(repr(plain(values).tolist()).encode())
-        return has_repeat
+        return gap
+
+    def _note_vectors(self, gap: float) -> None:
+        """At a repeat, any basis is right."""
+        self._arithmetic.took_limit |= gap <= _REPEAT
+        self._arithmetic.note_gap(gap)
 
     def _blurred(self, values: Array) -> Array:
         """Each is rounded as coarsely as the largest."""
