@@ -18,12 +18,12 @@ from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
 from symgrad.language.draws import Mode
+from symgrad.language.halving import Halving
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.modes import joined, without_noise
 from symgrad.language.source import Source
 from symgrad.language.sparse import check_sparse
 from symgrad.language.starts.choice import chosen_starts
-from symgrad.language.state import State
 from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
@@ -72,7 +72,7 @@ def _with_starts(network: Network, reader: "_Reader") -> Network:
     return replace(network, declarations=tuple(declarations))
 
 
-class _Reader(State):
+class _Reader(Halving):
     def __init__(self, source: Source, policy: Policy, mode: Mode) -> None:
         super().__init__(source, policy, mode)
         # The steps, before any loop has become array operations.
