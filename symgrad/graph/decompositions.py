@@ -24,13 +24,14 @@ from symgrad.graph.reduction import total
 class Part(NeedsRegular):
     """One of the results that the helper `spelling` returns together."""
 
-    # NumPy's function for this result alone, if that is cheaper.
+    # The helper for this result alone, if that is cheaper.
     alone: ClassVar[str] = ""
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        together = self.joint_code(node, args, size)
         if self.alone:
-            return f"{self.alone}({args[0]})"
-        return f"{self.joint_code(node, args, size)}[{self.siblings(node).index(node)}]"
+            return self.alone + together.removeprefix(self.spelling)
+        return f"{together}[{self.siblings(node).index(node)}]"
 
     def joint_code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
         return super().code(node, args, size)
@@ -59,7 +60,7 @@ class Vectors(Part):
 class Eigenvalues(Part):
     """Rising. Like NumPy's, they come from the lower triangle alone."""
 
-    spelling, alone = "eigh", "np.linalg.eigvalsh"
+    spelling, alone = "eigh", "eigvalsh"
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return super().shape(args)[:-1]
@@ -88,7 +89,7 @@ class OfThinSvd(Part):
 
 @dataclass(frozen=True)
 class SingularValues(OfThinSvd):
-    alone = "np.linalg.svdvals"
+    alone = "svdvals"
 
     def shape(self, args: Sequence[Node]) -> Shape:
         return (*args[0].shape[:-2], self.rank)

@@ -181,6 +181,9 @@ def test_an_unfit_matrix_is_named(formula, entry, message):
         net.value_and_grad(params, G)
     with pytest.raises(np.linalg.LinAlgError, match=message):
         net.backward(params, net.forward(params, G)[1])
+    if "finite" in message:
+        with pytest.raises(np.linalg.LinAlgError, match=message):
+            net.loss(params, G)
 
 
 def test_the_logarithm_of_a_determinant_stays_in_range():

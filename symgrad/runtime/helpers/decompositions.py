@@ -12,6 +12,14 @@ def eigh(matrix: Array, name: str) -> tuple[Array, Array]:
     return values, vectors * leading_signs(vectors)
 
 
+def eigvalsh(matrix: Array, name: str) -> Array:
+    return np.linalg.eigvalsh(all_finite(np.tril(matrix), name))
+
+
+def svdvals(matrix: Array, name: str) -> Array:
+    return np.linalg.svdvals(all_finite(matrix, name))
+
+
 def svd(matrix: Array, name: str) -> tuple[Array, Array, Array]:
     left, values, right = np.linalg.svd(all_finite(matrix, name), full_matrices=False)
     signs = leading_signs(right.mT)

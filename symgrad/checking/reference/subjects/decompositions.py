@@ -47,7 +47,7 @@ class Decompositions(Operations):
     def log(self, x: Array) -> Array:
         """`log(det(a))` means `logdet(a)`, whatever the sign and the size of the determinant."""
         determinant, a = self._last_determinant
-        return self.logdet(a) if x is determinant else super().log(x)
+        return self.logdet(a) if x is determinant else super().log(x)  # type: ignore[misc]
 
     def slogdet(self, a: Array) -> SignAndLog:
         return SignAndLog(self.prod(self.sign(self._pivots(a)), -1), self.logdet(a))
@@ -287,7 +287,7 @@ class Decompositions(Operations):
         return self._real(np.where(condition, 0, np.nan))
 
     def _identity(self, shape: tuple[int, ...]) -> Array:
-        return np.array(np.broadcast_to(self._number(np.eye(*shape[-2:])), shape))
+        return np.array(np.broadcast_to(self._number(np.eye(shape[-2], shape[-1])), shape))
 
     def _unless_zero(self, divisor: Array) -> Array:
         return np.where(divisor == 0, self._number(1), divisor)
