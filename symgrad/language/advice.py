@@ -6,6 +6,7 @@ corrected, and never a name that some array library really has.
 
 import builtins
 import math
+import re
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -51,6 +52,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     close = [name for name in names if _folded(name) == _folded(word)]
     close = close or [name for name in names if _is_slip(_folded(word), _folded(name))]
     return f"Did you mean {close[0]}?" if len(close) == 1 else ""
+
+
+def settling_a_minimum(cause: str) -> str:
+    """For a fault with a size such as that of svd's values."""
+    if not (found := re.search(r"\b[Mm]in\((\w+), (\w+)\)", cause)):
+        return ""
+    a, b = found.groups()
+    return f"Say beforehand which is smaller: `assert {b} >= {a}` or `assert {a} >= {b}`."
 
 
 def unavailable(shown: str, functions: Iterable[str]) -> Refusal:

@@ -85,9 +85,11 @@ class Expressions:
                 )
             yield
         except Refusal as refusal:
-            raise self.source.error(place, refusal.cause, refusal.remedy) from None
+            remedy = advice.settling_a_minimum(refusal.cause) or refusal.remedy
+            raise self.source.error(place, refusal.cause, remedy) from None
         except ShapeError as error:
-            raise self.source.error(place, str(error), _SHAPE_REMEDY) from None
+            remedy = advice.settling_a_minimum(str(error)) or _SHAPE_REMEDY
+            raise self.source.error(place, str(error), remedy) from None
         finally:
             self.places.pop()
 
