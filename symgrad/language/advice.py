@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from symgrad.language import pytorch
 from symgrad.language.source import replacement_for
 from symgrad.language.values import Refusal
 
@@ -27,7 +28,7 @@ _INSTEAD = {
     "print": "A model is not run: read its steps in the cache that forward returns.",
 }
 _KINDS_OF_DATA = ("input", "index", "param")
-_OTHER_PACKAGES = ("torch", "F", "nn", "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "pd")
+_OTHER_PACKAGES = (*pytorch.MODULES, "jax", "jnp", "lax", "jsp", "tf", "pt", "sp", "pd")
 # The names of SciPy, PyTorch and JAX that look like a slip for one of ours, and are not.
 _LOOKALIKES = (
     "Array",
@@ -103,10 +104,14 @@ def undefined_value(name: str, values: Iterable[str]) -> Refusal:
     return Refusal(f"{name} is not defined", replacement_for(name) or remedy)
 
 
-def undefined_owner(name: str, attribute: str, values: Iterable[str]) -> Refusal:
+def undefined_owner(
+    name: str, attribute: str, values: Iterable[str], functions: Collection[str]
+) -> Refusal:
     """For `name.attribute`, where `name` may be an array or some package."""
     if name not in _OTHER_PACKAGES and hasattr(np.ndarray, attribute):
         return undefined_value(name, values)
+    if name in pytorch.MODULES and (remedy := pytorch.remedy_for(attribute, functions)):
+        return Refusal(f"{name}.{attribute} is not available", remedy)
     return Refusal(
         f"{name}.{attribute} is not available",
         "A model has functions of NumPy, math, scipy.special, scipy.linalg and scipy.stats. "
@@ -125,7 +130,7 @@ def not_a_function(name: str, described: str, functions: Collection[str]) -> Ref
 
 
 def _for_function(name: str, functions: Iterable[str]) -> str:
-    if remedy := replacement_for(name) or _INSTEAD.get(name):
+    if remedy := replacement_for(name) or _INSTEAD.get(name) or pytorch.INSTEAD.get(name):
         return remedy
     if name in _KINDS_OF_DATA:
         return f"Declare with a colon, as in `X: {name}[m]`."

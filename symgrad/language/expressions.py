@@ -181,7 +181,8 @@ class Expressions:
         if isinstance(tree.value, ast.Name) and not self._is_defined(tree.value.id, scope):
             if tree.value.id in namespace.distribution_names():
                 raise advice.undefined_distribution(tree.value.id, tree.attr)
-            raise advice.undefined_owner(tree.value.id, tree.attr, scope)
+            functions = namespace.function_names()
+            raise advice.undefined_owner(tree.value.id, tree.attr, scope, functions)
         owner = self.value(tree.value, scope)
         if isinstance(owner, Builtin):
             return namespace.methods_of(owner, tree.attr, self.source.quote(tree))

@@ -14,6 +14,7 @@ from symgrad.language import (  # noqa: F401
     creation,
     pointwise,
     products,
+    pytorch,
     reductions,
     sequences,
     shaping,
@@ -133,6 +134,8 @@ def own_members(module: Module) -> list[str]:
 
 
 def module_named(name: str) -> Module:
+    if name.partition(".")[0] == "torch":
+        raise Refusal(f"a model cannot import {name}", pytorch.IMPORT)
     if name not in _all_modules() or name.startswith("ufunc"):
         raise Refusal(
             f"a model cannot import {name}",
