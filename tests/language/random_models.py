@@ -82,7 +82,7 @@ def patterns(table):
     return [pattern.strip() for line in table.strip().split("\n") for pattern in line.split(";")]
 
 
-class _Writer:
+class Writer:
     """Fills patterns, declaring what they need. `writer[field]` is a field's text."""
 
     def __init__(self, rng, examples_in_rows):
@@ -100,7 +100,7 @@ class _Writer:
         return self.shapes[self.x]
 
     def declare(self, role, shape):
-        name = {"input": "X", "index": "y", "param": "W"}[role] + str(len(self.declarations))
+        name = {"input": "X", "index": "y", "param": "W", "state": "S"}[role] + str(len(self.declarations))
         self.declarations.append(f"{name}: {role}" + (f"[{', '.join(shape)}]" if shape else ""))
         return name
 
@@ -124,6 +124,19 @@ class _Writer:
         if 1 < len(self.shape) < 4 and len("".join(self.shape)) < 8:
             tables += [patterns(ON_MATRICES)] * 2
         return tables + [patterns(ON_EXAMPLES)] * self.has_classes()
+
+    def losses(self):
+        return CLASS_LOSSES if self.has_classes() and self.rng.random() < 0.3 else LOSSES
+
+    def model(self):
+        """The text of a model with a loss or, now and then, of a layer."""
+        for _ in range(self.rng.randint(1, 5)):
+            self.add(self.rng.choice(self.rng.choice(self.choices())))
+        output = f"out: output = {self.x}"
+        if self.rng.random() < 0.15:
+            return self.text(output)
+        loss = f"J: loss = {self.fill(self.rng.choice(patterns(self.losses())))}"
+        return self.text(*[output] * (self.rng.random() < 0.5), loss)
 
     def has_classes(self):
         return len(self.shape) == 2 and self.shape.count("m") == 1
@@ -192,13 +205,4 @@ class _Writer:
 
 
 def random_model(rng, examples_in_rows):
-    """The text of a model with a loss or, now and then, of a layer."""
-    writer = _Writer(rng, examples_in_rows)
-    for _ in range(rng.randint(1, 5)):
-        writer.add(rng.choice(rng.choice(writer.choices())))
-    output = f"out: output = {writer.x}"
-    if rng.random() < 0.15:
-        return writer.text(output)
-    table = CLASS_LOSSES if writer.has_classes() and rng.random() < 0.3 else LOSSES
-    loss = f"J: loss = {writer.fill(rng.choice(patterns(table)))}"
-    return writer.text(*[output] * (rng.random() < 0.5), loss)
+    return Writer(rng, examples_in_rows).model()
