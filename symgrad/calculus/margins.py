@@ -49,7 +49,7 @@ def margin_of(network: Network, condition: Node) -> Margin | None:
     if ew.function_of(condition) is ew.equal:
         found: _Inequality = _difference(*condition.args), "=="
     else:
-        found = _as_inequality(condition)
+        found = _as_inequality(_for_each_entry(condition))
     if found is None:
         return None
     value, relation = ew.as_array(found[0]), found[1]
@@ -66,6 +66,19 @@ def margin_of(network: Network, condition: Node) -> Margin | None:
 
 
 _Inequality = tuple[Node, str] | None
+
+
+def _for_each_entry(condition: Node) -> Node:
+    """`max(w) < 1` as `w < 1`, which has no kink for an optimizer to stumble over."""
+    function = ew.function_of(condition)
+    if function not in _SIGNS or condition.shape:
+        return condition
+    larger, smaller = condition.args[:: _SIGNS[function][0]]
+    if isinstance(smaller.op, Max):
+        smaller = smaller.args[0]
+    elif isinstance(larger.op, Min):
+        larger = larger.args[0]
+    return function(*(larger, smaller)[:: _SIGNS[function][0]])
 
 
 def _as_inequality(root: Node) -> _Inequality:

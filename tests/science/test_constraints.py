@@ -40,6 +40,7 @@ def fitted(net, params, method, *data, **consts):
     [
         ("assert w >= 0 and sum(w) == 1", [0.6, 0, 0.4, 0]),
         ("assert all(diff(w) > 0)", [0.25, 0.25, 0.4, 0.4]),
+        ("assert max(w) <= 0.5", [0.5, -0.4, 0.5, 0.1]),
         ("assert norm(w) == 1", A / np.linalg.norm(A)),
         ("assert w @ w < 0.25", A / np.linalg.norm(A) / 2),
         ("assert w[0] == 0.3 and abs(w[1]) < 0.2", [0.3, -0.2, 0.7, 0.1]),
