@@ -11,7 +11,7 @@ from symgrad.calculus.stabilize import stabilize
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import stable
-from symgrad.graph.derivatives import Derivative, Distinct, derivatives_in
+from symgrad.graph.derivatives import Distinct, Grad, derivatives_in
 from symgrad.graph.leaves import Step, as_node, name_of
 from symgrad.graph.loops import Carry, Recurrence, in_each_turn
 from symgrad.graph.nesting import without_idle_carries
@@ -28,7 +28,7 @@ _SEAL = Distinct(-1)
 
 
 def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Network:
-    """The same model, without a `Derivative`. It may be differentiated by the steps in `wrt`."""
+    """The same model, without a `Grad`. It may be differentiated by the steps in `wrt`."""
     derivatives = derivatives_in(network.steps)
     if network.examples is None and (points := _points(network, derivatives)):
         evaluation = network.evaluation and replace(network.evaluation, declared_examples=points)
@@ -86,7 +86,7 @@ class _Writer:
         new: dict[Node, Node] = {}
         for node in order:
             args = [new[arg] for arg in node.args]
-            if isinstance(node.op, Derivative):
+            if isinstance(node.op, Grad):
                 new[node] = self._gradient(args[0], args[1], str(name_of(owners[node][0])))
             elif isinstance(node.op, Step) and node in targets:
                 new[node] = make(node.op, make(_SEAL, *args))

@@ -9,7 +9,7 @@ from symgrad.graph.traverse import topological
 
 
 @dataclass(frozen=True)
-class Derivative(Op):
+class Grad(Op):
     """The gradient of the sum of operand 0 by operand 1."""
 
     def shape(self, args: Sequence[Node]) -> Shape:
@@ -36,4 +36,4 @@ class Distinct(Op):
 
 def derivatives_in(roots: Iterable[Node]) -> list[Node]:
     """The innermost first."""
-    return [node for node in topological(roots) if isinstance(node.op, Derivative)]
+    return [node for node in topological(roots) if isinstance(node.op, Grad)]

@@ -1,6 +1,6 @@
 """Gradients inside a model."""
 
-from symgrad.graph.derivatives import Derivative
+from symgrad.graph.derivatives import Grad
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.node import Node, make
 from symgrad.language.context import Context
@@ -23,4 +23,4 @@ def _by_one(context: Context, u: Node, x: Value) -> Node:
     if x.static or context.kinds(x) != "float":
         what = "a fixed number" if x.static else "whole numbers or truth values"
         raise Refusal(f"grad cannot differentiate by {what}", "Declare an input or a param.")
-    return make(Derivative(), as_array(u), x)
+    return make(Grad(), as_array(u), x)
