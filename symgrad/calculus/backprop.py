@@ -16,6 +16,7 @@ from symgrad.graph.movement import broadcast
 from symgrad.graph.nesting import Loop, nested_order
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
+from symgrad.graph.reduction import LogSoftmax
 from symgrad.graph.traverse import topological
 
 
@@ -247,7 +248,9 @@ class Backprop:
         upstream = self.sweep.standing_for(gradient.value, expr) if is_named else expr
         terms, facts = self._region({step.args[0]: [Term(upstream, gradient.scale)]})
         long_terms, long_facts = terms, facts
-        if is_named and any(map(self.bench.varies, denominators(expr))):
+        # The sum that a log-softmax takes of labels is 1, which leaves P - Y.
+        meets_sum = isinstance(step.args[0].op, LogSoftmax) and self.sweep.algebra.are_labels(expr)
+        if is_named and (meets_sum or any(map(self.bench.varies, denominators(expr)))):
             long_terms, long_facts = self._region({step.args[0]: [Term(expr, gradient.scale)]})
         for target, own in terms.items():
             arrival = Arrival(

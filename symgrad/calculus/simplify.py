@@ -6,6 +6,7 @@ from math import prod
 
 import sympy
 
+from symgrad.calculus.known_sums import KEEP_LINES, behind_moves, is_centred
 from symgrad.calculus.workbench import Workbench, is_gradient, is_modest
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
@@ -88,6 +89,14 @@ class Simplifier:
             result, lambda node: reshape(node, node.shape[max(node.ndim - ndim, 0) :])
         )
 
+    def are_labels(self, expr: sympy.Expr) -> bool:
+        """Whether it is a multiple of an array with known sums, such as one-hot labels."""
+        arrays = [x for x in map(self.bench.node, self.bench.symbols(expr)) if x.shape]
+        if len(arrays) != 1 or leaves(expr) > 2:
+            return False
+        source, _ = behind_moves(arrays[0], (), KEEP_LINES)
+        return isinstance(source.op, OneHot) or any(source is term for term, _ in self._sums)
+
     def _total(self, term: Node, axes: list[int], ndim: int) -> sympy.Expr:
         long = tuple(axis for axis in axes if term.shape[axis] != 1)
         known = self._known_sum(term, long)
@@ -103,13 +112,15 @@ class Simplifier:
         if isinstance(side.op, Reshape):
             side = side.args[0]
         if isinstance(side.op, Sum) and value is not None:
-            term, axes = _behind_transposes(side.args[0], side.op.axes)
+            term, axes = behind_moves(side.args[0], side.op.axes, Transpose)
             # A parameter leaves its constraint as soon as it is nudged.
             if isinstance(term.op, Variable) and term.op.role == "input":
                 self._sums[term, axes] = (value, text)
 
     def _known_sum(self, term: Node, axes: Axes) -> sympy.Expr | None:
-        term, axes = _behind_transposes(term, axes)
+        if is_centred(term, axes):
+            return sympy.S.Zero
+        term, axes = behind_moves(term, axes, KEEP_LINES)
         if isinstance(term.op, OneHot) and axes == (term.op.axis,):
             return sympy.S.One
         if isinstance(term.op, Softmax) and axes == term.op.axes:
@@ -227,16 +238,6 @@ def _powers(expr: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
     """Each base, and the size of its exponent where that exceeds 1."""
     powers = (part for part in sympy.preorder_traversal(expr) if part.is_Pow)
     return [(x.base, abs(x.exp)) for x in powers if x.exp.is_Rational and abs(x.exp) > 1]
-
-
-def _behind_transposes(node: Node, axes: Axes) -> tuple[Node, Axes]:
-    while True:
-        node = unnamed(node)
-        if isinstance(node.op, Transpose):
-            axes = tuple(sorted(node.op.order[axis] for axis in axes))
-        elif ew.function_of(node) is not ew.cast:
-            return node, axes
-        node = node.args[0]
 
 
 def term_bound(root: sympy.Expr) -> int:
