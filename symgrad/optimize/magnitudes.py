@@ -34,7 +34,8 @@ class Magnitudes:
             not form.core or self.is_modest(form.core) for form in (first, second)
         ):
             return True
-        return len(factors) == 1 and not is_typed
+        is_ratio = sorted(divides for _, divides in factors) == [False, True]
+        return (len(factors) == 1 or is_ratio) and not is_typed
 
 
 @lru_cache(maxsize=1024)

@@ -117,4 +117,16 @@ def merge_sums(graph: Graph) -> Graph:
             old, terms = old.args[0], terms.args[0]
         return total(terms)
 
-    return graph.rebuilt(merged)
+    return _with_shared_sums(graph.rebuilt(merged))
+
+
+def _with_shared_sums(graph: Graph) -> Graph:
+    """A sum that is needed both with and without `keepdims` is taken once."""
+
+    def shared(node: Node, args: list[Node]) -> Node | None:
+        if not isinstance(node.op, Sum) or not node.op.keepdims:
+            return None
+        is_there = total(node.args[0], node.op.axes) in graph.readers
+        return reshape(total(args[0], node.op.axes), node.shape) if is_there else None
+
+    return graph.rebuilt(shared)
