@@ -1,17 +1,19 @@
 """The named steps of a model, from their making to their final names."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from symgrad.graph.leaves import Step
+from symgrad.graph.local_names import LocalName, formulas
 from symgrad.graph.loops import in_each_turn, stacked, turn_of
 from symgrad.graph.node import Node, make
 from symgrad.graph.origins import Origin
+from symgrad.graph.reduction import Reduce
 from symgrad.graph.traverse import dependents, rewrite, topological
 from symgrad.language import limits
 from symgrad.language.kinds import HeldAs
-from symgrad.language.values import Refusal
+from symgrad.language.values import Refusal, Value
 
 
 @dataclass
@@ -28,6 +30,9 @@ class Made:
 class Steps:
     def __init__(self) -> None:
         self.made: list[Made] = []
+        self._locals: dict[Node, LocalName] = {}
+        # The same by their formulas, once the steps have their final names.
+        self.local_names: dict[Node, LocalName] = {}
 
     def add(self, name: str, value: Node, origin: Origin, is_local: bool) -> Node:
         if len(self.made) == limits.STEPS:
@@ -39,6 +44,17 @@ class Steps:
         step = make(Step(f"{len(self.made)}", name), value)
         self.made.append(Made(step, name, origin, is_local))
         return step
+
+    def note_locals(
+        self, given: Mapping[str, Value], assigned: Sequence[tuple[str, Node]], is_library: bool
+    ) -> None:
+        """A call's names. Of the library, only a function that normalizes shows its workings."""
+        if is_library and not any(isinstance(x.op, Reduce) and x.op.keepdims for _, x in assigned):
+            return
+        self._locals |= {value: LocalName(name) for name, value in assigned if name != "_"}
+        for name, value in given.items():
+            if isinstance(value, Node) and not is_library:
+                self._locals.setdefault(value, LocalName(name, is_parameter=True))
 
     def kept(self, first: int = 0) -> list[Made]:
         return [step for step in self.made[first:] if not step.is_partial_sum]
@@ -80,4 +96,7 @@ class Steps:
 
         nodes = [step.node for step in self.kept()]
         new = rewrite(nodes, rename)
+        used = {new[value]: name for value, name in self._locals.items() if value in new}
+        typed = formulas(used)
+        self.local_names = {typed[value]: name for value, name in used.items()}
         return [new[node] for node in nodes]

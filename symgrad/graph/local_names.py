@@ -1,0 +1,43 @@
+"""What a `def` calls its values, kept in a form that outlasts the rebuilding of the graph."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from symgrad.graph.leaves import Step
+from symgrad.graph.loops import Result
+from symgrad.graph.node import Kind, Node, Op, Shape, make
+from symgrad.graph.noise import Noise
+from symgrad.graph.traverse import topological
+
+
+@dataclass(frozen=True)
+class LocalName:
+    name: str
+    # The caller computed the value, and the def has only received it under this name.
+    is_parameter: bool = False
+
+
+@dataclass(frozen=True)
+class _Part(Op):
+    """Part of a formula. Nodes are interned, so equal formulas are one object."""
+
+    label: Hashable
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return ()
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return "float"
+
+
+def formulas(roots: Iterable[Node]) -> dict[Node, Node]:
+    """Each value's formula as far back as the nearest names, whatever those stand for."""
+    found: dict[Node, Node] = {}
+    for node in topological(roots):
+        op = node.op
+        if isinstance(op, Step | Noise):
+            found[node] = make(_Part(op.site if isinstance(op, Noise) else op))
+        else:
+            operands = node.args[1:] if isinstance(op, Result) else node.args
+            found[node] = make(_Part(op), *(found[operand] for operand in operands))
+    return found
