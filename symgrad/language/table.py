@@ -10,6 +10,7 @@ from typing import TypeVar
 from symgrad.graph.node import Node
 from symgrad.language.advice import suggestion
 from symgrad.language.context import Context
+from symgrad.language.pytorch import CAVEATS
 from symgrad.language.values import Refusal, Value, describe
 
 # A definition takes the Context, then the model's arguments. One annotated Node, int or bool
@@ -20,11 +21,6 @@ D = TypeVar("D", bound=Definition)
 PRIMITIVES: dict[str, Definition] = {}
 _OWNERS = ("numpy", "numpy.linalg", "scipy.special", "scipy.linalg")
 _OTHER_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
-# Those spellings come from PyTorch, where these functions differ in more than a keyword.
-_IN_PYTORCH = {
-    **dict.fromkeys(["var", "std"], "PyTorch's default also needs ddof=1."),
-    "split": "It takes the number of parts, where PyTorch's takes their length.",
-}
 
 
 def define(names: str) -> Callable[[D], D]:
@@ -77,7 +73,7 @@ def bind(
             if keyword not in signature.parameters:
                 meant = suggestion(_OTHER_SPELLINGS.get(keyword, keyword), signature.parameters)
                 if meant and keyword in _OTHER_SPELLINGS:
-                    meant = f"{meant} {_IN_PYTORCH.get(name, '')}".strip()
+                    meant = f"{meant} {CAVEATS.get(name, '')}".strip()
                 raise Refusal(f"{name} has no argument {keyword}", meant or remedy) from None
         taken = [x for x in signature.parameters.values() if x.kind < x.KEYWORD_ONLY]
         is_surplus = len(args) > len(taken) and all(x.kind != x.VAR_POSITIONAL for x in taken)
