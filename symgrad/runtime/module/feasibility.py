@@ -27,7 +27,7 @@ class _Search:
         """Changes `params` only if they break an assert, and a point is found that does not."""
         x, self.rng = flatten(self.given).astype(np.float64), np.random.default_rng(seed)
         rooms = (0.1, 1e-3, 1e-6, 1e-12, 0)  # how far inside an inequality to aim
-        for room, start in itertools.product(rooms, self.starts(x)):
+        for start, room in itertools.product(self.starts(x), rooms):
             if self.holds(start) or self.holds(start := self.descend(start, room)):
                 params.update(_views(start.astype(self.given.dtype), self.given))
                 self.given.update({name: params[name][()] for name in _PARAMS})
@@ -36,7 +36,7 @@ class _Search:
     def starts(self, x: Array) -> Iterator[Array]:
         """The point itself, then random ones: of any sign, positive, and with heavy diagonals."""
         yield x
-        for sign, diagonal in [(np.positive, 0), (np.abs, 0), (np.positive, 2), (np.positive, 0)]:
+        for sign, diagonal in [(np.positive, 0), (np.abs, 0), (np.positive, 2), (np.square, 0)] * 2:
             drawn = sign(self.rng.standard_normal(len(x)))
             for part in _views(drawn, self.given).values():
                 if part.ndim > 1:
@@ -70,7 +70,10 @@ class _Search:
 
     def descend(self, x: Array, room: float) -> Array:
         margins, lacks, size = self.lacks(x, room)
-        for _ in range(300 if 0 < size < np.inf else 0):
+        sizes = [np.inf] * 20
+        # It gives up once twenty steps have not halved what is lacking.
+        while 0 < size < sizes[-20] / 2 and len(sizes) < 500:
+            sizes.append(size)
             step = self.step(margins, lacks)
             for share in 0.5 ** np.arange(20):
                 if (moved := self.lacks(x - share * step, room))[2] < size * (1 - 1e-3):
@@ -88,5 +91,7 @@ class _Search:
             return False
         if any(margin.relation == ">" and np.min(margin.value) <= 0 for margin in margins):
             return False
+        if not size:
+            return True
         step, scale = np.abs(self.step(margins, lacks)).max(), np.abs(x[self.moves]).max()
-        return not size or (step <= 64 * self.eps * scale and size <= 1e-5 * max(scale, 1))
+        return step <= 64 * self.eps * scale and size <= 1e-5 * max(scale, 1)
