@@ -36,7 +36,10 @@ class Variable(Op):
 
 @dataclass(frozen=True)
 class Step(Op):
-    """A name for its operand. `name` is unique in a model; `written` is the name as assigned."""
+    """A name for its operand. `name` is unique in a model; `written` is the name as assigned.
+
+    A step that symgrad has added to the model was never assigned.
+    """
 
     name: str
     written: str = ""
@@ -176,6 +179,10 @@ def as_node(value: Operand) -> Node:
 
 def name_of(node: Node) -> str | None:
     return node.op.name if isinstance(node.op, Step | Variable) else None
+
+
+def is_invented(node: Node) -> bool:
+    return isinstance(node.op, Step) and not node.op.written
 
 
 def unnamed(node: Node) -> Node:

@@ -8,6 +8,7 @@ from functools import cached_property
 import sympy
 
 from symgrad.graph.leaves import Role, Variable, name_of
+from symgrad.graph.local_names import LocalName
 from symgrad.graph.loops import Recurrence
 from symgrad.graph.node import Node, Shape, Size, size_symbol
 from symgrad.graph.origins import Origin, Place, Rolled, Site
@@ -90,6 +91,8 @@ class Network:
     # Each step's origin by its name, and the loops that stay loops by what they go through.
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rolled: Mapping[Place, Rolled] = field(default_factory=dict)
+    # What the defs call those of their values that are no steps, by each value's formula.
+    local_names: Mapping[Node, LocalName] = field(default_factory=dict)
     # The inputs that are declared as `X: sparse[m, n]`.
     declared_sparse: tuple[str, ...] = ()
     # The value of `training` with which the text was read.

@@ -308,6 +308,7 @@ class _Reader(Halving):
             requirements=self.context.needed_requirements(),
             origins={str(name_of(node)): step.origin for node, step in made.items()},
             rolled=self.rolled,
+            local_names=self.steps.local_names,
             declared_sparse=tuple(self.marks["sparse"]),
         )
 
