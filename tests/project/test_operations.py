@@ -12,7 +12,7 @@ from support import TARGET, both_routes, compiled
 import symgrad
 import symgrad.graph
 from symgrad.calculus.derive import derive
-from symgrad.graph.derivatives import Derivative, Distinct
+from symgrad.graph.derivatives import Distinct, Grad
 from symgrad.graph.elementwise import FUNCTIONS
 from symgrad.graph.interval import Interval
 from symgrad.graph.leaves import Random, variable
@@ -110,7 +110,7 @@ def test_no_structural_operation_is_left_out():
         kinds += [
             sub for sub in kind.__subclasses__() if sub.__module__.startswith("symgrad.graph")
         ]
-    met = {Random, Derivative, Distinct}  # in start values, or gone once `grad` is written out
+    met = {Random, Grad, Distinct}  # in start values, or gone once `grad` is written out
     met |= {CofactorsSlope, Unplaced}  # only in a Hessian, or in a sparse Jacobian
     for text in STRUCTURES.values():
         record = derive(symgrad.parse(HEAD + text).network)
