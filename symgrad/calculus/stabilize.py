@@ -44,7 +44,8 @@ def stabilize(network: Network, closed: Node | None = None) -> Stabilized:
         result = make(node.op, *(new[arg] for arg in node.args))
         found = [r for arg in node.args if not isinstance(arg.op, Step) for r in inside[arg]]
         facts_used.clear()
-        if isinstance(node.op, Step) and ew.function_of(result.args[0]) is stable.logistic:
+        is_assigned = isinstance(node.op, Step) and node.op.written
+        if is_assigned and ew.function_of(result.args[0]) is stable.logistic:
             # A sigmoid with a name is an activation, whose slope is the textbook's A(1 - A).
             result = make(node.op, fn.sigmoid(*result.args[0].args))
         for rule, reason in rules.items():

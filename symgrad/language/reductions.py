@@ -103,7 +103,9 @@ def variance(
 ) -> Node:
     axes = context.axes(axis, x.ndim)
     x = in_working_type(context, x)
-    squares = ew.power(ew.sub(x, reduced(ops.Mean, x, axes, keepdims=len(axes) < x.ndim)), 2)
+    # As one would type it, so that a model's own `mu = mean(x, axis=0)` is this very mean.
+    is_leading = sorted(axes) == list(range(len(axes)))
+    squares = ew.power(ew.sub(x, reduced(ops.Mean, x, axes, keepdims=not is_leading)), 2)
     if not ddof:
         return reduced(ops.Mean, squares, axes, keepdims)
     terms = count([x.shape[axis] for axis in axes])

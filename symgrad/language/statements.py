@@ -60,6 +60,8 @@ class Call:
     # Whether its statements run exactly once whenever the statement with the call does.
     names_steps: bool
     returned: Held = field(default_factory=Held)
+    # Its assignments that have made no step.
+    assigned: list[tuple[str, Node]] = field(default_factory=list)
 
     def returns(self, name: str) -> bool:
         parts = ast.walk(self.callee.tree.body[-1])
@@ -144,6 +146,8 @@ class Statements(Expressions):
                 value = self.named(name, value, origin)
             elif origin and self._is_worth_a_name(name, value):
                 value = self.new_step(name, value)
+            elif origin and self.calls and isinstance(value, Node):
+                self.calls[-1].assigned.append((name, value))
             scope[name] = value
             self.sharing.bind(name, scope, held if is_mutable(value) else Held())
 
@@ -203,7 +207,7 @@ class Statements(Expressions):
         return is_computed and _reads_a_name(origin)
 
     def _is_worth_a_name(self, name: str, value: Value) -> bool:
-        """A def's own names are steps only for what it computes anew in each turn of a loop."""
+        """What a def computes anew in each turn of a loop. The calculus names its other values."""
         if not (isinstance(value, Node) and value.turns and value.kind == "float"):
             return False
         is_new = name_of(value) is None and not value.op.moves and name != "_"
@@ -289,6 +293,7 @@ class Statements(Expressions):
             self.turns.pop()
             self.sharing.release(own_names(scope))
         self.sharing.returned = call.returned
+        self.steps.note_locals(bound.arguments, call.assigned, callee.source is not self.model)
         if returned is None:
             raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
         return returned.value
