@@ -5,7 +5,7 @@ from collections.abc import Callable
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
 from symgrad.graph.indexing import Gather
-from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.leaves import Step, is_invented, name_of
 from symgrad.graph.linalg import OnMatrices
 from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Turn, shifted, stacked
 from symgrad.graph.movement import Broadcast, Slice, Transpose, drop_axes, transpose
@@ -54,7 +54,10 @@ def _worth_saving(loop: Loop) -> set[Node]:
         operands = [arg for arg in node.args if arg in costly]
         is_linear = node.op.is_additive() or node.op.is_linear_in(0)
         is_along_axes = isinstance(node.op, AlongAxes) and not is_linear
-        if is_along_axes or isinstance(node.op, Step | Result | OnMatrices):
+        if is_invented(node) and node.args[0] not in saved:
+            # A name that the model did not ask for saves no more than its value would.
+            costly.update([node] if operands else [])
+        elif is_along_axes or isinstance(node.op, Step | Result | OnMatrices):
             saved.add(node)
         elif _is_matrix_product(node) or (operands and is_linear):
             costly.add(node)
