@@ -254,6 +254,7 @@ class Workbench:
                 below.append(base**-exponent)
             else:
                 above.append(factor)
+        number = _with_one_root(number, above, below)
         if number < 0:
             # -(Y - A) is A - Y.
             for position, factor in enumerate(above):
@@ -329,6 +330,22 @@ class Workbench:
             base, exponent = map(self.bounds, node.args)
             return not base.avoids_zero and not exponent.nonnegative
         return False
+
+
+def _with_one_root(
+    number: sympy.Expr, above: list[sympy.Expr], below: list[sympy.Expr]
+) -> sympy.Expr:
+    """Turns SymPy's √2 / (2√π) into 1 / √(2π), in the lists of factors. Returns the new number."""
+    tops, bottoms = (
+        [x for x in side if x.is_number and x.is_Pow and x.exp == sympy.S.Half]
+        for side in (above, below)
+    )
+    if len(tops) != 1 or len(bottoms) != 1 or number.q % tops[0].base != 0:
+        return number
+    above.remove(tops[0])
+    below.remove(bottoms[0])
+    below.append(sympy.sqrt(tops[0].base * bottoms[0].base, evaluate=False))
+    return number * tops[0].base
 
 
 def is_gradient(node: Node) -> bool:

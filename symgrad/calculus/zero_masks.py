@@ -16,7 +16,8 @@ from symgrad.graph import functions as fn
 from symgrad.graph.domains import MARKERS, inside
 from symgrad.graph.leaves import Eye, Variable
 from symgrad.graph.loops import Counter, Result
-from symgrad.graph.node import Node, broadcast_shapes
+from symgrad.graph.node import Node, broadcast_shapes, make
+from symgrad.graph.reduction import Sum
 from symgrad.graph.traverse import topological
 
 _MOST_MASKS = 4
@@ -150,13 +151,21 @@ class ZeroMasks:
         conditions = list(
             dict.fromkeys(reduce(ew.logical_and, map(bench.node, masks)) for masks in others)
         )
-        if len(conditions) > 4 or any(
-            ew.logical_not(condition) in conditions for condition in conditions
-        ):
+        if len(conditions) > 4 or any(_otherwise(x) in conditions for x in conditions):
             return common
         selects = all(any(map(bench.is_selector, masks)) for masks in others)
         either = reduce(ew.logical_or, conditions)
         return [*common, bench.selector(either) if selects else bench.symbol(either)]
+
+
+def _otherwise(condition: Node) -> Node:
+    """What holds wherever `condition` fails. If no entry meets a test, some entry fails it."""
+    uses = condition.args[0] if ew.function_of(condition) is ew.greater else None
+    if uses and isinstance(uses.op, Sum) and ew.static_value(condition.args[1]) == 0:
+        flags = uses.args[0]
+        if ew.function_of(flags) is ew.cast and flags.args[0].kind == "bool":
+            return ew.greater(make(uses.op, ew.cast(ew.logical_not(flags.args[0]))), 0)
+    return ew.logical_not(condition)
 
 
 def _fits(mask: Node, node: Node) -> bool:
