@@ -80,6 +80,14 @@ def test_adam_learns_the_digits_with_a_progress_bar_and_a_plot(run, tmp_path):
     assert imread(tmp_path / "loss.png").std() > 0
 
 
+@pytest.mark.parametrize("target", ["numpy", "numba"])
+def test_the_convnet_reads_digits_one_at_a_time(run, monkeypatch, target):
+    # Its gradient check runs with those of the other built-in models.
+    monkeypatch.setattr(Model, "compile", partialmethod(Model.compile, target, check=False))
+    printed = run("convolution.py").out
+    assert float(re.search(r"450 held-out digits, one at a time: (\S+)%", printed)[1]) >= 98
+
+
 def test_lightgbm_takes_the_focal_objective(run):
     pattern = r"gamma \d: held-out accuracy (\S+)%, scores within (\S+)"
     plain, focal = np.array(re.findall(pattern, run("boosting.py").out), dtype=float)
