@@ -19,11 +19,11 @@ def header(turn: Turn, counter: str, size: Callable[[Size], str]) -> str:
 
 
 def empty_result(result: Node, size: Callable[[Size], str]) -> str:
-    """Code for a stack or a total before the first turn."""
+    """Code for a stack or a total before the first turn. A total is added up in float64."""
     shape = show_shape(result.shape, size)
     if isinstance(result.op, Stacked):
         return f"np.empty({shape}, {TYPES[result.kind]})"
-    return f"np.zeros({shape}, dtype)" if result.shape else "dtype(0)"
+    return f"np.zeros({shape})" if result.shape else "np.float64(0)"
 
 
 def collecting(result: Node, identifier: str, position: str, value: str) -> str:

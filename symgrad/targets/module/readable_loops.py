@@ -23,6 +23,7 @@ from symgrad.targets.module.saved_values import (
 from symgrad.targets.module.statements import Statement
 from symgrad.targets.module.value_names import ValueNames
 
+_TOTALS_IN_A_LINE = 3
 # The statements for some values inside loops, given what each value is for.
 TurnWriter = Callable[[Sequence[Node], Within, Mapping[Node, str]], list[Statement]]
 
@@ -84,6 +85,7 @@ class LoopWriter:
             position, value = values.code(loop.turn.position), values.code(result.args[1])
             body.append(Statement(collecting(result, name, position, value), result))
         body += self._handed_on(loop, updates)
+        after += self._narrowed([result for result in steps if isinstance(result.op, Total)])
         opening = Statement(header(loop.turn, names[counter], values.size), counter)
         names.clear()
         names |= outer_names
@@ -102,6 +104,15 @@ class LoopWriter:
             values.definition(step, values.spelled(full(step.shape, 0))),
             Statement(f"{part} = {values.code(value.args[0])}"),
         ]
+
+    def _narrowed(self, totals: Sequence[Node]) -> list[Statement]:
+        """Back to the working type, in which a million small terms would have lost digits."""
+        statements = []
+        for first in range(0, len(totals), _TOTALS_IN_A_LINE):
+            names = [self.names[total] for total in totals[first : first + _TOTALS_IN_A_LINE]]
+            code = f"{', '.join(names)} = {', '.join(f'{name}.astype(dtype)' for name in names)}"
+            statements.append(Statement(code, totals[first], "from float64"))
+        return statements
 
     def _opened(self, array: Filled) -> list[Statement]:
         """The array into which the loop writes its rows."""
