@@ -82,12 +82,12 @@ def test_the_documented_way_to_add_a_function_is_all_it_takes():
 snippets = {snippets}
 {WITH_SNIPPETS}
 import symgrad
-model = symgrad.parse("x: input[m]; w: param; J: loss = mean(where(x > 0, cbrt(w * x), w)**2)")
+model = symgrad.parse("x: input[m]; w: param; J: loss = mean(where(x > 0, root3(w * x), w)**2)")
 print(model.check(target={TARGET!r}, extras="hessian").outcome)
 print(model.compile({TARGET!r}, check=False).value_and_grad({{"w": 1.0}}, [8.0, 0.0, -8.0])[1]["w"])
 document = model.derivation()
 for format in "text", "latex", "markdown", "html":
-    print("cbrt" in document.render(format))
+    print("root3" in document.render(format))
 """).split()
     assert output[0] == "passed"
     assert float(output[1]) == pytest.approx((2 / 3 * 4 + 2 + 2) / 3)
