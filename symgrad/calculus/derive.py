@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from symgrad.calculus.backprop import Backprop, Gradient, seed_names
 from symgrad.calculus.inner_gradients import with_gradients_written_out
+from symgrad.calculus.naming.steps import with_invented_steps
 from symgrad.calculus.record import BackwardStep, Derivation
 from symgrad.calculus.reverse import Sweep, Term
 from symgrad.calculus.stabilize import Stabilized, stabilize
@@ -21,12 +22,17 @@ from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
 
 
-def derive(network: Network, wrt: Sequence[str] = ()) -> Derivation:
-    """Gradients of the parameters, and of the inputs and steps that `wrt` names."""
+def derive(network: Network, wrt: Sequence[str] = (), adds_steps: bool = True) -> Derivation:
+    """Gradients of the parameters, and of the inputs and steps that `wrt` names.
+
+    With `adds_steps`, its network also names what a textbook would, as the z of `relu(z)`.
+    """
     _targets(network, wrt)  # only the model's own names count
     network = with_gradients_written_out(network, wrt)
-    targets = _targets(network, wrt)
     stable = stabilize(network)
+    if adds_steps:
+        network, stable = with_invented_steps(network, stable)
+    targets = _targets(network, wrt)
     seeds = tuple(
         variable(name, "seed", output.shape)
         for name, output in zip(seed_names(network), network.outputs, strict=False)
