@@ -59,6 +59,6 @@ def test_the_notebook_runs_and_shows_its_derivations(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.data for output in outputs if "data" in output]
-    assert sum("<math" in data.get("text/html", "") for data in shown) == 2
+    assert sum("<math" in data.get("text/html", "") for data in shown) == 4
     assert any("image/png" in data for data in shown)
     assert any("passed" in output.get("text", "") for output in outputs)
