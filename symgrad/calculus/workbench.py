@@ -145,7 +145,8 @@ class Workbench:
         new = substitute([root], {node: self.named(node) for node in known})[root]
         if new is root or not isinstance(op := new.op, Contract):
             return new
-        return contract(new.args[0], op.left, new.args[1], op.right, op.out)  # takes in a name's .T
+        # This takes in a name's .T.
+        return contract(new.args[0], op.left, new.args[1], op.right, op.out, op.letters)
 
     def lower(self, expr: sympy.Expr) -> Node:
         """`expr` as nodes, in the order in which a textbook would write it."""
