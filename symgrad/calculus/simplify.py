@@ -11,7 +11,7 @@ from symgrad.calculus.workbench import Workbench, is_gradient, is_modest
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import OneHot
-from symgrad.graph.leaves import Variable, unnamed
+from symgrad.graph.leaves import Eye, Variable, unnamed
 from symgrad.graph.movement import Reshape, Transpose, moved_like, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Axes, Node, Shape, count, padded
@@ -122,6 +122,8 @@ class Simplifier:
             return sympy.S.Zero
         term, axes = behind_moves(term, axes, KEEP_LINES)
         if isinstance(term.op, OneHot) and axes == (term.op.axis,):
+            return sympy.S.One
+        if isinstance(term.op, Eye) and len(axes) == 1:
             return sympy.S.One
         if isinstance(term.op, Softmax) and axes == term.op.axes:
             return sympy.S.One

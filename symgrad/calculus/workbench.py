@@ -14,7 +14,7 @@ from symgrad.graph import functions as fn
 from symgrad.graph import stable
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.contraction import Contract, contract
-from symgrad.graph.leaves import Step, Variable, as_node, unnamed
+from symgrad.graph.leaves import Eye, Step, Variable, as_node, unnamed
 from symgrad.graph.linalg import Solve
 from symgrad.graph.loops import Result
 from symgrad.graph.movement import Reshape, Transpose, reshape
@@ -44,7 +44,7 @@ class Workbench:
         self.guards = True
         self._names: dict[Node, Node] = {}
         for node in self.forward:
-            if isinstance(node.op, Step) and not isinstance(node.args[0].op, Step | Variable):
+            if isinstance(node.op, Step) and not isinstance(node.args[0].op, Eye | Step | Variable):
                 value = node.args[0]
                 self._names.setdefault(value, node)
                 if isinstance(value.op, Reshape) and isinstance(value.args[0].op, Solve):
