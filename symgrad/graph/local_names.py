@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from symgrad.graph.leaves import Step
 from symgrad.graph.loops import Result
@@ -13,8 +14,8 @@ from symgrad.graph.traverse import topological
 @dataclass(frozen=True)
 class LocalName:
     name: str
-    # The caller computed the value, and the def has only received it under this name.
-    is_parameter: bool = False
+    # A parameter's value is the caller's work. A result goes by the name of the def.
+    role: Literal["local", "parameter", "result"] = "local"
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,11 @@ class Steps:
         self._locals |= {value: LocalName(name) for name, value in assigned if name != "_"}
         for name, value in given.items():
             if isinstance(value, Node) and not is_library:
-                self._locals.setdefault(value, LocalName(name, is_parameter=True))
+                self._locals.setdefault(value, LocalName(name, "parameter"))
+
+    def note_result(self, function: str, value: Value) -> None:
+        if isinstance(value, Node):
+            self._locals.setdefault(value, LocalName(function, "result"))
 
     def kept(self, first: int = 0) -> list[Made]:
         return [step for step in self.made[first:] if not step.is_partial_sum]

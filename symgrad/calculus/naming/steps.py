@@ -10,7 +10,7 @@ from symgrad.calculus.stabilize import Stabilized, stabilize
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step, is_invented, name_of
-from symgrad.graph.local_names import formulas
+from symgrad.graph.local_names import LocalName, formulas
 from symgrad.graph.loops import Recurrence, Result, in_each_turn, stacked, turn_of
 from symgrad.graph.nesting import influenced
 from symgrad.graph.network import Network
@@ -76,7 +76,7 @@ def _wishes(
     for node in nameless:
         owner, local = in_each_turn(owners[node]), network.local_names.get(typed.get(node, node))
         is_layer = node in layers.arguments or node in layers.activations
-        if local and (is_layer or _is_worth_a_step(node, local.is_parameter, readers[node])):
+        if local and _goes_by(local, node, readers[node], is_layer):
             found[node] = wishes.for_local(local.name, owner)
         elif node in layers.arguments:
             found[node] = wishes.for_argument(node, owner, layers)
@@ -119,14 +119,16 @@ def _shared(
     return shared
 
 
-def _is_worth_a_step(local: Node, is_parameter: bool, readers: Collection[Node]) -> bool:
-    """A def's value, unless it is an array that has only been rearranged or scaled by a number."""
-    function = ew.function_of(local)
+def _goes_by(local: LocalName, node: Node, readers: Collection[Node], is_layer: bool) -> bool:
+    """Whether a def's name makes a step. None does for a step rearranged or scaled by a number."""
+    if is_layer:
+        return local.role != "result"
+    function = ew.function_of(node)
     is_scaling = function is ew.neg or (
-        function in (ew.mul, ew.div) and ew.is_static(local.args[1]) | ew.is_static(local.args[0])
+        function in (ew.mul, ew.div) and any(map(ew.is_static, node.args))
     )
-    is_slight = (is_scaling or unmoved(local) is not local) and any(map(name_of, local.args))
-    return not is_slight and (not is_parameter or len(readers) > 1)
+    is_slight = (is_scaling or unmoved(node) is not node) and any(map(name_of, node.args))
+    return not is_slight and (local.role != "parameter" or len(readers) > 1)
 
 
 def _owners(steps: Iterable[Node]) -> dict[Node, Node]:
