@@ -8,7 +8,7 @@ from symgrad.calculus.record import Derivation
 from symgrad.graph import elementwise as ew
 from symgrad.graph.decompositions import Part
 from symgrad.graph.indexing import Diagonal
-from symgrad.graph.leaves import Constant, Step, Variable, name_of
+from symgrad.graph.leaves import Constant, Step, Variable, is_invented, name_of
 from symgrad.graph.loops import Final, Stacked
 from symgrad.graph.movement import Broadcast
 from symgrad.graph.nesting import OUTSIDE, Loop, Within, has_loops, nested_order
@@ -36,7 +36,7 @@ class Listing:
         self.identifiers = identifiers
         self._values = ValueNames(derivation, identifiers)
         self.names = self._values.names
-        steps = [step.computed for step in derivation.forward]
+        steps = [step.computed for step in derivation.forward if not is_invented(step.computed)]
         states = list(derivation.next_state.values())
         returned = [*derivation.outputs, *filter(None, [derivation.loss]), *states]
         results = list(derivation.gradients.values())
@@ -60,6 +60,7 @@ class Listing:
         wanted = topological([*backward, *map(start_of, saved.unsaved)], set(forward).__contains__)
         self.forward = self._statements(roots, wanted=wanted)
         self.names |= dict.fromkeys(saved.unsaved, "")
+        self._values.is_backward = True
         self.backward = self._statements(backward)
         self.predictions = self._owned(derivation.outputs, ())
         self.outputs = self._owned([derivation.loss], ()) if derivation.loss else self.predictions
