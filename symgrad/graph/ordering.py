@@ -1,12 +1,16 @@
-"""Operations that give positions: of an extreme, of the sorted entries, of a triangle."""
+"""Operations that give positions: of an extreme, of the sorted entries, of a triangle.
+
+Also those that move entries by such an order.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy
 
 from symgrad.graph.interval import NONNEGATIVE, Interval
-from symgrad.graph.node import Kind, LostAxis, Node, Op, Shape, Size, SizeSpeller
+from symgrad.graph.movement import broadcast
+from symgrad.graph.node import Kind, LostAxis, Node, Op, Shape, Size, SizeSpeller, make
 from symgrad.graph.reduction import AlongAxes, Reduce
 
 
@@ -134,3 +138,54 @@ class LastWrite(Positions):
 
     def limit(self, node: Node) -> Size:
         return node.args[0].shape[0] + 1
+
+
+@dataclass(frozen=True)
+class Reordering(Op):
+    """Of each row along `axis` by its own row of operand 1, in which no position repeats.
+
+    Unlike an index with `arange(m)`, it shows that the other axes just pass through.
+    """
+
+    axis: int
+
+    def is_linear_in(self, index: int) -> bool:
+        return index == 0
+
+    def result_axis(self, node: Node, index: int, axis: int) -> int | LostAxis:
+        return LostAxis.COUPLED if axis == self.axis else axis
+
+    def batched(self, node: Node, args: Sequence[Node]) -> Node:
+        order = broadcast(args[1], (args[0].shape[0], *node.args[1].shape))
+        return make(replace(self, axis=self.axis + 1), args[0], order)
+
+
+@dataclass(frozen=True)
+class TakeAlongAxis(Reordering):
+    moves = True
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return args[1].shape
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return f"np.take_along_axis({', '.join(args)}, axis={self.axis})"
+
+    def pullback(self, node: Node, index: int, gradient: Node) -> Node:
+        source, order = node.args
+        return make(PutAlongAxis(self.axis, source.shape[self.axis]), gradient, order)
+
+
+@dataclass(frozen=True)
+class PutAlongAxis(Reordering):
+    """Into zeros, whose `axis` has this `length`."""
+
+    length: Size
+
+    def shape(self, args: Sequence[Node]) -> Shape:
+        return (*args[0].shape[: self.axis], self.length, *args[0].shape[self.axis + 1 :])
+
+    def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
+        return f"put_along_axis({', '.join(args)}, {size(self.length)}, axis={self.axis})"
+
+    def pullback(self, node: Node, index: int, gradient: Node) -> Node:
+        return make(TakeAlongAxis(self.axis), gradient, node.args[1])

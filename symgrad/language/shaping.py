@@ -4,9 +4,10 @@ import sympy
 
 from symgrad.graph import movement as ops
 from symgrad.graph.elementwise import as_array
-from symgrad.graph.leaves import Arange, as_node
+from symgrad.graph.leaves import Arange, as_node, unnamed
 from symgrad.graph.movement import Span, insert_axes, slice_axis, with_rank
 from symgrad.graph.node import ONE, Node, Size, count, make, padded, show_shape
+from symgrad.graph.ordering import Argsort, TakeAlongAxis
 from symgrad.graph.quotients import as_fraction
 from symgrad.graph.rolling import Roll
 from symgrad.language.context import Context, as_sequence, check_stretch
@@ -218,6 +219,15 @@ def repeat(context: Context, x: Node, repeats: Value, axis: Value = None) -> Nod
     return _repeated(x, context.axis(axis, x.ndim), context.length(repeats), each_entry=True)
 
 
+def _is_order(index: Node, x: Node, axis: int) -> bool:
+    """Whether it is a matrix's `argsort` along this axis, or a slice of one, and fits `x`."""
+    source = unnamed(index)
+    while isinstance(source.op, ops.Slice):
+        source = unnamed(source.args[0])
+    fits = all(x.shape[i] == index.shape[i] for i in range(x.ndim) if i != axis)
+    return source.op == Argsort((axis,)) and source.shape == x.shape and x.ndim > 1 and fits
+
+
 @define("take_along_axis")
 def take_along_axis(context: Context, x: Node, indices: Value, axis: Value = -1) -> Node:
     along, index = context.axis(axis, x.ndim), integers(context, indices)
@@ -226,6 +236,8 @@ def take_along_axis(context: Context, x: Node, indices: Value, axis: Value = -1)
             "take_along_axis needs indices with as many axes as the array",
             "Add the missing axis, as in y[:, None].",
         )
+    if _is_order(index, x, along):
+        return make(TakeAlongAxis(along), x, index)
     # Without its axis of length 1, this is the plain x[arange(m), y].
     dropped = [along] if index.shape[along] == 1 else []
     grid = {

@@ -25,6 +25,7 @@ from symgrad.graph.leaves import as_node
 from symgrad.graph.loops import Recurrence, Result
 from symgrad.graph.movement import Concatenate, Pad, Span, broadcast, drop_axes, reshape, whole
 from symgrad.graph.node import Node, count, make, padded
+from symgrad.graph.ordering import LastWrite, TriangleIndices
 from symgrad.graph.reduction import Mean, Sum
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes, long_sizes
@@ -93,7 +94,7 @@ class Propagation:
                 for value, arg in zip(args, node.args, strict=True)
             ]
             return self._contracted(node, sides, (op.left, op.right), op.out)
-        if isinstance(op, Gather | ScatterAdd) and not self._indexes_examples(node):
+        if isinstance(op, Gather | ScatterAdd) and not self._has_large_one_hot(node):
             return self._indexed(node, _or_plain(args[0], node.args[0]))
         if isinstance(op, Concatenate):
             return self._concatenated(node, args)
@@ -103,9 +104,13 @@ class Propagation:
     def _has_examples(self, node: Node) -> bool:
         return self.examples in node.shape
 
-    def _indexes_examples(self, node: Node) -> bool:
-        """As a sort does. Its one-hot factor would have the examples on both sides."""
+    def _has_large_one_hot(self, node: Node) -> bool:
+        """With the examples on both sides, as in a sort, or with a row for each of all entries."""
         assert isinstance(op := node.op, Gather | ScatterAdd)
+        parts = topological(node.args[1:])
+        has_examples = any(self.examples in size.free_symbols for x in parts for size in x.shape)
+        if not has_examples and any(isinstance(x.op, TriangleIndices | LastWrite) for x in parts):
+            return True
         table = node.args[0] if isinstance(op, Gather) else node
         indexed = table.shape[op.axis : op.axis + len(node.args) - 1]
         is_pooled = self.each is None and self.examples is not None and not node.turns

@@ -46,3 +46,10 @@ def last_write(places: Array, length: int) -> Array:
     writers = np.zeros(length, np.intp)
     np.maximum.at(writers, places, np.arange(1, len(places) + 1))
     return writers
+
+
+def put_along_axis(values: Array, order: Array, length: int, axis: int) -> Array:
+    """Zeros, with each of `values` at its position in `order`."""
+    result = np.zeros((*values.shape[:axis], length, *values.shape[axis + 1 :]), values.dtype)
+    np.put_along_axis(result, order, values, axis)
+    return result
