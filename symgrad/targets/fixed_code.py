@@ -2,19 +2,24 @@
 
 The packages are read, never imported. A generated module has one namespace, so each of their
 top-level names is unique, and they import from each other only by `from ... import name`.
+
+A statement whose first line ends in `# only with NAME` is left out of a module whose own part
+neither defines nor uses that name.
 """
 
 import ast
+import re
 import symtable
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 _PACKAGE = "symgrad.runtime"
 _FOLDER = Path(__file__).parent.parent / "runtime"
+_ONLY_WITH = re.compile(r"  # only with (\w+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,20 @@ class Definition:
     @cached_property
     def uses(self) -> frozenset[str]:
         return global_names(self.source)
+
+    def beside(self, names: Container[str]) -> "Definition":
+        """As it stands in a module that has these names."""
+        if not _ONLY_WITH.search(self.source):
+            return self
+        lines = self.source.split("\n")
+        dropped: set[int] = set()
+        for node in ast.walk(ast.parse(self.source)):
+            if isinstance(node, ast.stmt):
+                first, mark = node.lineno - 1, _ONLY_WITH.search(lines[node.lineno - 1])
+                if mark and mark[1] not in names:
+                    dropped.update(range(first - (not lines[first - 1]), node.end_lineno or 0))
+        kept = "\n".join(line for number, line in enumerate(lines) if number not in dropped)
+        return replace(self, source=_ONLY_WITH.sub("", kept))
 
 
 @dataclass(frozen=True)
@@ -77,14 +96,14 @@ class FixedCode:
         module = symtable.symtable(code, "<code>", "exec")
         defined = frozenset(_bound_in(module))
         needed = {*_read_in(module), *also} - defined
-        pending = list(needed)
+        own, pending = needed | defined, list(needed)
         while pending:
             if definition := self._by_name.get(pending.pop()):
-                fresh = definition.uses - needed - defined
+                fresh = definition.beside(own).uses - needed - defined
                 pending += fresh
                 needed |= fresh
         return Excerpt(
-            tuple(item for item in self._definitions if needed.intersection(item.names)),
+            tuple(x.beside(own) for x in self._definitions if needed.intersection(x.names)),
             tuple(line for name, line in self._imports.items() if name in needed),
         )
 

@@ -55,6 +55,16 @@ def test_an_excerpt_runs_alone_and_holds_only_what_is_used(tmp_path):
     assert "# Inside." in excerpt.source and "_unused" not in excerpt.source
 
 
+def test_a_marked_statement_stays_only_beside_its_name(tmp_path):
+    marked = (
+        "def _f(x):\n    if x:  # only with _LOG\n        _LOG.append(_double(x))\n    return x"
+    )
+    fixed = library(tmp_path, above=f"{ABOVE}\n\n{marked}\n", base=BASE)
+    assert fixed.excerpt("_f(1)").source == "def _f(x):\n    return x"
+    with_it = fixed.excerpt("_LOG = []\n_f(1)").source
+    assert "if x:\n        _LOG.append" in with_it and "def _double" in with_it
+
+
 def test_names_can_be_asked_for(tmp_path):
     excerpt = library(tmp_path, above=ABOVE, base=BASE).excerpt("", also=["_elsewhere"])
     assert excerpt.imports == ("import no_such_package as missing",)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.runtime.arrays import Array, Arrays
-from symgrad.runtime.module.model import _AXES, _DECIDING, _EXAMPLES, _INDICES, _PARAMS
+from symgrad.runtime.module.model import _AXES, _DECIDING, _EXAMPLES, _INDICES, _PARAMS, _SCALARS
 
 _PLANS: dict[Any, Any] = {}  # what `_plan` has worked out so far
 _DENSE: dict[str, str] = {}  # why an input cannot be sparse
@@ -50,14 +50,15 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
         array = array if array.shape == shape else array.reshape(shape)
         given[name] = array.astype(dtype, copy=False)
-    for name in scalars:
-        given[name] = given[name][()]
+    for name in _SCALARS:  # only with _SCALARS
+        if name in given:
+            given[name] = given[name][()]
     given.update(sizes)
     return given
 
@@ -77,10 +78,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from symgrad.runtime.arrays import Array
 _AXES: dict[str, tuple[int | str, ...]] = {}
 _PARAMS: tuple[str, ...] = ()
 _STATE: tuple[str, ...] = ()
+_SCALARS: tuple[str, ...] = ()
 _INDICES: tuple[str, ...] = ()
 # The arguments that set the float type.
 _DECIDING: tuple[str, ...] = ()

@@ -29,7 +29,7 @@ class DivergenceError(FloatingPointError, ValueError):
 class _Objective(threading.local):
     """The loss as a function of the parameters in one vector, of which each thread has its own."""
 
-    carried: Any = None  # in `train`, the seed and the state of a model that has them
+    carried: Any = None  # only with _STATE
 
     def __init__(self, given: _Given, recheck: Any = None) -> None:
         self.x = flatten(given)
@@ -51,10 +51,11 @@ class _Objective(threading.local):
         """The loss. Its gradient goes into `slope`."""
         loss, *grads = given.call(_value_and_grad)
         np.concatenate(grads[: len(_PARAMS)], axis=None, out=self.slope)
-        self.keep(grads)
+        self.keep(grads)  # only with _STATE
         return float(loss)
 
-    def keep(self, results: list[Array]) -> None:
+    def keep(self, results: list[Array]) -> None:  # only with _STATE
+        """In `train`, it hands the seed and the state on to the next step."""
         if self.carried:
             self.carried.advance(results)
 
@@ -63,7 +64,7 @@ class _Objective(threading.local):
         memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
+            if self.recheck:  # only with _Recheck
                 self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):

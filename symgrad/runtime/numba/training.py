@@ -91,7 +91,8 @@ class _Bursts:
         script, (loss, *grads) = _Script([*gathers, *listed[0]]), listed[1]
         schedule = loss.reshape(1), self.numbers, self.losses, self.step, script.threads
         script.extend([self.update_call(grads[: len(_PARAMS)], *schedule)])
-        script.extend(self.fun.carried.calls(grads) if self.fun.carried else [])
+        if self.fun.carried:  # only with _STATE
+            script.extend(self.fun.carried.calls(grads))
         return script
 
     def gradient_calls(self, given: Any) -> Any:

@@ -66,7 +66,7 @@ class _RowObjective(_Objective):
             narrowed = self.narrowed(given, self.parts, map(len, touched))
             loss, *results = narrowed.call(_grad_by_rows, *guides)
             self.grads = results[: len(_PARAMS)]
-        self.keep(results)
+        self.keep(results)  # only with _STATE
         return float(loss)
 
     def narrowed(self, given: _Given, parts: Arrays, counts: Iterable[int]) -> _Given:

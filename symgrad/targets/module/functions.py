@@ -169,6 +169,7 @@ class Functions:
     def _private(self) -> dict[str, object]:
         network, whole = self.network, self.whole
         arrays = [item for item in network.declared("input") if item.shape]
+        scalars = [item for item in whole.items if not item.shape]
         deciding = _names(arrays or network.declared("input", "const"))
         return {
             "axes": keyed((item.name, declared_axes(item.shape)) for item in whole.items),
@@ -180,6 +181,7 @@ class Functions:
                 quoted(x.name if x else "") for x in (whole.seed, whole.example_ids)
             ),
             "carries": bool(whole.states or whole.seed),
+            "scalars": scalars and _names(scalars),
             "indices": _names(network.declared("index") + network.implicit),
             "deciding": "_PARAMS" if whole.params else deciding,
             "examples": quoted(str(network.examples or "")),
