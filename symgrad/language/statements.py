@@ -296,6 +296,8 @@ class Statements(Expressions):
         self.steps.note_locals(bound.arguments, call.assigned, callee.source is not self.model)
         if returned is None:
             raise Refusal(f"{name} returns nothing", "End it with `return` and its value.")
+        if call.assigned and callee.source is self.model and name not in function_names():
+            self.steps.note_result(name, returned.value)
         return returned.value
 
     def _is_reached_once(self) -> bool:
