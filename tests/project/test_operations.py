@@ -61,10 +61,14 @@ A: output = max_pool1d(Z, 2)
 J: loss = mean(A**2) + mean(avg_pool1d(Z, 2) ** 3)""",
     "running sums": "A: output = log(cumsum(exp(X @ W), axis=1))\nJ: loss = mean(A**2)",
 }
-# Each subject may add a model in a file, which follows HEAD.
+# Each subject may add a model in a file, which follows HEAD unless it has its own parameters.
 FILES = sorted((Path(__file__).parent / "structures").glob("*.sg"))
 STRUCTURES |= {file.stem: file.read_text(encoding="utf-8") for file in FILES}
 HEAD = "X: input[m, n]\ny: index[m]\nW: param[n, n]\n"
+
+
+def declared(text):
+    return text if ": param" in text else HEAD + text
 
 
 def call(function, *operands):
@@ -99,7 +103,7 @@ def test_each_function_goes_through_every_pass_and_format(start):
 
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_each_structural_operation_goes_through_every_pass_and_format(name):
-    goes_through_everything(HEAD + STRUCTURES[name])
+    goes_through_everything(declared(STRUCTURES[name]))
 
 
 def test_no_structural_operation_is_left_out():
@@ -113,9 +117,10 @@ def test_no_structural_operation_is_left_out():
     met = {Random, Grad, Distinct}  # in start values, or gone once `grad` is written out
     met |= {CofactorsSlope, Unplaced}  # only in a Hessian, or in a sparse Jacobian
     for text in STRUCTURES.values():
-        record = derive(symgrad.parse(HEAD + text).network)
+        record = derive(symgrad.parse(declared(text)).network)
         roots = [*(step.computed for step in record.forward), *record.gradients.values()]
         met |= {type(node.op) for node in topological(roots)}
+    kinds = [kind for kind in kinds if not kind.__name__.startswith("_")]  # one function's markers
     assert [kind for kind in kinds if not any(issubclass(own, kind) for own in met)] == []
 
 
