@@ -46,6 +46,7 @@ class Branches(Statements):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.stretched = Stretched(self.context)
+        self.has_branched = False
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if not isinstance(statement, ast.If):
