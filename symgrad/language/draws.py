@@ -60,19 +60,26 @@ class Draws(Derivatives):
             return self._dropout_mask(tree, *args)
         if not isinstance(callee, Builtin) or callee.name not in DRAWS:
             return super().call(tree, callee, args, keywords)
-        if keywords:
-            raise Refusal(f"{callee.name} takes only sizes", f"Write it as in {callee.name}(m, k).")
+        stays = keywords.get("training", self.mode.is_training)
+        if set(keywords) - {"training"} or not (stays is True or stays is self.mode.is_training):
+            raise Refusal(
+                f"{callee.name} takes only sizes, and training=True to draw in predict too",
+                f"Write it as in {callee.name}(m, k).",
+            )
         shape = self.context.shape(args[0] if len(args) == 1 else args)
         if self.start_shape is not None:
             return draw(self.context, callee.name, shape if args else self.start_shape)
         self.has_two_modes = True
-        return self._noise(tree, "rand" if callee.name == "rand" else "randn", shape)
+        return self._noise(tree, "rand" if callee.name == "rand" else "randn", shape, stays is True)
 
-    def _noise(self, tree: ast.Call, distribution: Distribution, shape: Shape, *own: Node) -> Node:
+    def _noise(
+        self, tree: ast.Call, distribution: Distribution, shape: Shape, stays: bool, *own: Node
+    ) -> Node:
+        """Unless it `stays`, a draw that training makes too gives way to its mean outside it."""
         path, turns = [*self.turns, tree], list(self.context.counters.ends)
         site = site_of(path)
         number = self.draws[site].number if site in self.draws else len(self.draws)
-        is_quiet = site in self.mode.draws and distribution != "dropout_mask"
+        is_quiet = site in self.mode.draws and not stays
         self.draws[site] = Draw(number, (*(x.length for x in turns), *shape), is_quiet)
         self.draw_calls[number] = next(x for x in path if isinstance(x, ast.Call))
         places = [*(turn.counter for turn in turns), *positions(shape)]
@@ -92,7 +99,7 @@ class Draws(Derivatives):
         keep_prob = rate if is_kept else context.apply(ew.sub, 1, rate)
         if not is_kept and (number := context.exact(keep_prob)) is not None:
             keep_prob = as_node(number)
-        return self._noise(tree, "dropout_mask", context.shape(shape), keep_prob)
+        return self._noise(tree, "dropout_mask", context.shape(shape), True, keep_prob)
 
     def _require_probability(self, rate: Node) -> None:
         """A number is tested now, and a formula of consts on entry."""

@@ -44,7 +44,7 @@ def test_no_real_function_is_corrected_to_another():
 @pytest.mark.parametrize(
     "call",
     "exp1 logm conv4d rrelu softmin cummax np.unique stats.norm.isf stats.zipf.logpmf "  # noqa: SIM905
-    "torch.var jnp.exp F.gelu x.unique special.expi zeta weigth".split(),
+    "torch.unique jnp.exp F.fold x.unique special.expi zeta weigth".split(),
 )
 def test_something_called_is_never_a_variable_or_another_function(call):
     advice = remedy(f"{call}(x)")
@@ -73,6 +73,24 @@ def test_a_variable_is_not_taken_for_its_sibling_or_a_function(name):
 )
 def test_a_slip_is_corrected(typed, meant):
     assert f"Did you mean {meant}?" in remedy(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "told"),
+    {
+        "F.relu(x)": "Write relu(...) without the prefix.",
+        "torch.var(x)": "ddof=1",
+        "torch.cat([x, x])": "concatenate",
+        "nn.Conv2d(1, 2, 3)": "conv2d(...)",
+        "nn.CrossEntropyLoss()": "cross_entropy(...)",
+        "nn.MSELoss()": "mse_loss(...)",
+        "x.view(-1)": "x.reshape",
+        "x.masked_fill(x > 0, 0)": "where(mask, value, x)",
+        "0\nimport torch.nn.functional as F": "bare names",
+    }.items(),
+)
+def test_pytorchs_spelling_is_told_ours(typed, told):
+    assert told in remedy(typed)
 
 
 def test_another_activation_is_not_a_slip():

@@ -185,6 +185,15 @@ def test_noise_that_is_written_for_predict_stays():
         np.testing.assert_array_equal(net.predict({}, Y, seed=1), net.predict({}, Y, seed=1))
 
 
+def test_a_generator_draws_in_predict_too():
+    text = """
+        m: size = 1; w: param[k]
+        fake: output = randn(m, k, training=True) @ w + rand(m, training=True) + randn(m)
+        J: loss = mean(fake**2)"""
+    net = symgrad.parse(text).compile(target=TARGET)
+    assert np.std(net.predict({"w": [3.0, 4.0]}, m=10_000, seed=0)) == pytest.approx(5, abs=0.1)
+
+
 def test_only_a_model_that_uses_them_has_seed_and_training():
     text = "training: const = 2\nw: param[n] = randn\nJ: loss = training * sum(w)"
     assert compiled(text).loss({"w": np.ones(2)}, training=3) == 6

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgrad.runtime.arrays import Array
+from symgrad.runtime.module.arguments import _fitted
 from symgrad.runtime.module.settings import _number
 
 
@@ -23,7 +24,7 @@ class _Optimizer:
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)

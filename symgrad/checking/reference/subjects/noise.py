@@ -29,18 +29,18 @@ class Noise(Operations):
     _uniforms: tuple[Array, ...] = ()
     _masks: tuple[Array, ...] = ()
 
-    def rand(self, *sizes: Any) -> Array:
+    def rand(self, *sizes: Any, training: bool = False) -> Array:
         bits = self._bits(sizes)
-        if self._is_quiet():
+        if self._is_quiet() and not training:
             self._uniforms += (mean := self._arithmetic.real(np.full(bits.shape, 0.5)),)
             return mean
         return self._stored((bits // np.uint64(2**12) + 0.5) / 2**52)
 
-    def randn(self, *sizes: Any) -> Array:
+    def randn(self, *sizes: Any, training: bool = False) -> Array:
         bits = self._bits(sizes)
         radius = np.sqrt(-2 * np.log((bits // np.uint64(2**33) + 0.5) / 2**31))
         turn = (bits % np.uint64(2**32) / 2**32 + 0.5) % 1 - 0.5
-        return self._stored(radius * np.sin(np.pi * turn) * (not self._is_quiet()))
+        return self._stored(radius * np.sin(np.pi * turn) * (training or not self._is_quiet()))
 
     def _dropout_mask(self, rate: Array, is_kept: bool, shape: Any) -> Array:
         keep_prob = self._real(rate) if is_kept else self.subtract(1, self._real(rate))
