@@ -5,17 +5,20 @@ can leave them out, and the check and the start values can stay where they hold.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
+from symgrad.graph.contraction import Contract
 from symgrad.graph.interval import Interval
-from symgrad.graph.leaves import unnamed
-from symgrad.graph.movement import broadcast
+from symgrad.graph.leaves import Step, Table, unnamed
+from symgrad.graph.movement import Concatenate, broadcast
 from symgrad.graph.network import Fact, Network
 from symgrad.graph.node import Node, make
+from symgrad.graph.reduction import Cumsum, Extreme, Mean, Softmax, Sum
+from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.traverse import topological
 
 
@@ -48,8 +51,20 @@ nan_unless = ew.define(
     textbook=lambda is_valid, value: value,
     cost=1,
 )
+epsilon_of = ew.define(
+    "epsilon_of",
+    None,
+    spelling="np.spacing(np.ones_like({0}))",
+    bounds=Interval(2.0**-52, 2.0**-23),
+    has_finite_slope=True,
+    notation=("eps", r"\operatorname{eps}"),
+    cost=0,
+)
+# SymPy would spread a NaN through any formula, so it is an array and no constant.
+NAN = make(Table((math.nan,), (), "float"))
 
 _NEUTRAL: dict[ew.Function | None, int] = {ew.add: 0, ew.mul: 1}
+_SUMS = (Sum, Mean, Cumsum, Contract)
 _REMARK = (
     "The equations hold at ordinary points. The code treats the others apart: those outside a "
     "density's support, invalid parameters, and limits such as 0 log 0."
@@ -67,12 +82,23 @@ _OPPOSITE = {f: g for f in _SIGNS for g in _SIGNS if _SIGNS[f] ^ _SIGNS[g] == {-
 
 
 class _OpenBounds(Bounds):
-    """As in mathematics, where exp is never 0 and a sigmoid never 1."""
+    """As in mathematics, where exp is never 0 and a sigmoid never 1.
+
+    Floats do reach those ends, so this holds only as far as the stability rewrites see.
+    """
+
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self._closed = Bounds(facts)
+        super().__init__(facts)
 
     def __call__(self, node: Node) -> Interval:
         for part in topological([node], stop=self._known.__contains__):
             span, function = super().__call__(part), ew.function_of(part)
-            if function and function.tail != "plain" and span.low == 0:
+            if not _is_seen_through(part):
+                self._known[part] = self._closed(part)
+            elif isinstance(part.op, _SUMS):
+                self._known[part] = replace(span, high=self._closed(part).high)
+            elif function and function.tail != "plain" and span.low == 0:
                 is_reached = function.tail in ("grows", "saturates") and function is not fn.exp
                 high = math.nextafter(span.high, 0) if function.tail == "decays" else span.high
                 self._known[part] = replace(span, high=high, nonzero=span.nonzero or not is_reached)
@@ -87,6 +113,12 @@ class _OpenBounds(Bounds):
             return Interval()
         rest = self._known[terms[terms[0] is share]]
         return Interval(0, math.nextafter(1, 0) if rest.positive else 1)
+
+
+def _is_seen_through(node: Node) -> bool:
+    if function := ew.function_of(node):
+        return function is not stop_gradient
+    return node.op.moves or isinstance(node.op, (Step, Softmax, Concatenate, Extreme, *_SUMS))
 
 
 class Knowledge:

@@ -2,7 +2,7 @@
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph.domains import inside, nan_unless, ordinary
+from symgrad.graph.domains import epsilon_of, inside, nan_unless, ordinary
 from symgrad.graph.movement import broadcast
 from symgrad.graph.node import Node, broadcast_shapes
 from symgrad.language.context import Context, as_sequence
@@ -53,6 +53,12 @@ def _stretched(context: Context, result: Node, *operands: Node) -> Node:
     shape = broadcast_shapes(result.shape, *(operand.shape for operand in operands))
     result = result if shape == result.shape else ew.as_array(broadcast(result, shape))
     return context.held_as(ew.as_float(result), "float")
+
+
+@define("_epsilon")
+def epsilon(context: Context) -> Node:
+    """That of the type in which the module is called."""
+    return epsilon_of(ew.cast(1))
 
 
 @define("_ends_with")

@@ -94,7 +94,9 @@ def _correlation(context: Context, series: Node, kernel: Node, mode: Value) -> N
         context.require(length - taps, f"{context.text} needs {length} >= {taps}")
     before, after = map(sympy.expand, paddings[mode])
     parts = make(Windows((Slide(0, taps, before=before, after=after),)), as_array(series))
-    return lettered("tp,p->t", parts, kernel)
+    sums = lettered("tp,p->t", parts, kernel)
+    is_whole = context.kinds.widest([series, kernel]) != "float"
+    return context.held_as(sums, "int") if is_whole else sums
 
 
 def _reversed(vector: Node) -> Node:

@@ -17,6 +17,9 @@ class Guarding(Operations):
     def _valid(self, is_valid: Array, formula: Array) -> Array:
         return np.where(is_valid, self._real(formula), self._real(np.nan))
 
+    def _epsilon(self) -> Array:
+        return self._real(self._arithmetic.epsilon)
+
     def _ends_with(self, shape: tuple, sizes: Any) -> bool:
         wanted = tuple(np.ravel(self._whole(sizes)))
         return tuple(shape[len(shape) - len(wanted) :]) == wanted

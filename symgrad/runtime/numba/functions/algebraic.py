@@ -43,6 +43,10 @@ def _vnan_unless(is_valid: _Operand, x: _Operand) -> _Value:
     return _where(is_valid, _real(x), math.nan)
 
 
+def _vepsilon_of(x: _Operand) -> _Value:
+    return _real(float(_format(_real(x)).eps))
+
+
 def _vfloor(x: _Operand) -> _Value:
     return _llvm("floor", _real(x))
 
