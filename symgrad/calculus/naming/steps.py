@@ -105,7 +105,8 @@ def _shared(
         homes[node] = found.pop() if len(found) == 1 else node
         if any(x in chosen or x in near_chosen for x in readers[node]):
             near_chosen.add(node)
-    costly, shared = set(), []
+    costly: set[Node] = set()
+    shared = []
     for node in nameless:
         is_normalized = any(isinstance(x.op, Reduce) and x in chosen for x in readers[node])
         is_costly = isinstance(node.op, Contract) or not costly.isdisjoint(node.args)
