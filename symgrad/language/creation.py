@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from symgrad.graph import elementwise as ew
+from symgrad.graph.domains import NAN
 from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Arange, Eye, Random, Table, as_node
 from symgrad.graph.movement import broadcast, reshape
@@ -65,6 +66,8 @@ def in_working_type(context: Context, x: Node) -> Node:
 
 @define("float")
 def to_float(context: Context, x: Value) -> Node:
+    if x == "nan":
+        return NAN
     if x in ("inf", "-inf"):
         return as_node(float(x))
     return in_working_type(context, only_entry(context, context.array(x)))

@@ -21,6 +21,8 @@ _NAN, _HUGE = Decimal("NaN"), Decimal("1e100")
 class Arithmetic:
     """Plain float64, in NumPy arrays. Outside a function's domain the result is NaN."""
 
+    # Of the type that it stands for.
+    epsilon = 2.0**-52
     # Whether some value was only a limit: 1 / 0, log(0), or 0 times infinity.
     took_limit = False
     # Set it to a list to collect which side of every comparison is the smaller, and the ties.
@@ -151,7 +153,8 @@ class Noisy(ComplexStep):
     ) -> None:
         """Unless `everywhere`, only what the step has reached is rounded, so that ties stay."""
         self._rng, self._everywhere = rng, everywhere
-        self._rounding = 4 * float(np.finfo(dtype).eps)
+        self.epsilon = float(np.finfo(dtype).eps)
+        self._rounding = 4 * self.epsilon
         self._largest = math.sqrt(np.finfo(dtype).max)
         # Whether the square of some value, as slopes have them, lies outside the type's range.
         self.left_range = False

@@ -13,7 +13,9 @@ def in_range(index: Array, limit: int, name: str) -> Array:
     # Read as unsigned, a negative index is huge, so one pass finds both faults.
     if np.maximum.reduce(np.asarray(index, np.intp).view(np.uintp), None, initial=0) >= limit:
         found = np.min(index) if np.min(index) < 0 else np.max(index)
-        raise ValueError(f"{name} holds the index {found}, outside the range 0 to {limit - 1}")
+        fault = f"{name} holds the index {found}, outside the range 0 to {limit - 1}"
+        hint = ". To skip such labels, give cross_entropy or nll_loss ignore_index=-100"
+        raise ValueError(fault + hint if found == -100 else fault)
     return index
 
 
