@@ -50,6 +50,19 @@ def hangs_on_a_scalars_type(text, operands):
     return (text.startswith("(~") and bool in types) or compares_list
 
 
+def is_degenerate(text, operands):
+    """NumPy's `1 // 0` is 0 with a warning, and rounding decides a singular matrix's factors."""
+    tree = ast.parse(text, mode="eval").body
+    name = ast.unparse(tree.func).rpartition(".")[2] if isinstance(tree, ast.Call) else ""
+    divides = isinstance(getattr(tree, "op", None), ast.FloorDiv | ast.Mod)
+    if operands and (divides or name in ("floor_divide", "mod", "remainder")):
+        return not np.all(as_numpy(operands[-1], VALUES))
+    if name not in ("pinv", "qr", "cond") or not operands:
+        return False
+    values = as_numpy(f"np.linalg.svdvals({ast.unparse(tree.args[0])})", VALUES)
+    return values is None or np.min(values) < 1e-6
+
+
 def accepted(text):
     """The model of one expression, unless it is refused or its requirements rule out the sizes."""
     try:
@@ -84,6 +97,8 @@ def trials(seed):
             text = writer.write(function)
             expected = as_numpy(text, VALUES)
             if expected is None or adds_conditions(text, writer.operands):
+                continue
+            if is_degenerate(text, writer.operands):
                 continue
             if not hangs_on_a_scalars_type(text, writer.operands) and (network := accepted(text)):
                 found.append((text, expected, network))
