@@ -5,12 +5,13 @@ runs on Dask's workers, and the rest, such as a penalty or the division by m, on
 """
 
 import inspect
+import io
 import itertools
 import pickle
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -185,6 +186,17 @@ def _as_dask(name: str, value: Any, axes: tuple[int | str, ...]) -> Any:
     return array.reshape(_declared_shape(name, array.shape, axes, {}))
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Caches cannot be pickled, so they arrive empty."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, cached_property):
+            return cached_property, (obj.func,), {"attrname": obj.attrname}
+        if isinstance(obj, type(lru_cache(len))):
+            return lru_cache, (obj.__wrapped__,)
+        return super().reducer_override(obj)
+
+
 def _pickled_with(net: ModuleType, work: object) -> bytes:
     """The module's functions travel with the work, so the workers need not import it."""
     with _pickling:
@@ -192,7 +204,8 @@ def _pickled_with(net: ModuleType, work: object) -> bytes:
         if is_importable:
             cloudpickle.register_pickle_by_value(net)
         try:
-            return cloudpickle.dumps(work)
+            _Pickler(file := io.BytesIO()).dump(work)
+            return file.getvalue()
         finally:
             if is_importable:
                 cloudpickle.unregister_pickle_by_value(net)

@@ -1,5 +1,7 @@
 """Variables, constants and names."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -95,13 +97,14 @@ class Table(Op):
         return self.entries
 
     def code(self, node: Node, args: Sequence[str], size: SizeSpeller) -> str:
-        items = [repr(value).replace("inf", "np.inf") for value in self.values]
+        items = [re.sub("inf|nan", r"np.\g<0>", repr(value)) for value in self.values]
         for length in map(int, reversed(self.sizes)):
             items = [f"[{', '.join(items[i : i + length])}]" for i in range(0, len(items), length)]
         return f"np.array({items[0]}{', dtype' if self.entries == 'float' else ''})"
 
     def bounds(self, node: Node, args: Sequence[Interval]) -> Interval:
-        return Interval(min(self.values), max(self.values))
+        numbers = [value for value in self.values if not math.isnan(value)]
+        return Interval(min(numbers), max(numbers)) if numbers else Interval()
 
 
 @dataclass(frozen=True)

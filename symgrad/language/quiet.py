@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterable
 
+from sympy import oo
+
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.leaves import Variable, as_node
@@ -65,11 +67,16 @@ class Quiet:
     def _has_jumps(self, node: Node) -> bool:
         function = ew.function_of(node)
         if function is fn.where:
-            return node.args[0] in self._noise
+            return node.args[0] in self._noise or node.args[0] in self._masks
         if function is None or function is stop_gradient:
             return False
         formula = function.formula
         return formula is None or (isinstance(formula, type) and issubclass(formula, Flat))
+
+    def _is_masked_once(self, node: Node) -> bool:
+        """Whether one operand is a mask, and no noise reaches the other."""
+        others = [arg for arg in node.args if arg not in self._masks]
+        return len(others) == 1 and not any(isinstance(x.op, Noise) for x in topological(others))
 
     def _mean(self, node: Node, args: list[Node]) -> Node | None:
         function = ew.function_of(node)
@@ -84,7 +91,12 @@ class Quiet:
         if function is ew.add and len(others) == 1:
             return others[0]
         if function is fn.where and node.args[0] in self._masks:
+            if any(ew.static_value(branch) in (oo, -oo) for branch in args[1:]):
+                return None
             return ew.add(ew.mul(args[0], args[1]), ew.mul(ew.sub(1, args[0]), args[2]))
+        if function in (ew.logical_and, ew.logical_or) and self._is_masked_once(node):
+            both = ew.mul(*args)
+            return both if function is ew.logical_and else ew.sub(ew.add(*args), both)
         if function is ew.logical_not and node.args[0] in self._masks:
             return ew.sub(1, args[0])
         return None

@@ -1,11 +1,16 @@
 """Whether a model's loss still means the same on a shuffled batch of its examples."""
 
+from collections.abc import Sequence
+
 import sympy
 
-from symgrad.graph.leaves import Step, name_of
-from symgrad.graph.loops import Recurrence, Result
+from symgrad.graph.indexing import Gather, InRange
+from symgrad.graph.leaves import Arange, Step, Variable, name_of
+from symgrad.graph.loops import Carry, Recurrence, Result
+from symgrad.graph.movement import Reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, show_shape
+from symgrad.graph.ordering import Argsort
 from symgrad.graph.traverse import topological, users
 
 
@@ -22,7 +27,7 @@ def batch_refusal(network: Network) -> str:
                 f"batch_size cannot cut the state {item.name}, which has an entry for each example"
             )
     order = topological([*filter(None, [network.loss]), *network.next_state.values()])
-    culprit = next((node for node in order if _reads_positions(node, examples)), None)
+    culprit = _first_to_read_positions(order, examples)
     if culprit is None:
         return ""
     readers = users(order)
@@ -32,6 +37,59 @@ def batch_refusal(network: Network) -> str:
         f"batch_size cannot be used: {name_of(culprit)} reads the examples by their positions "
         f"along {examples}, which a shuffled batch does not keep"
     )
+
+
+def _first_to_read_positions(order: Sequence[Node], examples: sympy.Symbol) -> Node | None:
+    """Positions may be read in what no shuffle moves: in a count, or in the examples sorted."""
+    shuffled: set[Node] = set()
+    placed: set[Node] = set()
+    # Indices that put the examples in order.
+    sorting: set[Node] = set()
+    for node in order:
+        op, args = node.op, node.args
+        is_lookup = isinstance(op, Gather) and args[0] in shuffled
+        is_argsort = isinstance(op, Argsort) and node.shape[op.axes[0]].has(examples)
+        is_renamed = isinstance(op, Step | InRange) and args[0] in sorting
+        if (is_argsort and args[0] in shuffled) or is_renamed:
+            sorting.add(node)
+        elif is_lookup and sorting.isdisjoint(args) and _keeps_rows(node, placed, examples):
+            shuffled.add(node)
+        elif is_lookup and _sorts(node, sorting, shuffled, examples):
+            placed.add(node)
+        else:
+            is_shuffled = isinstance(op, Variable | Carry) or not shuffled.isdisjoint(args)
+            is_placed = _reads_positions(node, examples) or not placed.isdisjoint(args)
+            is_loop = isinstance(op, Recurrence)
+            if not sorting.isdisjoint(args) or (is_placed and (is_shuffled or is_loop)):
+                return node
+            has_examples = any(size.has(examples) for size in node.shape)
+            if has_examples or (is_loop and is_shuffled):
+                placed.update([node] * is_placed)
+                shuffled.update([node] * is_shuffled)
+    return None
+
+
+def _indices_of_examples(gather: Node, examples: sympy.Symbol) -> list[Node]:
+    """For each axis of the array that holds examples, its index, or else the array itself."""
+    assert isinstance(gather.op, Gather)
+    array, *indices = gather.args
+    by_axis = dict(enumerate(indices, gather.op.axis))
+    return [by_axis.get(axis, array) for axis, n in enumerate(array.shape) if n.has(examples)]
+
+
+def _keeps_rows(gather: Node, placed: set[Node], examples: sympy.Symbol) -> bool:
+    """As `X[arange(m)[:, None], columns]` does, where the columns do not count the examples."""
+    indices = _indices_of_examples(gather, examples)
+    if len(indices) != 1 or indices != [x for x in gather.args if x in placed]:
+        return False
+    index = indices[0].args[0] if isinstance(indices[0].op, Reshape) else indices[0]
+    return index.op == Arange(examples) and sum(n.has(examples) for n in gather.shape) == 1
+
+
+def _sorts(gather: Node, sorting: set[Node], shuffled: set[Node], examples: sympy.Symbol) -> bool:
+    indices = _indices_of_examples(gather, examples)
+    is_sorted = bool(indices) and sorting.issuperset(indices)
+    return is_sorted and shuffled.isdisjoint(gather.args[1:])
 
 
 def _reads_positions(node: Node, examples: sympy.Symbol) -> bool:
