@@ -81,6 +81,8 @@ def _bare(name):
 
     def function(x, *args, **named):
         is_array = isinstance(x, np.ndarray) and x.ndim
+        if is_array and args and isinstance(args[0], np.generic | np.ndarray):
+            raise TypeError("a computed value is no axis")
         return getattr(np if is_array else builtins, name)(x, *args, **named)
 
     return function
