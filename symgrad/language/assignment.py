@@ -22,10 +22,10 @@ from symgrad.graph.movement import (
     reshape,
     slice_axis,
 )
-from symgrad.graph.node import Node, Shape, count, make, show_shape
+from symgrad.graph.node import Node, Shape, count, make
 from symgrad.graph.ordering import Argsort, LastWrite, TriangleIndices
 from symgrad.language.context import Context, check_stretch
-from symgrad.language.subscripts import subscript
+from symgrad.language.subscripts import LoneMask, lone_mask, subscript
 from symgrad.language.values import Refusal, Value
 
 
@@ -35,11 +35,16 @@ def assigned(context: Context, array: Node, keys: Sequence[Value], value: Node) 
         raise Refusal("only an array of floats can be assigned into", "Start it with zeros(...).")
     keys = [context.array(key) if isinstance(key, list | tuple) else key for key in keys]
     arrays = [key for key in keys if isinstance(key, Node) and key.shape]
-    if any(context.kinds(key) == "bool" for key in arrays):
-        return _under_mask(context, array, keys, value)
+    if lone := lone_mask(context, array, keys):
+        return _under_mask(context, array, lone, value)
     # The subscript is read on a stand-in, and its transpose puts the value in place.
     whole_array = variable("", "seed", array.shape)
     part = subscript(context, whole_array, keys)
+    if context.selections.is_selected(part) and arrays:
+        raise Refusal(
+            "in an assignment, a mask must be the only array among the indices",
+            "Build the whole array with where.",
+        )
     value = fitted(value, part.shape)
     if part is whole_array:
         return value
@@ -86,26 +91,18 @@ def _last_wins(context: Context, array: Node, keys: Sequence[Value], value: Node
     return fn.where(ew.greater(writers, 0), make(Gather(0), values, writers), array)
 
 
-def _under_mask(context: Context, array: Node, keys: Sequence[Value], value: Node) -> Node:
-    """`x[mask] = v` and `x[:, mask] = v`, where v is the same for all the entries chosen."""
-    *before, mask = keys
-    if not isinstance(mask, Node) or any(key != slice(None) for key in before):
-        raise Refusal(
-            "in an assignment, a mask must be the last index, with only : before it",
-            "Build the whole array with where.",
-        )
-    end = len(before) + mask.ndim
-    if array.shape[len(before) : end] != mask.shape:
-        shapes = f"{show_shape(mask.shape)} does not fit an array of {show_shape(array.shape)}"
-        raise Refusal(f"a mask of shape {shapes}", "Give it the sizes of the axes that it indexes.")
-    if value.ndim > array.ndim - end:
-        raise Refusal(
-            "the number of entries that this mask chooses depends on the data",
-            "Assign one value to all of them, or write x = where(mask, new, x).",
-        )
-    check_stretch(value, array.shape[end:])
-    chosen = insert_axes(ew.as_bool(mask), range(mask.ndim, array.ndim - len(before)))
-    return fn.where(chosen, value, array)
+def _under_mask(context: Context, array: Node, lone: LoneMask, value: Node) -> Node:
+    """`x[mask] = v`, also beside slices and whole numbers."""
+    selections, mask, axis = context.selections, lone.mask, lone.axis
+    part = subscript(context, array, lone.keys)
+    after = part.shape[axis + mask.ndim :]
+    if value.ndim > len(after):
+        value = fitted(value, selections.selected(part, mask, axis).shape)
+        value = selections.spread(value, mask, axis)
+    else:
+        check_stretch(value, after)
+    chosen = insert_axes(ew.as_bool(mask), range(mask.ndim, mask.ndim + len(after)))
+    return assigned(context, array, lone.keys, fn.where(chosen, value, part))
 
 
 def fitted(value: Node, shape: Shape) -> Node:

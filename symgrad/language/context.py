@@ -19,6 +19,7 @@ from symgrad.graph.traverse import rewrite, topological
 from symgrad.language import limits
 from symgrad.language.counters import Counters
 from symgrad.language.kinds import HeldAs, Kinds
+from symgrad.language.selections import Selections
 from symgrad.language.values import (
     Builtin,
     Defined,
@@ -46,6 +47,7 @@ class Context:
         self.text = ""
         self.draws = 0
         self.kinds = Kinds()
+        self.selections = Selections(self.kinds)
         self.knowledge = Knowledge()
         self.counters = Counters()
         self._numbers: dict[Node, float] = {}
@@ -302,6 +304,8 @@ class Context:
 
     def require(self, margin: Size, text: str, cause: str = "") -> None:
         """`margin >= 0`: refused now if it cannot hold, else left for the module to check."""
+        if self.selections.counts(margin):
+            return
         margin = without_rounding(sympy.expand(margin))
         self._meet(margin)
         if margin.is_negative:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,6 +14,7 @@ from symgrad.graph.leaves import Constant, Step, as_node, name_of
 from symgrad.graph.node import Node
 from symgrad.graph.origins import Origin, Place, Rolled
 from symgrad.graph.traverse import topological
+from symgrad.language.dictionaries import Dictionary
 from symgrad.language.expressions import Expressions
 from symgrad.language.library import library_functions, library_source
 from symgrad.language.namespace import function_names
@@ -40,7 +41,7 @@ _INSTEAD: dict[type, str] = {
     ast.Continue: "Put the rest of the turn under an `if`.",
     ast.AnnAssign: "Declare inputs, params, outputs and the loss outside any def.",
     ast.Assert: "State facts outside any def.",
-    ast.FunctionDef: "Define each function outside any other.",
+    ast.Try: "State what must hold with assert, or test for it with `if`.",
 }
 _PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 
@@ -100,6 +101,10 @@ class Statements(Expressions):
                     self.assign(target, value, scope, tree, self.sharing.held[tree])
             case ast.AugAssign():
                 self._augment(statement, scope)
+            case ast.FunctionDef():
+                scope[statement.name] = self.defined(statement, scope)
+            case ast.With([ast.withitem(ast.Call(ast.Attribute(_, "errstate")), None)], body):
+                return self.run(body, scope)
             case ast.Return(value=ast.expr() as tree) if self.calls:
                 value = self.value(tree, scope)
                 self.calls[-1].returned |= self.sharing.held[tree]
@@ -117,6 +122,12 @@ class Statements(Expressions):
                     or "A model has declarations, assignments, assert, def and for.",
                 )
         return None
+
+    def read(self, tree: ast.expr, scope: Scope) -> Value:
+        if not isinstance(tree, ast.Lambda):
+            return super().read(tree, scope)
+        result = ast.copy_location(ast.Return(tree.body), tree.body)
+        return self.defined(ast.FunctionDef("lambda", tree.args, [result], []), scope)
 
     def _augment(self, statement: ast.AugAssign, scope: Scope) -> None:
         target = statement.target
@@ -220,6 +231,11 @@ class Statements(Expressions):
         return self.new_step(name, value) if is_step and name != "_" else value
 
     def new_step(self, name: str, value: Node) -> Node:
+        """What has no fixed shape, or lies in a branch that may not be taken, is no step."""
+        counters, selections = self.context.counters, self.context.selections
+        if selections.is_selected(value) or (counters.guard is not None and not counters.ends):
+            return value
+        value = selections.lowered(value)
         step = self.steps.add(name, value, self.origin(name), is_local=bool(self.calls))
         self.context.inherit(step, value)
         return step
@@ -235,13 +251,15 @@ class Statements(Expressions):
         read = {name.id: scope.get(name.id) for name in names if name.id not in own}
         return Generated(items, lambda: all(scope.get(name) is read[name] for name in read))
 
-    def defined(self, tree: ast.FunctionDef, outside: dict[str, Value]) -> Defined:
+    def defined(self, tree: ast.FunctionDef, outside: Scope) -> Defined:
         spec = tree.args
         names = [arg.arg for arg in spec.posonlyargs + spec.args + spec.kwonlyargs]
         is_decorated = tree.decorator_list and self.source is self.model
-        if is_decorated or spec.vararg or spec.kwarg or len(set(names)) < len(names):
+        rests = {Parameter.VAR_POSITIONAL: spec.vararg, Parameter.VAR_KEYWORD: spec.kwarg}
+        every = [*names, *(rest.arg for rest in rests.values() if rest)]
+        if is_decorated or len(set(every)) < len(every):
             raise Refusal(
-                "a def takes plain, distinct arguments and no decorator",
+                "a def takes distinct arguments and no decorator",
                 "Write it as in `def swish(z, beta=1):`.",
             )
         if _is_general(tree) and len(names) != 1:
@@ -254,6 +272,8 @@ class Statements(Expressions):
             )
             value = self.value(default, outside) if default else Parameter.empty
             parameters.append(Parameter(names[position], kind, default=value))
+        parameters += [Parameter(rest.arg, kind) for kind, rest in rests.items() if rest]
+        parameters.sort(key=lambda parameter: parameter.kind)
         return Defined(tree, Signature(parameters), self.source, outside)
 
     def call(
@@ -267,6 +287,10 @@ class Statements(Expressions):
         name = callee.tree.name
         bound = bind(name, callee.signature, args, keywords, original)
         bound.apply_defaults()
+        if rest := callee.tree.args.kwarg:
+            bound.arguments[rest.arg] = Dictionary.of(
+                self.context, bound.arguments[rest.arg].items()
+            )
         if _is_general(callee.tree):
             return general_function(name)(*map(self.context.array, bound.arguments.values()))
         if any(call.callee is callee for call in self.calls):
@@ -278,7 +302,7 @@ class Statements(Expressions):
         self.calls.append(call := Call(callee, self.sharing.new_number(), names_steps))
         self.turns.append(tree)
         scope = ChainMap(dict(bound.arguments), callee.names)
-        self._pass_memory(tree, callee, scope)
+        self._pass_memory(tree, callee, scope, keywords)
         try:
             with self._reading(callee.source):
                 returned = self.run(callee.tree.body, scope)
@@ -310,12 +334,21 @@ class Statements(Expressions):
                 return is_plain and all(call.names_steps for call in self.calls)
         return False
 
-    def _pass_memory(self, tree: ast.Call, callee: Defined, scope: Scope) -> None:
+    def _pass_memory(
+        self, tree: ast.Call, callee: Defined, scope: Scope, named: Iterable[str]
+    ) -> None:
         """A def's arguments are the caller's own objects. The library changes none in place."""
         given = {}
         if callee.source is self.model:
-            keywords = {str(x.arg): self.sharing.held[x.value] for x in tree.keywords}
+            held = self.sharing.held
+            unpacked = self.sharing.new([held[x.value] for x in tree.keywords if not x.arg])
+            keywords = dict.fromkeys(named, unpacked.item())
+            keywords |= {x.arg: held[x.value] for x in tree.keywords if x.arg}
             given = callee.signature.bind(*self.sharing.spread(tree.args), **keywords).arguments
+            for name, rest in given.items():
+                if isinstance(rest, tuple | dict):
+                    items = [*rest.values()] if isinstance(rest, dict) else rest
+                    given[name] = self.sharing.new(items)
         for name in own_names(scope):
             # A default is one object for all the calls.
             default = Held(frozenset([Region(f"{callee.tree.name}({name})")]))

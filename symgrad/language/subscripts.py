@@ -1,7 +1,7 @@
 """Subscripts: slices, new axes and integer indices, with NumPy's meaning."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +21,8 @@ from symgrad.language.values import Refusal, Value
 
 
 def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
+    if lone := lone_mask(context, x, items):
+        return context.selections.selected(subscript(context, x, lone.keys), lone.mask, lone.axis)
     items = list(_without_masks(context, x, items))
     # Integers count as index arrays here, as they do in NumPy.
     fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
@@ -52,8 +54,51 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     return result
 
 
+@dataclass(frozen=True)
+class LoneMask:
+    """A subscript's only array. It selects along `axis` of the part that the `keys` give."""
+
+    mask: Node
+    keys: list[Value]
+    axis: int
+
+
+def lone_mask(context: Context, x: Node, items: Sequence[Value]) -> LoneMask | None:
+    """None unless the mask is computed, and NumPy leaves its axis in its place."""
+    fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
+    arrays = [i for i in fancy if not isinstance(items[i], Node) or items[i].shape]
+    if len(arrays) != 1 or fancy[-1] - fancy[0] >= len(fancy):
+        return None
+    place, given = arrays[0], items[arrays[0]]
+    if not isinstance(given, Node):
+        return None
+    mask = context.selections.masks.get(given, given)
+    if context.kinds(mask) != "bool" or _is_typed_out(context, mask):
+        return None
+    marks = [slice(None) for _ in mask.shape]
+    keys = _one_per_axis(x, [*items[:place], *marks, *items[place + 1 :]])
+    before = keys[: next(i for i, key in enumerate(keys) if key is marks[0])]
+    sizes = x.shape[sum(key is not None for key in before) :][: mask.ndim]
+    if mask is not given and sizes != mask.shape:
+        return None
+    _check_mask(mask, sizes)
+    return LoneMask(mask, keys, sum(not isinstance(key, Node) for key in before))
+
+
+def _is_typed_out(context: Context, mask: Node) -> bool:
+    return isinstance(unnamed(context.kinds.unmarked(mask)).op, Table)
+
+
+def _check_mask(mask: Node, sizes: Sequence[Size]) -> None:
+    if not mask.shape or mask.shape != tuple(sizes):
+        raise Refusal(
+            f"a mask of shape {show_shape(mask.shape)} does not fit axes of {show_shape(sizes)}",
+            "Give it the sizes of the axes that it indexes.",
+        )
+
+
 def _without_masks(context: Context, x: Node, items: Sequence[Value]) -> Iterator[Value]:
-    """A mask that is typed out stands for the positions of its True entries."""
+    """A mask stands for the positions of its True entries."""
     values = [context.array(v) if isinstance(v, list | tuple | bool) else v for v in items]
     is_mask = [isinstance(v, Node) and context.kinds(v) == "bool" for v in values]
     widths = [
@@ -72,7 +117,8 @@ def _without_masks(context: Context, x: Node, items: Sequence[Value]) -> Iterato
 def _true_positions(context: Context, mask: Node, sizes: Sequence[Size]) -> list[Node]:
     table = unnamed(context.kinds.unmarked(mask)).op
     if not isinstance(table, Table):
-        raise _mask_as_index()
+        _check_mask(mask, sizes)
+        return context.selections.positions(mask)
     cause = f"a mask of shape {show_shape(mask.shape)} does not fit axes of {show_shape(sizes)}"
     if len(sizes) < mask.ndim:
         raise Refusal(cause, "Give at most one index for each declared axis.")
@@ -84,14 +130,6 @@ def _true_positions(context: Context, mask: Node, sizes: Sequence[Size]) -> list
     context.spend(tokens=len(table.values))
     positions = np.nonzero(np.reshape(table.values, [int(length) for length in mask.shape]))
     return [make(Table(tuple(p.tolist()), as_shape([len(p)]), "int")) for p in positions]
-
-
-def _mask_as_index() -> Refusal:
-    return Refusal(
-        "a mask as an index gives a shape that depends on the data",
-        "Keep the shape: sum(x[mask]) is sum(where(mask, x, 0)), and a mean then divides by "
-        "sum(mask).",
-    )
 
 
 def slice_along(context: Context, x: Node, axis: int, part: slice) -> Node:
@@ -171,12 +209,13 @@ def range_length(context: Context, start: Size, stop: Size, step: int) -> Size:
 def integers(context: Context, value: Value) -> Node:
     index = context.array(value)
     if context.kinds(index) == "bool":
-        raise _mask_as_index()
+        raise Refusal("integers are needed here, and not a mask", "Select with x[mask].")
     if index.kind != "int":
         is_input = isinstance(index.op, Variable) and index.op.role == "input"
         raise Refusal(
             "an index must hold integers",
-            f"Declare it as in `{name_of(index)}: index[m]`."
+            f"Declare it as in `{name_of(index)}: index[m]`. "
+            f"If it is a mask, write {name_of(index)} != 0."
             if is_input
             else "Make it of index data, arange and whole numbers, with + - * and where.",
         )
@@ -190,11 +229,15 @@ def _counting(index: Node) -> Arange | None:
     return source.op if isinstance(source.op, Arange) else None
 
 
+def _is_fixed(index: Node) -> bool:
+    return bool(_counting(index)) or isinstance(unnamed(index).op, Table | Positions)
+
+
 def in_range(context: Context, index: Node, limit: Size) -> Node:
     """`index`, known to lie in [0, limit) or checked when it is used."""
     if positions.counts(index):
         return positions.position(context, index, limit)
-    if index.turns and context.counters.guard is not None:
+    if context.counters.guard is not None and (index.turns or not _is_fixed(index)):
         index = where(context.counters.guard, index, 0)
     source = unnamed(index)
     if counting := _counting(index):

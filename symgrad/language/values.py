@@ -43,7 +43,7 @@ class Defined:
     tree: ast.FunctionDef
     signature: Signature
     source: Source
-    names: dict[str, Value]
+    names: Scope
 
 
 @dataclass(frozen=True)

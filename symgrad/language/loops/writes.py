@@ -8,6 +8,7 @@ from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
 from symgrad.graph.origins import Origin
 from symgrad.language.assignment import assigned
+from symgrad.language.dictionaries import Dictionary
 from symgrad.language.loops.branches import Branches
 from symgrad.language.loops.filling import Filling
 from symgrad.language.loops.histories import Growing, innermost, with_innermost
@@ -92,7 +93,9 @@ class Writes(Branches):
 
     def _is_replaced(self, items: Value) -> bool:
         """Whether a change makes a new list here, where Python has only one."""
-        return not isinstance(items, list) or bool(self.context.counters.ends or self.rolled)
+        return not isinstance(items, list) or bool(
+            self.context.counters.ends or self.rolled or self.has_branched
+        )
 
     def add_item(self, name: str, item: Value, scope: Scope, at_front: bool = False) -> None:
         owner = scope[name]
@@ -117,6 +120,11 @@ class Writes(Branches):
             whole = self.sharing.held[base]
             if isinstance(owner, list):
                 self._assign_item(name, subscripts, value, scope)
+                return self.sharing.put(whole, held)
+            if isinstance(owner, Dictionary) and len(subscripts) == 1:
+                self._claim(name, whole, scope)
+                pairs = [*owner.entries.items(), (subscripts[0], value)]
+                scope[name] = Dictionary.of(self.context, pairs)
                 return self.sharing.put(whole, held)
             if not isinstance(owner, Node | Filling):
                 raise Refusal(
