@@ -21,7 +21,7 @@ _INSTEAD = {
     "ln": "Write log: it is the natural logarithm.",
     "normal": "For a draw, write np.random.normal. For the density, stats.norm.logpdf.",
     "uniform": "For a draw, write np.random.uniform. For the density, stats.uniform.logpdf.",
-    "nan": "To leave entries out of a sum, write where(is_kept, x, 0). To find NaN, isnan(x).",
+    "nan": "Write np.nan. To find NaN, write isnan(x).",
     "finfo": "Write the number: eps is 2.2e-16 in float64, and 1.2e-7 in float32.",
     "swish": "Write silu.",
     "Σ": "Write sum(x).",

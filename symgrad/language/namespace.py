@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import sympy
 
+from symgrad.graph.domains import NAN
 from symgrad.graph.leaves import as_node
 
 # Importing these fills the table.
@@ -50,6 +51,7 @@ PRELUDE: dict[str, Value] = {
 }
 _MODULE_CONSTANTS = {name: PRELUDE[name] for name in ("pi", "inf", "newaxis")} | {
     "e": as_node(sympy.E),
+    "nan": NAN,
     "tau": as_node(2 * sympy.pi),
     "euler_gamma": as_node(0.5772156649015329),
 }

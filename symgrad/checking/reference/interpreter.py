@@ -359,6 +359,7 @@ class _Interpreter:
             "tau": lambda: self.operations.multiply(2, self.arithmetic.pi()),
             "euler_gamma": lambda: self.arithmetic.constant(0.5772156649015329),
             "inf": lambda: self.operations.to_float("inf"),
+            "nan": lambda: self.operations.to_float("nan"),
             "newaxis": lambda: None,
             "training": lambda: self.network.is_training,
         }
