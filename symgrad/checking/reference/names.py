@@ -33,7 +33,6 @@ _SYNONYMS = {
     "fix": "trunc",
     "float": "to_float",
     "float32": "float64",
-    "identity": "eye",
     "int": "to_int",
     "lgamma": "gammaln",
     "list": "to_list",
