@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
-from support import compiled
+from support import TARGET, compiled
 
 import symgrad
 from symgrad.checking.check import check_module
@@ -102,6 +102,18 @@ def test_the_autoencoder_rebuilds_held_out_digits():
     params, _ = net.train(params, x[:1400], 1000, optimizer="adam", batch_size=64, seed=0)
     error = np.mean((net.predict(params, x[1400:]) - x[1400:]) ** 2)
     assert error < 0.75 * np.mean(np.var(x, axis=0))
+
+
+def test_a_loss_of_flattened_sequences_keeps_them_apart():
+    model = symgrad.parse("""
+        m: examples; x: index[m, T]; y: index[m, T]; E: param[V, V]
+        J: loss = cross_entropy(E[x].reshape(-1, V), y.reshape(-1), label_smoothing=0.1)""")
+    net = model.compile(TARGET, extras="per-example")
+    params, (x, y) = net.init_params(V=5), np.random.default_rng(0).integers(5, size=(2, 3, 4))
+    alone = net.value_and_grad(params, x[1:2], y[1:2])[1]
+    np.testing.assert_allclose(net.per_example_grads(params, x, y)["E"][1], alone["E"])
+    with pytest.raises(ValueError, match="y holds the index 5"):
+        net.loss(params, x, np.full_like(y, 5))
 
 
 def test_an_image_that_was_halved_and_doubled_meets_its_original():
