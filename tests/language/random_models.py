@@ -100,7 +100,9 @@ class Writer:
         return self.shapes[self.x]
 
     def declare(self, role, shape):
-        name = {"input": "X", "index": "y", "param": "W", "state": "S"}[role] + str(len(self.declarations))
+        name = {"input": "X", "index": "y", "param": "W", "state": "S"}[role] + str(
+            len(self.declarations)
+        )
         self.declarations.append(f"{name}: {role}" + (f"[{', '.join(shape)}]" if shape else ""))
         return name
 
