@@ -16,13 +16,27 @@ from symgrad.language.source import replacement_for
 from symgrad.language.values import Refusal
 
 _WRITE_IT = "Write it with def, from the other functions."
+SOLVE_BY_A_LOOP = (
+    "Minimize the generated module's objective. For a root inside the model, take a fixed number "
+    "of Newton steps in a for loop."
+)
+_STEP_BY_A_LOOP = (
+    "Take fixed steps in a for loop, as `symgrad models lotka_volterra` does. For a linear system, "
+    "expm is exact."
+)
 # What gives the same numbers as a function that the language lacks.
 _INSTEAD = {
     "ln": "Write log: it is the natural logarithm.",
     "normal": "For a draw, write np.random.normal. For the density, stats.norm.logpdf.",
     "uniform": "For a draw, write np.random.uniform. For the density, stats.uniform.logpdf.",
     "nan": "Write np.nan. To find NaN, write isnan(x).",
-    "finfo": "Write the number: eps is 2.2e-16 in float64, and 1.2e-7 in float32.",
+    "unique": "Number the groups from 0, declare `G: size`, and write `for g in range(G):`. "
+    "For sums over groups, bincount(group, weights, G) is quicker.",
+    "odeint": _STEP_BY_A_LOOP,
+    "solve_ivp": _STEP_BY_A_LOOP,
+    "quad": "Sample the integrand on a linspace, and use trapezoid.",
+    "vectorize": "Write the function on whole arrays, with where for each `if`.",
+    "piecewise": "Write select(conditions, values), or where.",
     "swish": "Write silu.",
     "Σ": "Write sum(x).",
     "print": "A model is not run: read its steps in the cache that forward returns.",
@@ -71,7 +85,9 @@ def unavailable(shown: str, functions: Iterable[str]) -> Refusal:
 
 def not_a_member(full: str, members: Collection[str]) -> Refusal:
     """For a module of which a model has only a few functions."""
-    owner = full.rpartition(".")[0]
+    owner, _, name = full.rpartition(".")
+    if name in _INSTEAD and owner != "scipy.stats":
+        return Refusal(f"{full} is not available", _INSTEAD[name])
     return Refusal(
         f"{full} is not available",
         f"Of {owner}, there are: {', '.join(members)}. Write any other with def.",

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import EllipsisType
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from symgrad.language import advice, limits, namespace
 from symgrad.language.comparisons import compare, compare_wholes
 from symgrad.language.context import Context
 from symgrad.language.creation import in_working_type
+from symgrad.language.dictionaries import Dictionary, pairs_of
 from symgrad.language.pointwise import condition
 from symgrad.language.rows import joined
 from symgrad.language.sequences import call_primitive, items_of
@@ -51,7 +53,6 @@ _OPERATORS = {
     ast.BitOr: "logical_or",
 }
 _NEUTRAL = {ast.Add: 0, ast.Sub: 0, ast.Mult: 1, ast.Div: 1}
-UNDECIDED = "this condition depends on values that are known only at run time"
 _SHAPE_REMEDY = (
     "Sizes fit when they are the same name or number, and only a literal 1 stretches. "
     "Check the declarations, and any .T or keepdims=True."
@@ -106,9 +107,15 @@ class Expressions:
             return self.context.array(value)
 
     def _checked(self, value: Value) -> Value:
-        if isinstance(value, Node) and value.shape:
-            self.context.check_shape(value.shape)
-        return value
+        if not isinstance(value, Node):
+            return value
+        context = self.context
+        if value.shape:
+            context.check_shape(value.shape)
+        # A count that may change from turn to turn must not pass for a size.
+        if value.static and context.counters.ends and self.source is self.model:
+            return context.selections.lowered(value)
+        return context.selections.settled(value)
 
     def read(self, tree: ast.expr, scope: Scope) -> Value:
         match tree:
@@ -116,12 +123,16 @@ class Expressions:
                 return tree.value
             case ast.Constant(value=int() | float() as number):
                 return self.context.literal(number)
+            case ast.Constant(value=complex() as number):
+                return namespace.complex_number(*map(self.context.literal, (0.0, number.imag)))
             case ast.Name(id=name):
                 return self._named(name, scope, is_called=tree is self.callee)
             case ast.Tuple(elts=items):
                 return tuple(self._items(items, scope))
             case ast.List(elts=items):
                 return self._items(items, scope)
+            case ast.Dict():
+                return Dictionary.of(self.context, self._pairs(tree, scope))
             case ast.Slice():
                 ends = (tree.lower, tree.upper, tree.step)
                 return slice(*(end and self.value(end, scope) for end in ends))
@@ -140,15 +151,14 @@ class Expressions:
                 return self.subscripted(tree, owner, key)
             case ast.Call():
                 return self._call(tree, scope)
-            case ast.Lambda():
-                raise Refusal(
-                    "lambda is Python's keyword for a function",
-                    "Define a function with def. For a variable, use another name, such as lambd.",
-                )
         raise Refusal(
             "this kind of expression is not part of a model",
             "Use real numbers, arrays, operators and function calls.",
         )
+
+    def _applied(self, function: Builtin, args: list[Value]) -> Value:
+        """A function of the library that an operator or a subscript stands for."""
+        return self.call(cast(ast.Call, self.places[-1]), function, args, {})
 
     def _is_defined(self, name: str, scope: Scope) -> bool:
         return name in scope or name in self.starred or namespace.is_known(name)
@@ -199,6 +209,13 @@ class Expressions:
                 items.append(self.value(tree, scope))
         return items
 
+    def _pairs(self, tree: ast.Dict, scope: Scope) -> Iterator[tuple[Value, Value]]:
+        for key, value in zip(tree.keys, tree.values, strict=True):
+            if key is None:
+                yield from pairs_of(self.context, self.value(value, scope))
+            else:
+                yield self.value(key, scope), self.value(value, scope)
+
     def _chain(self, tree: ast.expr, scope: Scope) -> Value:
         """`a + b + c + ...` nests to the left, so it is read in a loop."""
         links = []
@@ -227,6 +244,8 @@ class Expressions:
     def operate(self, operator: ast.operator, left: Value, right: Value) -> Value:
         context = self.context
         context.spend(operations=1)
+        if own := namespace.overloaded(_OPERATORS.get(type(operator), ""), [left, right]):
+            return self._applied(own, [left, right])
         are_lists = all(isinstance(side, Rows | list) for side in (left, right))
         if isinstance(operator, ast.Add) and are_lists and Rows in (type(left), type(right)):
             return joined(context, left, right)
@@ -272,8 +291,11 @@ class Expressions:
     def _unary(self, tree: ast.UnaryOp, scope: Scope) -> Value:
         if isinstance(tree.op, ast.Not):
             return not self.decided(tree.operand, scope, "Write ~(x > 0) for arrays.")
-        operand = self.array(tree.operand, scope)
-        context = self.context
+        context, value = self.context, self.value(tree.operand, scope)
+        if isinstance(tree.op, ast.USub) and (own := namespace.overloaded("negative", [value])):
+            return self._applied(own, [value])
+        with self.at(tree.operand):
+            operand = context.array(value)
         if isinstance(tree.op, ast.Invert):
             if operand.static and context.kinds(operand) == "bool" and self.source is self.model:
                 raise Refusal("in Python, ~True is -2 and ~False is -1", "To negate, write not.")
@@ -331,14 +353,18 @@ class Expressions:
         if number is None:
             raise self.source.error(
                 tree,
-                UNDECIDED,
+                "this condition depends on values that are known only at run time",
                 remedy or "Choose entry by entry with where, as in where(x > 0, x, 0).",
             )
         return bool(number)
 
     def _attribute(self, owner: Value, name: str) -> Value:
+        if name in ("real", "imag") and type(owner) is not Module:
+            return self._applied(Builtin(name), [owner])
+        if namespace.is_complex(owner):
+            raise Refusal(owner.cause, owner.remedy)
         if isinstance(owner, namespace.Frozen):
-            raise Refusal(f"a frozen distribution's {name} must be called", f"Write .{name}(x).")
+            raise Refusal(f"this object's {name} must be called", f"Write .{name}(x).")
         if isinstance(owner, Module):
             return namespace.member(owner, name)
         if name in getattr(owner, "_fields", ()):
@@ -365,6 +391,13 @@ class Expressions:
     def subscripted(self, tree: ast.Subscript, owner: Value, key: Value) -> Value:
         context = self.context
         context.spend(operations=1)
+        if own := namespace.overloaded("subscript", [owner]):
+            return self._applied(own, [owner, key])
+        if isinstance(owner, Builtin) and owner in namespace.INDEXED:
+            self._quote(tree)
+            return self._applied(owner, [*key] if isinstance(key, tuple) else [key])
+        if isinstance(owner, Dictionary):
+            return owner.entry(context, key)
         if isinstance(owner, list | tuple) and isinstance(key, slice):
             ends = [x and context.integer(x, "an index") for x in (key.start, key.stop, key.step)]
             if ends[2] == 0:
@@ -395,8 +428,11 @@ class Expressions:
         owner = None
         if isinstance(tree.func, ast.Attribute):
             owner, name = self._owner(tree.func, scope), tree.func.attr
-            if isinstance(owner, Module):
+            if isinstance(owner, Module) and not namespace.is_complex(owner):
                 callee = namespace.member(owner, name)
+            elif isinstance(owner, Dictionary):
+                given = self._items([*tree.args, *(x.value for x in tree.keywords)], scope)
+                return owner.method(self.context, name, given)
             elif isinstance(owner, list | Rows) and name == "copy":
                 callee, args = Builtin("list"), [owner]
             else:
@@ -405,18 +441,29 @@ class Expressions:
             self.callee = tree.func
             callee = self.value(tree.func, scope)
         args += self._items(tree.args, scope)
-        keywords = {}
-        for keyword in tree.keywords:
-            if keyword.arg is None or keyword.arg in keywords:
-                raise self.source.error(keyword, "give each argument once, by its own name")
-            keywords[keyword.arg] = self.value(keyword.value, scope)
+        keywords = self._keywords(tree, scope)
         self.context.spend(operations=1)
+        if isinstance(callee, Lost):
+            raise Refusal(callee.cause, callee.remedy)
         if isinstance(callee, Module):
             return namespace.frozen(callee, args, keywords)
-        if isinstance(owner, namespace.Frozen):
+        if isinstance(owner, namespace.Frozen) and not namespace.is_complex(owner):
             args, keywords = owner.completed(args, keywords)
+        elif isinstance(callee, Builtin):
+            callee = namespace.overloaded(callee.name, args) or callee
         self._quote(tree)
         return self.call(tree, callee, args, keywords)
+
+    def _keywords(self, tree: ast.Call, scope: Scope) -> dict[str, Value]:
+        keywords = {}
+        for keyword in tree.keywords:
+            given = self.value(keyword.value, scope)
+            pairs = [(keyword.arg, given)] if keyword.arg else pairs_of(self.context, given)
+            for name, value in pairs:
+                if not isinstance(name, str) or name in keywords:
+                    raise self.source.error(keyword, "give each argument once, by its own name")
+                keywords[name] = value
+        return keywords
 
     def _quote(self, tree: ast.expr) -> None:
         """Requirements speak of the model's own call, not of the library's text."""

@@ -1,5 +1,6 @@
 """The names that a model can use without defining them, bare and in each module."""
 
+import ast
 import importlib
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,10 +22,17 @@ from symgrad.language import (  # noqa: F401
     shaping,
     subjects,
 )
-from symgrad.language.advice import not_a_member, unavailable, undefined_distribution
-from symgrad.language.library import library_functions
-from symgrad.language.table import PRIMITIVES
-from symgrad.language.values import Builtin, Module, Refusal, Unavailable, Value
+from symgrad.language.advice import (
+    SOLVE_BY_A_LOOP,
+    not_a_member,
+    unavailable,
+    undefined_distribution,
+)
+from symgrad.language.context import Context
+from symgrad.language.kinds import Kinds
+from symgrad.language.library import library_functions, library_source
+from symgrad.language.table import PRIMITIVES, define
+from symgrad.language.values import Builtin, Lost, Module, Refusal, Unavailable, Value
 
 # These share their functions. Any other module has only those that are defined for it.
 MODULES = (
@@ -36,6 +44,12 @@ MODULES = (
     "scipy.special",
     "scipy.linalg",
 )
+# The owner of the library's functions of complex numbers.
+COMPLEX = "_complex_"
+# Functions that take their arguments in square brackets.
+INDEXED = tuple(Builtin(f"numpy.{name}") for name in ("r_", "c_", "mgrid", "ogrid"))
+# A script imports its optimizer beside its objective.
+_UNUSED = "scipy.optimize"
 PRELUDE: dict[str, Value] = {
     "pi": as_node(sympy.pi),
     "π": as_node(sympy.pi),
@@ -71,6 +85,45 @@ class Frozen(Module, Unavailable):
         if len(args) + len(keywords) != 1 or not set(keywords) <= {"x", "k", "q"}:
             raise Refusal("a frozen distribution's method takes the values alone")
         return [*args, *keywords.values(), *self.args], self.keywords
+
+
+class Instance(Frozen):
+    """An object such as a Rotation. The library's methods get its array as `self`."""
+
+    def completed(
+        self, args: list[Value], keywords: dict[str, Value]
+    ) -> tuple[list[Value], dict[str, Value]]:
+        return args, keywords | self.keywords
+
+
+@define("_instance")
+def instance(context: Context, kind: Value, array: Value) -> Instance:
+    if kind == COMPLEX:
+        return complex_number(*array)
+    remedy = f"Call one of its methods: {', '.join(own_members(Module(kind)))}."
+    return Instance(f"a {kind} is not an array", remedy, kind, [], {"self": array})
+
+
+def complex_number(real: Value, imaginary: Value) -> Instance:
+    cause = "this value is complex, and a real one is needed here"
+    remedy = "Take .real, .imag or abs of it. Complex arrays have operators, subscripts and "
+    remedy += "sum, mean, dot, outer, exp, log, sqrt, tanh, conj and angle."
+    return Instance(cause, remedy, COMPLEX, [], {"self": (real, imaginary)})
+
+
+def is_complex(value: Value) -> bool:
+    return isinstance(value, Instance) and value.name == COMPLEX
+
+
+@define("_parts")
+def parts(context: Context, z: Value) -> tuple[Value, Value]:
+    return z.keywords["self"] if is_complex(z) else (context.array(z), None)
+
+
+def overloaded(name: str, args: list[Value]) -> Builtin | None:
+    """The library's function that takes the place of `name` where an argument is an object."""
+    own = (f"{arg.name}.{name}" for arg in args if isinstance(arg, Instance))
+    return next((Builtin(full) for full in own if full in library_functions()), None)
 
 
 def frozen(module: Module, args: list[Value], keywords: dict[str, Value]) -> Frozen:
@@ -118,16 +171,25 @@ def builtin(name: str) -> Value:
 
 
 @cache
+def library_constants() -> dict[str, float]:
+    """By their full names, as in `scipy.constants.R`."""
+    trees = [tree for tree in library_source().tree.body if isinstance(tree, ast.Assign)]
+    return {ast.unparse(x): ast.literal_eval(tree.value) for tree in trees for x in tree.targets}
+
+
+@cache
 def _qualified_names() -> tuple[str, ...]:
     """The functions that belong to one module, as `scipy.stats.norm.logpdf` does."""
-    return tuple(name for name in [*PRIMITIVES, *library_functions()] if "." in name)
+    return tuple(
+        name for name in [*PRIMITIVES, *library_functions(), *library_constants()] if "." in name
+    )
 
 
 @cache
 def _all_modules() -> tuple[str, ...]:
     paths = [name.split(".") for name in _qualified_names()]
     owners = [".".join(path[:end]) for path in paths for end in range(1, len(path))]
-    return tuple(dict.fromkeys([*MODULES, *owners]))
+    return tuple(dict.fromkeys([*MODULES, *owners, _UNUSED]))
 
 
 def own_members(module: Module) -> list[str]:
@@ -138,7 +200,7 @@ def own_members(module: Module) -> list[str]:
 def module_named(name: str) -> Module:
     if name.partition(".")[0] == "torch":
         raise Refusal(f"a model cannot import {name}", pytorch.IMPORT)
-    if name not in _all_modules() or name.startswith("ufunc"):
+    if name not in _all_modules() or name.startswith(("ufunc", "_")):
         raise Refusal(
             f"a model cannot import {name}",
             "It is read, never run. It may import numpy, math, and parts of scipy such as special, "
@@ -152,6 +214,10 @@ def member(module: Module, name: str) -> Value:
     full = f"{module.name}.{name}"
     if full in _all_modules():
         return Module(full)
+    if full in library_constants():
+        return Kinds().held_as(as_node(library_constants()[full]), "float")
+    if module.name == _UNUSED:
+        return Lost(f"{full} is not available in a model", SOLVE_BY_A_LOOP)
     if full in _qualified_names():
         return Builtin(full)
     if module.name not in MODULES:

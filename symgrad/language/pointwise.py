@@ -72,7 +72,6 @@ def elu(context: Context, x: Node, alpha: Value = None) -> Node:
     return context.apply(fn.elu, x, 1 if alpha is None else context.array(alpha))
 
 
-@define("where")
 def where(context: Context, condition: Node, x: Node, y: Node) -> Node:
     return context.apply(fn.where, condition, x, y)
 

@@ -28,8 +28,8 @@ from symgrad.language.values import (
 
 # Given an iterator, these can mean nothing but its items.
 _TAKING_ITEMS = """
-    array asarray column_stack concat concatenate enumerate hstack len list logsumexp max mean min
-    prod reversed stack std sum tuple var vstack zip
+    array asarray column_stack concat concatenate dict enumerate hstack len list logsumexp max mean
+    min prod reversed stack std sum tuple var vstack zip
 """.split()  # noqa: SIM905
 
 

@@ -20,8 +20,9 @@ from symgrad.graph.loops import Turn
 from symgrad.graph.nesting import as_formula, counter_symbol
 from symgrad.graph.node import Node, Size
 from symgrad.language.context import Context
+from symgrad.language.dictionaries import Dictionary
 from symgrad.language.subscripts import spelled_out
-from symgrad.language.values import Defined, Refusal, Scope, Value, is_list, is_mutable
+from symgrad.language.values import Builtin, Defined, Refusal, Scope, Value, is_list, is_mutable
 
 # Attributes and functions whose result may be a view of their first argument.
 _VIEWS = """
@@ -140,6 +141,8 @@ class Sharing:
                 return self.of(name, scope)
             case ast.Tuple(parts) | ast.List(parts):
                 return self.new(self.spread(parts))
+            case ast.Dict() | ast.DictComp():
+                return self._with_items_of(list(ast.walk(tree)), as_items=True)
             case ast.IfExp(_, body, otherwise):
                 return self._any_of([body, otherwise])
             case ast.BoolOp(_, parts):
@@ -176,6 +179,10 @@ class Sharing:
         else:
             # Python's sum of a generator is read as a loop, without its name.
             name = getattr(self._values.get(call.func), "name", "sum")
+        if isinstance(value, Dictionary):
+            return self._with_items_of([*parts, *(x.value for x in call.keywords)], as_items=True)
+        if name == "get":
+            return self._with_items_of(parts, as_items=True).item()
         if name not in _VIEWS or not parts or parts[0] not in self.held:
             return self._with_items_of(parts) if is_list(value) else None
         whole = self.held[parts[0]]
@@ -203,7 +210,9 @@ class Sharing:
             number = self._context.number(key)
             return held.item(None if number is None else int(number))
         keys = key if isinstance(key, tuple) else (key,)
-        if any(isinstance(x, list | tuple) or (isinstance(x, Node) and x.shape) for x in keys):
+        if isinstance(owner, Builtin) or any(
+            isinstance(x, list | tuple) or (isinstance(x, Node) and x.shape) for x in keys
+        ):
             return None
         return held.view(*self.extents(keys, len(owner.shape)))
 

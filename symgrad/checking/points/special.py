@@ -203,6 +203,11 @@ class SpecialPoints:
             steps = run(network, arithmetic, point.sizes, point.values, {})
         except NothingToJoin:
             return False
+        except (ValueError, IndexError):
+            # NumPy's squeeze drops a named size of 1 too, and what follows may need that axis.
+            if 1 not in point.sizes.values():
+                raise
+            return False
         results = (name_of(node) for node in (*network.outputs, network.loss) if node)
         return all(is_moderate(arithmetic.floats(steps[str(name)])) for name in results)
 

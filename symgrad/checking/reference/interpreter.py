@@ -18,7 +18,8 @@ from symgrad.checking.points.point import Arrays
 from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.circumstances import Circumstances, Held
-from symgrad.checking.reference.names import Builtin, Module, operation_name
+from symgrad.checking.reference.names import operation_name
+from symgrad.checking.reference.objects import Builtin, Module, is_complex
 from symgrad.checking.reference.operations import Generated
 from symgrad.checking.reference.steps import Steps
 from symgrad.checking.reference.subjects import Vocabulary
@@ -65,6 +66,18 @@ class _Defined:
     tree: ast.FunctionDef
     defaults: Mapping[str, Any]
     outside: Scope
+
+    def arguments(self, args: list, named: dict[str, Any]) -> dict[str, Any]:
+        spec = self.tree.args
+        places = [x.arg for x in spec.posonlyargs + spec.args]
+        own = {*places, *(x.arg for x in spec.kwonlyargs)}
+        given = {**self.defaults, **dict(zip(places, args, strict=False))}
+        given |= {key: value for key, value in named.items() if key in own}
+        if spec.vararg:
+            given[spec.vararg.arg] = tuple(args[len(places) :])
+        if spec.kwarg:
+            given[spec.kwarg.arg] = {key: value for key, value in named.items() if key not in own}
+        return given
 
 
 class _Floats(Arithmetic):
@@ -166,14 +179,16 @@ class _Interpreter:
                 # Such as np.add.at, whose first argument becomes what the reference returns.
                 self._assign(changed, self._call(call, scope), scope)
             case ast.FunctionDef():
-                scope[statement.name] = self._defined(statement, self.names)
+                scope[statement.name] = self._defined(statement, scope)
+            case ast.With(_, body):
+                return self._run(body, scope)
             case ast.Import(aliases):
                 for alias in aliases:
                     module = alias.name if alias.asname else alias.name.partition(".")[0]
                     scope[alias.asname or module] = Module(module)
             case ast.ImportFrom(str(module), [ast.alias("*")]):
                 for name in names.star_import(Module(module)):
-                    self.names.maps[1][name] = names.member(Module(module), name)
+                    self.names.maps[1][name] = self._attribute(Module(module), name)
                     if isinstance(scope[name], Builtin | Module):
                         scope[name] = self.names.maps[1][name]
             case ast.ImportFrom(str(module), aliases):
@@ -217,6 +232,9 @@ class _Interpreter:
             keys.insert(0, self._value(base.slice, scope))
             base = base.value
         assert isinstance(base, ast.Name)
+        if keys and isinstance(scope[base.id], dict):
+            scope[base.id] = {**scope[base.id], self.operations.key(keys[0]): value}
+            return
         if keys and isinstance(items := scope[base.id], list):
             item = self.made.item(target, value)
             items[self.operations.to_int(keys[0])] = item
@@ -236,6 +254,10 @@ class _Interpreter:
 
     def _value(self, tree: ast.expr, scope: Scope) -> Any:
         match tree:
+            case ast.Constant(complex() as number):
+                return self.operations._instance(
+                    "_complex_", (0, self.arithmetic.constant(number.imag))
+                )
             case ast.Constant(value):
                 is_real = type(value) is float or (type(value) is int and value >= 2**53)
                 return self.arithmetic.constant(value) if is_real else value  # type: ignore[arg-type]
@@ -248,6 +270,18 @@ class _Interpreter:
                 return tuple(self._items(items, scope))
             case ast.List(items):
                 return self._items(items, scope)
+            case ast.Dict(keys, values):
+                entries = {}
+                for label, entry in zip(keys, self._items(values, scope), strict=True):
+                    entries |= (
+                        {self.operations.key(self._value(label, scope)): entry} if label else entry
+                    )
+                return entries
+            case ast.DictComp(key, element, loops):
+                pairs = self._comprehension(ast.Tuple([key, element]), loops, ChainMap({}, scope))
+                return self.operations.dict(pairs)
+            case ast.Lambda(spec, body):
+                return self._defined(ast.FunctionDef("lambda", spec, [ast.Return(body)], []), scope)
             case ast.Slice(lower, upper, step):
                 return slice(*(end and self._value(end, scope) for end in (lower, upper, step)))
             case ast.BinOp():
@@ -278,13 +312,25 @@ class _Interpreter:
             case ast.Attribute(owner, name):
                 return self._attribute(self._value(owner, scope), name)
             case ast.Subscript(owner, key):
-                return self.operations.subscript(*self._items([owner, key], scope))
+                whole, place = self._items([owner, key], scope)
+                if isinstance(whole, dict):
+                    return whole[self.operations.key(place)]
+                if isinstance(whole, Builtin):
+                    return self._invoke(whole, [*place] if type(place) is tuple else [place], {})
+                if own := names.overloaded("subscript", [whole]):
+                    return self._invoke(own, [whole, place], {})
+                return self.operations.subscript(whole, place)
             case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops):
                 items = self._comprehension(element, loops, ChainMap({}, scope))
                 return items if isinstance(tree, ast.ListComp) else Generated(items)
             case ast.Call():
                 return self._call(tree, scope)
         raise _unknown(ast.unparse(tree))
+
+    def _of_dict(self, owner: dict, method: str, args: list) -> Any:
+        if method == "get":
+            return owner.get(self.operations.key(args[0]), *args[1:])
+        return owner if method == "copy" else list(getattr(owner, method)())
 
     def _holds(self, tree: ast.expr, scope: Scope) -> bool:
         """Python decides in float64, where 3 * 0.1 is more than 0.3."""
@@ -328,6 +374,8 @@ class _Interpreter:
         return value
 
     def _operate(self, operator: ast.AST, *operands: Any) -> Any:
+        if own := names.overloaded(_OPERATORS[type(operator)], operands):
+            return self._invoke(own, list(operands), {})
         if isinstance(operator, ast.Add) and all(isinstance(x, list | tuple) for x in operands):
             joined = [*operands[0], *operands[1]]
             return tuple(joined) if isinstance(operands[0], tuple) else joined
@@ -366,7 +414,11 @@ class _Interpreter:
         return constants[name]() if name in constants else otherwise
 
     def _attribute(self, owner: Any, name: str) -> Any:
+        if name in ("real", "imag") and (is_complex(owner) or _is_numeric(owner)):
+            return self._invoke(Builtin(name), [owner], {})
         if isinstance(owner, Module):
+            if (full := f"{owner.name}.{name}") in names.constants():
+                return self.arithmetic.constant(names.constants()[full])
             return self._constant_or(name, names.member(owner, name))
         if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
@@ -381,37 +433,45 @@ class _Interpreter:
             owner, name = self._value(tree.func.value, scope), tree.func.attr
             if isinstance(owner, Builtin):
                 owner = Module(f"ufunc.{owner.name}")
-            if isinstance(owner, Module):
+            if is_complex(owner):
+                callee, args, owner = Builtin(name), [owner], None
+            elif isinstance(owner, Module):
                 callee = self._attribute(owner, name)
+            elif isinstance(owner, dict):
+                return self._of_dict(owner, name, self._items(tree.args, scope))
             else:
                 is_list_copy = isinstance(owner, list) and name == "copy"
                 callee, args = Builtin("list" if is_list_copy else name), [owner]
         else:
             callee = self._value(tree.func, scope)
         args += self._items(tree.args, scope)
-        named = {str(keyword.arg): self._value(keyword.value, scope) for keyword in tree.keywords}
+        named: dict[str, Any] = {}
+        for keyword in tree.keywords:
+            value = self._value(keyword.value, scope)
+            named |= {keyword.arg: value} if keyword.arg else value
         if isinstance(callee, Module):
             return Module(callee.name, tuple(args), tuple(named.items()))
         if isinstance(owner, Module):
             args, named = owner.completed(args, named)
-        if isinstance(callee, Builtin) and callee.name in names.library():
-            callee = self._defined(names.library()[callee.name], {})
+        with self.made.within(tree):
+            return self._invoke(callee, args, named)
+
+    def _invoke(self, callee: Builtin | _Defined, args: list, named: dict[str, Any]) -> Any:
+        if isinstance(callee, Builtin):
+            callee = names.overloaded(callee.name, args) or callee
+            if callee.name in names.library():
+                callee = self._defined(names.library()[callee.name], {})
         if isinstance(callee, _Defined):
-            spec = callee.tree.args
-            given = {
-                x.arg: value for x, value in zip(spec.posonlyargs + spec.args, args, strict=False)
-            }
-            local = ChainMap({**callee.defaults, **given, **named}, callee.outside)
-            with self.made.within(tree):
-                returned = self._run(callee.tree.body, local)
-            if not returned:
+            local = ChainMap(callee.arguments(args, named), callee.outside)
+            if not (returned := self._run(callee.tree.body, local)):
                 raise SymgradError(
                     f"{callee.tree.name} is a general function: it has no values to check"
                 )
             return returned[0]
+        if callee.name == "dict":
+            return self.operations.dict(*args, **named)
         vars(self.operations)["circumstances"] = self.circumstances
-        with self.made.within(tree):
-            return self._apply(callee, args, named)
+        return self._apply(callee, args, named)
 
     def _apply(self, callee: Builtin, args: list, named: dict[str, Any]) -> Any:
         def plain(value: Any) -> Any:
@@ -430,7 +490,7 @@ class _Interpreter:
 
 
 def _is_numeric(value: Any) -> bool:
-    return not isinstance(value, list | tuple | str | None | Module | Builtin | _Defined)
+    return not isinstance(value, list | tuple | dict | str | None | Module | Builtin | _Defined)
 
 
 def _are_compared_whole(sides: Sequence[Any]) -> bool:

@@ -2,10 +2,11 @@
 
 import ast
 import importlib
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from symgrad.checking.reference.objects import Builtin, Module
 from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.language.library import library_text
 
@@ -45,25 +46,6 @@ _SYNONYMS = {
 _SHARING = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy.linalg", "scipy.special")
 
 
-@dataclass(frozen=True)
-class Module:
-    name: str
-    # What a frozen distribution, such as `norm(mu, sigma)`, adds to each call of its methods.
-    args: tuple = ()
-    named: tuple[tuple[str, Any], ...] = ()
-
-    def completed(self, args: list, named: dict[str, Any]) -> tuple[list, dict[str, Any]]:
-        if not (self.args or self.named):
-            return args, named
-        return [*args, *named.values(), *self.args], dict(self.named)
-
-
-@dataclass(frozen=True)
-class Builtin:
-    name: str
-    is_bare: bool = False
-
-
 MODULES = {
     "np": Module("numpy"),
     "numpy": Module("numpy"),
@@ -88,6 +70,18 @@ def library() -> dict[str, ast.FunctionDef]:
     return {".".join([*map(ast.unparse, tree.decorator_list), tree.name]): tree for tree in trees}
 
 
+@cache
+def constants() -> dict[str, float]:
+    trees = [tree for tree in ast.parse(library_text()).body if isinstance(tree, ast.Assign)]
+    return {ast.unparse(x): ast.literal_eval(tree.value) for tree in trees for x in tree.targets}
+
+
+def overloaded(name: str, args: Sequence[Any]) -> Builtin | None:
+    """What the library has under this name for an object among the arguments."""
+    own = [f"{arg.name}.{name}" for arg in args if isinstance(arg, Module) and arg.named]
+    return next((Builtin(full) for full in own if full in library()), None)
+
+
 def member(module: Module, name: str) -> Module | Builtin:
     full = f"{module.name}.{name}"
     if full in library() or operation_name(full):
@@ -98,7 +92,7 @@ def member(module: Module, name: str) -> Module | Builtin:
 @cache
 def _spelled_names() -> list[str]:
     """Every function, with _ for each dot."""
-    return [*(name.replace(".", "_") for name in library()), *dir(Vocabulary)]
+    return [*(name.replace(".", "_") for name in [*library(), *constants()]), *dir(Vocabulary)]
 
 
 @cache
@@ -117,7 +111,9 @@ def star_import(module: Module) -> list[str]:
 
 
 def _own_members(module: str) -> list[str]:
-    dotted = [name for name in [*_SHARING, *library()] if name.startswith(f"{module}.")]
+    dotted = [
+        name for name in [*_SHARING, *library(), *constants()] if name.startswith(f"{module}.")
+    ]
     prefix = f"{module}.".replace(".", "_")
     methods = [name.removeprefix(prefix) for name in dir(Vocabulary) if name.startswith(prefix)]
     return [name.removeprefix(f"{module}.").partition(".")[0] for name in dotted] + methods

@@ -1,8 +1,8 @@
-"""An `if` inside a loop, whose outcome differs from turn to turn: both ways are computed."""
+"""An `if` whose outcome depends on the data or on the turn: both ways are computed."""
 
 import ast
-from collections import ChainMap
-from collections.abc import Callable
+from collections import ChainMap, deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -48,6 +48,28 @@ class Branches(Statements):
         self.stretched = Stretched(self.context)
         self.has_branched = False
 
+    def run(self, body: Sequence[ast.stmt], scope: Scope) -> Returned | None:
+        pending = deque(body)
+        while pending:
+            statement = pending.popleft()
+            if isinstance(statement, ast.If) and self.calls and _may_return(statement):
+                with self.at(statement):
+                    truth = self.truth(statement.test, scope)
+                    if not isinstance(truth, bool):
+                        return self._to_the_end(truth, statement, list(pending), scope)
+                pending.extendleft(reversed(statement.body if truth else statement.orelse))
+            elif returned := super().run([statement], scope):
+                return returned
+        return None
+
+    def _to_the_end(
+        self, truth: Node, choice: ast.If, rest: list[ast.stmt], scope: Scope
+    ) -> Returned | None:
+        """What follows an early return belongs to each way that has not returned."""
+        self.calls[-1].names_steps = False
+        ways = (partial(self.run, [*way, *rest], scope) for way in (choice.body, choice.orelse))
+        return self.branch(truth, scope, *ways)
+
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
         if not isinstance(statement, ast.If):
             return super().execute(statement, scope)
@@ -70,8 +92,8 @@ class Branches(Statements):
         return chosen and chosen.value
 
     def truth(self, tree: ast.expr, scope: Scope) -> Truth:
-        """True or False where all turns agree, and otherwise the condition."""
-        if not self.context.counters.ends:
+        """True or False where it is known already, and otherwise the condition."""
+        if self.source is not self.model and not self.context.counters.ends:
             return self.decided(tree, scope)
         with self.at(tree):
             if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not):
@@ -87,7 +109,7 @@ class Branches(Statements):
                     f"this condition is {describe(value)}",
                     "Choose entry by entry with where, as in where(x > 0, x, 0).",
                 )
-            return self._settled(ew.as_bool(value))
+            return self._settled(ew.as_bool(self.context.selections.lowered(value)))
 
     def _combined(self, tree: ast.BoolOp, scope: Scope) -> Truth:
         """`a or b` is `not (not a and not b)`. b matters only where a leaves it open."""
@@ -118,6 +140,7 @@ class Branches(Statements):
     def branch(self, truth: Truth, scope: Scope, then: Block, otherwise: Block) -> Returned | None:
         if isinstance(truth, bool):
             return then() if truth else otherwise()
+        self.has_branched = True
         names = own_names(scope)
         before, outcomes = dict(names), []
         shared = [self.sharing.state]
@@ -133,8 +156,8 @@ class Branches(Statements):
             return Returned(self._chosen(truth, "the value", first.value, second.value))
         if first or second:
             raise Refusal(
-                "this condition changes from turn to turn, and only one of its branches returns",
-                "Put the rest of the function under `else:`.",
+                "this condition is known only at run time, and only one of its branches returns",
+                "End the function with `return`. In a loop, keep the result, and return after it.",
             )
         names.update(taken | skipped | before)
         # A name that only one branch sets has no value in Python either if the other is taken.
@@ -157,11 +180,11 @@ class Branches(Statements):
             return type(a)(self._chosen(condition, name, *pair) for pair in zip(a, b, strict=True))
         if not (isinstance(a, Node | bool) and isinstance(b, Node | bool)):
             raise Refusal(
-                f"{name} would be {describe(a)} in some turns and {describe(b)} in others",
+                f"{name} would be {describe(a)} in one case and {describe(b)} in the other",
                 "Give it one form in both branches. Append in every turn, and choose with where.",
             )
         options = [self.context.array(a), self.context.array(b)]
-        chosen = self.context.apply(fn.where, condition, *options)
+        chosen = self.context.selections.settled(self.context.apply(fn.where, condition, *options))
         self.stretched.choices.add(chosen)
         for option in options:
             if option.shape != chosen.shape:
@@ -174,6 +197,10 @@ class Branches(Statements):
             f"{name} has a smaller shape in some turns than in others, and that matters",
             KEEP_SHAPE,
         )
+
+
+def _may_return(choice: ast.If) -> bool:
+    return any(isinstance(part, ast.Return) for part in ast.walk(choice))
 
 
 def _negated(truth: Truth) -> Truth:

@@ -6,6 +6,7 @@ from functools import partial, reduce
 from operator import or_
 
 from symgrad.graph.leaves import as_node
+from symgrad.language.dictionaries import dictionary
 from symgrad.language.loops.body import Body
 from symgrad.language.loops.branches import Block
 from symgrad.language.loops.rolling import Rolling
@@ -25,6 +26,9 @@ class Comprehensions(Rolling):
                 return self.context.counted(self._collected(element, loops, scope, is_sum=True))
             case ast.ListComp(element, loops):
                 return self._collected(element, loops, scope)
+            case ast.DictComp(key, value, loops):
+                pair = ast.copy_location(ast.Tuple([key, value]), tree)
+                return dictionary(self.context, self._collected(pair, loops, scope))
             case ast.GeneratorExp(element, loops):
                 items = self._collected(element, loops, scope)
                 return self.generated(items, tree, scope) if isinstance(items, list) else items

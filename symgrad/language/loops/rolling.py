@@ -12,7 +12,6 @@ from functools import partial, reduce
 
 import sympy
 
-from symgrad.errors import ModelError
 from symgrad.graph import elementwise as ew
 from symgrad.graph.loops import Final, Turn, turn_of
 from symgrad.graph.nesting import counter_symbol, has_loops, without_idle_carries
@@ -22,7 +21,6 @@ from symgrad.graph.traverse import topological
 from symgrad.graph.vectorize import without_needless_loops
 from symgrad.language import limits
 from symgrad.language.counters import moving, unclipped
-from symgrad.language.expressions import UNDECIDED
 from symgrad.language.loops.body import Body, Findings, copies_in_vain, last_item, open_histories
 from symgrad.language.loops.branches import Truth, copied, is_same, reset
 from symgrad.language.loops.carries import carries_for, fits, form, leaves
@@ -32,6 +30,7 @@ from symgrad.language.loops.histories import innermost, with_innermost
 from symgrad.language.loops.stretched import KEEP_SHAPE
 from symgrad.language.loops.walks import Walk, walk
 from symgrad.language.loops.writes import Writes
+from symgrad.language.selections import KEEP_ALL
 from symgrad.language.sharing import State
 from symgrad.language.source import Source
 from symgrad.language.statements import Returned
@@ -50,8 +49,6 @@ class Policy:
     longest_unrolled: int = limits.UNROLLED
     # Whether a range is required not to end before it starts. Its length is then a plain formula.
     has_plain_lengths: bool = False
-    # What the short loops go through that stay loops, since an `if` in them reads the data.
-    choosing: frozenset[ast.expr] = frozenset()
 
 
 class Rolling(Writes):
@@ -59,7 +56,6 @@ class Rolling(Writes):
         super().__init__(source)
         self.policy = policy
         self._lengths: set[Size] = set()
-        self._choosing: ast.expr | None = None
         self._identifiers = {x.id for x in ast.walk(source.tree) if isinstance(x, ast.Name)}
         self._bodies: dict[ast.For, Body] = {}
         # The name of each carry that has no value before its loop.
@@ -69,8 +65,6 @@ class Rolling(Writes):
 
     def next_policy(self) -> Policy | None:
         """After a refusal."""
-        if self._choosing:
-            return replace(self.policy, choosing=self.policy.choosing | {self._choosing})
         is_clipped = any(length.has(sympy.Max) for length in self._lengths)
         if is_clipped and not self.policy.has_plain_lengths:
             return replace(self.policy, has_plain_lengths=True)
@@ -80,7 +74,7 @@ class Rolling(Writes):
         ]
         if not literal:
             return None
-        return Policy(max(min(literal), 4 * longest), choosing=self.policy.choosing)
+        return Policy(max(min(literal), 4 * longest))
 
     @property
     def longest_literal(self) -> int:
@@ -101,13 +95,14 @@ class Rolling(Writes):
         self.sharing.bind(_WALKED, walked, found.arrays)
         is_short = found.length.is_Integer and found.length <= self.policy.longest_unrolled
         returned = None
-        if found.is_listed or (is_short and tree not in self.policy.choosing):
-            try:
-                returned = self._unroll(tree, found, body, scope)
-            except ModelError as error:
-                if error.cause.startswith(UNDECIDED) and not found.is_listed:
-                    self._choosing = tree
-                raise
+        if self.context.selections.counts(found.length):
+            raise self.source.error(
+                tree,
+                "the length of this loop depends on the data",
+                "Go through all the entries, and put the work under `if mask[i]:`.",
+            )
+        if found.is_listed or is_short:
+            returned = self._unroll(tree, found, body, scope)
         else:
             turn = self._roll(found, body, scope)
             within = tuple(self.context.counters.ends)
@@ -270,7 +265,10 @@ class Rolling(Writes):
                     findings.items[name] = item
             elif name in carries or name not in entered or not is_same(value, entered[name]):
                 alike = [innermost(before.get(name)), carries.get(name)]
-                carries[name] = _carries(turn, name, innermost(value), alike)
+                is_open = any(map(self.context.selections.is_open, leaves(value) or ()))
+                carries[name] = (
+                    _selected(name) if is_open else _carries(turn, name, innermost(value), alike)
+                )
         return histories
 
     def _end(
@@ -314,9 +312,9 @@ class Rolling(Writes):
 
     def settled(self, steps: list[Node]) -> list[Node]:
         """The steps of the whole model. Only now is it known what is read after each loop."""
+        self.stretched.check([step.node for step in self.steps.kept()])
         if not has_loops(steps):
             return steps
-        self.stretched.check([step.node for step in self.steps.kept()])
         steps = without_idle_carries(steps)
         for node in topological(steps):
             if isinstance(node.op, Final) and (name := self._unset.get(node.args[1])):
@@ -331,6 +329,10 @@ def _options(end: Size, choice: type) -> tuple[Size, ...]:
 
 def _forms(findings: Findings) -> object:
     return findings.carries, {x: form(y) for x, y in findings.items.items()}
+
+
+def _selected(name: str) -> Lost:
+    return Lost(f"a mask has selected {name}, so it holds only within one turn of a loop", KEEP_ALL)
 
 
 def _carries(turn: Turn, name: str, value: Value, alike: list[Value]) -> Value:
