@@ -127,7 +127,7 @@ def test_backward_reads_like_the_textbook():
 def test_a_shared_costly_part_is_computed_once():
     source = source_of("X: input[n, m]\nW: param[k, n]\nJ: loss = sum(sin(W @ X) * (W @ X))")
     passes = body_of(source, "forward") + body_of(source, "backward")
-    assert [line for line in passes if "W @ X" in line] == ["W_dot_X = W @ X"]
+    assert [line for line in passes if "W @ X" in line] == ["Z = W @ X"]
 
 
 def test_the_text_is_linear_in_the_graph():
