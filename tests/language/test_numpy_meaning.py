@@ -7,12 +7,14 @@ import ast
 import importlib
 import inspect
 import os
+import zlib
 from functools import cache
 from random import Random
 
 import numpy as np
 import pytest
-from random_expressions import HEADER, SIZES, Writer, as_numpy, sample_values, spellings
+from random_expressions import HEADER, LITERALS, SIZES, Writer, as_numpy, sample_values, spellings
+from random_models import patterns
 from support import TARGET, both_routes, compiled
 
 import symgrad
@@ -38,7 +40,7 @@ def adds_conditions(text, operands):
     name = ast.unparse(tree.func).rpartition(".")[2] if isinstance(tree, ast.Call) else ""
     adds = isinstance(getattr(tree, "op", None), ast.Add | ast.MatMult)
     adds |= name in ("add", "matmul", "dot", "vdot", "inner", "tensordot", "einsum")
-    adds |= name in ("vecdot", "multi_dot", "matrix_power")
+    adds |= name in ("vecdot", "multi_dot", "matrix_power", "convolve", "correlate")
     operands = operands[:1] if name == "matrix_power" else operands
     return adds and all(np.asarray(as_numpy(x, VALUES)).dtype == bool for x in operands)
 
@@ -46,7 +48,7 @@ def adds_conditions(text, operands):
 def hangs_on_a_scalars_type(text, operands):
     """The language has one kind of scalar, where `~True` is -2 and `~np.True_` is False."""
     types = {type(as_numpy(operand, VALUES)) for operand in operands}
-    compares_list = "= " in text and float in types and types & {list, tuple}
+    compares_list = "= " in text and types & {int, float} and types & {list, tuple}
     return (text.startswith("(~") and bool in types) or compares_list
 
 
@@ -55,12 +57,27 @@ def is_degenerate(text, operands):
     tree = ast.parse(text, mode="eval").body
     name = ast.unparse(tree.func).rpartition(".")[2] if isinstance(tree, ast.Call) else ""
     divides = isinstance(getattr(tree, "op", None), ast.FloorDiv | ast.Mod)
-    if operands and (divides or name in ("floor_divide", "mod", "remainder")):
-        return not np.all(as_numpy(operands[-1], VALUES))
+    if operands and (divides or name in ("floor_divide", "mod", "fmod", "remainder")):
+        divisor = tree.right if divides else tree.args[-1]
+        return not np.all(as_numpy(ast.unparse(divisor), VALUES))
     if name not in ("pinv", "qr", "cond") or not operands:
         return False
     values = as_numpy(f"np.linalg.svdvals({ast.unparse(tree.args[0])})", VALUES)
     return values is None or np.min(values) < 1e-6
+
+
+def hangs_on_a_last_digit(text, operands, expected):
+    """As `floor(gamma(4))` does, where each library may round in its own way."""
+    for operand in operands:
+        value = as_numpy(operand, VALUES)
+        is_computed = "(" in operand and operand not in patterns(LITERALS)
+        if is_computed and isinstance(value, np.ndarray | np.floating) and value.dtype == float:
+            for factor in (1 - 1e-14, 1 + 1e-14):
+                moved = text.replace(f"({operand})", f"({factor} * ({operand}))", 1)
+                found, right = (np.asarray(x, float) for x in (as_numpy(moved, VALUES), expected))
+                if found.shape != right.shape or not np.allclose(found, right, 1e-8, 1e-10, True):
+                    return True
+    return False
 
 
 def accepted(text):
@@ -86,27 +103,40 @@ def assert_same(found, expected, text):
     np.testing.assert_allclose(found, expected, 1e-7, 1e-9, err_msg=text, strict=True)
 
 
+def trial(writer, function=None):
+    """(text, NumPy's value, the network) of a random expression that both accept, or None."""
+    for _ in range(40):
+        text = writer.write(function)
+        expected, operands = as_numpy(text, VALUES), writer.operands
+        if expected is None or adds_conditions(text, operands):
+            continue
+        if hangs_on_a_scalars_type(text, operands) or is_degenerate(text, operands):
+            continue
+        if (network := accepted(text)) and not hangs_on_a_last_digit(text, operands, expected):
+            # Beyond these, an integer could wrap.
+            if np.all(np.abs(np.asarray(expected, float)) < 1e4):
+                writer.keep(text)
+            return text, expected, network
+    return None
+
+
 @cache
 def trials(seed):
-    """(text, NumPy's value, the network) of random expressions that both accept."""
-    writer, found = Writer(Random(seed)), []
-    functions = spellings() * 2 + [None] * 500
-    writer.rng.shuffle(functions)
+    """In the first round each function draws by itself, so a new one changes no other's trials.
+
+    Later rounds also pass one function's results to the next.
+    """
+    writer, functions = Writer(Random(seed)), spellings()
+    found = [trial(writer) for _ in range(250)]
+    shared = writer.kept
+    Random(seed).shuffle(functions)
     for function in functions:
-        for _ in range(40):
-            text = writer.write(function)
-            expected = as_numpy(text, VALUES)
-            if expected is None or adds_conditions(text, writer.operands):
-                continue
-            if is_degenerate(text, writer.operands):
-                continue
-            if not hangs_on_a_scalars_type(text, writer.operands) and (network := accepted(text)):
-                found.append((text, expected, network))
-                # Beyond these, a last digit could decide a comparison, or an integer wrap.
-                if np.all(np.abs(np.asarray(expected, float)) < 1e4):
-                    writer.keep(text)
-                break
-    return found
+        writer.rng, writer.kept = Random(f"{seed} {function}"), list(shared)
+        found += [trial(writer, function), trial(writer, function)]
+        writer.kept = writer.kept[len(shared) :]
+        shared += writer.kept * (seed > 0)
+        found.append(trial(writer) if writer.rng.random() < 0.5 else None)
+    return list(filter(None, found))
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
@@ -136,12 +166,13 @@ def test_a_generated_module_gives_numpys_value(seed):
         has_index = any(isinstance(x.op, InRange) for x in topological(network.outputs))
         return reads_floats and not has_index and np.all(np.abs(np.asarray(expected, float)) < 1e4)
 
-    chosen = Random(seed).sample([x for x in trials(seed) if is_plain(*x)], 16)
+    chosen = [x for x in trials(seed) if is_plain(*x)]
+    chosen = sorted(chosen, key=lambda trial: zlib.crc32(trial[0].encode()))[:16]
     net = compiled(
         HEADER + "".join(f"out{i}: output = {text}\n" for i, (text, *_) in enumerate(chosen))
     )
     wanted = list(inspect.signature(net.predict).parameters)[1:]
-    tuned = net.predict({}, *(VALUES[name] for name in wanted))
+    tuned = net.predict({}, **{name: (VALUES | SIZES)[name] for name in wanted})
     for outputs in (tuned, net.forward({}, *VALUES.values())[0]):
         for found, (text, expected, _) in zip(outputs, chosen, strict=True):
             assert_same(found, expected, text)

@@ -136,10 +136,13 @@ def test_a_record_tells_the_truth_about_its_values(function):
             assert not np.isfinite(value) or bounds.low - slack <= value <= bounds.high + slack
     if function.arity == 1:
         inside = (function.domain.low < grids[0]) & (grids[0] < function.domain.high)
-        assert np.isfinite(values[inside]).all()
+        # Far out, a value may overflow, as erfcx(-30) does.
+        assert np.isfinite(values[inside & (np.abs(grids[0]) < 30)]).all()
+        assert not np.isnan(values[inside]).any()
     moderate = np.all(np.abs(grids) < 3, axis=0) & np.isfinite(values)
     if function.textbook and function.called:
         plain = on_grid(function, function.textbook)[1]
+        moderate &= (function.domain.low <= grids[0]) & (grids[0] <= function.domain.high)
         np.testing.assert_allclose(values[moderate], plain[moderate], atol=1e-12)
     if function.in_exp:
         np.testing.assert_allclose(values, function.in_exp(np.exp(grids[0])), atol=1e-12)
