@@ -21,6 +21,7 @@ from symgrad.language.draws import Mode
 from symgrad.language.halving import Halving
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.modes import joined, without_noise
+from symgrad.language.selections import KEEP_ALL
 from symgrad.language.source import Source
 from symgrad.language.sparse import check_sparse
 from symgrad.language.starts.choice import chosen_starts
@@ -85,9 +86,12 @@ class _Reader(Halving):
         if scope is not self.names:
             return super().execute(statement, scope)
         is_in_loop = bool(self.context.counters.ends)
+        is_in_branch = self.context.counters.guard is not None
         match statement:
             case ast.AnnAssign(annotation=ast.Name("output" | "loss")):
                 pass
+            case ast.AnnAssign() | ast.Assert() if is_in_branch and not is_in_loop:
+                raise Refusal("this cannot depend on an `if` about the data", "Move it before.")
             case ast.AnnAssign() | ast.Import() | ast.ImportFrom() if is_in_loop:
                 raise Refusal(
                     "this cannot stand in a loop of this length", "Move it before the loop."
@@ -99,14 +103,16 @@ class _Reader(Halving):
                 facts = read_assert(self, test, scope)
                 if self.seed in topological(fact.condition for fact in facts):
                     raise Refusal("an assert cannot be about noise", "State it of declared names.")
+                if any(self.context.selections.is_open(fact.condition) for fact in facts):
+                    raise Refusal(
+                        "an assert cannot select by a mask", "Write `assert ~mask | (x > 0)`."
+                    )
                 if facts and is_in_loop:
                     raise Refusal(
                         "a loop of this length can assert only sizes",
                         "Assert it of the whole array, before the loop.",
                     )
                 self.facts += facts
-            case ast.FunctionDef():
-                scope[statement.name] = self.defined(statement, self.names)
             case ast.Import(names=aliases):
                 for alias in aliases:
                     module, top = namespace.module_named(alias.name), alias.name.partition(".")[0]
@@ -319,6 +325,8 @@ class _Reader(Halving):
             with self.at(statement):
                 self.sharing.check(self.sharing.of(name, self.names), name)
                 step = self.context.array(self.names[name])
+                if self.context.selections.is_selected(step):
+                    raise Refusal(f"the shape of {name} depends on the data", KEEP_ALL)
                 value = _scalar(name, step) if kind == "loss" else step
                 if not (isinstance(value.op, Step) and value.op.written == name):
                     self.names[name] = value = self.new_step(name, value)
