@@ -22,6 +22,7 @@ S[:, np.argsort(W[0])] += W
 S[np.diag_indices(n)] *= 2
 np.subtract.at(S, (y, y), X[:, 0])
 S[:, W[1] > 0] = 3
+S[W[0] > 0, 1] = 1
 S[W[2] > 0.5] = W[0]
 for t in range(n):
     np.add.at(S, y, np.tanh(X @ S + W[t]) / 9)
@@ -64,9 +65,8 @@ def test_a_group_past_minlength_raises():
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
-        ("S[S > 0] = W[0]", "depends on the data"),
+        ("S[S > 0] = W[0]", "cannot stretch"),
         ("S[X > 0] = 1", "does not fit"),
-        ("S[W[0] > 0, 1] = 1", "must be the last index"),
         ("np.fill_diagonal(S[1:, 1:], 0)", "a whole array with a name"),
         ("T = S; np.fill_diagonal(S, 0); S = T", "would also change T"),
     ],
