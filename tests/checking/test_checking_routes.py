@@ -264,6 +264,8 @@ def test_a_shortcut_that_keeps_old_values():
 
     @functools.wraps(right.loss)
     def loss(params, X, y):
+        if not isinstance(X, np.ndarray):  # a sparse matrix
+            return right.loss(params, X, y)
         seen.append((X.shape, X.strides, module.BLOCK_BYTES, X))
         is_third = len(seen) > 2 and len({call[:3] for call in seen[-3:]}) == 1
         return right.loss(params, seen[-2][3] if is_third else X, y)

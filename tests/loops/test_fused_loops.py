@@ -124,12 +124,12 @@ def test_a_singular_matrix_is_left_to_numpy_to_report():
 
 
 def test_a_loop_with_no_kernel_form_runs_as_numpy_and_is_reported(monkeypatch):
-    function = ew.Function("cbrt", sympy.cbrt, "np.cbrt")
-    monkeypatch.setitem(PRIMITIVES, "cbrt", lambda context, x: function(x))
+    function = ew.Function("root3", sympy.cbrt, "np.cbrt")
+    monkeypatch.setitem(PRIMITIVES, "root3", lambda context, x: function(x))
     text = "x: input[T]; a: param\nh = 1\nfor t in range(T):\n"
-    text += "    h = cbrt(h + exp(a) * x[t])\nJ: loss = h"
+    text += "    h = root3(h + exp(a) * x[t])\nJ: loss = h"
     model = symgrad.parse(text)
-    assert model.left_to_numpy() == "Left to NumPy: the loop with cbrt (no kernel form)."
+    assert model.left_to_numpy() == "Left to NumPy: the loop with root3 (no kernel form)."
     assert_agrees(model.compile(target="numba", check=False), *draw(text))
 
 
