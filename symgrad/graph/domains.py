@@ -215,6 +215,7 @@ def without_guards(network: Network) -> Network:
         steps=tuple(new[step] for step in network.steps),
         outputs=tuple(new[output] for output in network.outputs),
         loss=network.loss and new[network.loss],
+        next_state={name: new[step] for name, step in network.next_state.items()},
     )
 
 
