@@ -61,8 +61,9 @@ class Mapped:
             if node in self.new or not changed or not all(x in self.new for x in changed):
                 continue
             if node in self.varying or is_loop:
-                rules = (_RULES[x] for x in type(node.op).__mro__ if x in _RULES)
-                if (result := next(rules, Mapped._by_own_rule)(self, node)) is not None:
+                # A subclass with a rule of its own is more than its base.
+                kind = next(x for x in type(node.op).__mro__ if x in _RULES or "batched" in vars(x))
+                if (result := _RULES.get(kind, Mapped._by_own_rule)(self, node)) is not None:
                     self.new[node] = result
 
     def _widen_carries(self, order: Sequence[Node], opaque: set[Node]) -> None:
