@@ -42,7 +42,7 @@ CUBE_ROOTS = """
     X: input[m, n]
     W: param[n, h]
     v: param[h]
-    out: output = tanh(cbrt(softplus(X @ W))) @ v
+    out: output = tanh(root3(softplus(X @ W))) @ v
     J: loss = mean(out**2)
 """
 GRAVITY = """
@@ -83,8 +83,8 @@ def peak_bytes(net, params, inputs):
 
 @pytest.fixture
 def cube_root(monkeypatch):
-    function = ew.Function("cbrt", sympy.cbrt, "np.cbrt")
-    monkeypatch.setitem(PRIMITIVES, "cbrt", lambda context, x: function(x))
+    function = ew.Function("root3", sympy.cbrt, "np.cbrt")
+    monkeypatch.setitem(PRIMITIVES, "root3", lambda context, x: function(x))
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -100,7 +100,7 @@ def test_every_function_has_a_vector_form_or_a_definition():
 @pytest.mark.usefixtures("cube_root")
 def test_kernels_stand_around_a_function_with_no_vector_form(monkeypatch):
     assert phases_of(CUBE_ROOTS).startswith("kernel Apply kernel")
-    assert symgrad.parse(CUBE_ROOTS).left_to_numpy() == "Left to NumPy: cbrt (no kernel form)."
+    assert symgrad.parse(CUBE_ROOTS).left_to_numpy() == "Left to NumPy: root3 (no kernel form)."
     net = fused(CUBE_ROOTS)
     monkeypatch.setattr(net, "BLOCK_BYTES", 2**16)
     params, inputs = draw(CUBE_ROOTS, m=100_000)
