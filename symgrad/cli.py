@@ -96,6 +96,11 @@ def _derive(parser: argparse.ArgumentParser) -> None:
     _format(parser, ["text", "latex", "markdown", "html", "pdf"])
     _point(parser)
     parser.add_argument("--brief", action="store_true", help="the summary alone")
+    parser.add_argument(
+        "--optimizer",
+        metavar="NAME",
+        help="whose update rule to print: gd, momentum, rmsprop, adam, adamw or sparse_adam",
+    )
     parser.add_argument("--fragment", action="store_true", help="a part to include in a document")
     _extras(parser, "also print these, where they have a closed form")
 

@@ -106,9 +106,11 @@ def _typed_text(options: Namespace) -> str | None:
 def _document(text: str | None, options: Namespace) -> "Page":
     at, request = _point(options.at), {"wrt": options.wrt, "extras": options.extras}
     if text is not None and not is_whole_model(text):
+        if options.optimizer is not None:
+            raise SymgradError("--optimizer goes with a model, not with a formula")
         return derive_formula(text, at=at, **request)
     model = _model(options) if text is None else parse(text)
-    return model.derivation(at, brief=options.brief, **request)
+    return model.derivation(at, brief=options.brief, optimizer=options.optimizer, **request)
 
 
 def graph(options: Namespace) -> int:

@@ -108,11 +108,13 @@ class Model:
         wrt: Names = (),
         extras: Names = (),
         brief: bool = False,
+        optimizer: str | None = None,
     ) -> Document:
         """The derivation, with worked numbers if `at` gives values. It renders in Jupyter."""
         wrt, shown = _names(wrt), self if at else self._textbook
         functions = shown._extras(wrt, _options(extras))
-        return _load("printout.document").Document(shown._record(wrt), at, brief, functions)
+        document = _load("printout.document").Document
+        return document(shown._record(wrt), at, brief, functions, optimizer)
 
     def graph(
         self, format: str = "svg", at: Mapping[str, ArrayLike] | None = None, *, wrt: Names = ()

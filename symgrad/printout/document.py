@@ -21,6 +21,7 @@ from symgrad.printout.narrative.closed_forms import ClosedForms
 from symgrad.printout.narrative.point import point_at
 from symgrad.printout.narrative.reasons import Reasons
 from symgrad.printout.narrative.summary import summary_section
+from symgrad.printout.narrative.update import check_optimizer, update_section
 from symgrad.printout.narrative.worked import worked_section
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
@@ -40,7 +41,11 @@ class Document(Page):
         at: Mapping[str, ArrayLike] | None = None,
         brief: bool = False,
         extras: Sequence[Extra] = (),
+        optimizer: str | None = None,
     ) -> None:
+        if optimizer is not None:
+            check_optimizer(derivation, optimizer)
+        self._optimizer = optimizer
         derivation = replace(derivation, network=with_named_arguments(derivation.network))
         self._derivation, self._brief, self._extras = derivation, brief, extras
         self._point = point_at(derivation, at) if at else None
@@ -66,7 +71,8 @@ class Document(Page):
             blocks += narrative.forward_section(derivation, equations)
             blocks += narrative.stability_section(derivation, equations)
             blocks += BackwardPass(derivation, self._steps, equations).blocks()
-            blocks += narrative.update_section(derivation, notation)
+        if self._optimizer or not self._brief:
+            blocks += update_section(derivation, notation, self._optimizer)
         for extra in (x for x in self._extras if x.results):
             blocks += ClosedForms(derivation, equations).blocks(extra)
         if self._point:

@@ -135,6 +135,8 @@ class Reader:
             return self.closed(")")
         if self.take(r"𝟙\["):
             return lifted(np.float64, self.closed("]"))
+        if self.take(r"sg\["):
+            return self.closed("]")
         if self.take(r"log\|"):
             return lifted(lambda x: np.log(abs(x)), self.closed("|"))
         if self.take("⌊"):

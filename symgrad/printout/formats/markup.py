@@ -13,6 +13,7 @@ from symgrad.printout.formats.escaping import printable
 from symgrad.printout.notation import line_breaking
 from symgrad.printout.notation.line_breaking import Line, columns
 from symgrad.printout.notation.typeset import Math
+from symgrad.targets.wrapping import WIDTH, wrap_statement
 
 
 class Format:
@@ -48,6 +49,11 @@ class Format:
     def lines(self, equations: Sequence[Equation], share: float = 1) -> list[Line]:
         return line_breaking.lines(equations, self.room * share)
 
+    def folded(self, code: Sequence[str], room: int) -> list[str]:
+        """Statements in lines of at most `room` characters, broken as the module breaks its own."""
+        margin = " " * (WIDTH - room)
+        return [part.removeprefix(margin) for x in code for part in wrap_statement(margin + x)]
+
     def fits(self, equations: Sequence[Equation], share: float) -> bool:
         """Whether they fit that share of the width, in two lines each, or one on a slide."""
         lines = self.lines(equations, share)
@@ -74,12 +80,16 @@ class Text(Format):
         return ["   ".join(map(_padded, row, widths)).rstrip() for row in rows]
 
     def beside_code(self, block: BesideCode) -> list[str]:
-        """Under an equation too wide for its column, the code starts on the next line."""
+        """Where an equation or its code is too wide for its column, the code goes below."""
         rows = [(self.display(equations), code) for equations, code in block.rows]
         widths = [max(map(columns, lines)) for lines, _ in rows]
         column = max((width for width in widths if width <= self._SUMMARY_COLUMN), default=4)
         result = []
         for (lines, code), width in zip(rows, widths, strict=True):
+            if max(map(len, code), default=0) > self.room - column:
+                under = self.folded(code, int(self.room) - 4)
+                result += [*lines, *(f"        {self.code(line)}" for line in under)]
+                continue
             below = [""] * len(lines) if width > column else []
             for left, right in zip_longest(lines, [*below, *code], fillvalue=""):
                 result.append(f"{_padded(left, column)}    {self.code(right)}".rstrip())
@@ -97,6 +107,8 @@ class Latex(Format):
         super().__init__(fragment)
         # A 4:3 Beamer frame is 28 em wide, and the document's page 39 after the indent.
         self.room = 26.5 if fragment else 37.5
+        # The characters in a line of code beside an equation, and in one under it.
+        self.beside, self.under = (26, 51) if fragment else (39, 76)
 
     def text(self, text: str) -> str:
         return escaping.latex_text(printable(text))
@@ -136,7 +148,7 @@ class Markdown(Format):
         """A table's row is one line of Markdown, and a bar would end its cell."""
         lines = [x.left.latex + x.right.latex for x in self.lines(equations, 0.65)]
         formulas = "<br>".join(self._inline_math(rf"\displaystyle {line}") for line in lines)
-        statements = "<br>".join(self.code(line.strip()) for line in code)
+        statements = "<br>".join(self.code(line.strip()) for line in self.folded(code, 64))
         return formulas, statements.replace("|", r"\|")
 
 

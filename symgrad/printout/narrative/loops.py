@@ -48,6 +48,13 @@ def staged(steps: Sequence[Node], loops: Sequence[Node]) -> list[Node | Stage]:
             around, shown = node.turns, list(node.args)
         elif stage.begins:
             around, shown = stage.loop.turns, [x for _, x, _ in carried(stage.loop)]
+            # Another loop whose result its turns read is told before it.
+            inside = [x for step in steps if stage.turn in step.turns for x in step.args]
+            body = [
+                by_turn[turn]
+                for x in loops_read([*inside, *(x for _, _, x in carried(stage.loop))])
+                if (turn := turn_of(x)) in by_turn and x.turns <= around and turn != stage.turn
+            ]
         else:
             around, shown = frozenset([stage.turn]), [x for _, _, x in carried(stage.loop)]
             body = [step for step in steps if stage.turn in step.turns]
@@ -55,7 +62,11 @@ def staged(steps: Sequence[Node], loops: Sequence[Node]) -> list[Node | Stage]:
         ended = [by_turn[turn] for x in loops_read(shown) if (turn := turn_of(x)) in by_turn]
         return [*begun, *body, *ended]
 
-    return [stages.get(node, node) for node in topological([*steps, *loops], operands=before)]
+    # A loop ends right after its last step, even if nothing reads its results yet.
+    last = {turn: step for step in steps for turn in step.turns}
+    ends_after = [[x for x in loops if last.get(turn_of(x)) is step] for step in steps]
+    roots = [x for step, ended in zip(steps, ends_after, strict=True) for x in (step, *ended)]
+    return [stages.get(node, node) for node in topological([*roots, *loops], operands=before)]
 
 
 def forward_blocks(equations: Equations) -> list[Block]:

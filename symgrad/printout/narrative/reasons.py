@@ -83,9 +83,12 @@ class Reasons:
         notation, step = self._notation, next((s for s in scaled if s.computed), scaled[0])
         derivative = ts.partial(self.loss, notation.whole(step.target))
         meaning = ts.product(notation.size(1 / step.scale), derivative)
+        in_loops = [x.scale for x in self._steps if x.target.turns]
+        is_early = bool(self._notation.turns.loops) and all(scale == 1 for scale in in_loops)
+        where = "on entering a loop, or else at the end" if is_early else "at the end"
         return prose(
             "As in the textbooks, the factor {} is left out along the way, so that {}. It comes "
-            "back at the end, and the gradients that come out are the true ones.",
+            f"back {where}, and the gradients that come out are the true ones.",
             notation.size(step.scale),
             ts.joined(ts.EQUALS, [notation.whole(step.gradient), meaning]),
         )

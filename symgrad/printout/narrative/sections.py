@@ -1,5 +1,6 @@
 """What the document says, section by section. The backward pass has a file of its own."""
 
+import re
 from collections.abc import Sequence
 
 from symgrad.calculus.record import Derivation, ForwardStep
@@ -139,7 +140,7 @@ def forward_section(derivation: Derivation, equations: Equations) -> list[Block]
     blocks += whole
     if definitions := glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
-    blocks += noise_and_state(network, notation)
+    blocks += noise_and_state(network, equations)
     if stacks := [
         step for step in notation.turns.steps if equations.is_stack_of_matrices(step.args[0])
     ]:
@@ -171,7 +172,8 @@ def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
     by_reason: dict[Prose, list[Equation]] = {}
     for rewrite in step.rewrites:
         lines = equations.write([rewrite.before, rewrite.after])
-        if len(lines[0].sides) > 1:
+        # That log(σ) is the parameter log σ goes without saying.
+        if len({re.sub("[ ()]", "", side.text) for side in lines[0].sides}) > 1:
             reason = prose("{}{}:", rewrite.rule.removesuffix("."), given(rewrite.facts))
             by_reason.setdefault(reason, []).extend(lines)
     blocks = [x for why, lines in by_reason.items() for x in (Paragraph(why), Display(lines))]
@@ -186,25 +188,3 @@ def _rewrites(step: ForwardStep, equations: Equations) -> list[Block]:
 
 def given(facts: Sequence[str]) -> Prose:
     return prose(", given {}", listed([Code(fact) for fact in facts])) if facts else ()
-
-
-def update_section(derivation: Derivation, notation: Notation) -> list[Block]:
-    network = derivation.network
-    gradients = {step.target: step.gradient for step in derivation.backward}
-    parameters = [item for item in network.declared("param") if item.name in gradients]
-    # One formula with no data to learn from is an exercise in calculus, and nothing to train.
-    is_formula = len(network.steps) == 1 and notation.examples is None
-    if network.loss is None or not parameters or is_formula:
-        return []
-    rate = notation.symbols.spare("alpha", "eta", "rho", "learning_rate")
-    lines = []
-    for item in parameters:
-        name, step = (
-            notation.whole(item.node),
-            ts.product(rate, notation.whole(gradients[item.name])),
-        )
-        lines.append(Equation((name, ts.added(name, ts.negated(step))), sign=ts.BECOMES))
-    introduction = say(
-        "Gradient descent moves each parameter against its gradient, with learning rate {}:", rate
-    )
-    return [Heading(("Update rule",)), introduction, Display(lines)]

@@ -32,6 +32,7 @@ from symgrad.graph.leaves import Eye, as_node, name_of
 from symgrad.graph.movement import Broadcast, Reshape
 from symgrad.graph.node import Node
 from symgrad.graph.products import factors_of
+from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.unit_axes import long_axes
 from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.notation import typeset as ts
@@ -150,6 +151,8 @@ class Operators:
             return replace(ts.raised(ts.atom("e"), x), pieces=_exponential(x))
         if function is fn.floor:
             return ts.bracketed(x, "⌊⌋", (r"\lfloor ", r"\rfloor "))
+        if function is stop_gradient:
+            return ts.joined(None, [self.name(function), ts.bracketed(x, "[]", "[]")])
         if function is mod:
             return ts.modulo(x, args[1])
         if function is fn.polygamma and x.text == "0":

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from symgrad.graph.elementwise import function_of
+from symgrad.graph.functions import exp
 from symgrad.graph.guards import length
 from symgrad.graph.indexing import Diagonal
 from symgrad.graph.leaves import Step, name_of
@@ -17,6 +18,7 @@ from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.traverse import topological
 from symgrad.printout.arguments import RAW
 from symgrad.printout.notation.typeset import (
+    Level,
     Math,
     atom,
     example_mark,
@@ -46,6 +48,7 @@ _CAPITAL = re.compile(r"[A-CE-HKMNP-Z](_?(hat|bar|tilde))?[0-9]*(_\w+)?")
 _WEIGHTS = re.compile(r"[WUb][a-z]|[WU][a-z]{2}")
 _LATE_ACCENT = re.compile(rf"(\D+)([0-9]+)_({'|'.join(_ACCENTS)})")
 _SQUARES = ("sigma2", "σ2", "tau2", "τ2", "s2")
+_LOG = "log_"
 _LONGEST_NAME = 24
 
 
@@ -67,7 +70,7 @@ class Symbol:
         """The d of a word joins it, as in dout."""
         is_word = self.base.latex.startswith((r"\mathrm", r"\text"))
         sign = word("d") if is_word and prefix == "d" else _spelled(prefix, False).at()
-        return replace(self, base=joined(None, [sign, self.base]))
+        return replace(self, base=joined(None, [sign, self.base], self.base.level))
 
 
 def letter(name: str) -> Math | None:
@@ -139,6 +142,13 @@ class Symbols:
         self._names = dict.fromkeys([*network.sizes, *(name_of(node) or "" for node in nodes)])
         self._names |= dict.fromkeys(counters)
         self._aliases = _argument_names(self._names)
+        # The next value of a state has a prime, unless the model has a name of its own for it.
+        self._next_of = {
+            name_of(step): name
+            for name, step in network.next_state.items()
+            if getattr(step.op, "written", "") == name != name_of(step)
+        }
+        self._logarithms = _logarithms(network)
         plain = [self._by_rule(name).at() for name in self._names]
         self._uses = Counter(form for math in plain for form in {math.text, math.latex.strip()})
         self._shortened: dict[str, str] = {}
@@ -157,6 +167,12 @@ class Symbols:
 
     def _by_rule(self, name: str) -> Symbol:
         name = self._aliases.get(name, name)
+        if name in self._next_of:
+            return _primed(self._by_rule(self._next_of[name]))
+        if name in self._logarithms:
+            symbol = self._by_rule(name.removeprefix(_LOG))
+            base = joined(None, [atom("log ", r"\log ", 1.45), symbol.base], Level.PRODUCT)
+            return replace(symbol, base=replace(base, greedy=True))
         is_alone = "2" not in self._layers and all(name[:-1] + n not in self._names for n in "013")
         if name in _SQUARES and is_alone:
             # A variance, unless it is one of a numbered family.
@@ -165,6 +181,10 @@ class Symbols:
         number = _number(name)
         in_layer = number in self._layers or (number == "0" and bool(self._layers))
         return _spelled(name, in_layer and name not in self._scalars)
+
+    def unlayered(self, name: str) -> Math:
+        """For a name that is not the model's, whose number is no layer."""
+        return _spelled(name, False).at()
 
     def is_free(self, math: Math) -> bool:
         return not (self._uses[math.text] or self._uses[math.latex.strip()])
@@ -199,6 +219,23 @@ class Symbols:
 
     def _of_name(self, name: str, one_example: bool) -> Symbol:
         return self._small[name] if one_example and name in self._small else self.named(name)
+
+
+def _primed(symbol: Symbol) -> Symbol:
+    base = symbol.base
+    return replace(symbol, base=atom(f"{base.text}′", f"{{{base.latex}'}}", base.width + 0.3))
+
+
+def _logarithms(network: Network) -> set[str]:
+    """The declared names that read as log σ. If there is a σ too, it must be their exponential."""
+    found = set()
+    for item in network.declarations:
+        rest = item.name.removeprefix(_LOG)
+        parts, other = _parts(rest), network.named.get(rest)
+        is_inverse = other is not None and other.args == (exp(item.node),)
+        if rest != item.name and parts and letter(parts["stem"]):
+            found |= {item.name} if is_inverse or rest not in network.names else set()
+    return found
 
 
 def _goes_by_examples(network: Network) -> bool:

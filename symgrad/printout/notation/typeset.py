@@ -92,7 +92,11 @@ COMMA = Piece(", ", ", ", 0.45)
 EQUALS = Piece(" = ", " = ", 1.35, 0)
 RUNS_OVER = Piece(" = ", " = ", 1.35)
 BECOMES = Piece(" := ", " := ", 1.65, 0)
+IS_DRAWN_FROM = Piece(" ~ ", r" \sim ", 1.35, 0)
+# It does not speak of the values of training, as a definition of a function does not.
+EQUALS_APART = replace(EQUALS)
 
+NORMAL = atom("𝒩", r"\mathcal{N}", 1)
 ONES = atom("𝟏", r"\mathbf{1}", LETTER)
 
 
@@ -102,6 +106,11 @@ def joined(separator: Piece | None, parts: Iterable[Math], level: Level = Level.
     for item in items[1:]:
         pieces += [separator, *item.pieces] if separator else item.pieces
     return Math(tuple(pieces), level, tall=any(i.tall for i in items), greedy=items[-1].greedy)
+
+
+def closed(x: Math) -> Math:
+    """Where nothing can follow it."""
+    return replace(x, greedy=False)
 
 
 def negated(x: Math) -> Math:
@@ -181,11 +190,11 @@ def partial(top: Math, *bottom: Math) -> Math:
     """A derivative of `top`, once by each of `bottom`."""
     sign = atom("∂", r"\partial ")
     order = sign if len(bottom) == 1 else raised(sign, decimal(len(bottom)))
-    parts = [joined(None, [sign, part]) for part in bottom]
+    parts = [closed(joined(None, [sign, part])) for part in bottom]
     below = parts[0] if len(parts) == 1 else joined(TIMES, parts, Level.PRODUCT)
     if len(bottom) == 2 and bottom[0] == bottom[1]:
         below = joined(None, [sign, raised(bottom[0], decimal(2))])
-    return fraction(joined(None, [order, top]), below)
+    return fraction(closed(joined(None, [order, top])), below)
 
 
 def _small(text: str, alphabet: dict[str, str]) -> str | None:
