@@ -19,7 +19,6 @@ from symgrad.graph.nesting import has_loops
 from symgrad.graph.traverse import substitute, topological
 from symgrad.language.files import builtin_names, builtin_text
 from symgrad.printout.algebra.symmetry import asserted_symmetric
-from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import equations_in
 from symgrad.printout.document import Document
 from symgrad.printout.narrative.point import Point
@@ -107,7 +106,7 @@ class World:
         self.derivation = derive(network)
         wanted = [extra for option in options for extra in extras(self.derivation, option)]
         self.equations = equations_in(Document(self.derivation, extras=wanted).blocks)
-        network = self.network = with_named_arguments(self.derivation.network)
+        network = self.network = self.derivation.network
         self.is_total = bool(options)
         sizes = {size: length for length, size in enumerate(network.sizes, 2)}
         self.examples = sizes.get(str(Notation(network).examples))
