@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from symgrad.calculus.record import Derivation
+from symgrad.graph.decompositions import Speeds
 from symgrad.graph.leaves import Step
 from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Total, Turn
 from symgrad.graph.node import Node
@@ -128,6 +129,7 @@ def _is_part_of_gradient(node: Node) -> bool:
     has_gradient = any(getattr(x.op, "gradient_of", None) for x in shown)
     return (
         has_gradient
+        and not any(isinstance(x.op, Speeds) for x in shown)  # only for the limit at repeats
         and node.kind == "float"
         and len(shown) >= _LONG_PART
         and not loops_read([node])

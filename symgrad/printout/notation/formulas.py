@@ -32,9 +32,11 @@ from symgrad.graph.network import Network
 from symgrad.graph.node import Node, Size, make
 from symgrad.graph.noise import Noise
 from symgrad.graph.norm import Norm
+from symgrad.graph.ordering import Argsort, TriangleIndices
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Cumsum, Mean, Reduce, Sum
 from symgrad.graph.rolling import Roll
+from symgrad.graph.running_products import CarriedSum, Cumprod, Prod, ProductBefore
 from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
 from symgrad.graph.windows import Sliding
@@ -330,6 +332,8 @@ class Notation(Moving):
             body = self._lying_as(node, indices, x, inner)
         if not any(fresh):
             return body
+        if isinstance(op, Prod):
+            return ts.over_index(ts.product_sign([index for index in fresh if index]), body)
         if not isinstance(op, Sum | Mean):
             return self._along(op, [index for index in fresh if index], body)
         total = self.summed(x.shape, fresh, body)
@@ -353,6 +357,20 @@ class Notation(Moving):
             return ts.subscripted(vector, [i for i in along if i])
         return self._along(node.op, [i for i in along if i], self.at(node.args[0], indices))
 
+    def _of_vector(self, node: Node, indices: Indices) -> Math | None:
+        """Such as argsort(x), whose entries have no formula of their own."""
+        assert isinstance(node.op, AlongAxes)
+        if node.ndim > 1:
+            return None
+        name = "reverse_" * getattr(node.op, "reverse", 0) + node.op.spelling.removeprefix("np.")
+        return self._of_whole(ts.call(ts.word(name), [*map(self.whole, node.args)]), node, indices)
+
+    def _triangle(self, node: Node, indices: Indices) -> Math:
+        assert isinstance(op := node.op, TriangleIndices)
+        name = f"{type(op).__name__[:4].lower()}_{'columns' if op.part else 'rows'}"
+        call = ts.call(ts.word(name), [self.size(op.side), self.size(sympy.S(op.k))])
+        return self._of_whole(call, node, indices)
+
     def _cumsum(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Cumsum)
         (axis,) = node.op.axes
@@ -370,6 +388,8 @@ class Notation(Moving):
     def _gather(self, node: Node, indices: Indices) -> Math | None:
         assert isinstance(node.op, Gather | Pick)
         table, *keys = node.args
+        if table.ndim == 1 and keys[0] is make(Argsort((0,)), table):
+            return self._of_whole(ts.call(ts.word("sort"), [self.whole(table)]), node, indices)
         start = node.op.axis
         if isinstance(node.op, Pick):
             own, end = indices, start
@@ -460,6 +480,8 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Norm: Notation._norm,
     Reduce: Notation._reduce,
     Cumsum: Notation._cumsum,
+    **dict.fromkeys([Argsort, Cumprod, ProductBefore, CarriedSum], Notation._of_vector),
+    TriangleIndices: Notation._triangle,
     AlongAxes: Notation._normalize,
     Gather: Notation._gather,
     Pick: Notation._gather,

@@ -310,6 +310,11 @@ def sum_sign(indices: Sequence[Math], limit: Math | None = None) -> Math:
     return replace(atom(subscripted(atom("Σ"), indices).text, latex, width), tall=True)
 
 
+def product_sign(indices: Sequence[Math]) -> Math:
+    latex = rf"\prod_{{{','.join(index.latex for index in indices)}}}"
+    return replace(atom(subscripted(atom("Π"), indices).text, latex, 1.6), tall=True)
+
+
 def range_sum_sign(index: Math, first: Math, last: Math) -> Math:
     """In text, a sum over all the turns from 0 needs no limits."""
     text = subscripted(atom("Σ"), [index]).text

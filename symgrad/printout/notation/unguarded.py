@@ -9,14 +9,16 @@ import sympy
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
+from symgrad.graph.decompositions import AtRepeats, InverseGaps, MirrorLower
 from symgrad.graph.leaves import Constant, Variable, as_node
 from symgrad.graph.linalg import Inverse, as_matrices
-from symgrad.graph.matrix_functions import Cofactors, Det
+from symgrad.graph.matrix_functions import Cofactors, Det, ExpmSlope
 from symgrad.graph.movement import broadcast, matrix_transpose
 from symgrad.graph.node import Node, make
 from symgrad.graph.products import factors_of
 from symgrad.graph.reduction import Cumsum, Extreme, Sum
 from symgrad.graph.running import RunningMax, ShiftedCumsum
+from symgrad.graph.running_products import CarriedSum, ProductBefore
 from symgrad.graph.traverse import topological
 from symgrad.printout.algebra.simplify import shares_evenly
 from symgrad.printout.algebra.symmetry import Symmetry
@@ -24,6 +26,18 @@ from symgrad.printout.notation.parts import is_carried_mask
 
 GUARDS = (guards.nonzero, guards.safe_base, guards.safe_term)
 _MOST_FACTORS = 12
+# What only a gradient has, and no textbook has a name for.
+_EXPLAINED = {
+    InverseGaps: "In row i and column j, inverse_gaps(w) has 1 over w[j] - w[i], or else over "
+    "w[j] - sign w[i]. It is 0 where that gap is.",
+    AtRepeats: "Where a value repeats, the code takes the limit of that quotient.",
+    MirrorLower: "mirror_lower(A) is the symmetric matrix with the lower triangle of A.",
+    ExpmSlope: "expm_slope(A, D) is the derivative of expm at A in the direction D.",
+    ProductBefore: "product_before(x) has the product of the entries before each one; "
+    "in reverse, of those after it.",
+    CarriedSum: "carried_sum(u, x) is h, with h[0] = 0 and h[i + 1] = u[i] + x[i] h[i]; "
+    "in reverse, it runs from the last entry.",
+}
 
 
 def unguarded(node: Node) -> Node:
@@ -44,6 +58,8 @@ def unguarded(node: Node) -> Node:
         return _with_one_number(node)
     # A shift cancels in any named value, so 0 serves as well.
     if isinstance(node.op, RunningMax):
+        return as_node(0)
+    if isinstance(node.op, AtRepeats):
         return as_node(0)
     if isinstance(node.op, ShiftedCumsum):
         return make(Cumsum(node.op.axes, node.op.reverse), args[0])
@@ -79,6 +95,7 @@ def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -
             "A determinant times the transposed inverse is the matrix of cofactors, which the "
             "code computes even where there is no inverse."
         )
+    found += [text for kind, text in _EXPLAINED.items() if any(type(x.op) is kind for x in nodes)]
     if any(shares_evenly(node, symmetry) for node in nodes):
         found.append(
             "Of a symmetric matrix, a decomposition reads one triangle, so the code puts the "
