@@ -188,3 +188,10 @@ out: loss = J"""
     gradient = net.backward(params, cache)["a"]
     assert loss.dtype == gradient.dtype == np.float32
     np.testing.assert_allclose([loss, gradient], 0.2 * (turns - 1), rtol=1e-6)
+
+
+def test_a_variance_reads_the_mean_that_has_a_name():
+    text = NORM + "mu = mean(x, axis=0)\ns = std(x, axis=0)\nout: output = gamma * (x - mu) / s"
+    model = symgrad.parse(text)
+    assert "μ" in model.derivation().equation("s")
+    assert model.check(wrt="mu").passed

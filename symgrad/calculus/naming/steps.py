@@ -6,6 +6,7 @@ from dataclasses import replace
 from symgrad.calculus.backprop import seed_names
 from symgrad.calculus.naming import wishes
 from symgrad.calculus.naming.layers import Layers, unmoved
+from symgrad.calculus.naming.means import NamedMeans
 from symgrad.calculus.stabilize import Stabilized, stabilize
 from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
@@ -21,6 +22,10 @@ from symgrad.graph.traverse import rewrite, topological, users
 
 def with_invented_steps(network: Network, plain: Stabilized) -> tuple[Network, Stabilized]:
     """`plain` is the model's stable form. Names that would change a rewrite are given up."""
+    new = rewrite(network.steps, NamedMeans())
+    if any(new[step] is not step for step in network.steps):
+        network = _rebuilt(network, new, [new[step] for step in network.steps])
+        plain = stabilize(network)
     stable_form = [step.computed for step in plain.steps]
     for attempt in [network, *[replace(network, local_names={})] * bool(network.local_names)]:
         if (named := _named(attempt)) is attempt:
@@ -47,13 +52,17 @@ def _named(network: Network) -> Network:
     before: dict[Node, list[Node]] = {}
     for node in filter(names.__contains__, owners):
         before.setdefault(owners[node], []).append(_in_all_turns(new[node], loops))
+    steps = [x for step in network.steps for x in [*before.get(step, ()), new[step]]]
+    return replace(_rebuilt(network, new, steps), local_names={})
+
+
+def _rebuilt(network: Network, new: Mapping[Node, Node], steps: Sequence[Node]) -> Network:
     return replace(
         network,
-        steps=tuple(x for step in network.steps for x in [*before.get(step, ()), new[step]]),
+        steps=tuple(steps),
         outputs=tuple(new[output] for output in network.outputs),
         loss=network.loss and new[network.loss],
         next_state={name: new[step] for name, step in network.next_state.items()},
-        local_names={},
     )
 
 
@@ -71,7 +80,8 @@ def _wishes(
     nameless = [
         node
         for node in owners
-        if node in active and not any(isinstance(x.op, Step) for x in readers[node])
+        if node.kind == "float" and node.args and not ew.is_static(node)
+        if not any(isinstance(x.op, Step) for x in readers[node])
     ]
     for node in nameless:
         owner, local = in_each_turn(owners[node]), network.local_names.get(typed.get(node, node))
@@ -82,7 +92,7 @@ def _wishes(
             found[node] = wishes.for_argument(node, owner, layers)
         elif node in layers.activations:
             found[node] = wishes.for_activation(node, owner, layers)
-    for node in _shared(nameless, readers, found):
+    for node in _shared([x for x in nameless if x in active], readers, found):
         owner, is_linear = in_each_turn(owners[node]), node in layers.products
         found[node] = (
             wishes.for_argument(node, owner, layers) if is_linear else wishes.for_input(owner)
@@ -129,7 +139,8 @@ def _goes_by(local: LocalName, node: Node, readers: Collection[Node], is_layer: 
         function in (ew.mul, ew.div) and any(map(ew.is_static, node.args))
     )
     is_slight = (is_scaling or unmoved(node) is not node) and any(map(name_of, node.args))
-    return not is_slight and (local.role != "parameter" or len(readers) > 1)
+    is_used_again = len(readers) > 1 and not node.op.moves
+    return not is_slight and (local.role != "parameter" or is_used_again)
 
 
 def _owners(steps: Iterable[Node]) -> dict[Node, Node]:

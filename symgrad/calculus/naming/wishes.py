@@ -29,7 +29,8 @@ def for_argument(node: Node, owner: Node, layers: Layers) -> Wishes:
     numbered = _joined(letter, _number(name) if raw else "") or _joined(letter, _number(weights))
     labelled = _joined(f"{letter}_", weights.partition("_")[2])
     # Once the others have their names, the plain letter may be left to one.
-    later = [letter, labelled, f"{letter}_{name}", letter]
+    is_cut = node in layers.arguments and not readers
+    later = [letter, labelled, "" if is_cut else f"{letter}_{name}", letter]
     return [numbered, letter, "logits" * is_softmax, raw, *later]
 
 
