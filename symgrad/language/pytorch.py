@@ -43,6 +43,7 @@ _SPELLINGS = {
     "logsigmoid": "Write log_sigmoid.",
     "upsample Upsample": "Write interpolate(x, scale_factor=2).",
     "no_grad": "Write stop_gradient(x) around what is to have no gradient.",
+    "functional": "Leave the prefix out: its functions go by their bare names, as relu(x) does.",
     "Parameter": "Declare it, as in `W: param[n, h]`.",
     "Sequential": "Write one step for each layer.",
     "Linear": "Declare `W: param[h, n]` and `b: param[h]`, and write linear(x, W, b).",

@@ -69,6 +69,26 @@ def test_the_layers_are_pytorchs():
     assert_as_in_pytorch("layers", dict(zip(calls, results, strict=True)))
 
 
+def test_the_padding_of_an_embedding_gets_no_gradient():
+    net = compiled("i: index[m]; E: param[3, 1]\nJ: loss = sum(embedding(i, E, padding_idx=-1))")
+    loss, grads = net.value_and_grad({"E": [[1.0], [2.0], [4.0]]}, [0, 2, 0])
+    assert loss == 6 and grads["E"].tolist() == [[2], [0], [0]]
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("A = adaptive_avg_pool2d(X, 2)", "must divide"),
+        ("A = interpolate(X, size=14)", "whole scale_factor"),
+        ("A = scaled_dot_product_attention(X, X, X, X > 0)", "attn_mask"),
+        ("A, mu, mu = batch_norm(X, mu, mu)", "axis=-1"),
+    ],
+)
+def test_refusals(step, words):
+    with pytest.raises(ModelError, match=words):
+        symgrad.parse(f"X: input[m, 7, 7, c]; mu: state[c]\n{step}\nJ: loss = sum(A)")
+
+
 def test_a_transformer_block_learns_to_recall_the_first_token():
     net = compiled(
         builtin_text("transformer_block")

@@ -194,6 +194,20 @@ def test_a_generator_draws_in_predict_too():
     assert np.std(net.predict({"w": [3.0, 4.0]}, m=10_000, seed=0)) == pytest.approx(5, abs=0.1)
 
 
+def test_whole_numbers_and_shuffles_are_drawn():
+    net = compiled("""
+        x: input[m]; w: param[6]
+        t = np.random.randint(2, 6, m)
+        shuffled = np.random.default_rng().permutation(x)
+        J: loss = mean(w[t] * (x + shuffled))""")
+    x = np.arange(8000.0)
+    cache = net.forward(net.init_params(), x, seed=0)[1]
+    np.testing.assert_allclose(np.bincount(cache["t"]), [0, 0, 2000, 2000, 2000, 2000], rtol=0.1)
+    np.testing.assert_array_equal(np.sort(cache["shuffled"]), x)
+    assert abs(np.corrcoef(cache["shuffled"], x)[0, 1]) < 0.05
+    assert len(net.train(net.init_params(), x, steps=2, batch_size=5)[1]) == 2
+
+
 def test_only_a_model_that_uses_them_has_seed_and_training():
     text = "training: const = 2\nw: param[n] = randn\nJ: loss = training * sum(w)"
     assert compiled(text).loss({"w": np.ones(2)}, training=3) == 6

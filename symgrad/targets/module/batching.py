@@ -10,6 +10,7 @@ from symgrad.graph.loops import Carry, Recurrence, Result
 from symgrad.graph.movement import Reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, show_shape
+from symgrad.graph.noise import Noise
 from symgrad.graph.ordering import Argsort
 from symgrad.graph.traverse import topological, users
 
@@ -45,6 +46,8 @@ def _first_to_read_positions(order: Sequence[Node], examples: sympy.Symbol) -> N
     placed: set[Node] = set()
     # Indices that put the examples in order.
     sorting: set[Node] = set()
+    # Those of them whose order is random, as a batch's own is.
+    random: set[Node] = set()
     for node in order:
         op, args = node.op, node.args
         is_lookup = isinstance(op, Gather) and args[0] in shuffled
@@ -52,10 +55,11 @@ def _first_to_read_positions(order: Sequence[Node], examples: sympy.Symbol) -> N
         is_renamed = isinstance(op, Step | InRange) and args[0] in sorting
         if (is_argsort and args[0] in shuffled) or is_renamed:
             sorting.add(node)
+            random.update([node] * (isinstance(args[0].op, Noise) or args[0] in random))
         elif is_lookup and sorting.isdisjoint(args) and _keeps_rows(node, placed, examples):
             shuffled.add(node)
         elif is_lookup and _sorts(node, sorting, shuffled, examples):
-            placed.add(node)
+            (placed if random.isdisjoint(args) else shuffled).add(node)
         else:
             is_shuffled = isinstance(op, Variable | Carry) or not shuffled.isdisjoint(args)
             is_placed = _reads_positions(node, examples) or not placed.isdisjoint(args)
