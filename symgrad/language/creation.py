@@ -1,7 +1,10 @@
 """The functions of the language that make arrays, convert them, or tell their sizes."""
 
+import math
 from collections.abc import Callable
 from typing import Literal
+
+import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph.domains import NAN
@@ -161,10 +164,24 @@ def arange(
     context: Context, start: Value, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Node:
     ends = [as_node(0), start] if stop is None else [start, stop]
+    numbers = [context.number(x) for x in (*ends, as_node(1) if step is None else step)]
+    if all(x is not None for x in numbers) and any(x % 1 for x in numbers):
+        return converted(context, _in_fractions(context, *numbers), dtype)
     first, last = (context.whole(end, "an end of arange") for end in ends)
     stride = 1 if step is None else context.integer(step, "the step of arange")
     kind = context.kinds.widest([x for x in (*ends, step) if x is not None])
     return converted(context, counted(context, first, last, stride), dtype or kind)
+
+
+def _in_fractions(context: Context, start: float, stop: float, step: float) -> Node:
+    """With NumPy's rounding, which decides whether `stop` is left out."""
+    length = (stop - start) / step if step else 0
+    if not 0 < length < math.inf:
+        raise Refusal(f"{context.text} is empty or endless", "Check the sign of its step.")
+    steps = context.apply(
+        ew.mul, make(Arange(sympy.Integer(math.ceil(length)))), (start + step) - start
+    )
+    return context.held_as(ew.add(start, steps) if start else steps, "float")
 
 
 def counted(context: Context, first: Size, last: Size, step: int) -> Node:

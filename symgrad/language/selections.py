@@ -14,9 +14,10 @@ import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import reduction as ops
+from symgrad.graph.contraction import Contract
 from symgrad.graph.functions import where
 from symgrad.graph.indexing import InRange, ScatterAdd
-from symgrad.graph.leaves import Arange, Constant, as_node, name_of, unnamed
+from symgrad.graph.leaves import Arange, Constant, Variable, as_node, name_of, unnamed
 from symgrad.graph.loops import Result
 from symgrad.graph.movement import Broadcast, Reshape, Slice, insert_axes, reshape
 from symgrad.graph.node import LostAxis, Node, Op, Shape, Size, count, make
@@ -38,7 +39,7 @@ _NEUTRAL: dict[type[Op], float] = {
 
 @dataclass(frozen=True)
 class Resized(Op):
-    """Its operand, with an axis taken as selected from, or as whole again."""
+    """Operand 0, with an axis taken as selected by the mask that follows, or as whole again."""
 
     sizes: Shape
 
@@ -75,16 +76,16 @@ class Selections:
         """`x[mask]`, where the axes of the mask start at `axis`."""
         before, after = x.shape[:axis], x.shape[axis + mask.ndim :]
         flat = reshape(x, [*before, count(mask.shape), *after])
-        return self._resized(flat, (*before, self.size(mask), *after))
+        return self._resized(flat, mask, (*before, self.size(mask), *after))
 
     def spread(self, x: Node, mask: Node, axis: int) -> Node:
         """The reverse of `selected`. Where the mask is false, its entries mean nothing."""
         before, after = x.shape[:axis], x.shape[axis + 1 :]
-        flat = self._resized(x, (*before, count(mask.shape), *after))
+        flat = self._resized(x, mask, (*before, count(mask.shape), *after))
         return reshape(flat, [*before, *mask.shape, *after])
 
-    def _resized(self, x: Node, sizes: Shape) -> Node:
-        return self._kinds.held_as(make(Resized(sizes), x), self._kinds(x))
+    def _resized(self, x: Node, mask: Node, sizes: Shape) -> Node:
+        return self._kinds.held_as(make(Resized(sizes), x, mask), self._kinds(x))
 
     def positions(self, mask: Node) -> list[Node]:
         """Of the true entries, along each axis."""
@@ -165,7 +166,9 @@ class Selections:
             if size not in self._kept or op.broadcasts:
                 continue
             fate = op.result_axis(node, index, axis)
-            if isinstance(op, InRange) or fate is LostAxis.SUMMED:
+            # The other operand's gradient sums over these entries, and 0 times NaN is NaN.
+            may_spoil = isinstance(op, Contract) and not isinstance(operand.op, Variable)
+            if may_spoil or isinstance(op, InRange) or fate is LostAxis.SUMMED:
                 neutral: float = 0
             elif fate is not LostAxis.COUPLED:
                 continue

@@ -127,7 +127,7 @@ FAULTS = {
     "a = (-8) §** 0.5": "not a real number",
     "a = 9§**9**9": "too large",
     "a = §1e999": "too large",
-    "a = §2j": "real numbers",
+    "a = sin(§{1, 2})": "real numbers",
     "a = §zeros((10**6, 10**6))": "limit",
     "for _ in §zip([x, x], range(m)):\n    x = x": "named length",
 }

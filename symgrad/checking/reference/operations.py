@@ -148,6 +148,9 @@ class Operations(Elementary):
 
     def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
         ends = (0, start) if stop is None else (start, stop)
+        numbers = [float(self._arithmetic.floats(self._real(x))) for x in (*ends, step)]
+        if any(abs(x - round(x)) > 1e-9 * abs(x) for x in numbers):
+            return self.array(self._real(np.arange(*numbers)), dtype)
         kind = "int" if all(map(is_whole, (*ends, step))) else "float"
         return self.array(np.arange(*self._whole((*ends, step))), dtype or kind)
 
