@@ -153,7 +153,7 @@ class Model:
                 self.network, module, wrt=wrt, data=data, progress=progress, seed=seed
             )
         return _load("checking.handwritten.against").check_function(
-            self._record(wrt),
+            derive_record(self.network, wrt, adds_steps=False),
             against,
             forward=forward,
             data=data,

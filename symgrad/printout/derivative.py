@@ -65,7 +65,7 @@ class Derivative(Page):
         self.network = network = without_guards(formula.network(self._wrt))
         if has_loops(network.steps):
             raise SymgradError("a formula cannot hold a loop of this length; write a model file")
-        self._record = derive(network, self._wrt)
+        self._record = derive(network, self._wrt, adds_steps=False)
         self._value = network.loss or network.outputs[0]
         self._point = point_at(self._record, at) if at else None
         self._notation = Notation(network, has_examples=False)

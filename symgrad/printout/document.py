@@ -1,7 +1,6 @@
 """The derivation as a document, in any format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from symgrad.calculus.record import ChainStep, Derivation, Extra
 from symgrad.errors import SymgradError
 from symgrad.graph.leaves import name_of
 from symgrad.graph.node import Node
-from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import Block, Heading, say
 from symgrad.printout.formats import programs
 from symgrad.printout.formats.markup import Text
@@ -46,7 +44,6 @@ class Document(Page):
         if optimizer is not None:
             check_optimizer(derivation, optimizer)
         self._optimizer = optimizer
-        derivation = replace(derivation, network=with_named_arguments(derivation.network))
         self._derivation, self._brief, self._extras = derivation, brief, extras
         self._point = point_at(derivation, at) if at else None
         self.notation = Notation(derivation.network)

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,6 @@ from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Variable, name_of
 from symgrad.graph.loops import Result, Turn, turn_of
 from symgrad.graph.node import Node
-from symgrad.printout.arguments import with_named_arguments
 from symgrad.printout.blocks import Equation
 from symgrad.printout.formats import programs
 from symgrad.printout.narrative.loops import Stage, staged
@@ -44,7 +43,6 @@ def picture(
 ) -> bytes:
     if format not in PICTURE_FORMATS:
         raise SymgradError(f"a graph can be {', '.join(PICTURE_FORMATS)}, but not {format!r}")
-    derivation = replace(derivation, network=with_named_arguments(derivation.network))
     source = dot_source(
         derivation, chain_rule(derivation), point_at(derivation, at) if at else None
     )

@@ -14,7 +14,6 @@ from symgrad.graph.node import LostAxis, Node
 from symgrad.graph.reduction import LogSoftmax, Softmax
 from symgrad.graph.traverse import substitute, topological
 from symgrad.graph.unit_axes import long_axes
-from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
 from symgrad.printout.narrative.loops import Stage, backward_stage, staged
 from symgrad.printout.narrative.reasons import Reasons, is_from_loop, path, sums_over_turns
@@ -132,8 +131,7 @@ class BackwardPass:
     def _is_left_out(self, node: Node) -> bool:
         op = node.op
         is_gradient = isinstance(op, Step) and op.gradient_of and op.name not in self._in_code
-        is_argument = str(name_of(node)).endswith(RAW)
-        return bool(is_gradient) and not is_argument and static_value(node) is None
+        return bool(is_gradient) and static_value(node) is None
 
     def _remark(self, step: ChainStep, gone: Sequence[Node]) -> Prose:
         whole, facts = self._notation.whole, given(step.computed.facts if step.computed else ())

@@ -9,7 +9,6 @@ from symgrad.graph.loops import Carry, Counter, Recurrence, Result, Stacked, Tot
 from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological, users
 from symgrad.printout.algebra.triangles import halved
-from symgrad.printout.arguments import RAW
 from symgrad.printout.blocks import BesideCode, Block, Equation, Heading, say
 from symgrad.printout.narrative.loops import Stage
 from symgrad.printout.notation import typeset as ts
@@ -109,9 +108,6 @@ class _Reader:
             return equations.define(self._totals.get(node, node))
         if saved_value(node):
             return []
-        name = statement.code.strip().partition(" ")[0]
-        if name.endswith(RAW) and name[1:] in notation.symbols:
-            return equations.introduce(node, name, gradient_of=name[1:])
         is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)
         return equations.introduce(node) if is_shared else []
 

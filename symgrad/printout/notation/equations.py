@@ -107,10 +107,9 @@ class Equations:
         lines = self.write([value], left=left, shape=carry.shape)
         return lines if len(lines[0].sides) > 1 else []
 
-    def introduce(self, node: Node, name: str = "", gradient_of: str = "") -> list[Equation]:
-        """From here on `node` goes by this name, or by the next abbreviation."""
-        name = name or self._next_abbreviation()
-        step = make(Step(name, gradient_of=gradient_of), self.shortened(node))
+    def introduce(self, node: Node) -> list[Equation]:
+        """From here on `node` goes by the next abbreviation."""
+        step = make(Step(self._next_abbreviation()), self.shortened(node))
         self._introduced[node] = step
         return [self._equation([step, step.args[0]], Form.ARRAYS), *self.definitions()]
 

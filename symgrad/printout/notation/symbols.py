@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from symgrad.calculus.naming.wishes import RAW
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.functions import exp
 from symgrad.graph.guards import length
@@ -16,7 +17,6 @@ from symgrad.graph.node import Node
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.traverse import topological
-from symgrad.printout.arguments import RAW
 from symgrad.printout.notation.typeset import (
     Level,
     Math,
@@ -156,7 +156,8 @@ class Symbols:
         self._small: dict[str, Symbol] = {}
         for node in nodes:
             name = name_of(node) or ""
-            if node.ndim <= 2 and node.shape.count(self.examples) == 1 and _CAPITAL.fullmatch(name):
+            is_by_example = node.ndim <= 2 and node.shape.count(self.examples) == 1
+            if is_by_example and _CAPITAL.fullmatch(name) and name not in self._aliases:
                 symbol = self._by_rule(name[0].lower() + name[1:])
                 if self.is_free(small := symbol.at()):
                     self._small[name] = symbol
@@ -258,7 +259,8 @@ def _argument_names(names: Collection[str]) -> dict[str, str]:
     stem = next((x for x in "zaus" if not any(re.match(rf"{x}(\d|_|$)", n) for n in names)), None)
     if stem is None:
         return {}
-    return {step + RAW: stem if len(steps) == 1 else f"{stem}_{step}" for step in steps}
+    is_alone = len(steps) == 1 and stem.upper() not in names
+    return {step + RAW: stem if is_alone else f"{stem}_{step}" for step in steps}
 
 
 def _number(name: str) -> str:
