@@ -199,3 +199,23 @@ def test_a_processor_with_two_lanes(monkeypatch):
     monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_gradient_of_an_image_is_still_one_when_it_leaves_a_loop():
+    model = symgrad.parse("""
+X: input[m, 1, 5]
+s: input[L]
+W: param[1, 1, 3]
+h = X
+for z in s:
+    h = tanh(conv1d(h, W, padding=1) + z)
+J: loss = sum(h**2)
+""")
+    rng = np.random.default_rng(0)
+    params, v = ({"W": rng.normal(size=(1, 1, 3))} for _ in range(2))
+    inputs = rng.normal(size=(9, 1, 5)), rng.normal(size=3)
+    found, expected = (
+        model.compile(target, extras="hvp", check=False).hvp(params, v, *inputs)["W"]
+        for target in ("numba", "numpy")
+    )
+    np.testing.assert_allclose(found, expected)
