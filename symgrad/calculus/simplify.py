@@ -58,9 +58,7 @@ class Simplifier:
         if any(map(self.bench.is_selector, rest.free_symbols)):
             # A factor taken out from under its selector would let a NaN through.
             return common * rest
-        return common * self._cancelled(
-            sympy.factor_terms(rest) if rest.is_Add else rest, rest.is_Add
-        )
+        return common * self._cancelled(_factored(rest) if rest.is_Add else rest, rest.is_Add)
 
     def summed(self, expr: sympy.Expr, shape: Shape, axes: Sequence[int], ndim: int) -> sympy.Expr:
         """`expr`, stretched to `shape` and summed along `axes`, as an array of rank `ndim`."""
@@ -233,7 +231,17 @@ def _cancelled_form(expr: sympy.Expr) -> sympy.Expr:
     # A common denominator can overflow where its parts do not.
     if bottom.has(sympy.Add):
         return expr
-    return min(sympy.factor_terms(top) / bottom, expr, key=leaves)
+    return min(_factored(top, bottom), expr, key=leaves)
+
+
+def _factored(top: sympy.Expr, bottom: sympy.Expr = sympy.S.One) -> sympy.Expr:
+    """Physical constants stay in their terms: over a common denominator, they would overflow."""
+    result = sympy.factor_terms(top) / bottom
+    number, factors = result.as_coeff_mul()
+    for factor in factors:
+        if factor.is_Add and not all(is_modest(x.as_coeff_Mul()[0]) for x in factor.args):
+            return sympy.Mul(number * factor, *(x for x in factors if x is not factor))
+    return result
 
 
 def _powers(expr: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:

@@ -266,7 +266,7 @@ class Workbench:
                 ):
                     above[position], number = -factor, -number
                     break
-        if number.q > 16 and 10**400 % number.q == 0:
+        if number.q > 2**24 or (number.q > 16 and 10**400 % number.q == 0):
             top, bottom = abs(number), sympy.S.One
         else:
             top, bottom = sympy.Integer(abs(number.p)), sympy.Integer(number.q)
