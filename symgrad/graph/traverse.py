@@ -42,7 +42,7 @@ def rewrite(roots: Iterable[Node], rule: Callable[[Node], Node | None]) -> dict[
     """Rebuilds bottom-up. `rule` sees each node on its new operands, and declines with None."""
     new: dict[Node, Node] = {}
     for node in topological(roots):
-        rebuilt = make(node.op, *(new[arg] for arg in node.args))
+        rebuilt = _on_new_operands(node, new)
         new[node] = rule(rebuilt) or rebuilt
     return new
 
@@ -50,8 +50,13 @@ def rewrite(roots: Iterable[Node], rule: Callable[[Node], Node | None]) -> dict[
 def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
     new: dict[Node, Node] = {}
     for node in topological(roots, stop=replacements.__contains__):
-        new[node] = replacements.get(node) or make(node.op, *(new[arg] for arg in node.args))
+        new[node] = replacements.get(node) or _on_new_operands(node, new)
     return new
+
+
+def _on_new_operands(node: Node, new: Mapping[Node, Node]) -> Node:
+    args = tuple(map(new.__getitem__, node.args))
+    return node if args == node.args else make(node.op, *args)
 
 
 def dependents(

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 import sympy
 from sympy.printing.str import StrPrinter
@@ -83,6 +83,7 @@ def spell_size(size: sympy.Expr, rename: Callable[[str], str] = str) -> str:
     return spell_number(size if bottom == 1 else sympy.floor(top / bottom, evaluate=False), rename)
 
 
+@lru_cache(maxsize=2**12)
 def tidy(code: str) -> str:
     """Drops needless parentheses."""
     text = ast.unparse(ast.parse(code, mode="eval"))

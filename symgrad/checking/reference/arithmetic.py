@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import mpmath
@@ -15,7 +15,7 @@ from symgrad.checking.reference.functions import Primitive
 
 Array = Any
 
-_NAN, _HUGE = Decimal("NaN"), Decimal("1e100")
+_HUGE = Decimal("1e100")
 
 
 class Arithmetic:
@@ -93,8 +93,7 @@ class Precise(Arithmetic):
         return np.asarray(x).astype(np.float64)
 
     def function(self, function: Primitive, x: Array) -> Array:
-        with mpmath.workdps(self.context.prec):
-            return _each(partial(self._function, function), x)
+        return _each(partial(self._function, function), x)
 
     def power(self, base: Array, exponent: Array) -> Array:
         return _each(lambda a, b: a**b if b else Decimal(1), base, exponent)
@@ -104,11 +103,18 @@ class Precise(Arithmetic):
             return Decimal(float(function.in_floats(np.float64(a))))
         if function.tail in ("exponential", "saturating"):
             self.exponents.add(int(abs(a)) * (2 if function.tail == "saturating" else 1))
+        return self.context.create_decimal(_exactly(function.exact, str(a), self.context.prec))
+
+
+# A shift leaves most entries as they were in the run before.
+@lru_cache(maxsize=2**13)
+def _exactly(function: Callable[[Any], Any], number: str, digits: int) -> str:
+    with mpmath.workdps(digits):
         try:
-            value = function.exact(mpmath.mpf(str(a)))
+            value = function(mpmath.mpf(number))
         except (ValueError, ArithmeticError):
-            return _NAN
-        return _NAN if value.imag else self.context.create_decimal(str(value.real))
+            return "NaN"
+        return "NaN" if value.imag else str(value.real)
 
 
 class ComplexStep(Arithmetic):
