@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,13 @@ import pytest
 # Tests run side by side, and BLAS threads that wait for a busy core can take minutes.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# As the command line does: deriving makes very many objects, and next to no garbage.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """What the imports made stays to the end, so no collection need look at it again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,6 +3,8 @@
 Each is a loss in the parameter `z` (three entries), the parameter `p` and the input `y`.
 """
 
+from functools import cache
+
 import mpmath
 import numpy as np
 
@@ -97,7 +99,9 @@ def model(formula):
 
 
 def _each(function):
-    return np.frompyfunc(function, 1, 1)
+    """A nudge moves one entry, so the others are remembered."""
+    known = cache(lambda x, digits: function(x))
+    return np.frompyfunc(lambda x: known(x, mpmath.mp.dps), 1, 1)
 
 
 _exp = _each(mpmath.exp)
