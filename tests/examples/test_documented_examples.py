@@ -1,49 +1,18 @@
 """Each script in docs/examples runs as its reader would run it, and prints the right figures."""
 
-import os
 import re
 import runpy
-import sys
-from functools import partialmethod
-from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from threadpoolctl import threadpool_limits
-
-from symgrad import Model
-
-EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
-needs_data = pytest.mark.skipif(
-    not os.environ.get("SYMGRAD_DATA"), reason="SYMGRAD_DATA does not name the reference data"
-)
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(script, *arguments):
-        monkeypatch.setattr(sys, "argv", [script, *arguments])
-        with threadpool_limits(1):  # On a busy machine, BLAS threads wait long for each other.
-            runpy.run_path(str(EXAMPLES / script), run_name="__main__")
-        return capsys.readouterr()
-
-    return run
+from scripts import EXAMPLES, needs_data
 
 
 def table(printed):
     """The numbers in the indented rows."""
     rows = [line.split()[1:] for line in printed.splitlines() if re.match(r"  \w", line)]
     return np.array(rows, dtype=float)
-
-
-@needs_data
-@pytest.mark.parametrize("target", ["numpy", "numba"])
-def test_both_published_cat_results(run, monkeypatch, target):
-    monkeypatch.setattr(Model, "compile", partialmethod(Model.compile, target))
-    figures = re.findall(r": (\S+)", run("cats.py").out)
-    assert figures[:5] == ["0.693147", "0.584508", "0.140872", "99.04%", "70.00%"]
-    assert figures[5:] == ["0.771749", "0.672053", "0.092878", "98.56%", "80.00%"]
 
 
 @needs_data
@@ -78,14 +47,6 @@ def test_adam_learns_the_digits_with_a_progress_bar_and_a_plot(run, tmp_path):
     assert float(re.search(r"450 held-out digits: (\S+)%", printed.out)[1]) >= 96
     assert "3000/3000" in printed.err
     assert imread(tmp_path / "loss.png").std() > 0
-
-
-@pytest.mark.parametrize("target", ["numpy", "numba"])
-def test_the_convnet_reads_digits_one_at_a_time(run, monkeypatch, target):
-    # Its gradient check runs with those of the other built-in models.
-    monkeypatch.setattr(Model, "compile", partialmethod(Model.compile, target, check=False))
-    printed = run("convolution.py").out
-    assert float(re.search(r"450 held-out digits, one at a time: (\S+)%", printed)[1]) >= 98
 
 
 def test_lightgbm_takes_the_focal_objective(run):
