@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
+from symgrad.calculus.forwards import change_of_output
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep, Term
 from symgrad.graph import elementwise as ew
@@ -15,7 +16,7 @@ from symgrad.graph.contraction import Contract, aligned, arranged
 from symgrad.graph.leaves import Arange, Eye, Variable, as_node, variable
 from symgrad.graph.loops import Result
 from symgrad.graph.movement import Reshape, full, insert_axes, reshape
-from symgrad.graph.nesting import OUTSIDE, Loop, without_idle_carries
+from symgrad.graph.nesting import OUTSIDE, Loop
 from symgrad.graph.network import Network
 from symgrad.graph.node import ONE, Node, Shape, broadcast_shapes, count, make
 from symgrad.graph.reduction import Sum
@@ -198,11 +199,9 @@ def _through_loop(network: Network, result: Node, sources: Sequence[Node]) -> It
     alone = substitute([result], stand_ins)[result]
     seed = variable("<seed>", "seed", result.shape)
     for source, stand_in in stand_ins.items():
-        # The gradient is linear in the seed, so its own gradient by that is the result's change.
         back = Sweep(network, [alone], [stand_in]).gradients([(alone, seed)], {"": stand_in})[""]
         nudge = variable("<nudge>", "seed", source.shape)
-        change = Sweep(network, [back], [seed]).gradients([(back, nudge)], {"": seed})[""]
-        (change,) = without_idle_carries([change])
+        change = change_of_output(network, back, seed, nudge)
         axes = _sequences_axes(alone, stand_in)
         labels = [axes.get(axis, f"mixed {axis}") for axis in range(source.ndim)]
         kept = list(axes.values())
