@@ -26,7 +26,7 @@ from symgrad.graph.movement import (
 )
 from symgrad.graph.node import Node
 from symgrad.graph.products import power_as_products
-from symgrad.graph.reduction import Reduce, Sum, total
+from symgrad.graph.reduction import Extreme, Mean, Sum, total
 from symgrad.optimize.graph import Graph
 
 
@@ -55,7 +55,7 @@ def _simplified(node: Node) -> Node | None:
         return transpose(node.args[0], op.order)
     if isinstance(op, Reshape):
         return reshape(node.args[0], op.sizes)
-    if isinstance(op, Reduce) and op.terms(node) == 1:
+    if isinstance(op, Sum | Mean | Extreme) and op.terms(node) == 1:
         return reshape(node.args[0], node.shape)
     if isinstance(op, Contract) and all(op.sizes(node.args)[label] == 1 for label in op.summed):
         left, right = (
