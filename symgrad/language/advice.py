@@ -35,7 +35,6 @@ _INSTEAD = {
     "odeint": _STEP_BY_A_LOOP,
     "solve_ivp": _STEP_BY_A_LOOP,
     "quad": "Sample the integrand on a linspace, and use trapezoid.",
-    "vectorize": "Write the function on whole arrays, with where for each `if`.",
     "piecewise": "Write select(conditions, values), or where.",
     "swish": "Write silu.",
     "Σ": "Write sum(x).",
@@ -51,6 +50,7 @@ _LOOKALIKES = (
     "RReLU",
     "Ref",
     "Size",
+    "amp",
     "dgamma",
     "exp1",
     "mood",
@@ -124,6 +124,8 @@ def undefined_owner(
     name: str, attribute: str, values: Iterable[str], functions: Collection[str]
 ) -> Refusal:
     """For `name.attribute`, where `name` may be an array or some package."""
+    if name == "self":
+        return Refusal("a model has no self", f"Write {attribute} alone.")
     if name not in _OTHER_PACKAGES and hasattr(np.ndarray, attribute):
         return undefined_value(name, values)
     if name in pytorch.MODULES and (remedy := pytorch.remedy_for(attribute, functions)):

@@ -31,6 +31,9 @@ from symgrad.language.values import Refusal, Value
 
 def assigned(context: Context, array: Node, keys: Sequence[Value], value: Node) -> Node:
     """`array` after `array[keys] = value`."""
+    if context.kinds(array) == "bool":
+        numbers = (context.held_as(ew.as_float(ew.as_bool(x)), "float") for x in (array, value))
+        return ew.greater(assigned(context, next(numbers), keys, next(numbers)), 0)
     if context.kinds(array) != "float":
         raise Refusal("only an array of floats can be assigned into", "Start it with zeros(...).")
     keys = [context.array(key) if isinstance(key, list | tuple) else key for key in keys]

@@ -164,8 +164,9 @@ def arange(
     context: Context, start: Value, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Node:
     ends = [as_node(0), start] if stop is None else [start, stop]
-    numbers = [context.number(x) for x in (*ends, as_node(1) if step is None else step)]
-    if all(x is not None for x in numbers) and any(x % 1 for x in numbers):
+    known = map(context.number, (*ends, as_node(1) if step is None else step))
+    numbers = [x for x in known if x is not None]
+    if len(numbers) == 3 and any(x % 1 for x in numbers):
         return converted(context, _in_fractions(context, *numbers), dtype)
     first, last = (context.whole(end, "an end of arange") for end in ends)
     stride = 1 if step is None else context.integer(step, "the step of arange")

@@ -147,7 +147,8 @@ def methods_of(function: Builtin, name: str, shown: str) -> Value:
 
 
 def distribution_names() -> list[str]:
-    return own_members(Module("scipy.stats"))
+    names = own_members(Module("scipy.stats"))
+    return [name for name in names if f"scipy.stats.{name}" in _all_modules()]
 
 
 def function_names() -> tuple[str, ...]:

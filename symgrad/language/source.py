@@ -9,6 +9,7 @@ import warnings
 
 from symgrad.errors import ModelError
 from symgrad.language import limits
+from symgrad.language.shorthands import spell_out
 
 # Pasted characters with one possible meaning. Each stands for one character, so columns hold.
 _PLAIN = {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"} | dict.fromkeys("\xa0\u2009\u202f", " ")
@@ -58,6 +59,7 @@ class Source:
         self._lines = self.text.split("\n")
         self._encoded = [line.encode(errors="replace") for line in self._lines]
         self.tree = self._parse()
+        spell_out(self.tree)
 
     def error(self, place: ast.AST, cause: str, remedy: str = "") -> ModelError:
         line, offset = getattr(place, "lineno", 1), getattr(place, "col_offset", 0)

@@ -28,6 +28,7 @@ from symgrad.language.values import (
     Changed,
     Defined,
     Generated,
+    Lost,
     Refusal,
     Scope,
     Value,
@@ -36,9 +37,10 @@ from symgrad.language.values import (
 )
 
 _INSTEAD: dict[type, str] = {
-    ast.While: "Loop a given number of times, as in `for _ in range(n):`.",
-    ast.Break: "Let the loop run on, and put its work under an `if`.",
-    ast.Continue: "Put the rest of the turn under an `if`.",
+    ast.While: "Loop at most a given number of times: `for _ in range(n):`, with `break`.",
+    ast.Break: "It belongs in a for loop, under nothing but `if`.",
+    ast.Continue: "It belongs in a for loop, under nothing but `if`.",
+    ast.Raise: "State what must hold with assert, outside any def, or `return np.inf`.",
     ast.AnnAssign: "Declare inputs, params, outputs and the loss outside any def.",
     ast.Assert: "State facts outside any def.",
     ast.Try: "State what must hold with assert, or test for it with `if`.",
@@ -101,6 +103,10 @@ class Statements(Expressions):
                     self.assign(target, value, scope, tree, self.sharing.held[tree])
             case ast.AugAssign():
                 self._augment(statement, scope)
+            case ast.Delete(targets):
+                for name in map(self.target_name, targets):
+                    cause = f"{name} has been deleted, or belongs to a loop with a break"
+                    scope[name] = Lost(cause, "Keep its value under another name.")
             case ast.FunctionDef():
                 scope[statement.name] = self.defined(statement, scope)
             case ast.With([ast.withitem(ast.Call(ast.Attribute(_, "errstate")), None)], body):

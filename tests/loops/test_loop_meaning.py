@@ -107,7 +107,7 @@ REFUSED = {
     f"s = a * y\n{LOOP}if x[t] > 0:\n        §s[t] = sum(s[t - 2:t])": "square",
     f"g = a * y\n{LOOP}if t == 0 or x[t] > 0:\n        g = 0\nJ = §g": "full shape",
     "A = zeros((2, T))\nrows = [A[i] for i in range(2)]\nA[0] = x\nJ = §rows[0]": "copy",
-    f"{LOOP}§break": "under an `if`",
+    f"{LOOP}§while h:\n        pass": "with `break`",
     f"{LOOP}§assert x[t] > 0": "before the loop",
     f"{LOOP}§w: param": "before the loop",
     "§while a > 0:\n    a = a - 1": "given number",

@@ -12,9 +12,9 @@ from symgrad.language.reader import read
 from symgrad.targets.evaluate import evaluate
 
 IMPORTS = """
-import functools
+import functools, itertools
 import numpy as np
-from scipy import constants, ndimage, signal, special
+from scipy import constants, integrate, interpolate, ndimage, signal, special, stats
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 """
@@ -90,6 +90,7 @@ REFUSED = {
     "J: loss = sum(v for v in x[y > 0])": "length of this loop",
     "for k in range(n):\n    z = x[g == k]\nJ: loss = z.sum()": "only within one turn",
     "zs = [x[g == k] for k in range(n)]\nJ: loss = np.sum(zs)": "positions of entries",
+    "for i in range(m):\n    if x[i] > 0:\n        break\nJ: loss = x[i]": "loop with a break",
     "assert x[y > 0] > 0": "cannot select",
     "if x[0] > 0:\n    assert y > 0": "cannot depend",
     "def f(v):\n    if v > 0:\n        return v\nJ: loss = f(x[0])": "only one of its branches",

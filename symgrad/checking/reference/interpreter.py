@@ -194,7 +194,7 @@ class _Interpreter:
             case ast.ImportFrom(str(module), aliases):
                 for alias in aliases:
                     scope[alias.asname or alias.name] = self._attribute(Module(module), alias.name)
-            case ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()):
+            case ast.Assert() | ast.Delete() | ast.Pass() | ast.Expr(ast.Constant()):
                 pass
             case _:
                 raise _unknown(ast.unparse(statement))
@@ -271,7 +271,7 @@ class _Interpreter:
             case ast.List(items):
                 return self._items(items, scope)
             case ast.Dict(keys, values):
-                entries = {}
+                entries: dict = {}
                 for label, entry in zip(keys, self._items(values, scope), strict=True):
                     entries |= (
                         {self.operations.key(self._value(label, scope)): entry} if label else entry

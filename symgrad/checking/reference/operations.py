@@ -186,6 +186,9 @@ class Operations(Elementary):
 
     def assigned(self, array: Array, keys: list, value: Array) -> Array:
         """A copy of `array` after `array[i][j] = value`, for the `keys` i and j."""
+        if _is_condition(array):
+            array, value = self._arithmetic.real(np.asarray(array)), self.to_bool(value)
+            return self._arithmetic.floats(self.assigned(array, keys, value)) > 0.5
         part = copy = np.array(self._real(array))
         *outer, last = map(self._place, keys)
         for key in outer:

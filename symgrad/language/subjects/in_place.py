@@ -11,7 +11,10 @@ from symgrad.language.values import Changed, Refusal, Value
 
 
 def _changed(context: Context, before: Node, after: Node) -> Changed:
-    if context.kinds(before) != "float":
+    if (
+        context.kinds(before) not in ("float", context.kinds(after))
+        or context.kinds(before) == "int"
+    ):
         raise Refusal("only an array of floats can be changed", "Start it with zeros(...).")
     return Changed(
         f"{context.text} changes its first argument, and has no value",
@@ -36,4 +39,5 @@ def fill_diagonal(context: Context, a: Node, val: Node) -> Changed:
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise Refusal(f"a square matrix is needed, and this has shape {show_shape(a.shape)}")
     entries = fitted(val, a.shape[:1]) if val.shape else val
-    return _changed(context, a, where(make(Eye(a.shape[0])), entries, a))
+    filled = where(make(Eye(a.shape[0])), entries, a)
+    return _changed(context, a, ew.not_equal(filled, 0) if context.kinds(a) == "bool" else filled)
