@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,8 +63,20 @@ _trace = _Trace()
 
 
 @contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Instructions are very many objects that live to the end, so a search for garbage is vain."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+@contextlib.contextmanager
 def _tracing(dtype: Any) -> Iterator[None]:
-    with _compiler_lock:
+    with _compiler_lock, _without_collecting():
         backend = _trace.backend = _Backend()
         processor = _trace.processor = _Processor(backend.triple, backend.features)
         _trace.builder = _trace.entry = None
