@@ -18,6 +18,7 @@ from symgrad.calculus.batching.products import (
 from symgrad.calculus.batching.propagate import NotLinear, Propagation
 from symgrad.calculus.batching.units import Units, directions
 from symgrad.calculus.curvature import gradients_for_curvature
+from symgrad.calculus.forwards import change_of_output
 from symgrad.calculus.record import Derivation, Extra
 from symgrad.calculus.reverse import Sweep
 from symgrad.calculus.sparse_jacobian import SparseJacobian, sparse_jacobian
@@ -182,13 +183,10 @@ def _grows_faster(output: Node, unknowns: Iterable[Node]) -> bool:
 
 
 def _columns(derivation: Derivation, products: Products, gradient: Node, seed: Node) -> Node:
-    """One parameter's columns of the Jacobian, from a loop that runs forwards.
-
-    `gradient` is linear in `seed`, so its own gradient by `seed` is the output's change.
-    """
+    """One parameter's columns of the Jacobian, from a loop that runs forwards."""
     network = derivation.network
     nudge = _seed(network, "nudge", gradient)
-    change = Sweep(network, [gradient], [seed]).gradients([(gradient, nudge)], {"": seed})[""]
+    change = change_of_output(network, gradient, seed, nudge)
     units = Units(products, nudge.shape, by_rows=True)
     values = Propagation(products, network.examples).run([change], {nudge: units.value})
     block = units.all_pairs(values.get(change, []), seed.shape)
