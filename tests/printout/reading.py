@@ -4,10 +4,11 @@ It knows the notation and the values of the names, and nothing of how the printe
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 LOW = dict(zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₙₚᵣₛₜᵤᵥₕ", "0123456789ijklnprstuvh", strict=True))
 HIGH = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱʲᵏˡⁿᵖʳˢᵗᵘᵛʰ", "0123456789-ijklnprstuvh", strict=True))
@@ -28,9 +29,19 @@ FUNCTIONS = {
     "cholesky": np.linalg.cholesky,
     "log Φ": special.log_ndtr,
     "Φ": special.ndtr,
+    "φ": stats.norm.pdf,
+    "logΓ": special.gammaln,
+    "log B": special.betaln,
+    "round": np.round,
+    "sort": lambda x: np.sort(x, axis=0),
     "erf": special.erf,
     "tr": np.trace,
     "where": np.where,
+}
+DENSITIES = {
+    "𝒩": lambda x, mean, variance: stats.norm.logpdf(x, mean, np.sqrt(variance)),
+    "Gamma": lambda x, a, loc, scale: stats.gamma.logpdf(x, a, loc, scale),
+    "Student": stats.t.logpdf,
 }
 NORMALIZERS = {"softmax": special.softmax, "log_softmax": special.log_softmax}
 REDUCERS = {"logsumexp": special.logsumexp, "max": np.max, "min": np.min}
@@ -103,7 +114,7 @@ class Reader:
 
     def product(self):
         result = self.power()
-        while sign := self.take(r"/| · | (?![-+⊙⊗/=≠<>≤≥] |if |else |mod |and |or )"):
+        while sign := self.take(r"/| · | (?![-+⊙⊗/=≠<>≤≥|:] |if |else |mod |and |or )"):
             factor = self.power()
             result = lifted(np.divide, result, factor) if sign == "/" else times(result, factor)
         return result
@@ -149,9 +160,25 @@ class Reader:
             letter = self.take(". = ")[0]
             first, _, last = self.sum(), self.take(", …, "), self.closed("] ")
             body = self.term()
-            return lambda at: sum(
-                body(at.new_child({letter: t})) for t in range(int(first(at)), int(last(at)) + 1)
+            return lambda at: sum(not_left_out(body, at, letter, int(first(at)), int(last(at)) + 1))
+        if self.take(r"max\[(?=. < )"):
+            return self.window_maximum()
+        if call := self.take(rf"log ({'|'.join(DENSITIES)})\("):
+            return lifted(DENSITIES[call[4:-1]], *self.arguments())
+        if self.take(r"Concatₕ\("):
+            return lifted(lambda blocks: np.hstack(list(blocks)), every("h", self.closed(")")))
+        if self.take(r"flatten\("):
+            by_example = not re.match(r"[^()]*⁽", self.text)
+            return lifted(
+                lambda x: as_column(x.reshape(*x.shape[: int(by_example)], -1)), self.closed(")")
             )
+        if self.take(r"reshape\("):
+            array, _ = self.conditional(), self.take(r", \(")
+            sizes, _ = self.arguments(), self.take(r"\)")
+            return lambda at: array(at).reshape([int(size(at)) for size in sizes])
+        if self.take(r"mask\("):
+            name, _ = self.reference()[0], self.take(r"\)")
+            return lambda at: self.world.pool_mask(name)
         if self.take(r"\|"):
             return lifted(np.abs, self.closed("|"))
         if number := self.take(r"[0-9]+(\.[0-9]+)?(e-?[0-9]+)?|∞"):
@@ -170,10 +197,7 @@ class Reader:
                 return lifted(lambda x: REDUCERS[name](x, axis=0), entries)
             return lambda at: NORMALIZERS[name](entries(at), axis=0)[at[letter]]
         if call := self.take(rf"({'|'.join([*FUNCTIONS, *NORMALIZERS])})\("):
-            args = [self.conditional()]
-            while self.take(", "):
-                args.append(self.conditional())
-            assert self.take(r"\)")
+            args = self.arguments()
             return lifted(FUNCTIONS.get(call[:-1]) or self.within_examples(call[:-1]), *args)
         if self.take("𝟏"):
             length = next(self.world.lengths_of_ones)
@@ -192,6 +216,18 @@ class Reader:
             return lambda at: Identity(1.0)
         return lambda at: np.pi if letter == "π" else at[letter]
 
+    def arguments(self):
+        args = [self.conditional()]
+        while self.take(r", | \| "):
+            args.append(self.conditional())
+        assert self.take(r"\)")
+        return args
+
+    def window_maximum(self):
+        letter, end = self.take(". < ")[0], self.sum()
+        body = self.window_maximum() if self.take(", ") else self.take(r"\]\(") and self.closed(")")
+        return lambda at: max(not_left_out(body, at, letter, 0, int(end(at))), default=-np.inf)
+
     def within_examples(self, name):
         def normalize(x):
             is_vector = x.size in x.shape
@@ -206,6 +242,7 @@ class Reader:
 
     def place(self):
         below = [lambda at, c=c: at[LOW[c]] for c in self.take(SUBSCRIPTS) or ""]
+        is_reckoned = not below and getattr(self.world, "has_windows", False)
         below = below or self.bracketed()
         example, turns = self.take("⁽.⁾"), self.take("⟨[^⟩]*⟩")
         below = below or self.bracketed()
@@ -213,13 +250,16 @@ class Reader:
             re.split(r",(?! )", re.sub(r"(?<=[\w)⌋])([-+])", r" \1 ", turns[1:-1])) if turns else []
         )
         turns = [Reader(mark, self.world).compute for mark in marks]
-        return Place(below, example and HIGH[example[1]], turns, self.world.examples)
+        return Place(below, example and HIGH[example[1]], turns, self.world.examples, is_reckoned)
 
     def bracketed(self):
         indices = []
         if self.take(r"\["):
             while not self.take(r"\]"):
-                indices.append((lambda at: slice(None)) if self.take(":") else self.sum())
+                index = (lambda at: slice(None)) if self.take(":") else self.sum()
+                if self.take(" : "):
+                    index = lifted(lambda a, b: slice(int(a), int(b)), index, self.sum())
+                indices.append(index)
                 self.take(", ")
         return indices
 
@@ -236,6 +276,16 @@ class Reader:
         return lambda at: self.world.derivative(top, bottom, at)
 
 
+class LeftOut(Exception):
+    pass
+
+
+def not_left_out(body, at, letter, start, stop):
+    for position in range(start, stop):
+        with suppress(LeftOut):
+            yield body(at.new_child({letter: position}))
+
+
 @dataclass
 class Place:
     """Subscripts fill the long axes in order. The superscripts pick an example and a turn."""
@@ -244,6 +294,8 @@ class Place:
     example: str | None
     turns: list
     examples: int | None
+    # Whether a term is left out where an index lies outside its array or is not whole.
+    may_miss: bool = False
 
     def __call__(self, shape, at, time_axis=None):
         given, result = iter(self.below), []
@@ -253,11 +305,15 @@ class Place:
             elif self.example and length == self.examples:
                 result.append(at[self.example])
             else:
-                result.append(next(given)(at) if self.below and length > 1 else slice(None))
+                index = next(given, None) if length > 1 else None
+                result.append(index(at) if index else slice(None))
         assert next(given, None) is None
+        for i, n in zip(result, shape, strict=True) if self.may_miss else ():
+            if not isinstance(i, slice) and i not in range(n):
+                raise LeftOut
         if all(n == 1 or i != slice(None) for i, n in zip(result, shape, strict=True)):
             result = [0 if i == slice(None) else i for i in result]
-        return tuple(i if i == slice(None) else int(i) for i in result)
+        return tuple(i if isinstance(i, slice) else int(i) for i in result)
 
 
 def picked(array, place, at, time_axis=None):
@@ -309,6 +365,8 @@ def every(letter, body):
         for position in range(30):
             try:
                 found.append(body(at.new_child({letter: position})))
+            except LeftOut:
+                found.append(0.0)
             except IndexError:
                 if not position:
                     raise
@@ -323,7 +381,11 @@ def times(first, second):
     """Side by side. Behind an indicator that is 0, an index may be out of range."""
 
     def product(at):
-        a = first(at)
+        try:
+            a = first(at)
+        except LeftOut:
+            second(at)  # where this array ends, so does the sum
+            raise
         if np.ndim(a) == 0 and a == 0:
             return 0.0
         b = second(at)

@@ -14,9 +14,15 @@ from reading import Reader, comparable, picked
 import symgrad
 from symgrad.calculus.derive import derive
 from symgrad.calculus.extras import extras
+from symgrad.graph.elementwise import as_float, function_of
+from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Step, Variable, name_of, variable
 from symgrad.graph.nesting import has_loops
+from symgrad.graph.node import make
+from symgrad.graph.noise import Noise
+from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.traverse import substitute, topological
+from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Sliding
 from symgrad.language.files import builtin_names, builtin_text
 from symgrad.printout.algebra.symmetry import asserted_symmetric
 from symgrad.printout.blocks import equations_in
@@ -86,6 +92,36 @@ OTHER_MODELS = {
         X: input[m, n]; event: input[m]; beta: param[n]
         risk = exp(X @ beta)
         J: loss = -sum(event * log(risk / cumsum(risk)))""",
+    "heads": """
+        X: input[m, T, d]; W_Q: param[d, 2 * k]; W_O: param[2 * k, d]
+        Q = (X @ W_Q).reshape(m, T, 2, k).transpose(0, 2, 1, 3)
+        A = softmax(Q @ Q.mT, axis=-1)
+        C = (A @ Q).transpose(0, 2, 1, 3).reshape(m, T, 2 * k)
+        out: output = C @ W_O""",
+    "groups": """
+        X: input[m, 7, 6]; W: param[3, 3, 4]; U: param[3, 3, 4]
+        Z = conv1d(X, W, stride=2, padding=2, dilation=2, groups=2, layout="NLC")
+        Y = conv_transpose1d(Z, U, stride=2, padding=1, layout="NLC")
+        P = max_pool1d(Y, 3, stride=2, padding=1, layout="NLC")
+        A = avg_pool1d(P, 3, stride=1, padding=1, count_include_pad=False, layout="NLC")
+        B = avg_pool1d(A, 2, layout="NLC")
+        J: loss = sum(B**2)""",
+    "filter": """
+        v: param[k]; x: input[n]
+        a = convolve(x, v)
+        J: loss = sum(correlate(a, v) ** 2)""",
+    "tobit": """
+        X: input[m, n]; y: input[m]; w: param[n]; log_s: param; sigma2: param
+        mu = X @ w
+        s = exp(log_s)
+        ll = where(y > 0.5, stats.norm.logpdf(y, mu, s), stats.norm.logcdf(-mu / s))
+        prior = sum(stats.norm.logpdf(w, scale=sqrt(sigma2))) + stats.t.logpdf(log_s, 3)
+        J: loss = -sum(ll) - prior""",
+    "noisy": """
+        X: input[m, n]; W: param[n, k]
+        D = rand(m, k) < 0.8
+        A = dropout(X @ W, p=0.25) * D + randn(m, k)
+        J: loss = mean((A + stop_gradient(round(A) - A)) ** 2)""",
     "shared": """
         x: input[m]; a: param; b: param
         def f(z): return tanh(a * z + b) * z - sin(z) / (2 + cos(b * z))
@@ -110,7 +146,6 @@ class World:
         self.is_total = bool(options)
         sizes = {size: length for length, size in enumerate(network.sizes, 2)}
         self.examples = sizes.get(str(Notation(network).examples))
-        self.classes = sizes.get("c") or sizes.get("classes")
         self.point = Point({}, sizes)
         self.values = self.point.values
         rng = np.random.default_rng(0)
@@ -136,28 +171,48 @@ class World:
         self.named |= {name_of(node): node for node in network.steps}
         self.values = {n: np.asarray(self.computed[x]) for n, x in self.named.items()}
         self.values |= self.from_code | {size: np.float64(n) for size, n in sizes.items()}
-        symbols = Notation(network).symbols
+        notation = Notation(network)
+        symbols = notation.symbols
+        self.has_windows = any(isinstance(x.op, Sliding) for x in self.computed)
+        self.differences = {}
+        labels = [x for x in self.computed if isinstance(x.op, OneHot)]
+        self.classes = labels and self.point.shape(labels[0])[labels[0].op.axis]
         self.names = {symbols.named(size).at().text: size for size in sizes}
         for name, node in self.named.items():
             self.names |= {symbols.of(node, one).at().text: name for one in (False, True)}
+        for draw in (x for x in self.computed if isinstance(x.op, Noise)):
+            name = notation.whole(draw).text
+            self.values.setdefault(self.names.setdefault(name, name), self.computed[draw])
         longest_first = sorted(self.names, key=len, reverse=True)
         self.pattern = "|".join(map(re.escape, longest_first))
 
     def value(self, name, place, at):
         return picked(self.values[name], place, at)
 
+    def pool_mask(self, name):
+        """As an image where the windows do not overlap, and else with axes for the taps."""
+        pool = next(
+            x for x in self.computed if isinstance(x.op, MaxPool) and name_of(x.args[0]) == name
+        )
+        mask = make(PoolMask(pool.op.slides), *pool.args)
+        if all(x.stride == x.taps and not x.is_padded for x in pool.op.slides):
+            mask = make(OverlapAdd(pool.op.slides, pool.args[0].shape), as_float(mask))
+        return 1.0 * self.point.compute([mask])[mask]
+
     def is_about_model(self, equation):
         variables = [x for x in topological(equation.nodes) if isinstance(x.op, Variable)]
         return all(x.op.role != "seed" or x in self.derivation.seeds for x in variables)
 
     def run_module(self):
-        module, declared = self.model.compile(), self.network.declared
+        module, declared = self.model.compile(check=False), self.network.declared
 
         def given(*roles):
             return {item.name: self.values[item.name] for item in declared(*roles)}
 
         params, seeds = given("param"), [self.values[name_of(x)] for x in self.derivation.seeds]
-        _, cache = module.forward(params, **given("input", "index", "const"))
+        first = [params, *filter(None, [given("state")])]
+        data = given("input", "index", "const") | ({"seed": 0} if self.network.seed else {})
+        cache = module.forward(*first, **data)[1]
         lines = {}
 
         def watch(frame, event, arg):
@@ -165,7 +220,7 @@ class World:
                 lines.update(frame.f_locals)
 
         with profiled(watch):
-            module.forward(params, **given("input", "index", "const"))
+            module.forward(*first, **data)
             module.backward(params, cache, *seeds)
         steps = [step.computed for step in self.derivation.forward]
         steps += [step.gradient for step in self.derivation.backward]
@@ -175,6 +230,10 @@ class World:
         """By central differences. In the chain rule the other names stand still."""
         (name, place), step = top, 1e-4
         root = self.named[name].args[0]
+        stopped = [x for x in topological([root], is_named) if function_of(x) is stop_gradient]
+        held = {x: variable(f"held{n}", "input", x.shape) for n, x in enumerate(stopped)}
+        self.values |= {name_of(y): self.computed[x] for x, y in held.items()}
+        root = substitute([root], held)[root] if held else root
         moving = [
             x for x in topological([root], None if self.is_total else is_named) if is_named(x)
         ]
@@ -188,8 +247,7 @@ class World:
 
         def difference(values, remaining):
             if not remaining:
-                value = np.asarray(Point(values, self.point.sizes).compute([root])[root])
-                return value[place(value.shape, at)]
+                return np.asarray(Point(values, self.point.sizes).compute([root])[root])
             (moved, where), ends = remaining[0], []
             for sign in (1, -1):
                 array = np.array(values[moved], float)
@@ -197,7 +255,10 @@ class World:
                 ends.append(difference(values | {moved: array}, remaining[1:]))
             return (ends[0] - ends[1]) / (2 * step)
 
-        return difference(self.values, bottom)
+        key = name, str([(x, where(np.shape(self.values[x]), at)) for x, where in bottom])
+        if key not in self.differences:
+            self.differences[key] = difference(self.values, bottom)
+        return self.differences[key][place(self.differences[key].shape, at)]
 
 
 @contextmanager
@@ -241,7 +302,8 @@ def test_every_side_has_the_value_that_the_module_computes(name):
         for value in values[1:]:
             a, b = np.broadcast_arrays(values[0], value)
             np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-12, err_msg=equation.sides[0].text)
-    assert compared == set(model.from_code)
+    draws = {name_of(x) for x in model.network.steps if isinstance(x.args[0].op, Noise)}
+    assert compared == set(model.from_code) - draws
 
 
 @pytest.mark.parametrize("name", [*WITHOUT_LOOPS, *OTHER_MODELS])

@@ -177,7 +177,10 @@ class Algebra:
     def _cholesky_gradient(self, adjoint: triangles.CholeskyAdjoint) -> Node | None:
         """Only the lower triangle of dL counts. If Lᵀ dL is symmetric, all comes to dL L⁻¹."""
         expansion = self._through_steps
-        (lower,) = expansion.of(adjoint.factor).letters
+        letters = expansion.of(adjoint.factor).letters
+        if len(letters) != 1:
+            return None  # a factor of one entry is a number
+        (lower,) = letters
         gradient = of_word(lower.transposed().inverse()) @ expansion.of(adjoint.product)
         pending, terms = list(gradient.terms[::-1]), list[tuple[sympy.Expr, Word]]()
         while pending:

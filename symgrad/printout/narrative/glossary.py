@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from symgrad.graph.decompositions import Part
 from symgrad.graph.elementwise import div, function_of, sub
 from symgrad.graph.functions import exp, log, log_ndtr, ndtr
 from symgrad.graph.leaves import variable
@@ -17,7 +18,7 @@ from symgrad.graph.reduction import (
 )
 from symgrad.graph.stopping import stop_gradient
 from symgrad.graph.traverse import topological
-from symgrad.printout.blocks import Equation
+from symgrad.printout.blocks import Block, Equation, say
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.operators import prints_by_name
 from symgrad.printout.notation.unguarded import GUARDS
@@ -30,6 +31,21 @@ _ALONG_AXES: dict[object, Callable[[], list[Node]]] = {
     LogSoftmax: lambda: [log_softmax(_VECTOR, [0]), sub(_VECTOR, log(_TOTAL))],
     LogSumExp: lambda: [reduced(LogSumExp, _VECTOR), log(_TOTAL)],
 }
+
+
+_DECOMPOSITIONS = {
+    "eigh": "In A = V diag(λ) Vᵀ, eigenvalues(A) is λ, rising, and eigenvectors(A) is the "
+    "orthogonal V.",
+    "svd": "In A = U diag(σ) Vᵀ, singular_values(A) is σ, falling, left_vectors(A) is U and "
+    "right_vectors(A) is Vᵀ.",
+    "qr": "In A = Q R, q_factor(A) is Q, with orthonormal columns, and r_factor(A) is the upper "
+    "triangular R.",
+}
+
+
+def decompositions(roots: Sequence[Node]) -> list[Block]:
+    used = dict.fromkeys(x.op.spelling for x in topological(roots) if isinstance(x.op, Part))
+    return [say(" ".join(map(_DECOMPOSITIONS.__getitem__, used)))] if used else []
 
 
 def glossary(roots: Sequence[Node], equations: Equations) -> list[Equation]:

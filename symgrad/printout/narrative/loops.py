@@ -1,6 +1,6 @@
 """Tells a loop once: its start, its range, one turn, and what that turn hands on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from symgrad.graph.loops import Turn, turn_of
@@ -69,7 +69,7 @@ def staged(steps: Sequence[Node], loops: Sequence[Node]) -> list[Node | Stage]:
     return [stages.get(node, node) for node in topological([*roots, *loops], operands=before)]
 
 
-def forward_blocks(equations: Equations) -> list[Block]:
+def forward_blocks(equations: Equations, define: Callable[[Node], list[Equation]]) -> list[Block]:
     notation = equations.notation
     blocks: list[Block] = []
     lines: list[Equation] = []
@@ -77,7 +77,7 @@ def forward_blocks(equations: Equations) -> list[Block]:
     is_inside = False
     for item in staged(notation.turns.steps, notation.turns.loops):
         if not isinstance(item, Stage):
-            lines += equations.define(item)
+            lines += define(item)
             continue
         lines += item.equations(equations)
         if lines:

@@ -7,6 +7,8 @@ from symgrad.calculus.record import Derivation, ForwardStep
 from symgrad.graph.leaves import name_of
 from symgrad.graph.loops import turn_of
 from symgrad.graph.network import Declaration, Network
+from symgrad.graph.node import Node
+from symgrad.graph.reduction import Softmax
 from symgrad.graph.traverse import topological
 from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.blocks import (
@@ -24,13 +26,15 @@ from symgrad.printout.blocks import (
     prose,
     say,
 )
-from symgrad.printout.narrative.glossary import glossary
+from symgrad.printout.narrative.glossary import decompositions, glossary
 from symgrad.printout.narrative.loops import forward_blocks
 from symgrad.printout.narrative.modes import noise_and_state
+from symgrad.printout.narrative.stated import Stated
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.parts import in_one_turn, is_named
+from symgrad.printout.notation.reshapes import is_flattening, regroups
 from symgrad.printout.notation.turns import counter
 from symgrad.printout.notation.windows import conventions
 
@@ -120,36 +124,61 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
         what = "Turns, labels" if notation.turns.loops else "Labels"
         examples = ", and examples from 1" if notation.examples is not None else ""
         notes.append(prose(f"{what} and positions count from 0{examples}. {conventions(nodes)}"))
+    if notation.reckons and any(regroups(x, notation.examples) for x in nodes):
+        notes.append(
+            prose(
+                "On an axis that is cut into blocks, an index is the block's number times "
+                "its length, plus the place in the block. "
+            )
+        )
+    if any(is_flattening(x, notation.examples) and is_named(x.args[0]) for x in nodes):
+        notes.append(prose("flatten(·) lists an image's entries in row-major order. "))
     return [say("{}" * len(notes), *notes)] if notes else []
 
 
 def forward_section(derivation: Derivation, equations: Equations) -> list[Block]:
     network, notation = derivation.network, equations.notation
-    whole = forward_blocks(equations)
-    blocks: list[Block] = [Heading(("Forward pass",))]
+    stated = Stated(network, equations)
+    blocks: list[Block] = [Heading(("Forward pass",)), *stated.derivatives()]
+    whole = forward_blocks(equations, stated.define)
     one_by_one = [step for step in network.steps if notation.example_axis(step.shape) is not None]
     inside = {node for step in one_by_one for node in topological(step.args, stop=is_named)}
     # Batch norm has no story for one example, and index notation tells it already.
     is_coupled = inside & (set(network.steps) - set(one_by_one))
     if one_by_one and not is_coupled and not notation.turns.loops:
-        single = [line for step in one_by_one for line in equations.define(step, Form.EXAMPLE)]
+        single = [line for step in one_by_one for line in stated.define(step, Form.EXAMPLE)]
         in_indices = {line.sides for line in equations_in(whole)}
         if 2 * sum(line.sides in in_indices for line in single) < len(single):
             blocks += [say("For one example:"), Display(single)]
             blocks.append(say("For all the examples at once:"))
     blocks += whole
-    if definitions := glossary(network.steps, equations):
+    if definitions := stated.formulas() + glossary(network.steps, equations):
         blocks += [say("where"), Display(definitions)]
+    blocks += decompositions(network.steps)
     blocks += noise_and_state(network, equations)
     if stacks := [
         step for step in notation.turns.steps if equations.is_stack_of_matrices(step.args[0])
     ]:
         matrices = [line for step in stacks for line in equations.define(step, Form.MATRICES)]
         blocks += [
-            say("For each example, the sums of products are matrix products:"),
+            say(
+                "For each {}, the sums of products are matrix products:",
+                _matrices_of(stacks, notation),
+            ),
             Display(matrices),
         ]
     return blocks
+
+
+def _matrices_of(stacks: Sequence[Node], notation: Notation) -> str:
+    has_heads = any(step.ndim - (notation.examples in step.shape) > 2 for step in stacks)
+    kinds = ["example"] * (notation.examples is not None) + ["head"] * has_heads
+    is_attention = any(isinstance(x.op, Softmax) for x in topological(stacks))
+    return (
+        " and each ".join(kinds)
+        if kinds and (is_attention or not has_heads)
+        else "matrix of a stack"
+    )
 
 
 def stability_section(derivation: Derivation, equations: Equations) -> list[Block]:

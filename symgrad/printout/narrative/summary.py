@@ -12,7 +12,7 @@ from symgrad.printout.algebra.triangles import halved
 from symgrad.printout.blocks import BesideCode, Block, Equation, Heading, say
 from symgrad.printout.narrative.loops import Stage
 from symgrad.printout.notation import typeset as ts
-from symgrad.printout.notation.equations import Equations
+from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.parts import (
     carried,
     is_named,
@@ -105,7 +105,7 @@ class _Reader:
             is_last = self._last[node] is statement
             return Stage(node, begins=False).equations(equations) if is_last else []
         if isinstance(op, Step) or node in self._totals:
-            return equations.define(self._totals.get(node, node))
+            return equations.define(self._totals.get(node, node), Form.MATRICES)
         if saved_value(node):
             return []
         is_shared = len(self._readers[node]) > 1 and _is_part_of_gradient(node)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from symgrad.graph.loops import Carry, Stacked
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.nesting import value_operands
 from symgrad.graph.node import Node, Shape, Size, make, padded
+from symgrad.graph.noise import Noise
 from symgrad.graph.norm import Norm
 from symgrad.graph.products import weighted_square
 from symgrad.graph.reduction import AlongAxes, Reduce
@@ -28,11 +30,12 @@ from symgrad.printout.notation.indices import Indices
 from symgrad.printout.notation.matrices import (
     is_matrix_product,
     kronecker_factors,
-    per_example_product,
 )
 from symgrad.printout.notation.parts import is_named, operands, parts, saved_value
+from symgrad.printout.notation.reshapes import is_flattening, is_unflattening, merged_axes, regroups
+from symgrad.printout.notation.stacks import is_stack_of_matrices, matrix_axes
 from symgrad.printout.notation.typeset import Math
-from symgrad.printout.notation.unguarded import unguarded
+from symgrad.printout.notation.unguarded import asks_for_any, unguarded, without_test_for_any
 from symgrad.printout.notation.windows import slid_array
 
 # The lengths, in nodes, from which a part gets a name: if it stands twice in one equation,
@@ -61,6 +64,8 @@ class Equations:
         """
         self._typed = set(notation.typed)
         self._algebra = Algebra(notation.symmetry, self._text, self._typed, steps, is_thorough)
+        # Then such a test may be the author's own, and no guard.
+        self._asks_for_any = any(x.kind == "bool" and asks_for_any(x) for x in notation.typed)
         self.taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
@@ -153,11 +158,26 @@ class Equations:
         products = (x for x in parts(nodes) if isinstance(x.op, Contract))
         is_whole = not long_axes(shape) and not any(map(self.needs_indices, products))
         expands = form is Form.ENTRY or not (is_whole or notation.keeps_products)
-        if form is not Form.MATRICES and any(map(self.needs_indices, nodes)):
+        if form is Form.MATRICES and not is_stack_of_matrices(nodes[-1], notation.examples):
+            form = Form.ARRAYS
+        is_plain = form is Form.MATRICES or all(self._is_entry_for_entry(x, shape) for x in nodes)
+        if not is_plain and any(map(self.needs_indices, nodes)):
             form = Form.ENTRY
         example = notation.example_axis(shape)
         axes = [example] if form is not Form.ARRAYS and example is not None else []
-        with notation.indexing(shape, None if form is Form.ENTRY else axes, nodes) as indices:
+        if form is Form.MATRICES:
+            axes = [
+                a for a in range(len(shape)) if a not in matrix_axes(nodes[-1], notation.examples)
+            ]
+        merged = (
+            merged_axes(nodes, notation.examples)[nodes[-1]] if nodes[-1].shape == shape else {}
+        )
+        with (
+            notation.over_heads() if form is Form.MATRICES else nullcontext(),
+            notation.indexing(
+                shape, None if form is Form.ENTRY else axes, nodes, merged
+            ) as indices,
+        ):
             write = notation.entry if form is Form.ENTRY and expands else notation.at
             sides = [write(node, indices) for node in nodes]
             first = left(indices) if left else sides.pop(0)
@@ -167,12 +187,22 @@ class Equations:
         distinct = {side.latex: side for side in [first, *kept]}
         return Equation(tuple(distinct.values()), tuple(nodes))
 
+    def _is_entry_for_entry(self, root: Node, shape: Shape) -> bool:
+        """Whether all its arrays have this shape, so that their indices would say nothing."""
+        if is_unflattening(root, self.notation.examples):
+            return not self.needs_indices(root.args[0])
+        return len(shape) > 2 and all(
+            x.shape in ((), shape) and (is_named(x) or isinstance(x.op, Apply | Constant | Noise))
+            for x in parts([root])
+        )
+
     def needs_indices(self, root: Node) -> bool:
         """Whether matrix notation would leave the reader guessing which axis is which."""
 
         def stop(node: Node) -> bool:
             is_part_of_name = isinstance(node.op, Slice) and is_named(node.args[0])
             is_plain = is_named(node) or is_part_of_name or _is_one_turn(node)
+            is_plain |= is_flattening(node, self.notation.examples) and is_named(node.args[0])
             return is_plain or is_lower_half(node) or bool(weighted_square(node) or arguments(node))
 
         def arguments(node: Node) -> list[Node]:
@@ -225,15 +255,7 @@ class Equations:
         return self.notation.counter_along(size) is not None
 
     def is_stack_of_matrices(self, root: Node) -> bool:
-        """Whether, example by example, `root` is arithmetic on products of matrices."""
-        notation, nodes = self.notation, parts([root])
-        products = [node for node in nodes if isinstance(node.op, Contract)]
-        return (
-            bool(products)
-            and all(per_example_product(node, notation.examples) for node in products)
-            and all(is_named(x) or isinstance(x.op, Apply | Constant | Contract) for x in nodes)
-            and all(x.ndim - (notation.example_axis(x.shape) is not None) in (0, 2) for x in nodes)
-        )
+        return is_stack_of_matrices(self.simplified(root), self.notation.examples)
 
     def shortened(self, root: Node) -> Node:
         """`root` with names for its long parts, so that what is printed grows as the graph does."""
@@ -244,7 +266,7 @@ class Equations:
         root = self.simplified(root)
         order = topological([root], stop, value_operands)
         uses = Counter(arg for node in order if not stop(node) for arg in node.args)
-        entrywise = {*filter(is_lower_half, order), *filter(None, map(_merged_entries, order))}
+        entrywise = {*filter(is_lower_half, order), *filter(None, map(self._merged_entries, order))}
         entrywise.update(filter(None, (slid_array(node) for node in order if not stop(node))))
         new: dict[Node, Node] = {}
         length: dict[Node, int] = {}
@@ -266,6 +288,15 @@ class Equations:
                 self._defined.add(op.name)
                 self._pending.append(new[node])
         return new[root]
+
+    def _merged_entries(self, node: Node) -> Node | None:
+        """What a reshape is given, if only indices can say it and none can pass the reshape."""
+        if not isinstance(node.op, Reshape) or only_adds_unit_axes(node) or kronecker_factors(node):
+            return None
+        (x,) = node.args
+        if self.notation.reckons and regroups(node, self.notation.examples):
+            return None
+        return x if max(x.ndim, node.ndim) > 2 and self.needs_indices(x) else None
 
     def simplified(self, root: Node) -> Node:
         """`root` as it is to be printed, before anything is abbreviated."""
@@ -293,6 +324,8 @@ class Equations:
                 rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
                 rebuilt = without_idle_mask(as_reshape(rebuilt))
                 new[node] = rebuilt if node in typed else unguarded(rebuilt)
+                if not self._asks_for_any:
+                    new[node] = without_test_for_any(new[node])
             if node in self._shared:
                 self._shared.add(new[node])
             if node in typed:
@@ -312,15 +345,6 @@ def _is_one_turn(node: Node) -> bool:
             for x in parts(node.args[:1])
         )
     )
-
-
-def _merged_entries(node: Node) -> Node | None:
-    """What a reshape is given, if only indices can tell along which axes its operands lie."""
-    if not isinstance(node.op, Reshape) or only_adds_unit_axes(node) or kronecker_factors(node):
-        return None
-    (x,) = node.args
-    is_spread = isinstance(x.op, Apply) and any(y.shape not in ((), x.shape) for y in x.args)
-    return x if is_spread and x.ndim > 2 else None
 
 
 def _is_bookkeeping(node: Node) -> bool:

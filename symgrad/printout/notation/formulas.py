@@ -11,6 +11,8 @@ from dataclasses import Field, fields, replace
 import sympy
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.densities import Density, DensityOfVectors
+from symgrad.graph.derivatives import Grad
 from symgrad.graph.elementwise import (
     equal,
     function_of,
@@ -29,7 +31,7 @@ from symgrad.graph.matrix_functions import Det, Pinv
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.network import Network
-from symgrad.graph.node import Node, Size, make
+from symgrad.graph.node import Axes, Node, Size, make
 from symgrad.graph.noise import Noise
 from symgrad.graph.norm import Norm
 from symgrad.graph.ordering import Argsort, TriangleIndices
@@ -57,7 +59,6 @@ from symgrad.printout.notation.matrices import (
     is_ones,
     kronecker_factors,
     operand_factors,
-    per_example_product,
     stands_up,
     turned_over,
 )
@@ -66,12 +67,26 @@ from symgrad.printout.notation.noise import draw_names
 from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.notation.operators import Operators, indicator, masked, relation
 from symgrad.printout.notation.parts import is_carried_mask, is_named, parts, saved_value
+from symgrad.printout.notation.reshapes import merged_axes
+from symgrad.printout.notation.stacks import stack_product
+from symgrad.printout.notation.statistics import density, derivative
 from symgrad.printout.notation.turns import Dated, counter, in_counters
 from symgrad.printout.notation.typeset import Level, Math
 from symgrad.printout.notation.windows import slid
 
 # The operations that only indices can express.
-BY_POSITION = (Gather, Pick, ScatterAdd, Arange, Cumsum, Diagonal, Stacked, Roll, Sliding)
+BY_POSITION = (
+    Gather,
+    Pick,
+    ScatterAdd,
+    Arange,
+    Cumsum,
+    Diagonal,
+    Stacked,
+    Roll,
+    Sliding,
+    DensityOfVectors,
+)
 # The shape says these, or only the code needs them.
 _UNSAID = ("sizes", "rank", "cutoff", "label")
 
@@ -285,21 +300,31 @@ class Notation(Moving):
             return self._matrix_product(node, op, known)
         if self.keeps_products and is_matrix_product(node) and not self._is_entrywise(node):
             return self._of_whole(self.whole(node), node, indices)
-        if is_array(node, indices) and (product := per_example_product(node, self.examples)):
-            single, label = product
-            if label in op.out:
-                return self._matrix_product(node, single, known) if known[label] else None
-            sizes = (op.sizes(node.args)[label],)
-            with self.indexing(sizes) as fresh:
-                term = self._matrix_product(node, single, known | {label: fresh[0]})
-            return self.summed(sizes, fresh, term)
         if is_array(node, indices):
-            return None
+            return self._in_stack(node, op, known, tuple(whole_axes(node, indices)))
         sizes = tuple(op.sizes(node.args)[label] for label in op.summed)
-        with self.indexing(sizes, beside=[node]) as fresh:
+        found = merged_axes(node.args, self.examples)
+        merged = {
+            op.summed.index(own[axis]): lengths
+            for x, own in operands
+            for axis, lengths in found[x].items()
+            if own[axis] in op.summed
+        }
+        with self.indexing(sizes, beside=[node], merged=merged) as fresh:
             known.update(zip(op.summed, fresh, strict=True))
             a, b = (self.at(x, tuple(known[label] for label in own)) for x, own in operands)
         return self.summed(sizes, fresh, ts.product(a, b))
+
+    def _in_stack(
+        self, node: Node, op: Contract, known: dict[int, Math | None], whole: Axes
+    ) -> Math | None:
+        if not (product := stack_product(node, whole, self.examples)):
+            return None
+        single, labels = product
+        sizes = tuple(op.sizes(node.args)[label] for label in labels)
+        with self.indexing(sizes) as fresh:
+            term = self._matrix_product(node, single, known | dict(zip(labels, fresh, strict=True)))
+        return self.summed(sizes, fresh, term)
 
     def _matrix_product(self, node: Node, op: Contract, known: dict[int, Math | None]) -> Math:
         """`op` is that of `node`, less any axis that has an index."""
@@ -327,7 +352,8 @@ class Notation(Moving):
         ):
             return self.at(matrix, indices * 2)
         kept = iter(i for axis, i in enumerate(indices) if not (op.keepdims and axis in op.axes))
-        with self.indexing(x.shape, op.axes, [node]) as fresh:
+        merged = merged_axes([x], self.examples)[x] if isinstance(op, Sum | Mean) else {}
+        with self.indexing(x.shape, op.axes, [node], merged) as fresh:
             inner = tuple(fresh[a] if a in op.axes else next(kept) for a in range(x.ndim))
             body = self._lying_as(node, indices, x, inner)
         if not any(fresh):
@@ -477,6 +503,8 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Contract: Notation._contract,
     Roll: Notation._roll,
     Sliding: slid,
+    Density: density,
+    Grad: derivative,
     Norm: Notation._norm,
     Reduce: Notation._reduce,
     Cumsum: Notation._cumsum,

@@ -18,7 +18,8 @@ from symgrad.graph.traverse import topological
 from symgrad.graph.unit_axes import long_axes
 from symgrad.graph.windows import Sliding
 from symgrad.printout.notation import typeset as ts
-from symgrad.printout.notation.numbers import number_math
+from symgrad.printout.notation.numbers import INDEX, number_math
+from symgrad.printout.notation.reshapes import Merged, regroups
 from symgrad.printout.notation.symbols import Symbol, Symbols
 from symgrad.printout.notation.turns import Dated, Turns, counter, ends
 from symgrad.printout.notation.typeset import Level, Math
@@ -56,11 +57,20 @@ class Indexing:
         self._counters = {size: turn.name for turn in loops for size in turn.length.free_symbols}
         self.examples = self.symbols.examples
         # Labels and positions count from 0, so beside them a sum must not run from 1.
-        self.counts_from_zero = bool(loops) or any(
-            (node.kind == "int" and node.shape) or isinstance(node.op, Roll | Sliding)
-            for node in topological(network.steps, lambda x: isinstance(x.op, Noise))
+        nodes = topological(network.steps, lambda x: isinstance(x.op, Noise))
+        # Whether indices are Python's own, and can be reckoned with.
+        self.reckons = bool(loops) or any(
+            isinstance(x.op, Sliding) or regroups(x, self.examples) for x in nodes
+        )
+        self.counts_from_zero = self.reckons or any(
+            (x.kind == "int" and x.shape) or isinstance(x.op, Roll) for x in nodes
         )
         self._in_scope: list[Math] = []
+        self._alphabet = _INDEX_LETTERS
+        # The index k j + l of a merged axis has the digits j and l, each with its length.
+        self._digits: dict[Math, list[tuple[Size, Math]]] = {}
+        # Each index that has stood alone on an array, with the lengths of those axes.
+        self._seen: dict[Math, set[Size]] = {}
         # Indices take part in arithmetic as formulas. A counter stands for itself unless bound.
         self._formulas: dict[Math, Size] = {}
         self._letters: dict[sympy.Symbol, Math] = {}
@@ -74,7 +84,7 @@ class Indexing:
 
     def formula(self, index: Math) -> Size:
         if index not in self._formulas:
-            self._formulas[index] = symbol = sympy.Symbol(f"#{len(self._formulas)}")
+            self._formulas[index] = symbol = sympy.Symbol(f"{INDEX}{len(self._formulas)}")
             self._letters[symbol] = index
         return self._formulas[index]
 
@@ -154,33 +164,68 @@ class Indexing:
 
     @contextmanager
     def indexing(
-        self, shape: Shape, axes: Sequence[int] | None = None, beside: Sequence[Node] = ()
+        self,
+        shape: Shape,
+        axes: Sequence[int] | None = None,
+        beside: Sequence[Node] = (),
+        merged: Merged | None = None,
     ) -> Iterator[Indices]:
         """Fresh indices for `axes`, or for all, that nothing else takes meanwhile.
 
-        If the nodes `beside` them lie in no loop, a counter's letter may serve.
+        If the nodes `beside` them lie in no loop, a counter's letter may serve. An axis that was
+        `merged` gets a letter for each of its parts.
         """
         is_outside = bool(beside) and not any(node.turns for node in beside)
         depth, indices = len(self._in_scope), []
         for axis, size in enumerate(shape):
             wanted = size != 1 and (axes is None or axis in axes)
-            indices.append(self._fresh_index(size, is_outside) if wanted else None)
+            if wanted and self.reckons and (sizes := (merged or {}).get(axis)):
+                digits = [(length, self._fresh_index(length, is_outside)) for length in sizes]
+                indices.append(index := self.index(self._place(digits)))
+                self._digits[index] = digits
+            else:
+                indices.append(self._fresh_index(size, is_outside) if wanted else None)
         yield tuple(indices)
         del self._in_scope[depth:]
 
+    @contextmanager
+    def over_heads(self) -> Iterator[None]:
+        """Meanwhile h is the first choice for an index."""
+        self._alphabet = "ih" + _INDEX_LETTERS[1:] if self.examples else "h" + _INDEX_LETTERS
+        yield
+        self._alphabet = _INDEX_LETTERS
+
+    def _place(self, digits: Sequence[tuple[Size, Math]]) -> Size:
+        """In row-major order."""
+        place = sympy.S.Zero
+        for size, index in digits:
+            place = place * size + self.formula(index)
+        return place
+
     def _fresh_index(self, size: Size, is_outside: bool) -> Math:
-        letters = _INDEX_LETTERS[self.examples is not None and size != self.examples :]
+        letters = self._alphabet[self.examples is not None and size != self.examples :]
         numbered = (self.symbols.named(f"i_{n}").at() for n in count(1))
         name = self.counter_along(size) if is_outside else None
         own = [self.index(sympy.Symbol(name))] if name else []
         options = chain(own, filter(self.symbols.is_free, chain(map(ts.atom, letters), numbered)))
         index = next(x for x in options if x not in self._in_scope)
         self._in_scope.append(index)
+        self._seen[index] = set()
         return index
+
+    def is_evident(self, size: Size, index: Math) -> bool:
+        """Whether the formula just written shows how far `index` runs."""
+        is_told = not self.reckons or size == self.examples or self.counter_along(size)
+        return bool(is_told) or size in self._seen.get(index, ())
 
     def summed(self, shape: Shape, indices: Indices, body: Math) -> Math:
         """The sum of `body` over the given indices."""
         pairs = [(size, index) for size, index in zip(shape, indices, strict=True) if index]
+        pairs = [digit for pair in pairs for digit in self._digits.get(pair[1], [pair])]
+        for size, index in reversed([pair for pair in pairs if not self.is_evident(*pair)]):
+            last = self.size(sympy.expand(size - 1))
+            body = ts.over_index(ts.range_sum_sign(index, ts.decimal(0), last, False), body)
+            pairs.remove((size, index))
         others = [pair for pair in pairs if pair[0] != self.examples]
         for group in [others, *([pair] for pair in reversed(pairs) if pair not in others)]:
             if group:
@@ -193,6 +238,9 @@ class Indexing:
         return body
 
     def _indexed(self, symbol: Symbol, node: Node, indices: Indices) -> Math:
+        for size, index in zip(node.shape, indices, strict=True):
+            if index in self._seen:
+                self._seen[index].add(size)
         axis = self.example_axis(node.shape)
         example = None if axis is None else indices[axis]
         above = [axis] if example else []
@@ -200,9 +248,11 @@ class Indexing:
         if time is not None and (turn := indices[time]):
             symbol, above = replace(symbol, turns=(turn,)), [*above, time]
         below = [indices[i] for i in long_axes(node.shape) if i not in above]
+        if len(below) > 2 and not any(below[-2:]):
+            below = below[:-2]  # one matrix of a stack
         colon = ts.atom(":", "{:}", 0.3)
         places = [index or colon for index in below] if any(below) else []
-        if self.turns.loops and any(place.text.isdigit() for place in places):
+        if self.reckons and any(place.text.isdigit() for place in places):
             # As a subscript, the 0 of k1[0] would read as a part of the name.
             entry = ts.bracketed(ts.joined(ts.COMMA, places), "[]", "[]")
             return ts.joined(None, [symbol.at([], example), entry])

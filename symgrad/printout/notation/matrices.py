@@ -9,7 +9,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of, mul, static_value
 from symgrad.graph.linalg import Inverse, Solve
 from symgrad.graph.movement import Broadcast, Reshape, Transpose
-from symgrad.graph.node import Node, Size, as_shape
+from symgrad.graph.node import Node, as_shape
 from symgrad.graph.products import weighted_square
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.algebra.expansion import is_square
@@ -30,20 +30,6 @@ def is_matrix_product(node: Node) -> bool:
     assert isinstance(node.op, Contract)
     is_flat = max(x.ndim for x in (node, *node.args)) <= 2
     return is_flat and not node.op.shared and len(node.op.summed) <= 1
-
-
-def per_example_product(node: Node, examples: Size | None) -> tuple[Contract, int] | None:
-    """The matrix product that `node` is for each example, and the label of the examples."""
-    op = node.op
-    assert isinstance(op, Contract)
-    labels = [label for label, size in op.sizes(node.args).items() if size == examples]
-    if len(labels) != 1 or is_matrix_product(node):
-        return None
-    parts = [tuple(x for x in part if x != labels[0]) for part in (op.left, op.right, op.out)]
-    single = Contract(parts[0], parts[1], parts[2])
-    return (
-        (single, labels[0]) if {len(part) for part in parts} == {2} and not single.shared else None
-    )
 
 
 def kronecker_factors(node: Node) -> list[Node]:

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import sympy
 
@@ -13,7 +14,7 @@ from symgrad.graph.elementwise import (
 from symgrad.graph.linalg import Inverse
 from symgrad.graph.loops import Stacked, turn_of
 from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Span, Transpose
-from symgrad.graph.node import Node, Size, padded
+from symgrad.graph.node import Node, Size, count, padded
 from symgrad.graph.rolling import Roll
 from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.notation import typeset as ts
@@ -23,13 +24,16 @@ from symgrad.printout.notation.indices import (
     fitted,
     is_array,
     is_row,
+    whole_axes,
 )
 from symgrad.printout.notation.matrices import (
     Factor,
     chain,
 )
 from symgrad.printout.notation.operators import masked, relation
-from symgrad.printout.notation.parts import carried
+from symgrad.printout.notation.parts import carried, is_named
+from symgrad.printout.notation.reshapes import groups, is_flattening, regroups
+from symgrad.printout.notation.stacks import blocks_of
 from symgrad.printout.notation.turns import direction, ends, without_floor
 from symgrad.printout.notation.typeset import Level, Math
 from symgrad.targets.spelling import spell_size
@@ -37,6 +41,15 @@ from symgrad.targets.spelling import spell_size
 
 def _only_repeats(node: Node, axis: int) -> bool:
     return isinstance(node.op, Broadcast) and padded(node.args[0].shape, node.ndim)[axis] == 1
+
+
+def _digits_of(place: Size, sizes: Sequence[Size]) -> list[Size]:
+    """The indices of the entry at this place, in row-major order."""
+    quotients = [
+        place if stride == 1 else sympy.floor(place / stride)
+        for stride in (count(sizes[axis + 1 :]) for axis in range(len(sizes)))
+    ]
+    return [quotients[0], *map(sympy.Mod, quotients[1:], sizes[1:])]
 
 
 def is_filled_in(node: Node) -> bool:
@@ -52,6 +65,10 @@ class Moving(Indexing, ABC):
     @abstractmethod
     def _generic(self, node: Node) -> Math:
         """Any operation as a function."""
+
+    @abstractmethod
+    def _stretched(self, x: Node, result: Node, indices: Indices) -> Math:
+        """An operand that broadcasts to `result`."""
 
     def whole(self, node: Node) -> Math:
         return self.at(node, (None,) * node.ndim)
@@ -81,11 +98,56 @@ class Moving(Indexing, ABC):
         return ts.transposed(self.at(node.args[0], inner)) if len(left_whole) == 2 else None
 
     def _reshape(self, node: Node, indices: Indices) -> Math | None:
+        if is_flattening(node, self.examples) and is_named(node.args[0]):
+            return self._flattened(node, indices)
         if not only_adds_unit_axes(node):
-            return None
+            is_plain = self.reckons and regroups(node, self.examples)
+            write = self._in_blocks if is_array(node, indices) else self._regrouped
+            return write(node, indices) if is_plain else None
         x, kept = node.args[0], iter(indices[axis] for axis in long_axes(node.shape))
         own = tuple(None if size == 1 else next(kept) for size in x.shape)
         return self._lying_as(node, indices, x, own)
+
+    def _flattened(self, node: Node, indices: Indices) -> Math:
+        (x,), example = node.args, indices[:-1]
+        image = self.at(x, example + (None,) * (x.ndim - len(example)))
+        vector = ts.call(ts.word("flatten"), [image])
+        return ts.subscripted(vector, list(filter(None, indices[-1:])))
+
+    def _regrouped(self, node: Node, indices: Indices) -> Math:
+        """One entry, by reckoning its place."""
+        (x,) = node.args
+        inner: list[Math | None] = [None] * x.ndim
+        for old, new in groups(node):
+            given = [(node.shape[axis], index) for axis in new if (index := indices[axis])]
+            sizes = [x.shape[axis] for axis in old]
+            digits = self._digits.get(given[0][1], []) if len(given) == 1 < len(old) else given
+            if [size for size, _ in digits] == sizes:
+                own = [index for _, index in digits]
+            else:
+                own = list(map(self.index, _digits_of(self._place(given), sizes)))
+            for axis, index in zip(old, own, strict=True):
+                inner[axis] = index
+        return self.at(x, tuple(inner))
+
+    def _in_blocks(self, node: Node, indices: Indices) -> Math | None:
+        """A matrix that is joined from blocks of columns, or one such block."""
+        if not blocks_of(node, tuple(whole_axes(node, indices)), self.examples):
+            return None
+        (x,), (*others, (old, new)) = node.args, groups(node)
+        kept = {group.old[0]: indices[group.new[0]] for group in others}
+        if len(old) == 2:
+            with self.indexing(x.shape, old[:1]) as fresh:
+                inner = tuple(fresh[axis] or kept.get(axis) for axis in range(x.ndim))
+                block = self.at(x, inner)
+            return ts.call(ts.subscripted(ts.word("Concat"), list(filter(None, fresh))), [block])
+        matrix = self.at(x, tuple(map(kept.get, range(x.ndim))))
+        head, width = indices[new[0]], node.shape[new[1]]
+        assert head is not None
+        ends = [self.index(width * (self.formula(head) + k)) for k in (0, 1)]
+        columns = ts.joined(ts.Piece(" : ", r" : ", 0.9), ends)
+        place = ts.bracketed(ts.joined(ts.COMMA, [ts.atom(":", "{:}"), columns]), "[]", "[]")
+        return ts.joined(None, [ts.at_least(Level.ATOM, matrix), place])
 
     def _lying_as(self, node: Node, indices: Indices, x: Node, own: Indices) -> Math:
         """`x`, which holds the entries of `node`, as a row if that is one, else as a column."""
@@ -110,8 +172,7 @@ class Moving(Indexing, ABC):
         return self._lying_as(node, indices, x, tuple(inner))
 
     def _has_positions(self, size: Size) -> bool:
-        """Beside a loop's counter, indices are Python's own, and can be reckoned with."""
-        return bool(self.turns.loops) and size != self.examples
+        return self.reckons and size != self.examples
 
     def _pad(self, node: Node, indices: Indices) -> Math:
         assert isinstance(node.op, Pad)
@@ -120,6 +181,8 @@ class Moving(Indexing, ABC):
         for span, size, index in zip(node.op.spans, node.shape, indices, strict=True):
             if span.covers(size):
                 inner.append(index)
+            elif index and self._has_positions(size) and span == Span(size - 1, size, -1):
+                inner.append(self.index(span.start - self.formula(index)))
             elif index and self._has_positions(size) and span.step == 1:
                 own = self._within(self.formula(index), span, size)
                 if own is None:

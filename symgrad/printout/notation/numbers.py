@@ -12,6 +12,8 @@ from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.symbols import Symbols
 from symgrad.printout.notation.typeset import Math
 
+# It begins the name of a symbol that stands for an index.
+INDEX = "#"
 _MOST_ROWS, _WIDEST_ARRAY = 8, 21.0
 
 
@@ -31,7 +33,12 @@ def number_math(
             return ts.decimal(float(value), 15)
     if value.is_Add:
         terms = sorted(value.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
-        return reduce(ts.added, map(math, terms))
+        if any(_has_index(x) and not x.could_extract_minus_sign() for x in terms):
+            terms.sort(key=lambda x: (*_rank_in_index(x), math(x).text))
+        shown = [ts.bracketed(math(x)) if isinstance(x, sympy.Mod) else math(x) for x in terms]
+        return reduce(ts.added, shown)
+    if isinstance(value, sympy.Mod):
+        return ts.modulo(*map(math, value.args))
     if value.could_extract_minus_sign():
         return ts.negated(math(-value))
     top, bottom = value.as_numer_denom()
@@ -41,7 +48,7 @@ def number_math(
     if bottom != 1:
         return ts.fraction(math(top), math(bottom))
     if value.is_Mul:
-        return reduce(ts.product, map(math, value.as_ordered_factors()))
+        return reduce(ts.product, map(math, sorted(value.as_ordered_factors(), key=_has_index)))
     if value.is_Pow:
         base = math(value.base)
         return ts.root(base) if value.exp == sympy.S.Half else ts.raised(base, math(value.exp))
@@ -49,6 +56,15 @@ def number_math(
         quotient = ts.fraction(*map(math, as_fraction(value)))
         return ts.bracketed(quotient, "⌊⌋", (r"\lfloor ", r"\rfloor "))
     return ts.call(ts.word(type(value).__name__.lower()), [math(arg) for arg in value.args])
+
+
+def _has_index(formula: sympy.Expr) -> bool:
+    return any(symbol.name.startswith(INDEX) for symbol in formula.free_symbols)
+
+
+def _rank_in_index(term: sympy.Expr) -> tuple[bool, ...]:
+    """As in 2 j + p - 1: the long strides first, and the offset last."""
+    return not _has_index(term), term.could_extract_minus_sign(), term.is_Symbol
 
 
 def array_math(values: ArrayLike, shape: Sequence[sympy.Expr] | None = None) -> Math:

@@ -17,6 +17,7 @@ from symgrad.graph.node import Node
 from symgrad.graph.norm import Norm
 from symgrad.graph.reduction import AlongAxes
 from symgrad.graph.traverse import topological
+from symgrad.graph.windows import slid_sizes
 from symgrad.printout.notation.typeset import (
     Level,
     Math,
@@ -38,6 +39,7 @@ _LETTERS = {name: letter for letter, name in GREEK.items()}
 _LETTERS |= {"lambd": "λ", "lam": "λ", "lmbda": "λ", "eps": "ε", "ell": "ℓ"}
 _COMMANDS = GREEK | {"ε": "varepsilon", "ℓ": "ell"}
 _ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
+_MARKED = [f"_{accent}" for accent in _ACCENTS]
 _NAME = re.compile(
     rf"(?P<stem>[^\W\d_]+?)(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
     r"(?:_?(?P<number>[0-9]+))?(?:_(?P<label>[^\W_]\w*))?_?"
@@ -114,8 +116,9 @@ def _spelled(name: str, layered: bool) -> Symbol:
     labels = [] if layered or not number else [atom(number)]
     text += number if layered else "".join(subscripted(atom(""), [atom(d)]).text for d in number)
     if label:
-        labels.append(letter(label) or word(label))
-        text += label if is_joined else f"_{label}"
+        inner = _spelled(label, False).at() if label.endswith(tuple(_MARKED)) else None
+        labels.append(inner or letter(label) or word(label))
+        text += label if is_joined else f"_{inner.text if inner else label}"
     below = atom("", ",".join(x.latex for x in labels), sum(x.width for x in labels))
     return Symbol(atom(text, latex, base.width), below if labels else None, number * layered)
 
@@ -129,8 +132,9 @@ class Symbols:
         nodes = [*(item.node for item in network.declarations), *network.steps]
         # Without parameters, a size that all inputs have is seldom a count of examples.
         is_trained = network.declared("param") or str(network.examples) == "m"
-        # Nor are the turns of a loop examples.
-        is_apart = is_trained and network.examples not in network.looped_sizes
+        # Nor are the turns of a loop examples, or the places of a window.
+        walked = network.looped_sizes | slid_sizes(topological(network.steps))
+        is_apart = is_trained and network.examples not in walked
         is_told = has_examples and _goes_by_examples(network)
         self.examples = network.examples if is_apart and is_told else None
         weights = [

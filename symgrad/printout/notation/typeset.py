@@ -315,10 +315,11 @@ def product_sign(indices: Sequence[Math]) -> Math:
     return replace(atom(subscripted(atom("Π"), indices).text, latex, 1.6), tall=True)
 
 
-def range_sum_sign(index: Math, first: Math, last: Math) -> Math:
-    """In text, a sum over all the turns from 0 needs no limits."""
+def range_sum_sign(index: Math, first: Math, last: Math, is_evident: bool = True) -> Math:
+    """In text, a sum from 0 needs no limits if it `is_evident` where it ends."""
     text = subscripted(atom("Σ"), [index]).text
-    text = text if first.text == "0" else f"Σ[{index.text} = {first.text}, …, {last.text}]"
+    if first.text != "0" or not is_evident:
+        text = f"Σ[{index.text} = {first.text}, …, {last.text}]"
     latex = rf"\sum_{{{index.latex}={first.latex}}}^{{{last.latex}}}"
     return replace(atom(text, latex, max(1.6, SCRIPT * last.width)), tall=True)
 

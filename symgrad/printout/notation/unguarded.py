@@ -22,6 +22,7 @@ from symgrad.graph.running_products import CarriedSum, ProductBefore
 from symgrad.graph.traverse import topological
 from symgrad.printout.algebra.simplify import shares_evenly
 from symgrad.printout.algebra.symmetry import Symmetry
+from symgrad.printout.notation.normal import with_normal_density
 from symgrad.printout.notation.parts import is_carried_mask
 
 GUARDS = (guards.nonzero, guards.safe_base, guards.safe_term)
@@ -47,7 +48,7 @@ def unguarded(node: Node) -> Node:
         return args[0]
     if _masks_infinity(node):
         return args[1]
-    if plain := _without_ties(node) or _without_mask(node):
+    if plain := _without_ties(node) or _without_mask(node) or with_normal_density(node):
         return plain
     if isinstance(node.op, Cofactors):
         inverse = matrix_transpose(make(Inverse(), *args))
@@ -85,6 +86,8 @@ def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -
             "Where a term would be 0/0, or 0 times an infinity, the code takes it as 0. "
             "The equations leave those guards out."
         )
+    if any(map(with_normal_density, nodes)):
+        found.append("φ(z) = exp(-z²/2)/√(2π) is the standard normal density, the slope of Φ.")
     if any(isinstance(node.op, RunningMax) for node in nodes):
         found.append(
             "The code shifts a running sum of exponentials by the largest exponent so far. "
@@ -175,6 +178,26 @@ def _without_mask(node: Node) -> Node | None:
     if function is ew.logical_or and masks:
         return masks[0]
     return node.args[1] if function is fn.where and node.args[0] in masks else None
+
+
+def asks_for_any(test: Node) -> bool:
+    """Whether it is `sum(mask) > 0`, or several such joined by `or`."""
+    tests = topological([test], lambda x: ew.function_of(x) is not ew.logical_or)
+    return all(
+        ew.function_of(x) is ew.greater
+        and _is_zero(x.args[1])
+        and isinstance(x.args[0].op, Sum)
+        and "bool" in [y.kind for y in (x.args[0].args[0], *x.args[0].args[0].args[:1])]
+        for x in tests
+        if ew.function_of(x) is not ew.logical_or
+    )
+
+
+def without_test_for_any(node: Node) -> Node:
+    """A sum that no term reaches is 0 by itself. The code makes sure, in case of a NaN."""
+    is_masked = ew.function_of(node) is fn.where and ew.static_value(node.args[2]) == 0
+    is_idle = is_masked and node.args[1].shape == node.shape and asks_for_any(node.args[0])
+    return node.args[1] if is_idle else node
 
 
 def _is_zero(node: Node) -> bool:

@@ -4,20 +4,42 @@ from collections.abc import Callable, Sequence
 
 import sympy
 
+from symgrad.graph.elementwise import equal, greater_equal, less
+from symgrad.graph.movement import Reshape
 from symgrad.graph.node import Node, Size
 from symgrad.graph.quotients import as_typed
 from symgrad.graph.windows import MaxPool, OverlapAdd, PoolMask, Slide, Sliding, Windows
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import Indices, is_array
-from symgrad.printout.notation.moving import Moving
+from symgrad.printout.notation.moving import Moving, is_filled_in
+from symgrad.printout.notation.operators import indicator, relation
 from symgrad.printout.notation.parts import is_named, parts
+from symgrad.printout.notation.reshapes import groups
 from symgrad.printout.notation.typeset import Math
 
 
 def slid_array(node: Node) -> Node | None:
     """What windows slide over. It gets a name, so that it is clear where its entries end."""
-    is_read = isinstance(node.op, Windows | MaxPool | PoolMask) and not is_named(node.args[0])
-    return node.args[0] if is_read else None
+    if not isinstance(op := node.op, Windows | MaxPool | PoolMask):
+        return None
+    (x,) = node.args
+    is_regrouped = isinstance(x.op, Reshape) and is_named(x.args[0]) and isinstance(op, Windows)
+    keeps_axes = is_regrouped and all(
+        any(len(old) == 1 and new == [axis] for old, new in groups(x)) for axis in op.axes
+    )
+    return None if is_named(x) or keeps_axes or _is_constant(node) else x
+
+
+def _is_constant(node: Node) -> bool:
+    """Windows over one number, which count the entries that are not padding."""
+    return isinstance(node.op, Windows) and is_filled_in(node.args[0])
+
+
+def _inside(notation: Moving, index: Math, length: Size) -> Math:
+    first = _first(notation, length)
+    above = relation(greater_equal, index, ts.decimal(first))
+    below = relation(less, index, notation.size(length + first))
+    return ts.product(indicator(above), indicator(below))
 
 
 def conventions(nodes: Sequence[Node]) -> str:
@@ -25,7 +47,7 @@ def conventions(nodes: Sequence[Node]) -> str:
     ops = [node.op for node in nodes if isinstance(node.op, Sliding)]
     text = "A term is left out if an index lies outside its array or is not whole. " * bool(ops)
     if any(isinstance(op, MaxPool) for op in ops):
-        text += "wins(·) marks the largest entry of each window of a pool, and in a tie the first. "
+        text += "mask(·) is 1 at the largest entry of each window (the first, in a tie), else 0. "
     return text
 
 
@@ -48,6 +70,9 @@ def _entries(notation: Moving, node: Node, positions: Indices, taps: Indices) ->
         position = _counted(notation, positions[slide.axis], node.shape[slide.axis])
         entry = position * slide.stride + _counted(notation, tap, slide.taps) * slide.dilation
         first = _first(notation, lengths[slide.axis])
+        if entry.has(sympy.Mod):
+            # The window of an entry and its place in that window give the entry again.
+            entry = entry.replace(sympy.Mod, lambda a, b: a - b * sympy.floor(a / b))
         inner[slide.axis] = notation.index(entry - slide.before + first)
     return tuple(inner)
 
@@ -60,7 +85,18 @@ def _tiles(slide: Slide) -> bool:
 def _windows(notation: Moving, node: Node, indices: Indices) -> Math | None:
     rank = node.args[0].ndim
     inner = _entries(notation, node, indices[:rank], indices[rank:])
-    return notation.at(node.args[0], inner) if inner else None
+    if not inner:
+        return None
+    (x,), entry = node.args, notation.at(node.args[0], inner)
+    assert isinstance(node.op, Windows)
+    for slide in reversed(node.op.slides) if _is_constant(node) else ():
+        if slide.is_padded and (index := inner[slide.axis]):
+            entry = _times(_inside(notation, index, x.shape[slide.axis]), entry)
+    return entry
+
+
+def _times(test: Math, x: Math) -> Math:
+    return test if x.text == "1" else ts.product(test, x)
 
 
 def _max_pool(notation: Moving, node: Node, indices: Indices) -> Math | None:
@@ -68,14 +104,19 @@ def _max_pool(notation: Moving, node: Node, indices: Indices) -> Math | None:
     with notation.indexing(node.op.taps) as taps:
         inner = _entries(notation, node, indices, taps)
         body = notation.at(node.args[0], inner) if inner else None
-    return body and ts.call(ts.subscripted(ts.word("max"), list(filter(None, taps))), [body])
+    limits = [
+        relation(less, tap, notation.size(size))
+        for tap, size in zip(taps, node.op.taps, strict=True)
+        if tap
+    ]
+    return body and ts.call(ts.subscripted(ts.atom("max", r"\max", 1.9), limits), [body])
 
 
 def _pool_mask(notation: Moving, node: Node, indices: Indices) -> Math | None:
     """Where windows do not overlap, it is a mask of the image itself."""
     assert isinstance(node.op, Sliding)
     (x,) = node.args
-    name = ts.call(ts.word("wins"), [notation.whole(x)])
+    name = ts.call(ts.word("mask"), [notation.whole(x)])
     if not all(map(_tiles, node.op.slides)):
         return notation._of_whole(name, node, indices)
     inner = _entries(notation, node, indices[: x.ndim], indices[x.ndim :])
@@ -95,19 +136,27 @@ def _overlap_add(notation: Moving, node: Node, indices: Indices) -> Math | None:
             entry = _counted(notation, indices[slide.axis], length)
             if _tiles(slide):
                 position = entry if slide.taps == 1 else sympy.floor(entry / slide.taps)
-                taps.append(notation.index(entry - position * slide.taps))
+                taps.append(notation.index(sympy.Mod(entry, slide.taps)))
             else:
                 offset = _counted(notation, tap, slide.taps) * slide.dilation
                 position = (entry + slide.before - offset) / slide.stride
                 taps.append(tap)
             positions[slide.axis] = index = _as_index(notation, position + _first(notation, count))
             if not (_tiles(slide) and count * slide.taps == length):
-                shown.append(index)
+                shown.append((index, position, count))
         body = notation.at(terms, (*positions, *taps))
     # A term can be left out only for an index that it shows on an array of the windows' own shape.
-    is_clear = all(index.latex in body.latex for index in shown)
-    is_clear &= not any(isinstance(x.op, Windows | MaxPool | OverlapAdd) for x in parts([terms]))
-    return notation.summed(tuple(summed), fresh, body) if is_clear else None
+    is_nested = any(
+        isinstance(x.op, Sliding) and not isinstance(x.op, PoolMask) for x in parts([terms])
+    )
+    for index, position, count in reversed(shown):
+        if is_nested or index.latex not in body.latex:
+            body = _times(_inside(notation, index, count), body)
+            top, stride = sympy.together(position).as_numer_denom()
+            if stride != 1:
+                rest = ts.modulo(notation.size(sympy.expand(top)), notation.size(stride))
+                body = _times(indicator(relation(equal, rest, ts.decimal(0))), body)
+    return notation.summed(tuple(summed), fresh, body)
 
 
 def _as_index(notation: Moving, position: Size) -> Math:
