@@ -14,6 +14,7 @@ from symgrad.graph.node import LostAxis, Node
 from symgrad.graph.reduction import LogSoftmax, Softmax
 from symgrad.graph.traverse import substitute, topological
 from symgrad.graph.unit_axes import long_axes
+from symgrad.printout.algebra.statistics import in_one_formula
 from symgrad.printout.blocks import Block, Display, Equation, Heading, Prose, listed, prose, say
 from symgrad.printout.narrative.loops import Stage, backward_stage, staged
 from symgrad.printout.narrative.reasons import Reasons, is_from_loop, path, sums_over_turns
@@ -113,7 +114,14 @@ class BackwardPass:
             blocks += [say("{}As matrices:", remark), Display(matrices)]
         elif remark:
             blocks.append(say("{}", remark))
-        return [*blocks, *self._as_computed(step)]
+        return [*blocks, *self._in_one_formula(step), *self._as_computed(step)]
+
+    def _in_one_formula(self, step: ChainStep) -> list[Block]:
+        if (found := in_one_formula(step)) is None:
+            return []
+        names = listed([self._notation.whole(node) for node in found[0]])
+        line = self._equations.write([step.gradient, found[1]], Form.ENTRY, shape=step.target.shape)
+        return [say("With {} written out, that is one formula:", names), Display(line)]
 
     def _as_computed(self, step: ChainStep) -> list[Block]:
         """The code's own form, where that reads other gradients than the textbook's."""
