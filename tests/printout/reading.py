@@ -250,7 +250,13 @@ class Reader:
             re.split(r",(?! )", re.sub(r"(?<=[\w)⌋])([-+])", r" \1 ", turns[1:-1])) if turns else []
         )
         turns = [Reader(mark, self.world).compute for mark in marks]
-        return Place(below, example and HIGH[example[1]], turns, self.world.examples, is_reckoned)
+        return Place(
+            below,
+            example and HIGH[example[1]],
+            turns,
+            self.world.examples,
+            is_reckoned and bool(below),
+        )
 
     def bracketed(self):
         indices = []

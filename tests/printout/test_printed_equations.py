@@ -93,13 +93,13 @@ OTHER_MODELS = {
         risk = exp(X @ beta)
         J: loss = -sum(event * log(risk / cumsum(risk)))""",
     "heads": """
-        X: input[m, T, d]; W_Q: param[d, 2 * k]; W_O: param[2 * k, d]
-        Q = (X @ W_Q).reshape(m, T, 2, k).transpose(0, 2, 1, 3)
+        X: input[m, T, d]; W_Q: param[d, 3 * k]; W_O: param[3 * k, d]
+        Q = (X @ W_Q).reshape(m, T, 3, k).transpose(0, 2, 1, 3)
         A = softmax(Q @ Q.mT, axis=-1)
-        C = (A @ Q).transpose(0, 2, 1, 3).reshape(m, T, 2 * k)
+        C = (A @ Q).transpose(0, 2, 1, 3).reshape(m, T, 3 * k)
         out: output = C @ W_O""",
     "groups": """
-        X: input[m, 7, 6]; W: param[3, 3, 4]; U: param[3, 3, 4]
+        X: input[m, 11, 6]; W: param[3, 3, 4]; U: param[3, 3, 4]
         Z = conv1d(X, W, stride=2, padding=2, dilation=2, groups=2, layout="NLC")
         Y = conv_transpose1d(Z, U, stride=2, padding=1, layout="NLC")
         P = max_pool1d(Y, 3, stride=2, padding=1, layout="NLC")

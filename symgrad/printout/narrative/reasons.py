@@ -142,11 +142,15 @@ class Reasons:
     def _broadcasting(self, step: ChainStep, link: Link) -> Prose:
         notation = self._notation
         sizes = notation.dimensions(link.summed)
-        where = "for all {} examples" if link.summed == (notation.examples,) else "{} times"
+        target = notation.whole(step.target)
+        if link.summed == (notation.examples,):
+            repeats = prose("repeats {} for all {} examples", target, sizes)
+        else:
+            repeats = prose("makes {} copies of {}", sizes, target)
         why = ", hence the sum."
         if self._is_new("broadcasting"):
             why = ". Every copy adds to the gradient, so the broadcast becomes a sum."
-        return prose(f"Broadcasting repeats {{}} {where}{why}", notation.whole(step.target), sizes)
+        return prose("Broadcasting {}{}", repeats, why)
 
     def _is_new(self, topic: str) -> bool:
         is_new = topic not in self._said

@@ -18,7 +18,7 @@ normal_density = ew.Function(
     "normal_density",
     None,
     spelling="np.exp(-({0}) ** 2 / 2) / np.sqrt(2 * np.pi)",
-    notation=("φ", r"\varphi"),
+    notation=("φ", r"\phi"),
 )
 
 

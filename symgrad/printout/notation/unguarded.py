@@ -87,7 +87,7 @@ def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -
             "The equations leave those guards out."
         )
     if any(map(with_normal_density, nodes)):
-        found.append("φ(z) = exp(-z²/2)/√(2π) is the standard normal density, the slope of Φ.")
+        found.append("φ is the standard normal density, the slope of Φ.")
     if any(isinstance(node.op, RunningMax) for node in nodes):
         found.append(
             "The code shifts a running sum of exponentials by the largest exponent so far. "
