@@ -25,6 +25,7 @@ from symgrad.graph.movement import (
 from symgrad.graph.node import Node, Shape, count, make
 from symgrad.graph.ordering import Argsort, LastWrite, TriangleIndices
 from symgrad.language.context import Context, check_stretch
+from symgrad.language.positions import changes_length
 from symgrad.language.subscripts import LoneMask, lone_mask, subscript
 from symgrad.language.values import Refusal, Value
 
@@ -38,6 +39,11 @@ def assigned(context: Context, array: Node, keys: Sequence[Value], value: Node) 
         raise Refusal("only an array of floats can be assigned into", "Start it with zeros(...).")
     keys = [context.array(key) if isinstance(key, list | tuple) else key for key in keys]
     arrays = [key for key in keys if isinstance(key, Node) and key.shape]
+    if any(changes_length(context, key) for key in keys):
+        raise Refusal(
+            "the length of this slice changes from turn to turn",
+            "Assign the whole array, as in x = where(arange(T) < t, new, x).",
+        )
     if lone := lone_mask(context, array, keys):
         return _under_mask(context, array, lone, value)
     # The subscript is read on a stand-in, and its transpose puts the value in place.

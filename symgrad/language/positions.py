@@ -1,12 +1,14 @@
 """Indices and slices that move with a loop's counter, with Python's meaning."""
 
+from functools import reduce
+
 import sympy
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.bounds import Bounds
 from symgrad.graph.indexing import InRange
-from symgrad.graph.leaves import Arange
+from symgrad.graph.leaves import Arange, as_node
 from symgrad.graph.loops import LoopVariable, shifted
 from symgrad.graph.nesting import as_formula
 from symgrad.graph.node import Node, Size, make
@@ -52,6 +54,28 @@ def position(context: Context, index: Node, length: Size) -> Node:
 
 def _wrapped(index: Node, length: Size) -> Node:
     return fn.where(ew.less(index, 0), shifted(index, length), index)
+
+
+def changes_length(context: Context, key: Value) -> bool:
+    """Whether it is a slice such as `:t`, whose entries `covered` can tell."""
+    if not (isinstance(key, slice) and moves(key)) or key.step is not None:
+        return False
+    ends = [None if x is None else as_formula(context.array(x)) for x in (key.start, key.stop)]
+    return None in ends or bool(sympy.expand(ends[1] - ends[0]).atoms(sympy.Dummy))
+
+
+def covered(context: Context, part: slice, length: Size) -> Node:
+    """True at the places that a slice takes."""
+    conditions = []
+    for given, compare in [(part.start, ew.greater_equal), (part.stop, ew.less)]:
+        if given is not None:
+            end = given if moves(given) else as_node(context.whole(given, "an index"))
+            formula = as_formula(end)
+            is_plain = formula is not None and context.surely(formula)
+            conditions.append(
+                compare(make(Arange(length)), end if is_plain else _wrapped(end, length))
+            )
+    return reduce(ew.logical_and, conditions)
 
 
 def window(context: Context, part: slice, length: Size) -> Node:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from symgrad.errors import ModelError
-from symgrad.graph.elementwise import as_array
+from symgrad.graph.elementwise import as_array, greater
 from symgrad.graph.leaves import Role, Step, Variable, as_node, name_of, variable
 from symgrad.graph.movement import reshape
 from symgrad.graph.network import Declaration, Network
@@ -29,7 +29,7 @@ from symgrad.language.statements import Returned
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
 _ROLES: dict[str, Role] = {role: role for role in ("input", "index", "param", "const", "state")}
-_ROLES["sparse"] = "input"
+_ROLES["sparse"] = _ROLES["mask"] = "input"
 _KINDS = [*_ROLES, "size", "examples", "output", "loss"]
 
 
@@ -83,7 +83,8 @@ class _Reader(Halving):
         self.marks: dict[str, dict[str, ast.AST]] = {kind: {} for kind in _KINDS}
 
     def execute(self, statement: ast.stmt, scope: Scope) -> Returned | None:
-        if scope is not self.names:
+        may_be_in_def = isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom)
+        if scope is not self.names and not may_be_in_def:
             return super().execute(statement, scope)
         is_in_loop = bool(self.context.counters.ends)
         is_in_branch = self.context.counters.guard is not None
@@ -147,7 +148,7 @@ class _Reader(Halving):
                     f"{self.source.quote(head)} is not a kind of declaration",
                     called or suggestion(kind, _KINDS) or f"The kinds are {', '.join(_KINDS)}.",
                 )
-            if sizes and kind not in ("input", "sparse", "index", "param", "state"):
+            if sizes and kind not in ("input", "sparse", "mask", "index", "param", "state"):
                 remedy = "Declare an array as an input." if kind == "const" else "Delete them."
                 raise Refusal(f"{kind} takes no sizes in brackets", remedy)
         if kind == "size":
@@ -157,6 +158,8 @@ class _Reader(Halving):
         elif kind in _ROLES:
             self._declare_variable(name, _ROLES[kind], self._shape(sizes), value)
             self.marks[kind][name] = statement
+            if kind == "mask":
+                self.names[name] = greater(self.names[name], 0)
             if kind == "state":
                 self.states[name] = self.names[name], statement
         elif value is None:

@@ -135,7 +135,7 @@ class Selections:
         if not any(map(self.is_selected, [node, *node.args])) or isinstance(op, HeldAs):
             return make(op, *args)
         if isinstance(op, Result) or not args or any(map(self._is_reckoned, node.shape)):
-            raise _out_of_place()
+            raise out_of_place()
         args = [self._operand(node, index, arg) for index, arg in enumerate(args)]
         if isinstance(op, ops.Mean) and self.counts(op.terms(node)):
             return ew.div(ops.total(args[0], op.axes, op.keepdims), self._number(op.terms(node)))
@@ -143,11 +143,11 @@ class Selections:
             op = replace(op, sizes=tuple(map(self._whole, op.sizes)))
         elif isinstance(op, Slice):
             if any(self.counts(span.start) for span in op.spans):
-                raise _out_of_place()
+                raise out_of_place()
             op = Slice(tuple(replace(x, length=self._whole(x.length)) for x in op.spans))
         result = make(op, *args)
         if result.shape != tuple(map(self._whole, node.shape)):
-            raise _out_of_place()
+            raise out_of_place()
         return result
 
     def _is_reckoned(self, size: Size) -> bool:
@@ -161,7 +161,7 @@ class Selections:
         """The lowered `operand`, whose entries that were not selected cannot reach the result."""
         op = node.op
         if isinstance(op, ScatterAdd) and index and not self.is_selected(node.args[0]):
-            raise _out_of_place()
+            raise out_of_place()
         for axis, size in enumerate(node.args[index].shape):
             if size not in self._kept or op.broadcasts:
                 continue
@@ -175,7 +175,7 @@ class Selections:
             elif type(op) in _NEUTRAL:
                 neutral = _NEUTRAL[type(op)]
             else:
-                raise _out_of_place()
+                raise out_of_place()
             kept = insert_axes(self._kept[size], range(1, operand.ndim - axis))
             operand = where(kept, operand, neutral)
         return operand
@@ -191,8 +191,8 @@ class Selections:
         return reduce(combine, map(self._number, formula.args))
 
 
-def _out_of_place() -> Refusal:
+def out_of_place() -> Refusal:
     return Refusal(
-        "this needs the positions of entries that a mask has selected, which depend on the data",
+        "this needs the positions of entries whose number is known only at run time",
         f"They can be computed with, reduced, and assigned under the same mask. {KEEP_ALL}",
     )

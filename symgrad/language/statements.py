@@ -40,9 +40,8 @@ _INSTEAD: dict[type, str] = {
     ast.While: "Loop at most a given number of times: `for _ in range(n):`, with `break`.",
     ast.Break: "It belongs in a for loop, under nothing but `if`.",
     ast.Continue: "It belongs in a for loop, under nothing but `if`.",
-    ast.Raise: "State what must hold with assert, outside any def, or `return np.inf`.",
+    ast.Raise: "State what must hold with assert, or `return np.inf`.",
     ast.AnnAssign: "Declare inputs, params, outputs and the loss outside any def.",
-    ast.Assert: "State facts outside any def.",
     ast.Try: "State what must hold with assert, or test for it with `if`.",
 }
 _PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)

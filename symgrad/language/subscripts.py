@@ -17,12 +17,15 @@ from symgrad.graph.ordering import Positions
 from symgrad.graph.quotients import rounded_down
 from symgrad.language import positions
 from symgrad.language.context import Context
+from symgrad.language.selections import out_of_place
 from symgrad.language.values import Refusal, Value
 
 
 def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     if lone := lone_mask(context, x, items):
         return context.selections.selected(subscript(context, x, lone.keys), lone.mask, lone.axis)
+    if any(positions.changes_length(context, item) for item in items):
+        return _with_changing_length(context, x, items)
     items = list(_without_masks(context, x, items))
     # Integers count as index arrays here, as they do in NumPy.
     fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
@@ -52,6 +55,23 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     if new_axes:
         context.spelled_out.add(result)
     return result
+
+
+def _with_changing_length(context: Context, x: Node, items: Sequence[Value]) -> Node:
+    """`x[:t]` selects as the mask `arange(len(x)) < t` does."""
+    if any(isinstance(item, list | tuple) or getattr(item, "shape", ()) for item in items):
+        raise Refusal(
+            "a slice that changes its length cannot stand beside an index array",
+            "Write two subscripts, one after the other.",
+        )
+    keys = _one_per_axis(x, items)
+    place = next(i for i, key in enumerate(keys) if positions.changes_length(context, key))
+    rest = subscript(context, x, [*keys[:place], slice(None), *keys[place + 1 :]])
+    axis = sum(not isinstance(key, Node) for key in keys[:place])
+    if context.selections.counts(rest.shape[axis]):
+        raise out_of_place()
+    mask = positions.covered(context, keys[place], rest.shape[axis])
+    return context.selections.selected(rest, mask, axis)
 
 
 @dataclass(frozen=True)
@@ -215,7 +235,7 @@ def integers(context: Context, value: Value) -> Node:
         raise Refusal(
             "an index must hold integers",
             f"Declare it as in `{name_of(index)}: index[m]`. "
-            f"If it is a mask, write {name_of(index)} != 0."
+            f"For booleans, `{name_of(index)}: mask[m]`."
             if is_input
             else "Make it of index data, arange and whole numbers, with + - * and where.",
         )

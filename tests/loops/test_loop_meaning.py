@@ -100,7 +100,7 @@ REFUSED = {
     f"h = x\n{LOOP}h = concatenate([§h, x])": "keeps every shape",
     f"h = 0\n§{LOOP}h = y + sum(h + 1)": "full shape",
     f"J = 0\n{LOOP}J += sum(1 + (§y if t else 0))": "full shape",
-    f"J = 0\n{LOOP}J += sum(§x[:t + 1])": "mask",
+    f"J = 0\n{LOOP}J += sum(§x[:t + 1:2])": "mask",
     f"hs = []\n{LOOP}§if x[t] > 0:\n        hs.append(a)": "Append in every turn",
     f"hs = [a]\n{LOOP}hs.append(§mean(hs))": "fixed distance",
     f"s = zeros(T + 1)\n{LOOP}s[t] += a\n    §s[t + 1] = s[t]": "square",
@@ -177,7 +177,7 @@ def test_a_literal_loop_is_rolled_from_17_turns_and_its_steps_are_stacked():
 
 
 def test_a_short_loop_that_cannot_be_rolled_leaves_a_long_one_rolled():
-    short = "for t in range(20):\n    h = h + sum(x[:t + 1])\n"
+    short = "for t in range(20):\n    h = h + x[:t + 1][-1]\n"
     text = f"x: input[20]\nh: param\n{short}for t in range(9000):\n    h = sin(h)\nJ: loss = h"
     assert len(read(text).steps) == 22
 

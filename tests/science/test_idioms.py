@@ -64,6 +64,14 @@ def test_what_a_mask_leaves_out_reaches_no_gradient():
     assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
 
 
+def test_a_declared_mask_takes_booleans():
+    text = "seen: mask[m]\nx: param[m]\nJ: loss = sum(x[seen] ** 2) + x[~seen].sum() * seen.sum()"
+    seen = np.array([True, False, True])
+    for loss, grads in both_routes(compiled(text), {"x": np.array([1.0, 2, 3])}, seen):
+        np.testing.assert_allclose([loss, *grads["x"]], [14, 2, 2, 6])
+    assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
+
+
 def test_physical_constants_stay_in_range_in_float32():
     text = (
         "x: param[m]\nJ: loss = sum(sin(constants.k / constants.eV * x) + sin(2.220446049e-16 * x))"
@@ -80,7 +88,7 @@ def test_a_rotation_has_a_gradient_at_no_angle():
 
 REFUSED = {
     "J: loss = x[y > 0][0]": "positions of entries",
-    "J: loss = np.median(x[y > 0])": "depend",
+    "J: loss = np.median(x[y > 0])": "positions of entries",
     "J: loss = np.diff(x[y > 0]).sum()": "positions of entries",
     "J: loss = np.concatenate([x[y > 0], x]).sum()": "positions of entries",
     "J: loss = (x[y > 0] * np.arange(len(x[y > 0]))).sum()": "positions of entries",
@@ -91,6 +99,7 @@ REFUSED = {
     "for k in range(n):\n    z = x[g == k]\nJ: loss = z.sum()": "only within one turn",
     "zs = [x[g == k] for k in range(n)]\nJ: loss = np.sum(zs)": "positions of entries",
     "for i in range(m):\n    if x[i] > 0:\n        break\nJ: loss = x[i]": "loop with a break",
+    "z: output = x if x[0] > 0 else 0": "in one case",
     "assert x[y > 0] > 0": "cannot select",
     "if x[0] > 0:\n    assert y > 0": "cannot depend",
     "def f(v):\n    if v > 0:\n        return v\nJ: loss = f(x[0])": "only one of its branches",

@@ -156,6 +156,8 @@ class _Interpreter:
                     if isinstance(part, ast.Name) and part.id in self.sizes:
                         self.names.maps[0].setdefault(part.id, self.sizes[part.id])
                 scope[name] = self.declared[name] if name in self.declared else self.sizes[name]
+                if ast.unparse(annotation).partition("[")[0] == "mask":
+                    scope[name] = self.operations.greater(scope[name], 0)
             case ast.Assign(targets, tree):
                 value = self._value(tree, scope)
                 for place in targets:

@@ -184,6 +184,12 @@ class Branches(Statements):
                 "Give it one form in both branches. Append in every turn, and choose with where.",
             )
         options = [self.context.array(a), self.context.array(b)]
+        if options[0].shape != options[1].shape and not self.context.counters.ends:
+            raise Refusal(
+                f"{name} would be {describe(options[0])} in one case and {describe(options[1])} "
+                "in the other",
+                "Give it one shape in both branches, as with zeros or full.",
+            )
         chosen = self.context.selections.settled(self.context.apply(fn.where, condition, *options))
         self.stretched.choices.add(chosen)
         for option in options:

@@ -18,7 +18,7 @@ from symgrad.language.assignment import with_part
 from symgrad.language.context import Context
 from symgrad.language.counters import moving, unclipped
 from symgrad.language.loops.histories import Earlier, History, read
-from symgrad.language.positions import moves, position, window, window_extent
+from symgrad.language.positions import changes_length, moves, position, window, window_extent
 from symgrad.language.rows import backwards
 from symgrad.language.subscripts import spelled_out, subscript
 from symgrad.language.values import Refusal, Value
@@ -172,7 +172,7 @@ class Filling(History):
         return {size for term, factor in terms.items() if factor > 0 for size in term.free_symbols}
 
     def _window(self, context: Context, part: slice) -> Node:
-        if not moves(part) or abs(self._stride) != 1:
+        if not moves(part) or changes_length(context, part) or abs(self._stride) != 1:
             raise NeedsWholeArray(self)
         step = 1 if part.step is None else context.integer(part.step, "a slice's step")
         start, count = window_extent(context, part, step)

@@ -312,9 +312,9 @@ class Rolling(Writes):
 
     def settled(self, steps: list[Node]) -> list[Node]:
         """The steps of the whole model. Only now is it known what is read after each loop."""
-        self.stretched.check([step.node for step in self.steps.kept()])
         if not has_loops(steps):
             return steps
+        self.stretched.check([step.node for step in self.steps.kept()])
         steps = without_idle_carries(steps)
         for node in topological(steps):
             if isinstance(node.op, Final) and (name := self._unset.get(node.args[1])):
@@ -332,7 +332,9 @@ def _forms(findings: Findings) -> object:
 
 
 def _selected(name: str) -> Lost:
-    return Lost(f"a mask has selected {name}, so it holds only within one turn of a loop", KEEP_ALL)
+    return Lost(
+        f"the length of {name} varies, so it holds only within one turn of a loop", KEEP_ALL
+    )
 
 
 def _carries(turn: Turn, name: str, value: Value, alike: list[Value]) -> Value:
