@@ -105,3 +105,25 @@ def test_a_mask_of_infinities_has_no_mean():
 def test_a_state_behind_a_guard_is_printed():
     text = "x: input[m]\nw: param\ns: state\nJ: loss = sum(xlogy(x, w))\ns = J / 2"
     assert "xlogy" not in symgrad.parse(text).derivation().equation("J")
+
+
+def test_the_position_of_an_only_entry_is_0():
+    net = compiled("X: input[m, 1]\nout: output = argmax(X, axis=1) + argmin(X, 1) + X[:, 0]")
+    np.testing.assert_array_equal(net.predict({}, [[3.0], [5.0]]), [3, 5])
+
+
+def test_both_jacobians_pass_a_loop_with_guards():
+    text = """
+x: input[L]
+h0: param[k]
+s: param
+hs = [h0]
+for z in x:
+    hs.append(tanh(stats.norm.logcdf(z, hs[-1], exp(s))))
+out: output = stack(hs)
+J: loss = sum(out)
+"""
+    net = compiled(text, extras=("jacobian", "sparse-jacobian"))
+    assert symgrad.parse(text).check(target=TARGET, extras="jacobian").passed
+    arguments = {"h0": np.array([0.5, -1]), "s": 0.2}, [0.3, -0.4, 1]
+    np.testing.assert_allclose(net.sparse_jacobian(*arguments).toarray(), net.jacobian(*arguments))
