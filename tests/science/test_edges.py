@@ -127,3 +127,15 @@ J: loss = sum(out)
     assert symgrad.parse(text).check(target=TARGET, extras="jacobian").passed
     arguments = {"h0": np.array([0.5, -1]), "s": 0.2}, [0.3, -0.4, 1]
     np.testing.assert_allclose(net.sparse_jacobian(*arguments).toarray(), net.jacobian(*arguments))
+
+
+def test_the_check_follows_an_assignment_under_a_mask_beside_grad():
+    text = """
+X: input[m, 2]
+w: param[2]
+Z = X * w
+h = grad(sin(Z), Z).copy()
+h[h < 0] = 0.5
+J: loss = sum(h * X)
+"""
+    assert symgrad.parse(text).check(target=TARGET).passed

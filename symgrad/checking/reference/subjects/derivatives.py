@@ -30,7 +30,7 @@ class Derivatives(Operations):
         copy = self._real(array)
         if not isinstance(copy, Taped):
             return super().assigned(array, keys, value)
-        copy, key = copy.copy(), self._whole(keys[0])
+        copy, key = copy.copy(), self._place(keys[0])
         copy[key] = self.assigned(copy[key], keys[1:], value) if keys[1:] else self._real(value)
         return copy
 
