@@ -27,7 +27,7 @@ def shared_functions():
         for name in sorted(set(dir(real := pkgutil.resolve_name(module))) - IRREGULAR):
             try:
                 ours = namespace.member(Module(module), name)
-                if isinstance(ours, Builtin):
+                if isinstance(ours, Builtin) and callable(getattr(real, name)):  # np.c_ is not
                     yield f"{module}.{name}", ours.name, inspect.signature(getattr(real, name))
             except (Refusal, ValueError):
                 continue
