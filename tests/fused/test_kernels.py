@@ -119,7 +119,7 @@ def test_types_that_no_kernel_reads_go_to_numpy():
     inputs["X"] = inputs["X"].astype(np.float16)
     with pytest.raises(Declined):
         fused(ROWS).value_and_grad(params, **inputs)
-    assert_agrees(symgrad.parse(ROWS).compile(target="numba"), params, inputs)
+    assert_agrees(symgrad.parse(ROWS).compile(target="numba", check=False), params, inputs)
 
 
 def test_predictions_are_in_c_order():

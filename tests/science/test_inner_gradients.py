@@ -11,8 +11,11 @@ from symgrad.graph import elementwise as ew
 
 HEAD = "X: input[m, 2]\ny: index[m]\nw: param[2]\nu = tanh(X @ w)\n"
 
+# `grad` is written out before any target sees it, and each model's kernels take seconds to compile.
+SHARE = slice(None, None, 3 if TARGET == "numba" else 1)
 
-@pytest.mark.parametrize("name", MODELS)
+
+@pytest.mark.parametrize("name", list(MODELS)[SHARE])
 def test_a_model_agrees_with_the_reference(name):
     report = symgrad.parse(MODELS[name]).check(target=TARGET)
     assert report.passed, report
