@@ -36,17 +36,22 @@ class Definition:
 
     def beside(self, names: Container[str]) -> "Definition":
         """As it stands in a module that has these names."""
-        if not _ONLY_WITH.search(self.source):
-            return self
-        lines = self.source.split("\n")
-        dropped: set[int] = set()
-        for node in ast.walk(ast.parse(self.source)):
-            if isinstance(node, ast.stmt):
-                first, mark = node.lineno - 1, _ONLY_WITH.search(lines[node.lineno - 1])
-                if mark and mark[1] not in names:
-                    dropped.update(range(first - (not lines[first - 1]), node.end_lineno or 0))
-        kept = "\n".join(line for number, line in enumerate(lines) if number not in dropped)
-        return replace(self, source=_ONLY_WITH.sub("", kept))
+        marks = _ONLY_WITH.findall(self.source)
+        return _without(self, frozenset(x for x in marks if x not in names)) if marks else self
+
+
+@cache
+def _without(definition: Definition, absent: frozenset[str]) -> Definition:
+    """Without its marks, and without the statements that are only for the `absent` names."""
+    lines = definition.source.split("\n")
+    dropped: set[int] = set()
+    for node in ast.walk(ast.parse(definition.source)):
+        if isinstance(node, ast.stmt):
+            first, mark = node.lineno - 1, _ONLY_WITH.search(lines[node.lineno - 1])
+            if mark and mark[1] in absent:
+                dropped.update(range(first - (not lines[first - 1]), node.end_lineno or 0))
+    kept = "\n".join(line for number, line in enumerate(lines) if number not in dropped)
+    return replace(definition, source=_ONLY_WITH.sub("", kept))
 
 
 @dataclass(frozen=True)
