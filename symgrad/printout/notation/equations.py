@@ -12,7 +12,7 @@ from symgrad.graph.elementwise import Apply
 from symgrad.graph.indexing import Diagonal, Gather
 from symgrad.graph.leaves import Constant, Step, name_of
 from symgrad.graph.loops import Carry, Stacked
-from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose
+from symgrad.graph.movement import Broadcast, Concatenate, Pad, Reshape, Slice, Transpose, broadcast
 from symgrad.graph.nesting import value_operands
 from symgrad.graph.node import Node, Shape, Size, make, padded
 from symgrad.graph.noise import Noise
@@ -321,8 +321,10 @@ class Equations:
             elif turns.is_blank(node):
                 new[node] = new[node.args[0]]
             else:
-                rebuilt = make(node.op, *(new.get(arg, arg) for arg in node.args))
-                rebuilt = without_idle_mask(as_reshape(rebuilt))
+                args = [new.get(arg, arg) for arg in node.args]
+                if not node.op.broadcasts:  # a mask that is gone may have given the shape
+                    args = [broadcast(x, old.shape) for x, old in zip(args, node.args, strict=True)]
+                rebuilt = without_idle_mask(as_reshape(make(node.op, *args)))
                 new[node] = rebuilt if node in typed else unguarded(rebuilt)
                 if not self._asks_for_any:
                     new[node] = without_test_for_any(new[node])
