@@ -111,7 +111,7 @@ def _under_mask(context: Context, array: Node, lone: LoneMask, value: Node) -> N
     else:
         check_stretch(value, after)
     chosen = insert_axes(ew.as_bool(mask), range(mask.ndim, mask.ndim + len(after)))
-    return assigned(context, array, lone.keys, fn.where(chosen, value, part))
+    return assigned(context, array, lone.keys, selections.settled(fn.where(chosen, value, part)))
 
 
 def fitted(value: Node, shape: Shape) -> Node:

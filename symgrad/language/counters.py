@@ -46,6 +46,8 @@ class Counters:
         self.starting: set[Turn] = set()
         # Those of them on which something that was read may rest.
         self.assumed: set[Turn] = set()
+        # How many loops around what is being read are written out.
+        self.unrolled = 0
         # True in the turns that reach the statement being read. None stands for all.
         self.guard: Node | None = None
         # The formulas of counters that are at least 0 in those turns.

@@ -24,8 +24,8 @@ from symgrad.language.values import Refusal, Value
 def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     if lone := lone_mask(context, x, items):
         return context.selections.selected(subscript(context, x, lone.keys), lone.mask, lone.axis)
-    if any(positions.changes_length(context, item) for item in items):
-        return _with_changing_length(context, x, items)
+    if (place := _changing_slice(context, x, items)) is not None:
+        return _with_changing_length(context, x, _one_per_axis(x, items), place)
     items = list(_without_masks(context, x, items))
     # Integers count as index arrays here, as they do in NumPy.
     fancy = [i for i, item in enumerate(items) if isinstance(item, Node | list | tuple)]
@@ -57,15 +57,30 @@ def subscript(context: Context, x: Node, items: Sequence[Value]) -> Node:
     return result
 
 
-def _with_changing_length(context: Context, x: Node, items: Sequence[Value]) -> Node:
-    """`x[:t]` selects as the mask `arange(len(x)) < t` does."""
+def _changing_slice(context: Context, x: Node, items: Sequence[Value]) -> int | None:
+    """The place of a slice that changes its length, or is empty in one turn of a short loop."""
+    if not (context.counters.ends or context.counters.unrolled):
+        return None
     if any(isinstance(item, list | tuple) or getattr(item, "shape", ()) for item in items):
-        raise Refusal(
-            "a slice that changes its length cannot stand beside an index array",
-            "Write two subscripts, one after the other.",
-        )
-    keys = _one_per_axis(x, items)
-    place = next(i for i, key in enumerate(keys) if positions.changes_length(context, key))
+        return None
+    sizes = iter(x.shape)
+    for place, key in enumerate(_one_per_axis(x, items)):
+        size = None if key is None else next(sizes)
+        if positions.changes_length(context, key) or _is_empty(context, key, size):
+            return place
+    return None
+
+
+def _is_empty(context: Context, key: Value, size: Size) -> bool:
+    if not (context.counters.unrolled and isinstance(key, slice)) or key.step is not None:
+        return False
+    ends = [(key.start, sympy.S.Zero), (key.stop, size)]
+    start, stop = (default if end is None else context.exact(end) for end, default in ends)
+    return None not in (start, stop) and sympy.expand(start - stop) == 0
+
+
+def _with_changing_length(context: Context, x: Node, keys: list[Value], place: int) -> Node:
+    """`x[:t]` selects as the mask `arange(len(x)) < t` does."""
     rest = subscript(context, x, [*keys[:place], slice(None), *keys[place + 1 :]])
     axis = sum(not isinstance(key, Node) for key in keys[:place])
     if context.selections.counts(rest.shape[axis]):

@@ -127,10 +127,12 @@ class Rolling(Writes):
     @contextmanager
     def _in_turn(self, number: int | None) -> Iterator[None]:
         self.turns.append(number)
+        self.context.counters.unrolled += number is not None
         try:
             yield
         finally:
             self.turns.pop()
+            self.context.counters.unrolled -= number is not None
 
     def _roll(self, found: Walk, body: Body, scope: Scope) -> Turn:
         counters, before = self.context.counters, dict(own_names(scope))
