@@ -139,3 +139,10 @@ h[h < 0] = 0.5
 J: loss = sum(h * X)
 """
     assert symgrad.parse(text).check(target=TARGET).passed
+
+
+@pytest.mark.parametrize("knots", [[1.0], [0.0, 1.0, 1.0, 2.0]])
+def test_interp_takes_any_number_of_knots(knots):
+    net = compiled("x: input[m]\nxp: input[n]\nfp: input[n]\nout: output = interp(x, xp, fp)")
+    arguments = COUNTS, knots, 2.0 ** np.arange(len(knots))
+    np.testing.assert_allclose(net.predict({}, *arguments), np.interp(*arguments))
