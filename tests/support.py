@@ -11,6 +11,11 @@ import symgrad
 TARGET = os.environ.get("SYMGRAD_TARGET", "numpy")
 
 
+def share(cases, every):
+    """All cases on NumPy, and one in `every` on Numba, where each takes seconds to compile."""
+    return list(cases)[:: every if TARGET == "numba" else 1]
+
+
 @cache
 def compiled(text, **options):
     return symgrad.parse(text).compile(target=TARGET, check=False, **options)

@@ -4,7 +4,7 @@ from math import inf, log
 
 import numpy as np
 import pytest
-from support import TARGET, both_routes, compiled
+from support import both_routes, compiled, share
 
 import symgrad
 
@@ -143,8 +143,6 @@ SMOOTH = [
         {"X": [[1, 2], [1, 2], [3, 1]]},
     ),
 ]
-# Each kernel takes a second to compile.
-SHARE = slice(None, None, 4 if TARGET == "numba" else 1)
 
 
 @pytest.mark.parametrize(("steps", "params", "inputs", "value", "slopes"), KNOWN)
@@ -156,7 +154,7 @@ def test_known_value_and_slopes(steps, params, inputs, value, slopes):
             np.testing.assert_allclose(net.flatten(grads), slopes, rtol=2e-6)
 
 
-@pytest.mark.parametrize(("steps", "params", "inputs"), SMOOTH[SHARE])
+@pytest.mark.parametrize(("steps", "params", "inputs"), share(SMOOTH, 4))
 def test_slopes_and_curvatures_match_differences(steps, params, inputs):
     net = compiled(model(steps, params, inputs), extras=("hessian", "hvp"))
     params, data = arrays(params), inputs.values()

@@ -87,6 +87,8 @@ def goes_through_everything(text):
     model = symgrad.parse(text)
     report = model.check(target=TARGET, extras=EXTRAS)
     assert report.passed, report
+    if TARGET != "numpy":
+        return  # A printout is the same for every target.
     document = model.derivation(extras="hessian")
     for format in FORMATS:
         assert document.render(format)

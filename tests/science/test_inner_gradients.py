@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gradient_models import MODELS
-from support import TARGET
+from support import TARGET, share
 
 import symgrad
 from symgrad.calculus import inner_gradients
@@ -11,11 +11,9 @@ from symgrad.graph import elementwise as ew
 
 HEAD = "X: input[m, 2]\ny: index[m]\nw: param[2]\nu = tanh(X @ w)\n"
 
-# `grad` is written out before any target sees it, and each model's kernels take seconds to compile.
-SHARE = slice(None, None, 3 if TARGET == "numba" else 1)
 
 
-@pytest.mark.parametrize("name", list(MODELS)[SHARE])
+@pytest.mark.parametrize("name", share(MODELS, 3))
 def test_a_model_agrees_with_the_reference(name):
     report = symgrad.parse(MODELS[name]).check(target=TARGET)
     assert report.passed, report
