@@ -13,20 +13,14 @@ from benchmarks.cases import DTYPES, MODULES, PEERS, ROOT, Case, all_cases
 from benchmarks.footprint import footprint_tables
 from benchmarks.page import write_run
 from benchmarks.race import Outcome, Race
+from benchmarks.sparse import SPARSE_WORKLOADS, sparse_tables
 from benchmarks.startup import startup_tables
 from benchmarks.tables import mean_tables, rows_of, workload_tables
 from benchmarks.workloads import WORKLOADS
 
-SUITES = (
-    "gradient",
-    "loops",
-    "convolution",
-    "curvature",
-    "interfaces",
-    "python",
-    "memory",
-    "startup",
-)
+# These measure for themselves. The others are races of cases.
+OWN_TABLES = {"memory": footprint_tables, "startup": startup_tables, "sparse": sparse_tables}
+SUITES = ("gradient", "loops", "convolution", "curvature", "interfaces", "python", *OWN_TABLES)
 # Of cases that other processes disturbed, in a run that is written down.
 MOST_RETRIES = 10
 
@@ -45,7 +39,8 @@ def parse_options(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description="Time symgrad beside JAX, PyTorch and PyTensor."
     )
-    filters = {"suite": SUITES, "workload": WORKLOADS, "contender": MODULES, "dtype": DTYPES}
+    workloads = [*WORKLOADS, *SPARSE_WORKLOADS]
+    filters = {"suite": SUITES, "workload": workloads, "contender": MODULES, "dtype": DTYPES}
     for name, choices in filters.items():
         described = f"some of {', '.join(choices)}"
         parser.add_argument(
@@ -111,7 +106,7 @@ def main(argv: list[str]) -> int:
     faults = [fault for outcome in outcomes for fault in outcome.faults]
     rows = rows_of(outcomes)
     others = []
-    for suite, measure in (("memory", footprint_tables), ("startup", startup_tables)):
+    for suite, measure in OWN_TABLES.items():
         if suite in options.suite:
             print(suite, file=sys.stderr)
             try:

@@ -1,20 +1,17 @@
 """Steps on embedding tables, and gradients of a sparse input, beside the peers that can do them.
 
-`python -m benchmarks.sparse` prints both tables. All is in float32.
+All is in float32.
 """
 
-import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-import torch
-import torch.nn.functional as F
 from scipy.special import log_softmax
 
 import symgrad
@@ -39,7 +36,7 @@ J: loss = cross_entropy(X @ W, y)
 """
 BATCH, STEPS, WIDTH, RATE = 256, 400, 32, 0.01
 EXAMPLES, VOCABULARY, ENTRIES, CLASSES = BATCH * STEPS, 1_000_000, 50, 4
-OPTIMIZERS = {"gd": torch.optim.SGD, "sparse_adam": torch.optim.SparseAdam}
+OPTIMIZERS = ("gd", "sparse_adam")
 
 
 def seconds(function: Callable[[], Any], calls: int) -> float:
@@ -68,70 +65,63 @@ def own_step(net: ModuleType, params: Arrays, data: Any, optimizer: str) -> floa
     return (time.perf_counter() - clock[0]) / len(clock)
 
 
-def torch_step(params: Arrays, loss: Callable[..., Any], optimizer: str) -> float:
-    """`loss` takes the tables and a batch's slice. Nothing is shuffled, which favours PyTorch."""
-    tables = [torch.tensor(value, requires_grad=True) for value in params.values()]
-    rule, starts = OPTIMIZERS[optimizer](tables, lr=RATE), itertools.count(step=BATCH)
+def torch_step(loss: str, params: Arrays, data: Any, optimizer: str) -> float:
+    from benchmarks.contenders import torch_sparse
 
-    def step() -> None:
-        start = next(starts)
-        rule.zero_grad()
-        loss(*tables, slice(start, start + BATCH)).backward()
-        rule.step()
-
+    step = torch_sparse.step_of(getattr(torch_sparse, loss), params, data, optimizer, RATE, BATCH)
     return seconds(step, STEPS // 2)
 
 
-def embedding_table(rng: np.random.Generator) -> Table:
-    nets = [symgrad.parse(RATINGS).compile(target, check=False) for target in TARGETS]
+def ratings_table(contenders: Sequence[str], rng: np.random.Generator) -> Table:
+    model = symgrad.parse(RATINGS)
+    steps = {
+        target: partial(own_step, model.compile(target, check=False))
+        for target in TARGETS
+        if target in contenders
+    }
+    if "torch" in contenders:
+        steps["torch"] = partial(torch_step, "ratings")
     rows = []
     for length in (1000, 1_000_000):
         params = {name: rng.random((length, WIDTH), np.float32) / WIDTH for name in "UV"}
         data = *rng.integers(length, size=(2, EXAMPLES)), rng.random(EXAMPLES, np.float32)
-        loss: Any = partial(torch_ratings, *map(torch.from_numpy, data))
         for optimizer in OPTIMIZERS:
-            times = [own_step(net, params, data, optimizer) for net in nets]
-            times.append(torch_step(params, loss, optimizer))
-            rows.append([f"{length:,} rows, `{optimizer}`", *(f"{1e6 * t:.0f}" for t in times)])
-    title = f"A step on two tables of width {WIDTH}, with batches of {BATCH}, in µs"
-    return Table(title, ["", *TARGETS, "PyTorch"], rows)
+            times = (f"{1e6 * step(params, data, optimizer):.0f}" for step in steps.values())
+            rows.append([f"{length:,} rows, `{optimizer}`", *times])
+    title = f"A step on two embedding tables of width {WIDTH}, in batches of {BATCH} (µs)"
+    return Table(title, ["Tables", *steps], rows, is_headline=True)
 
 
-def torch_ratings(user: Any, item: Any, r: Any, U: Any, V: Any, batch: slice) -> Any:
-    P, Q = (F.embedding(index[batch], x, sparse=True) for index, x in [(user, U), (item, V)])
-    return F.mse_loss((P * Q).sum(1), r[batch])
-
-
-def classifier_table(rng: np.random.Generator) -> Table:
-    """Both targets leave a sparse input to SciPy, so one column stands for them."""
+def words_table(contenders: Sequence[str], rng: np.random.Generator) -> Table:
+    """Both targets leave a sparse input to SciPy, so `numpy` stands for them."""
     words = np.sort(rng.integers(VOCABULARY, size=(EXAMPLES, ENTRIES), dtype=np.int32))
     counts, y = rng.random(words.shape, np.float32), rng.integers(CLASSES, size=EXAMPLES)
     starts = np.arange(0, words.size + 1, ENTRIES, dtype=np.int32)
     X = scipy.sparse.csr_array((counts.ravel(), words.ravel(), starts), (EXAMPLES, VOCABULARY))
     net = symgrad.parse(WORDS).compile(check=False)
     params = net.init_params(VOCABULARY, CLASSES, dtype=np.float32)
-    loss: Any = partial(torch_words, *map(torch.from_numpy, (words, counts, y)))
-    W = torch.tensor(params["W"], requires_grad=True)
-    gradients = [
-        lambda: net.value_and_grad(params, X, y)[1]["W"],
-        lambda: torch.autograd.grad(loss(W, slice(None), sparse=False), W)[0].numpy(),
-        lambda: scipy_gradient(params["W"], X, y)[1],
-    ]
-    ours, *theirs = (gradient() for gradient in gradients)
-    for other in theirs:
-        np.testing.assert_allclose(ours, other, atol=1e-9)
-    rows = [["loss and gradient", *(f"{1e3 * seconds(x, 3):.0f}" for x in gradients)]]
+    gradients: dict[str, Callable[[], Any]] = {}
+    steps: dict[str, Callable[[str], float]] = {}
+    if "numpy" in contenders:
+        gradients["numpy"] = lambda: net.value_and_grad(params, X, y)[1]["W"]
+        steps["numpy"] = partial(own_step, net, params, (X, y))
+    if "torch" in contenders:
+        from benchmarks.contenders import torch_sparse
+
+        gradients["torch"] = torch_sparse.words_gradient(params["W"], (words, counts, y))
+        steps["torch"] = partial(torch_step, "words", params, (words, counts, y))
+    if "textbook" in contenders:
+        gradients["textbook"] = lambda: scipy_gradient(params["W"], X, y)[1]
+    results = [gradient() for gradient in gradients.values()]
+    for other in results[1:]:
+        np.testing.assert_allclose(results[0], other, atol=1e-9)
+    rows = [["loss and gradient", *(f"{1e3 * seconds(x, 3):.0f}" for x in gradients.values())]]
     for optimizer in OPTIMIZERS:
-        times = own_step(net, params, (X, y), optimizer), torch_step(params, loss, optimizer)
-        rows.append([f"batch of {BATCH}, `{optimizer}`", *(f"{1e3 * t:.2f}" for t in times), ""])
-    title = f"{EXAMPLES:,} × {VOCABULARY:,}, {ENTRIES} entries a row, {CLASSES} classes, in ms"
-    return Table(title, ["", "symgrad", "PyTorch", "SciPy by hand"], rows)
-
-
-def torch_words(words: Any, counts: Any, y: Any, W: Any, batch: slice, sparse: bool = True) -> Any:
-    weights = counts[batch]
-    Z = F.embedding_bag(words[batch], W, mode="sum", sparse=sparse, per_sample_weights=weights)
-    return F.cross_entropy(Z, y[batch])
+        times = (f"{1e3 * steps[x](optimizer):.2f}" if x in steps else "" for x in gradients)
+        rows.append([f"a step on {BATCH} rows, `{optimizer}`", *times])
+    shape = f"{EXAMPLES:,} × {VOCABULARY:,}, with {ENTRIES} entries a row"
+    title = f"{CLASSES} classes from a sparse input of {shape} (ms)"
+    return Table(title, ["Operation", *gradients], rows, is_headline=True)
 
 
 def scipy_gradient(W: Any, X: Any, y: Any) -> tuple[float, Any]:
@@ -141,6 +131,16 @@ def scipy_gradient(W: Any, X: Any, y: Any) -> tuple[float, Any]:
     return -logp[labels].mean(), X.T @ (dZ / len(y))
 
 
-if __name__ == "__main__":
-    for measure in (embedding_table, classifier_table):
-        print(measure(np.random.default_rng(0)).markdown())
+SPARSE_WORKLOADS = {"ratings": ratings_table, "word-counts": words_table}
+
+
+def sparse_tables(
+    workloads: Sequence[str], contenders: Sequence[str], faults: list[str]
+) -> list[Table]:
+    tables = []
+    for name in filter(workloads.__contains__, SPARSE_WORKLOADS):
+        try:
+            tables.append(SPARSE_WORKLOADS[name](contenders, np.random.default_rng(0)))
+        except AssertionError:
+            faults.append(f"sparse {name}: the contenders' gradients differ")
+    return tables
