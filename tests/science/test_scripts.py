@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TARGET, both_routes
+from support import TARGET, both_routes, share
 
 import symgrad
 from symgrad.graph.node import size_symbol
@@ -22,7 +22,7 @@ DATA = {
 }
 
 
-@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", share(SCRIPTS, 3), ids=lambda path: path.stem)
 def test_a_script_keeps_its_value_and_passes_the_check(path):
     model, rng = symgrad.load(path), np.random.default_rng(0)
     sizes = {size_symbol(name): size for name, size in SIZES.items()}
