@@ -64,6 +64,19 @@ def test_what_a_mask_leaves_out_reaches_no_gradient():
     assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
 
 
+def test_what_no_turn_selects_reaches_no_gradient():
+    text = """
+        x: param[m]
+        y: input[m]
+        t = 1.0
+        for i in range(m):
+            t = t * sqrt(x[(x > 0) & (y >= y[i])]).sum()
+        J: loss = t
+    """
+    for _, grads in both_routes(compiled(text), {"x": np.array([-1.0, 4])}, np.array([0.0, 1])):
+        np.testing.assert_allclose(grads["x"], [0, 1])
+
+
 def test_a_declared_mask_takes_booleans():
     text = "seen: mask[m]\nx: param[m]\nJ: loss = sum(x[seen] ** 2) + x[~seen].sum() * seen.sum()"
     seen = np.array([True, False, True])

@@ -6,6 +6,7 @@ from functools import reduce
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import ScatterAdd
+from symgrad.graph.leaves import Variable
 from symgrad.graph.loops import stacked, summed, turn_of
 from symgrad.graph.movement import Pad, Span, broadcast, insert_axes, move_axis, whole
 from symgrad.graph.nesting import offset_from
@@ -15,14 +16,17 @@ from symgrad.graph.vectorize import all_turns
 
 
 def uses_over_turns(loop: Node, mask: Node) -> Node | None:
-    """Where `mask` holds in some turn, if it marks entries that each turn looks up."""
+    """Where `mask` holds in some turn, unless only the counter decides it."""
 
     def is_test(node: Node) -> bool:
         return ew.function_of(node) is not ew.logical_or
 
     tests = list(filter(is_test, topological([mask], is_test)))
     if not all(ew.function_of(x) is ew.greater and _is_sparse(x.args[0], loop) for x in tests):
-        return None
+        if turn_of(loop) not in mask.turns:
+            return mask
+        reads_values = any(isinstance(x.op, Variable) for x in topological([mask]))
+        return ew.greater(summed(loop, ew.as_float(mask)), 0) if reads_values else None
     return ew.greater(total_over_turns(loop, reduce(ew.add, (x.args[0] for x in tests))), 0)
 
 
