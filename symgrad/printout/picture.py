@@ -12,6 +12,7 @@ from symgrad.errors import SymgradError
 from symgrad.graph.leaves import Variable, name_of
 from symgrad.graph.loops import Result, Turn, turn_of
 from symgrad.graph.node import Node
+from symgrad.graph.noise import Noise
 from symgrad.printout.blocks import Equation
 from symgrad.printout.formats import programs
 from symgrad.printout.narrative.loops import Stage, staged
@@ -19,7 +20,7 @@ from symgrad.printout.narrative.point import Point, point_at
 from symgrad.printout.narrative.reasons import is_from_loop
 from symgrad.printout.narrative.worked import named_values
 from symgrad.printout.notation import line_breaking
-from symgrad.printout.notation.equations import Equations
+from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.numbers import array_math
 from symgrad.printout.notation.parts import backward_loops, carried, is_named, parts
@@ -99,6 +100,8 @@ class _Drawing:
 
     def _sources(self, node: Node) -> list[Node]:
         shown = parts(node.args, lambda x: is_named(x) and not self._notation.turns.is_blank(x))
+        rates = (x.args[: x.op.first_place] for x in shown if isinstance(x.op, Noise))
+        shown += parts([rate for own in rates for rate in own])
         return [x.args[0] if isinstance(x.op, Result) else x for x in shown]
 
     def box(self, group: Sequence[Node | Stage]) -> _Box:
@@ -107,7 +110,7 @@ class _Drawing:
             return self._loop_box(group)
         notation, gradient = self._notation, self._gradients.get(node)
         role = node.op.role if isinstance(node.op, Variable) else "step"
-        definition = self._equations.define(node) if node.args else []
+        definition = self._equations.define(node, Form.MATRICES) if node.args else []
         forward = _lines(definition) if definition else [_escaped(notation.whole(node).text)]
         if self._values:
             valued = self._valued(node)
@@ -115,7 +118,7 @@ class _Drawing:
             backward = self._valued(gradient) if gradient else []
         else:
             detail = [_escaped(notation.shape(node.shape).text)] if node.shape else []
-            backward = _lines(self._equations.define(gradient)) if gradient else []
+            backward = _lines(self._equations.define(gradient, Form.MATRICES)) if gradient else []
         return _Box("loss" if node is self._network.loss else role, forward, detail, backward)
 
     def _valued(self, node: Node) -> list[str]:

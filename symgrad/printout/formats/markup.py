@@ -108,7 +108,7 @@ class Latex(Format):
         # A 4:3 Beamer frame is 28 em wide, and the document's page 39 after the indent.
         self.room = 26.5 if fragment else 37.5
         # The characters in a line of code beside an equation, and in one under it.
-        self.beside, self.under = (26, 51) if fragment else (39, 76)
+        self.beside, self.under = (30, 56) if fragment else (46, 84)
 
     def text(self, text: str) -> str:
         return escaping.latex_text(printable(text))

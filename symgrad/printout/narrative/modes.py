@@ -3,18 +3,19 @@
 from dataclasses import replace
 
 from symgrad.graph import elementwise as ew
-from symgrad.graph.leaves import Step, name_of, variable
+from symgrad.graph.leaves import name_of, variable
 from symgrad.graph.nesting import has_loops
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
 from symgrad.graph.noise import Noise
 from symgrad.graph.stopping import stop_gradient
-from symgrad.graph.traverse import rewrite, topological
+from symgrad.graph.traverse import topological
 from symgrad.printout.blocks import Block, Code, Display, Equation, listed, say
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations
 from symgrad.printout.notation.formulas import Notation
 from symgrad.printout.notation.noise import draws_in
+from symgrad.printout.notation.parts import as_typed
 
 
 def noise_and_state(network: Network, equations: Equations) -> list[Block]:
@@ -102,16 +103,5 @@ def _changed(training: Network, evaluation: Network) -> list[Node]:
 
 
 def _formulas(network: Network) -> dict[str | None, Node]:
-    """As far back as the nearest names that the author gave."""
-    found: dict[str | None, Node] = {}
-
-    def as_name(node: Node) -> Node | None:
-        if not isinstance(node.op, Step):
-            return None
-        found[node.op.name] = value = node.args[0]
-        role = "index" if node.kind == "int" else "input"
-        is_kept = node.op.written and node.kind != "bool"
-        return variable(node.op.name, role, node.shape) if is_kept else value
-
-    rewrite(network.steps, as_name)
-    return found
+    typed = as_typed(network.steps)
+    return {name_of(step): typed[step.args[0]] for step in network.steps}

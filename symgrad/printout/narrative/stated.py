@@ -8,14 +8,14 @@ from symgrad.graph.domains import without_guards
 from symgrad.graph.leaves import is_invented, name_of
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import substitute, topological
 from symgrad.language.reader import read
 from symgrad.language.stated import read_as_stated
 from symgrad.printout.blocks import Block, Display, Equation, say
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.equations import Equations, Form
 from symgrad.printout.notation.formulas import Notation
-from symgrad.printout.notation.parts import names_in, parts
+from symgrad.printout.notation.parts import as_typed, names_in, parts
 
 # The letters of a formula, where SciPy's argument has none.
 _LETTERS = {"loc": "mu", "scale": "sigma", "df": "nu", "mean": "mu", "cov": "Sigma"}
@@ -33,20 +33,24 @@ class Stated:
     def __init__(self, network: Network, equations: Equations) -> None:
         self._written = equations
         stated = read_as_stated(network.text)
-        self._own = Equations(Notation(stated), stated.steps) if stated else equations
-        steps = self._own.notation.turns.steps if stated else []
+        self._own, steps = equations, _with_steps_of(network, stated) if stated else []
+        if stated and equations.notation.turns.loops:
+            # Each reading has loops of its own.
+            self._own = Equations(Notation(stated), stated.steps)
+            steps = self._own.notation.turns.steps
         self._densities, self._derivatives = (
             {name_of(x): x for x in steps if any(isinstance(y.op, kind) for y in parts(x.args))}
             for kind in (Density, Grad)
         )
 
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
-        """With its densities whole. It is written out too, if some parts of them are steps."""
+        """With its densities whole. It is written out too, if it hides a step."""
         own = self._densities.get(name_of(step))
         if own is None or name_of(step) in self._derivatives:
             return self._written.define(step, form)
         lines = [replace(line, nodes=(step,)) for line in self._in_own_terms(own, form)]
-        has_parts = any(map(is_invented, names_in(*step.args)))
+        shown = set(map(name_of, names_in(*own.args)))
+        has_parts = any(is_invented(x) and name_of(x) not in shown for x in names_in(*step.args))
         return lines + self._written.define(step, form) if has_parts else lines
 
     def _in_own_terms(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
@@ -70,6 +74,15 @@ class Stated:
         ops = [x.op for x in topological(self._densities.values()) if isinstance(x.op, Density)]
         calls = {(op.distribution, op.method, _arguments(op)): op for op in ops}
         return [line for key, op in calls.items() for line in _formula(op, key[2])]
+
+
+def _with_steps_of(network: Network, stated: Network) -> list[Node]:
+    """The steps of `stated`, which now read those that symgrad has added to `network`."""
+    ours, theirs = as_typed(network.steps), as_typed(stated.steps)
+    invented = {ours[step]: step for step in network.steps if is_invented(step)}
+    known = {x: invented[y] for x, y in theirs.items() if y in invented and not name_of(x)}
+    new = substitute(stated.steps, known)
+    return [new[step] for step in stated.steps]
 
 
 def _arguments(op: Density) -> tuple[str, ...]:

@@ -176,13 +176,14 @@ class Indexing:
         `merged` gets a letter for each of its parts.
         """
         is_outside = bool(beside) and not any(node.turns for node in beside)
-        depth, indices = len(self._in_scope), []
+        depth, indices = len(self._in_scope), list[Math | None]()
         for axis, size in enumerate(shape):
             wanted = size != 1 and (axes is None or axis in axes)
             if wanted and self.reckons and (sizes := (merged or {}).get(axis)):
                 digits = [(length, self._fresh_index(length, is_outside)) for length in sizes]
-                indices.append(index := self.index(self._place(digits)))
+                index = self.index(self._place(digits))
                 self._digits[index] = digits
+                indices.append(index)
             else:
                 indices.append(self._fresh_index(size, is_outside) if wanted else None)
         yield tuple(indices)

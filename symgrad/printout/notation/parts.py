@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from symgrad.graph.indexing import Gather
-from symgrad.graph.leaves import Step, name_of
+from symgrad.graph.leaves import Step, is_invented, name_of, variable
 from symgrad.graph.loops import Carry, Recurrence, Result, Stacked, Turn, stacked, turn_of
 from symgrad.graph.node import Node
 from symgrad.graph.noise import Noise
-from symgrad.graph.traverse import topological
+from symgrad.graph.traverse import rewrite, topological
 
 
 def is_named(node: Node) -> bool:
@@ -47,6 +47,19 @@ def parts(roots: Iterable[Node], stop: Callable[[Node], bool] = is_named) -> lis
 
 def names_in(*roots: Node) -> list[Node]:
     return list(filter(is_named, parts(roots)))
+
+
+def as_typed(roots: Iterable[Node]) -> dict[Node, Node]:
+    """Each value's formula as far back as the nearest names that the author gave."""
+
+    def as_name(node: Node) -> Node | None:
+        if not isinstance(node.op, Step):
+            return None
+        if is_invented(node) or node.kind == "bool":
+            return node.args[0]
+        return variable(node.op.name, "index" if node.kind == "int" else "input", node.shape)
+
+    return rewrite(roots, as_name)
 
 
 def loops_read(roots: Iterable[Node]) -> list[Node]:

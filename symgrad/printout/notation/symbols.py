@@ -22,6 +22,7 @@ from symgrad.printout.notation.typeset import (
     Level,
     Math,
     atom,
+    bracketed,
     example_mark,
     joined,
     subscripted,
@@ -63,6 +64,9 @@ class Symbol:
 
     def at(self, indices: Sequence[Math] = (), example: Math | None = None) -> Math:
         result = subscripted(self.base, indices, self.label)
+        if self.base.latex.endswith("^2}") and (example or self.turns):
+            # The mark must not run into the exponent of σ².
+            result = bracketed(result, ("", ""))
         if self.layer:
             result = superscripted(result, atom("", f"[{self.layer}]", 0.6 + len(self.layer) / 2))
         result = superscripted(result, example_mark(example)) if example else result
@@ -141,6 +145,10 @@ class Symbols:
             x.name for x in network.declared("param") if len(x.shape) > 1 and x.shape[-1] != 1
         ]
         self._layers = {_number(name) for name in weights if has_examples} - {""}
+        # H1 is of a layer if H2 is, though its own weights have no number.
+        numbered = [x for node in nodes if node.shape and (x := _parts(name_of(node) or ""))]
+        stems = {x["stem"] for x in numbered if x["number"] in self._layers}
+        self._layers |= {x["number"] for x in numbered if x["stem"] in stems and x["number"]}
         self._scalars = {name_of(node) for node in nodes if not node.shape}
         self._scalars -= {item.name for item in network.declared("param")}
         self._names = dict.fromkeys([*network.sizes, *(name_of(node) or "" for node in nodes)])
@@ -232,14 +240,13 @@ def _primed(symbol: Symbol) -> Symbol:
 
 
 def _logarithms(network: Network) -> set[str]:
-    """The declared names that read as log σ. If there is a σ too, it must be their exponential."""
-    found = set()
-    for item in network.declarations:
-        rest = item.name.removeprefix(_LOG)
-        parts, other = _parts(rest), network.named.get(rest)
-        is_inverse = other is not None and other.args == (exp(item.node),)
-        if rest != item.name and parts and letter(parts["stem"]):
-            found |= {item.name} if is_inverse or rest not in network.names else set()
+    """The names that read as log σ. If there is a σ too, it must be their exponential."""
+    found, taken = set(), {name.lower() for name in network.names}
+    for name, node in network.named.items():
+        rest = name.removeprefix(_LOG)
+        if rest != name and (parts := _parts(rest)) and letter(parts["stem"]):
+            is_inverse = rest in network.named and network.named[rest].args == (exp(node),)
+            found |= {name} if is_inverse or rest.lower() not in taken else set()
     return found
 
 
