@@ -18,7 +18,14 @@ from symgrad.graph.quotients import as_fraction, as_typed, rounded_down
 from symgrad.graph.unit_axes import long_sizes
 from symgrad.graph.windows import OverlapAdd, Slide, Windows
 from symgrad.language.context import Context
-from symgrad.language.images import SPATIAL, Images, each_axis, either, read_images, read_slides
+from symgrad.language.subjects.images import (
+    SPATIAL,
+    Images,
+    each_axis,
+    either,
+    read_images,
+    read_slides,
+)
 from symgrad.language.subjects.windows import check_fit
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value

@@ -12,7 +12,14 @@ from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import Mean, reduced, total
 from symgrad.graph.windows import MaxPool, Slide, Windows
 from symgrad.language.context import Context
-from symgrad.language.images import SPATIAL, Images, each_axis, either, read_images, read_slides
+from symgrad.language.subjects.images import (
+    SPATIAL,
+    Images,
+    each_axis,
+    either,
+    read_images,
+    read_slides,
+)
 from symgrad.language.subjects.windows import check_fit
 from symgrad.language.table import define
 from symgrad.language.values import Refusal, Value
