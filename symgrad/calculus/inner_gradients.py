@@ -43,15 +43,7 @@ def with_gradients_written_out(network: Network, wrt: Sequence[str] = ()) -> Net
     steps = writer.written_out(targets)
     plain = rewrite(steps, lambda node: node.args[0] if isinstance(node.op, Distinct) else None)
     steps = without_needless_loops(without_idle_carries([plain[step] for step in steps]))
-    steps = _in_order(writer.with_shared_values_named(steps), network.names)
-    named = {name_of(step): step for step in steps}
-    return replace(
-        network,
-        steps=tuple(steps),
-        outputs=tuple(named[name_of(output)] for output in network.outputs),
-        loss=network.loss and named[name_of(network.loss)],
-        next_state={key: named[name_of(step)] for key, step in network.next_state.items()},
-    )
+    return network.with_steps(_in_order(writer.with_shared_values_named(steps), network.names))
 
 
 def _points(network: Network, derivatives: Sequence[Node]) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from symgrad.graph.leaves import Step
-from symgrad.graph.loops import Result
+from symgrad.graph.nesting import value_operands
 from symgrad.graph.node import Kind, Node, Op, Shape, make
 from symgrad.graph.noise import Noise
 from symgrad.graph.traverse import topological
@@ -39,6 +39,5 @@ def formulas(roots: Iterable[Node]) -> dict[Node, Node]:
         if isinstance(op, Step | Noise):
             found[node] = make(_Part(op.site if isinstance(op, Noise) else op))
         else:
-            operands = node.args[1:] if isinstance(op, Result) else node.args
-            found[node] = make(_Part(op), *(found[operand] for operand in operands))
+            found[node] = make(_Part(op), *(found[x] for x in value_operands(node)))
     return found

@@ -7,7 +7,7 @@ depend on the turn is outside the loop, and a rewrite need not know of loops to 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import sympy
@@ -158,6 +158,14 @@ def final(recurrence: Node, carry: Node) -> Node:
 
 def stacked(recurrence: Node, value: Node) -> Node:
     return make(Stacked(), recurrence, value)
+
+
+def stacked_over(loops: Collection[Node], value: Node) -> Node:
+    """`value` in all the turns of those recurrences that are around it, the outermost first."""
+    while around := [loop for loop in loops if turn_of(loop) in value.turns]:
+        outer = {turn for loop in around for turn in loop.turns}
+        value = stacked(next(loop for loop in around if turn_of(loop) not in outer), value)
+    return value
 
 
 def summed(recurrence: Node, value: Node) -> Node:

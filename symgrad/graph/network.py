@@ -1,8 +1,8 @@
 """A whole model as a graph: what the reader hands to every later stage."""
 
 import ast
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import sympy
@@ -114,6 +114,24 @@ class Network:
     def results(self) -> tuple[Node, ...]:
         """The steps that leave the model."""
         return (*self.outputs, *filter(None, [self.loss]), *self.next_state.values())
+
+    def with_steps(self, steps: Iterable[Node]) -> "Network":
+        """The same model on rewritten steps, among which its results are found by their names.
+
+        `evaluation` is a network of its own, and stays as it is.
+        """
+        steps = tuple(steps)
+        named = {name_of(step): step for step in steps}
+        return replace(
+            self,
+            steps=steps,
+            outputs=tuple(named[name_of(output)] for output in self.outputs),
+            loss=self.loss and named[name_of(self.loss)],
+            next_state={key: named[name_of(step)] for key, step in self.next_state.items()},
+        )
+
+    def rebuilt(self, new: Mapping[Node, Node]) -> "Network":
+        return self.with_steps(new[step] for step in self.steps)
 
     def declared(self, *roles: Role) -> tuple[Declaration, ...]:
         return tuple(item for item in self.declarations if item.role in roles)

@@ -9,7 +9,7 @@ from symgrad.graph.contraction import Contract
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.indexing import Gather, InRange
 from symgrad.graph.leaves import Step, Variable, variable
-from symgrad.graph.loops import Recurrence, Turn, stacked
+from symgrad.graph.loops import Recurrence, stacked_over
 from symgrad.graph.movement import Reshape, Slice, Transpose, concatenate, reshape, transpose, whole
 from symgrad.graph.nesting import influenced, without_idle_carries
 from symgrad.graph.network import Network
@@ -114,16 +114,7 @@ def touched_rows(network: Network, table: Table) -> list[Node]:
     """Each of its indices, over all the turns of the loops around it."""
     order = topological(trained_roots(network))
     loops = {node.op.turn: node for node in order if isinstance(node.op, Recurrence)}
-
-    def innermost(turns: frozenset[Turn]) -> Turn:
-        outer = {turn for own in turns for turn in loops[own].turns}
-        return next(turn for turn in loops if turn in turns - outer)
-
-    indices = []
-    for index in table.indices:
-        while index.turns:
-            index = stacked(loops[innermost(index.turns)], index)
-        indices.append(index)
+    indices = [stacked_over(loops.values(), index) for index in table.indices]
     return without_needless_loops(without_idle_carries(indices))
 
 
@@ -164,20 +155,17 @@ def narrowed(network: Network, renumberings: Sequence[Renumbering]) -> Network:
         elif node in entrywise or all(x.shape == new[x].shape for x in node.args):
             # Whatever else reads a whole table is no part of the loss, and is left out.
             new[node] = make(node.op, *args)
+    steps = (new[step] for step in network.steps if step in new)
     return replace(
-        network,
+        replace(network, outputs=()).with_steps(steps),
         sizes={**network.sizes, **{item.count.name: None for item in renumberings}},
         declarations=tuple(replace(x, node=new.get(x.node, x.node)) for x in network.declarations),
-        steps=tuple(new[step] for step in network.steps if step in new),
-        outputs=(),
-        loss=network.loss and new[network.loss],
         facts=tuple(
             replace(fact, condition=new[fact.condition])
             for fact in network.facts
             if fact.condition in new
         ),
         declared_examples=network.examples and network.examples.name,
-        next_state={name: new[step] for name, step in network.next_state.items()},
         evaluation=None,
     )
 

@@ -1,10 +1,9 @@
 """Makes one network of a model's two readings: for training, and with `training` False."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from symgrad.graph.network import Declaration, Network
-from symgrad.graph.node import Node, make
+from symgrad.graph.node import make
 from symgrad.graph.noise import ExampleIds, by_example_ids
 from symgrad.graph.traverse import rewrite, topological
 from symgrad.language.draws import Draws
@@ -19,7 +18,7 @@ def without_noise(evaluation: Network, reader: Draws) -> Network:
             "predict has no noise, and a mean cannot stand in for a draw that is tested or rounded",
             "Put it under `if training:`, or write a mask as `rand(m, k) < p`, which counts as p.",
         )
-    return _rebuilt(evaluation, quiet.new)
+    return evaluation.rebuilt(quiet.new)
 
 
 def joined(training: Network, evaluation: Network, reader: Draws) -> Network:
@@ -35,7 +34,7 @@ def joined(training: Network, evaluation: Network, reader: Draws) -> Network:
     ids = examples and make(ExampleIds(reader.unused_name("example_ids"), "index", (examples,)))
     if ids:
         networks = [
-            _rebuilt(x, rewrite(x.steps, lambda node: by_example_ids(node, ids))) for x in networks
+            x.rebuilt(rewrite(x.steps, lambda node: by_example_ids(node, ids))) for x in networks
         ]
     used = set(topological(step for network in networks for step in network.steps))
     training, evaluation = (
@@ -50,13 +49,3 @@ def joined(training: Network, evaluation: Network, reader: Draws) -> Network:
         for network in networks
     )
     return replace(training, evaluation=evaluation)
-
-
-def _rebuilt(network: Network, new: Mapping[Node, Node]) -> Network:
-    return replace(
-        network,
-        steps=tuple(new[step] for step in network.steps),
-        outputs=tuple(new[output] for output in network.outputs),
-        loss=network.loss and new[network.loss],
-        next_state={name: new[step] for name, step in network.next_state.items()},
-    )

@@ -12,8 +12,8 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph.contraction import Contract
 from symgrad.graph.leaves import Step, is_invented, name_of
 from symgrad.graph.local_names import LocalName, formulas
-from symgrad.graph.loops import Recurrence, Result, in_each_turn, stacked, turn_of
-from symgrad.graph.nesting import influenced
+from symgrad.graph.loops import Recurrence, Result, in_each_turn, stacked_over
+from symgrad.graph.nesting import influenced, value_operands
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
 from symgrad.graph.reduction import Reduce
@@ -24,7 +24,7 @@ def with_invented_steps(network: Network, plain: Stabilized) -> tuple[Network, S
     """`plain` is the model's stable form. Names that would change a rewrite are given up."""
     new = rewrite(network.steps, NamedMeans())
     if any(new[step] is not step for step in network.steps):
-        network = _rebuilt(network, new, [new[step] for step in network.steps])
+        network = network.rebuilt(new)
         plain = stabilize(network)
     stable_form = [step.computed for step in plain.steps]
     for attempt in [network, *[replace(network, local_names={})] * bool(network.local_names)]:
@@ -53,17 +53,7 @@ def _named(network: Network) -> Network:
     for node in filter(names.__contains__, owners):
         before.setdefault(owners[node], []).append(_in_all_turns(new[node], loops))
     steps = [x for step in network.steps for x in [*before.get(step, ()), new[step]]]
-    return replace(_rebuilt(network, new, steps), local_names={})
-
-
-def _rebuilt(network: Network, new: Mapping[Node, Node], steps: Sequence[Node]) -> Network:
-    return replace(
-        network,
-        steps=tuple(steps),
-        outputs=tuple(new[output] for output in network.outputs),
-        loss=network.loss and new[network.loss],
-        next_state={name: new[step] for name, step in network.next_state.items()},
-    )
+    return replace(network.with_steps(steps), local_names={})
 
 
 def _wishes(
@@ -150,22 +140,15 @@ def _owners(steps: Iterable[Node]) -> dict[Node, Node]:
     def is_done(node: Node) -> bool:
         return node in owners or bool(name_of(node))
 
-    def shown(node: Node) -> Sequence[Node]:
-        return node.args[1:] if isinstance(node.op, Result) else node.args
-
     for step in steps:
-        parts = topological(in_each_turn(step).args, is_done, shown)
+        parts = topological(in_each_turn(step).args, is_done, value_operands)
         owners |= {node: step for node in parts if not is_done(node)}
     return {node: step for node, step in owners.items() if not isinstance(node.op, Result)}
 
 
 def _in_all_turns(step: Node, loops: Sequence[Node]) -> Node:
     """As the reader leaves a step of a loop: stacked over the turns, under the same name."""
-    value = step
-    # Of nested loops, the inner one's recurrence lies in the outer, and so comes first.
-    for loop in loops:
-        if turn_of(loop) in value.turns:
-            value = stacked(loop, value)
+    value = stacked_over(loops, step)
     return step if value is step else make(step.op, value)
 
 

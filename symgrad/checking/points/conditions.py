@@ -16,7 +16,7 @@ from symgrad.graph.domains import MARKERS, supports
 from symgrad.graph.indexing import InRange
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.linalg import Cholesky
-from symgrad.graph.loops import Recurrence, stacked, turn_of
+from symgrad.graph.loops import Recurrence, stacked_over, turn_of
 from symgrad.graph.nesting import without_idle_carries
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node
@@ -177,10 +177,7 @@ def _closing(network: Network) -> Callable[[Node], Node]:
     def in_all_turns(node: Node) -> Node:
         if not node.turns:
             return node
-        while node.turns:
-            around = [loop for turn, loop in loops.items() if turn in node.turns]
-            outer = {turn for loop in around for turn in loop.turns}
-            node = stacked(next(x for x in around if turn_of(x) not in outer), node)
+        node = stacked_over(loops.values(), node)
         return without_needless_loops(without_idle_carries([node]))[0]
 
     return in_all_turns
