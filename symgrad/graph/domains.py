@@ -209,14 +209,7 @@ def without_guards(network: Network) -> Network:
         new[node] = (
             plain if plain.shape == node.shape else ew.as_array(broadcast(plain, node.shape))
         )
-    return replace(
-        network,
-        doc=f"{network.doc}\n\n{_REMARK}".strip(),
-        steps=tuple(new[step] for step in network.steps),
-        outputs=tuple(new[output] for output in network.outputs),
-        loss=network.loss and new[network.loss],
-        next_state={name: new[step] for name, step in network.next_state.items()},
-    )
+    return replace(network.rebuilt(new), doc=f"{network.doc}\n\n{_REMARK}".strip())
 
 
 def _formula_alone(node: Node, args: list[Node]) -> Node | None:
