@@ -60,8 +60,8 @@ def changes_length(context: Context, key: Value) -> bool:
     """Whether it is a slice such as `:t`, whose entries `covered` can tell."""
     if not (isinstance(key, slice) and moves(key)) or key.step is not None:
         return False
-    ends = [None if x is None else as_formula(context.array(x)) for x in (key.start, key.stop)]
-    return None in ends or bool(sympy.expand(ends[1] - ends[0]).atoms(sympy.Dummy))
+    start, stop = (x and as_formula(context.array(x)) for x in (key.start, key.stop))
+    return start is None or stop is None or bool(sympy.expand(stop - start).atoms(sympy.Dummy))
 
 
 def covered(context: Context, part: slice, length: Size) -> Node:

@@ -76,7 +76,7 @@ def _is_empty(context: Context, key: Value, size: Size) -> bool:
         return False
     ends = [(key.start, sympy.S.Zero), (key.stop, size)]
     start, stop = (default if end is None else context.exact(end) for end, default in ends)
-    return None not in (start, stop) and sympy.expand(start - stop) == 0
+    return start is not None and stop is not None and sympy.expand(start - stop) == 0
 
 
 def _with_changing_length(context: Context, x: Node, keys: list[Value], place: int) -> Node:

@@ -185,7 +185,7 @@ class Branches(Statements):
             )
         options = [self.context.array(a), self.context.array(b)]
         if options[0].shape != options[1].shape and not self.context.counters.ends:
-            raise Refusal(
+            return Lost(
                 f"{name} would be {describe(options[0])} in one case and {describe(options[1])} "
                 "in the other",
                 "Give it one shape in both branches, as with zeros or full.",
