@@ -68,7 +68,7 @@ STATEMENTS = [
     "h = {x}\nfor z in {series}:\n    h = h.copy()\n    h = h - grad(log(cosh(h * {p} - z)), h)",
     "h = {x}\nfor z in {series}:\n    h = tanh(stats.norm.logcdf(z, h, exp({p})))",
     "h = {x}\nfor z in sort({series}):\n    h = sin(h * z + median(h) * {p})",
-    "h = {x}.copy()\nh[h < 0] = c",
+    "h = {x}[None].copy()\nh[h < 0] = c\nh = h[0]",
     "{state} = 0.9 * {state} + 0.1 * mean({x})\nh = {x} - {state}",
     "h = {x} * cos({state})\nif training:\n    {state} = max({x})",
 ]
