@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import sympy
 
 from symgrad.graph.indexing import Gather, InRange
-from symgrad.graph.leaves import Arange, Step, Variable, name_of
+from symgrad.graph.leaves import Step, Variable, name_of
 from symgrad.graph.loops import Carry, Recurrence, Result
-from symgrad.graph.movement import Reshape
 from symgrad.graph.network import Network
 from symgrad.graph.node import LostAxis, Node, show_shape
 from symgrad.graph.noise import Noise
-from symgrad.graph.ordering import Argsort
+from symgrad.graph.ordering import Argsort, TakeAlongAxis
 from symgrad.graph.traverse import topological, users
 
 
@@ -50,14 +49,12 @@ def _first_to_read_positions(order: Sequence[Node], examples: sympy.Symbol) -> N
     random: set[Node] = set()
     for node in order:
         op, args = node.op, node.args
-        is_lookup = isinstance(op, Gather) and args[0] in shuffled
+        is_lookup = isinstance(op, Gather | TakeAlongAxis) and args[0] in shuffled
         is_argsort = isinstance(op, Argsort) and node.shape[op.axes[0]].has(examples)
         is_renamed = isinstance(op, Step | InRange) and args[0] in sorting
         if (is_argsort and args[0] in shuffled) or is_renamed:
             sorting.add(node)
             random.update([node] * (isinstance(args[0].op, Noise) or args[0] in random))
-        elif is_lookup and sorting.isdisjoint(args) and _keeps_rows(node, placed, examples):
-            shuffled.add(node)
         elif is_lookup and _sorts(node, sorting, shuffled, examples):
             (placed if random.isdisjoint(args) else shuffled).add(node)
         else:
@@ -73,27 +70,13 @@ def _first_to_read_positions(order: Sequence[Node], examples: sympy.Symbol) -> N
     return None
 
 
-def _indices_of_examples(gather: Node, examples: sympy.Symbol) -> list[Node]:
-    """For each axis of the array that holds examples, its index, or else the array itself."""
-    assert isinstance(gather.op, Gather)
-    array, *indices = gather.args
-    by_axis = dict(enumerate(indices, gather.op.axis))
-    return [by_axis.get(axis, array) for axis, n in enumerate(array.shape) if n.has(examples)]
-
-
-def _keeps_rows(gather: Node, placed: set[Node], examples: sympy.Symbol) -> bool:
-    """As `X[arange(m)[:, None], columns]` does, where the columns do not count the examples."""
-    indices = _indices_of_examples(gather, examples)
-    if len(indices) != 1 or indices != [x for x in gather.args if x in placed]:
-        return False
-    index = indices[0].args[0] if isinstance(indices[0].op, Reshape) else indices[0]
-    return index.op == Arange(examples) and sum(n.has(examples) for n in gather.shape) == 1
-
-
-def _sorts(gather: Node, sorting: set[Node], shuffled: set[Node], examples: sympy.Symbol) -> bool:
-    indices = _indices_of_examples(gather, examples)
-    is_sorted = bool(indices) and sorting.issuperset(indices)
-    return is_sorted and shuffled.isdisjoint(gather.args[1:])
+def _sorts(lookup: Node, sorting: set[Node], shuffled: set[Node], examples: sympy.Symbol) -> bool:
+    """Whether each of the array's axes of examples is read by a `sorting` index."""
+    assert isinstance(lookup.op, Gather | TakeAlongAxis)
+    array, *indices = lookup.args
+    by_axis = dict(enumerate(indices, lookup.op.axis))
+    reading = [by_axis.get(axis) for axis, size in enumerate(array.shape) if size.has(examples)]
+    return bool(reading) and sorting.issuperset(reading) and shuffled.isdisjoint(indices)
 
 
 def _reads_positions(node: Node, examples: sympy.Symbol) -> bool:
