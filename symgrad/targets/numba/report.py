@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import FoldLower, MirrorLower, Part
 from symgrad.graph.elementwise import function_of
 from symgrad.graph.node import Node
+from symgrad.graph.ordering import Positions
+from symgrad.optimize.decompositions import Packed
 from symgrad.targets.numba.jobs import FOR_BLAS, Job
 from symgrad.targets.numba.lowering.rules import NO_RULE
 from symgrad.targets.numba.recurrent.preparing import Loops, prepared, unfit_for_loops
@@ -39,16 +42,22 @@ def _unfit(program: Program) -> list[Node]:
 
 
 def _is_worth_telling(job: Job) -> bool:
-    """Not a typed-out array, nor a step or two that are too slight for a kernel."""
-    return bool(job.reason and job.node.args)
+    """Not a typed-out array, a step that is too slight for a kernel, or a fold of a triangle."""
+    is_fold = isinstance(job.node.op, FoldLower | MirrorLower)
+    return bool(job.reason and job.node.args) and not is_fold
 
 
 def _described(node: Node) -> str:
-    if isinstance(node.op, Contract):
+    op = node.op.part if isinstance(node.op, Packed) else node.op
+    if isinstance(op, Contract):
         return "some matrix products"
+    if isinstance(op, Part):
+        return op.spelling
     function = function_of(node)
-    name = function.name if function else type(node.op).__name__.lower()
-    return name if node.kind == "float" else f"{name} giving {node.kind}s"
+    name = function.name if function else type(op).__name__.lower()
+    return (
+        name if node.kind == "float" or isinstance(op, Positions) else f"{name} giving {node.kind}s"
+    )
 
 
 def _enumerated(things: list[str]) -> str:
