@@ -40,7 +40,6 @@ _SPELLINGS = {
     "numel": "Write x.size.",
     "dim": "Write x.ndim.",
     "tensor Tensor as_tensor": "Write array([...]).",
-    "logsigmoid": "Write log_sigmoid.",
     "upsample Upsample": "Write interpolate(x, scale_factor=2).",
     "no_grad": "Write stop_gradient(x) around what is to have no gradient.",
     "functional": "Leave the prefix out: its functions go by their bare names, as relu(x) does.",

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from symgrad.graph.indexing import Gather
 from symgrad.graph.leaves import Step, is_invented, name_of, variable
-from symgrad.graph.loops import Carry, Recurrence, Result, Stacked, Turn, stacked, turn_of
+from symgrad.graph.loops import (
+    Carry,
+    Recurrence,
+    Result,
+    Stacked,
+    Turn,
+    stacked_over,
+    turn_of,
+)
+from symgrad.graph.nesting import value_operands
 from symgrad.graph.node import Node
 from symgrad.graph.noise import Noise
 from symgrad.graph.traverse import rewrite, topological
@@ -37,7 +46,7 @@ def operands(node: Node) -> Sequence[Node]:
         return [value]
     if isinstance(node.op, Noise):
         return ()
-    return node.args[1:] if isinstance(node.op, Result) else node.args
+    return value_operands(node)
 
 
 def parts(roots: Iterable[Node], stop: Callable[[Node], bool] = is_named) -> list[Node]:
@@ -91,12 +100,8 @@ def carried(recurrence: Node) -> list[tuple[Node, Node, Node]]:
 
 def for_all_turns(node: Node, loops: Mapping[Turn, Node]) -> Node | None:
     """`node`, stacked over the turns of each loop around it. None if `loops` lacks one."""
-    while node.turns:
-        if not node.turns <= loops.keys():
-            return None
-        # Of nested loops, the inner one's recurrence lies in the outer, and so comes first.
-        node = stacked(next(x for turn, x in loops.items() if turn in node.turns), node)
-    return node
+    stack = stacked_over(loops.values(), node)
+    return None if stack.turns else stack
 
 
 def in_one_turn(step: Node) -> Node:

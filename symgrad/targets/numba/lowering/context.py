@@ -71,12 +71,12 @@ class Lowering:
         """The node's own axis that lies in the lanes."""
         return self.lanes.axis if self.lanes and not self.lanes.is_summed else None
 
-    def operand_axis(self, node: Node, position: int = 0) -> int | None:
-        """The operand's axis that lies in the lanes."""
+    def operand_axis(self, node: Node) -> int | None:
+        """The first operand's axis that lies in the lanes."""
         if self.lanes is None or self.lanes.is_summed:
             return self.lanes.axis if self.lanes else None
-        axes = range(node.args[position].ndim)
-        reaching = (x for x in axes if node.op.result_axis(node, position, x) == self.lanes.axis)
+        axes = range(node.args[0].ndim)
+        reaching = (x for x in axes if node.op.result_axis(node, 0, x) == self.lanes.axis)
         return next(reaching, None)
 
     def statements(self, node: Node) -> tuple[Statement, ...]:
