@@ -14,7 +14,7 @@ import sympy
 from symgrad.graph.movement import Span, slice_axis
 from symgrad.graph.node import Node, ShapeError, Size
 from symgrad.graph.quotients import as_fraction, rounded_down
-from symgrad.language.state import State
+from symgrad.language.training.state import State
 from symgrad.language.values import Refusal, Value
 
 # For each named size, a number of which it is taken to be a multiple.

@@ -17,15 +17,15 @@ from symgrad.language.advice import suggestion
 from symgrad.language.asserts import read_assert
 from symgrad.language.context import check_stretch
 from symgrad.language.creation import DRAWS, draw
-from symgrad.language.draws import Mode
 from symgrad.language.halving import Halving
 from symgrad.language.loops.rolling import Policy
-from symgrad.language.modes import joined, without_noise
 from symgrad.language.selections import KEEP_ALL
 from symgrad.language.source import Source
 from symgrad.language.sparse import check_sparse
 from symgrad.language.starts.choice import chosen_starts
 from symgrad.language.statements import Returned
+from symgrad.language.training.draws import Mode
+from symgrad.language.training.readings import joined, without_noise
 from symgrad.language.values import Builtin, Module, Refusal, Scope, Value
 
 _ROLES: dict[str, Role] = {role: role for role in ("input", "index", "param", "const", "state")}

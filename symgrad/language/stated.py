@@ -7,11 +7,11 @@ from symgrad.errors import ModelError
 from symgrad.graph.densities import Density, DensityOfNumbers, DensityOfVectors
 from symgrad.graph.network import Network
 from symgrad.graph.node import Node, make
-from symgrad.language.draws import Mode
 from symgrad.language.library import library_functions
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.reader import _Reader
 from symgrad.language.source import Source
+from symgrad.language.training.draws import Mode
 from symgrad.language.values import Builtin, Value
 
 _DENSITY = re.compile(r"scipy\.stats\.(\w+)\.((?:log)?p[dm]f)")

@@ -5,10 +5,10 @@ import ast
 from symgrad.graph.elementwise import as_array
 from symgrad.graph.leaves import Step
 from symgrad.graph.node import Node, show_shape
-from symgrad.language.draws import Draws, Mode
 from symgrad.language.loops.rolling import Policy
 from symgrad.language.sharing import Held
 from symgrad.language.source import Source
+from symgrad.language.training.draws import Draws, Mode
 from symgrad.language.values import Builtin, Refusal, Scope, Value, own_names
 
 _KEEP_STATISTICS = (

@@ -6,8 +6,8 @@ from symgrad.graph.network import Declaration, Network
 from symgrad.graph.node import make
 from symgrad.graph.noise import ExampleIds, by_example_ids
 from symgrad.graph.traverse import rewrite, topological
-from symgrad.language.draws import Draws
-from symgrad.language.quiet import Quiet
+from symgrad.language.training.draws import Draws
+from symgrad.language.training.quiet import Quiet
 
 
 def without_noise(evaluation: Network, reader: Draws) -> Network:

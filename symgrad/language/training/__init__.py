@@ -1,0 +1,1 @@
+"""Noise, state, and the two readings of a model: with `training` true and false."""
