@@ -161,8 +161,15 @@ class Extras:
         is_chosen = self.point.origin in ("sized", "long")
         if is_chosen and function in ("hessian", "hessian_diag", *_JACOBIANS) and self._is_costly:
             return False
+        if is_chosen and function == "hessian_diag" and self._hessians_entries > _MOST_MATRIX_WORK:
+            return False
         most = _MOST_ENTRIES_BY_CHOICE if is_chosen else _MOST_ENTRIES
         return not self._leading(function) or self._entries(function) <= most
+
+    @property
+    def _hessians_entries(self) -> int:
+        """Where no rule finds the diagonal alone, a Hessian may be held for each example."""
+        return self.count**2 * (self._examples if self.visit.network.examples else 1)
 
     @cached_property
     def _is_costly(self) -> bool:
