@@ -12,6 +12,7 @@ from support import TARGET, both_routes, compiled
 import symgrad
 import symgrad.graph
 from symgrad.calculus.derive import derive
+from symgrad.graph.densities import DensityOfNumbers, DensityOfVectors
 from symgrad.graph.derivatives import Distinct, Grad
 from symgrad.graph.elementwise import FUNCTIONS
 from symgrad.graph.interval import Interval
@@ -118,6 +119,7 @@ def test_no_structural_operation_is_left_out():
         ]
     met = {Random, Grad, Distinct}  # in start values, or gone once `grad` is written out
     met |= {CofactorsSlope, Unplaced}  # only in a Hessian, or in a sparse Jacobian
+    met |= {DensityOfNumbers, DensityOfVectors}  # only printed; the code has their formulas
     for text in STRUCTURES.values():
         record = derive(symgrad.parse(declared(text)).network)
         roots = [*(step.computed for step in record.forward), *record.gradients.values()]

@@ -12,7 +12,6 @@ from symgrad.graph import elementwise as ew
 HEAD = "X: input[m, 2]\ny: index[m]\nw: param[2]\nu = tanh(X @ w)\n"
 
 
-
 @pytest.mark.parametrize("name", share(MODELS, 3))
 def test_a_model_agrees_with_the_reference(name):
     report = symgrad.parse(MODELS[name]).check(target=TARGET)
