@@ -146,3 +146,16 @@ def test_interp_takes_any_number_of_knots(knots):
     net = compiled("x: input[m]\nxp: input[n]\nfp: input[n]\nout: output = interp(x, xp, fp)")
     arguments = COUNTS, knots, 2.0 ** np.arange(len(knots))
     np.testing.assert_allclose(net.predict({}, *arguments), np.interp(*arguments))
+
+
+@pytest.mark.parametrize("step", ["sin(Z)", "grad(sin(Z), Z)"])
+def test_the_check_knows_the_mean_of_a_mask(step):
+    text = f"""
+x: input[m]
+w: param
+Z = x * w
+kept = rand(m) < 0.3
+out: output = where(kept, {step}, w) + Z * (kept & (x > 0)) + where((x > 0) | ~kept, Z, 1)
+J: loss = sum(out**2)
+"""
+    assert symgrad.parse(text).check(target=TARGET).passed

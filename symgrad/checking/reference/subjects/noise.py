@@ -8,6 +8,7 @@ import sympy
 from symgrad.checking.reference.arithmetic import Array
 from symgrad.checking.reference.circumstances import Circumstances
 from symgrad.checking.reference.operations import Operations
+from symgrad.checking.reference.tape import Taped, plain
 
 _GOLDEN, _WORD = 0x9E3779B97F4A7C15, 2**64
 _ORDERS = {"less": True, "less_equal": True, "greater": False, "greater_equal": False}
@@ -60,7 +61,12 @@ class Noise(Operations):
             below = self.minimum(self.maximum(self._real(args[are_uniform.index(False)]), 0), 1)
             chance = below if are_uniform[0] == _ORDERS[name] else self.subtract(1, below)
             return self._mask(np.broadcast_to(chance, np.broadcast_shapes(*map(np.shape, args))))
-        if _is_among(args[0], self._masks):
+        are_masks = [_is_among(x, self._masks) for x in args]
+        if name in ("logical_and", "logical_or") and sum(are_masks) == 1:
+            chance, holds = args[are_masks.index(True)], args[are_masks.index(False)]
+            branches = (chance, 0) if name == "logical_and" else (1, chance)
+            return self._mask(self.where(holds, *branches))
+        if are_masks[0]:
             if name == "where":
                 others = self.multiply(self.subtract(1, args[0]), args[2])
                 return self.add(self.multiply(args[0], args[1]), others)
@@ -103,4 +109,5 @@ class Noise(Operations):
 
 def _is_among(x: Any, arrays: tuple[Array, ...]) -> bool:
     """Or is a view of one."""
-    return isinstance(x, np.ndarray) and any(x is y or x.base is y for y in arrays)
+    x = plain(x) if isinstance(x, Taped) else x
+    return isinstance(x, np.ndarray) and any(x is y or x.base is y for y in map(plain, arrays))
