@@ -1,5 +1,6 @@
 """The reference's operations on whole arrays. NumPy's own functions move the entries."""
 
+import math
 from collections.abc import Callable
 from functools import partialmethod, reduce
 from typing import Any
@@ -16,6 +17,13 @@ _CHOOSING = {
     **dict.fromkeys(["concatenate", "stack", "hstack", "vstack", "column_stack"], slice(1)),
     "where": slice(1, 3),
 }
+
+
+def _size(x: Array, axis: int | tuple[int, ...] | None = None) -> int:
+    """Older versions of `np.size` take only one axis."""
+    if isinstance(axis, tuple | list):
+        return math.prod(np.size(x, one) for one in axis)
+    return np.size(x, axis)
 
 
 class Operations(Elementary):
@@ -67,7 +75,7 @@ class Operations(Elementary):
         return self.full_like(x, value, dtype)
 
     shape = partialmethod(_moved, how=np.shape)
-    size = partialmethod(_moved, how=np.size)
+    size = partialmethod(_moved, how=_size)
     ndim = partialmethod(_moved, how=np.ndim)
     swapaxes = partialmethod(_moved, how=np.swapaxes)
     moveaxis = partialmethod(_moved, how=np.moveaxis)
