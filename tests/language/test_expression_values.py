@@ -189,6 +189,7 @@ def test_every_function_has_a_case():
     """Here, or among the tests of its own subject."""
     tests = Path(__file__).parents[1]
     files = [*(tests / "science").glob("*.py"), *(tests / "networks").glob("*.py")]
+    files.append(tests / "science" / "idioms.txt")
     texts = [*(written for written, _ in PAIRS), *(file.read_text("utf-8") for file in files)]
     assert set(function_names()) - set(re.findall(r"\w+", " ".join(texts))) == set()
 
