@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
-from symgrad.graph import special  # noqa: F401  (its records join ew.FUNCTIONS)
+from symgrad.graph import special, transcendental  # noqa: F401  (their records join ew.FUNCTIONS)
 from symgrad.graph.elementwise import Function
 from symgrad.graph.leaves import Variable, unnamed
 from symgrad.graph.matrix_functions import log_of_determinant

@@ -93,6 +93,30 @@ def _scaled_bessel(order: int) -> Primitive:
     return Primitive(exact, _scipy(f"i{order}e"), slope=slope)
 
 
+def _lambert(branch: int) -> Primitive:
+    def in_floats(x: Any) -> Any:
+        value = importlib.import_module("scipy.special").lambertw(x, branch)
+        return np.where(value.imag == 0, value.real, np.nan)
+
+    def slope(x: Any) -> Any:
+        return 1 / (x + np.exp(in_floats(x)))
+
+    domain = Domain(-1 / math.e, 0 if branch else math.inf)
+    return Primitive(lambda x: mpmath.lambertw(x, branch), in_floats, domain, slope=slope)
+
+
+def _exact_dawsn(x: Any) -> Any:
+    return mpmath.sqrt(mpmath.pi) / 2 * mpmath.exp(-x * x) * mpmath.erfi(x)
+
+
+def _ellipk_slope(m: Any) -> Any:
+    return _scipy("elliprd", 0, 1)(1 - m) / 6
+
+
+def _ellipe_slope(m: Any) -> Any:
+    return (1 - m) * _ellipk_slope(m) - _scipy("ellipk")(m) / 2
+
+
 def _betaln(f: Any, a: Any, b: Any) -> Any:
     return f.subtract(f.add(f.gammaln(a), f.gammaln(b)), f.gammaln(f.add(a, b)))
 
@@ -195,6 +219,15 @@ FUNCTIONS: dict[str, Primitive | Formula] = {
     "ndtri": Primitive(_exact_ndtri, _scipy("ndtri"), Domain(0, 1), slope=_ndtri_slope),
     "i0e": _scaled_bessel(0),
     "i1e": _scaled_bessel(1),
+    "exp1": Primitive(mpmath.e1, _scipy("exp1"), _POSITIVE, slope=lambda x: -np.exp(-x) / x),
+    "_expi": Primitive(mpmath.ei, _scipy("expi"), slope=lambda x: np.exp(x) / x),
+    "dawsn": Primitive(
+        _exact_dawsn, _scipy("dawsn"), slope=lambda x: 1 - 2 * x * _scipy("dawsn")(x)
+    ),
+    "ellipk": Primitive(mpmath.ellipk, _scipy("ellipk"), Domain(high=1), slope=_ellipk_slope),
+    "ellipe": Primitive(mpmath.ellipe, _scipy("ellipe"), Domain(high=1), slope=_ellipe_slope),
+    "_lambertw": _lambert(0),
+    "_lambertw_lower": _lambert(-1),
     "floor": _rounded(np.floor),
     "ceil": _rounded(np.ceil),
     "trunc": _rounded(np.trunc),

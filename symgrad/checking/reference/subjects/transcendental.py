@@ -1,0 +1,153 @@
+"""Special functions of several operands. Their slopes by shapes are mpmath's differences."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache, partial, partialmethod
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from symgrad.checking.reference.arithmetic import Array, ComplexStep, Precise
+from symgrad.checking.reference.operations import Operations
+from symgrad.checking.reference.tape import Taped, plain, times
+from symgrad.checking.reference.taping import Taping
+
+
+@dataclass(frozen=True)
+class _Several:
+    """`name` is SciPy's. `slope` is by the last operand, and gets scipy.special first."""
+
+    name: str
+    exact: Callable[..., Any]
+    slope: Callable[..., Array]
+    has_fixed_order: bool = False
+    # The operands by which it has been differentiated.
+    by: tuple[int, ...] = ()
+
+    def derivative(self, place: int) -> "_Several":
+        return replace(self, by=tuple(sorted((*self.by, place))))
+
+    def in_floats(self, *operands: Array) -> Array:
+        special = importlib.import_module("scipy.special")
+        if not self.by:
+            return np.asarray(getattr(special, self.name)(*operands))
+        if self.by == (len(operands) - 1,):
+            return np.asarray(self.slope(special, *operands))
+        return np.vectorize(lambda *point: float(_exactly(self, point, 17)), [float])(*operands)
+
+    def in_decimals(self, digits: int, *point: Decimal) -> Decimal:
+        if not all(x.is_finite() and x != 0 for x in point[-1:]):
+            return Decimal(float(self.in_floats(*map(np.float64, point))))
+        return Decimal(_exactly(self, tuple(map(str, point)), digits))
+
+
+@lru_cache(maxsize=2**14)
+def _exactly(function: _Several, point: tuple, digits: int) -> str:
+    with mpmath.workdps(digits):
+        at = list(map(mpmath.mpf, point))
+        orders = [function.by.count(place) for place in range(len(at))]
+        if not all(map(mpmath.isfinite, at)):
+            return "NaN"
+        try:
+            value = mpmath.diff(function.exact, at, orders) if function.by else function.exact(*at)
+        except (ValueError, ArithmeticError, mpmath.libmp.NoConvergence):
+            return "NaN"
+        return "NaN" if value.imag else str(value.real)
+
+
+def _applied(arithmetic: Any, function: _Several, operands: list[Array]) -> Array:
+    places = range(function.has_fixed_order, len(operands))
+    if isinstance(arithmetic, Taping):
+
+        def pullback(place: int, gradient: Array) -> Array:
+            return times(gradient, _applied(arithmetic, function.derivative(place), operands))
+
+        value = _applied(arithmetic._inner, function, list(map(plain, operands)))
+        return Taped(value, *((operands[place], partial(pullback, place)) for place in places))
+    if isinstance(arithmetic, Precise):
+        one = partial(function.in_decimals, arithmetic.context.prec)
+        return np.asarray(np.frompyfunc(one, len(operands), 1)(*operands), object)
+    operands = list(np.broadcast_arrays(*operands))
+    value = function.in_floats(*(x.real for x in operands))
+    if not isinstance(arithmetic, ComplexStep):
+        return value
+    step = np.zeros(value.shape)
+    for place in places:
+        has_moved = (operands[place].imag != 0) & np.isfinite(value)
+        slope = function.derivative(place).in_floats(*(x.real[has_moved] for x in operands))
+        step[has_moved] += slope * operands[place].imag[has_moved]
+    return arithmetic.rounded(value + 1j * step)
+
+
+def _gamma_density(special: Any, a: Array, x: Array) -> Array:
+    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+
+
+def _beta_density(special: Any, a: Array, b: Array, x: Array) -> Array:
+    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+
+
+def _exact_betainc(a: Any, b: Any, x: Any) -> Any:
+    return mpmath.betainc(a, b, 0, x, regularized=True) if a > 0 and b > 0 else mpmath.nan
+
+
+def _exact_gammainc(a: Any, *limits: Any) -> Any:
+    return mpmath.gammainc(a, *limits, regularized=True) if a > 0 else mpmath.nan
+
+
+_FUNCTIONS = [
+    _Several("gammainc", lambda a, x: _exact_gammainc(a, 0, x), _gamma_density),
+    _Several("gammaincc", _exact_gammainc, lambda *given: -_gamma_density(*given)),
+    _Several("betainc", _exact_betainc, _beta_density),
+    _Several(
+        "betaincc",
+        lambda a, b, x: _exact_betainc(b, a, mpmath.fsub(1, x, exact=True)),
+        lambda *given: -_beta_density(*given),
+    ),
+    _Several(
+        "kve",
+        lambda v, x: mpmath.besselk(v, x) * mpmath.exp(x),
+        lambda special, v, x: (1 + v / x) * special.kve(v, x) - special.kve(v + 1, x),
+    ),
+    _Several("jv", mpmath.besselj, lambda special, v, x: special.jvp(v, x), True),
+    _Several("yv", mpmath.bessely, lambda special, v, x: special.yvp(v, x), True),
+    _Several("iv", mpmath.besseli, lambda special, v, x: special.ivp(v, x), True),
+    _Several(
+        "ive",
+        lambda v, x: mpmath.besseli(v, x) * mpmath.exp(-abs(x)),
+        lambda special, v, x: (
+            (special.ive(v - 1, x) + special.ive(v + 1, x)) / 2 - np.sign(x) * special.ive(v, x)
+        ),
+        True,
+    ),
+]
+_POLYGAMMA = _Several(
+    "polygamma",
+    lambda n, x: mpmath.psi(int(n), x),
+    lambda special, n, x: special.polygamma(n + 1, x),
+    True,
+)
+
+
+class Transcendental(Operations):
+    def _of_several(self, function: _Several, *operands: Any) -> Array:
+        return _applied(self._arithmetic, function, list(map(self._real, operands)))
+
+    def polygamma(self, n: Any, x: Any) -> Array:
+        return self._of_several(_POLYGAMMA, n, x)
+
+    def _gauss_rule(self, name: str, deg: Any) -> tuple:
+        """The nodes are by definition NumPy's numbers."""
+        family = getattr(np.polynomial, name)
+        rule = next(getattr(family, own) for own in family.__all__ if own.endswith("gauss"))
+        constant = self._arithmetic.constant
+        return tuple([constant(float(x)) for x in part] for part in rule(self._whole(deg)))
+
+
+for _function in _FUNCTIONS:
+    setattr(
+        Transcendental, f"_{_function.name}", partialmethod(Transcendental._of_several, _function)
+    )
