@@ -60,15 +60,18 @@ class _Writer:
         self._network, self._taken = network, set(network.names)
         # The new steps, by their values.
         self.steps: dict[Node, Node] = {}
+        # For each new step, the model's own step that it is a part of.
+        self._part_of: dict[str, str] = {}
 
     def new_step(self, wish: str, owner: str, value: Node) -> Node:
         """A step called `wish` if that suits, and else numbered as a part of `owner`."""
         if value in self.steps:
             return self.steps[value]
-        name, numbers = wish, count(1)
+        name, numbers, owner = wish, count(1), self._part_of.get(owner, owner)
         while not name or name in self._taken or len(name) > _LONGEST_NAME + len(owner) // 2:
             name = f"{owner[:_LONGEST_NAME]}_{next(numbers)}"
         self._taken.add(name)
+        self._part_of[name] = owner
         return self.steps.setdefault(value, make(Step(name, name), value))
 
     def written_out(self, targets: Collection[Node]) -> list[Node]:
@@ -91,7 +94,7 @@ class _Writer:
         part = replace(self._network, steps=(u, x), outputs=(u,), loss=None)
         computed = stabilize(part).computed
         root, source = computed[u], computed[x]
-        sweep = _NamingSweep(part, root, source, name_of(u) or owner)
+        sweep = _NamingSweep(part, root, source, name_of(u) or owner, self._part_of)
         start = {root: [Term(sweep.bench.symbol(as_node(1)))]}
         reached = sweep.through(start, lambda node: node is source, within=u.turns | x.turns)
         gradient = ew.as_array(sweep.finished(reached.get(source, []), x.shape))
@@ -137,9 +140,13 @@ class _Writer:
 class _NamingSweep(Sweep):
     """Makes a step of the gradient by each step on the way, outside loops."""
 
-    def __init__(self, network: Network, u: Node, x: Node, name: str) -> None:
+    def __init__(
+        self, network: Network, u: Node, x: Node, name: str, added: Collection[str]
+    ) -> None:
         super().__init__(network, [u], [x])
         self._name, self._is_in_loop = name, bool(u.turns)
+        # A gradient by one of these steps gets a number: u_x_u_H would say nothing.
+        self._added = added
         # The name that each new step should get.
         self.wishes: dict[Node, str] = {}
 
@@ -151,7 +158,7 @@ class _NamingSweep(Sweep):
         if term.scale != 1 or value.shape != node.shape or not _takes_a_product(value):
             return term
         step = make(Step(f"{len(self.wishes)}"), ew.as_float(value))
-        self.wishes[step] = f"{self._name}_{name_of(node)}"
+        self.wishes[step] = "" if node.op.name in self._added else f"{self._name}_{node.op.name}"
         return Term(self.standing_for(step, term.expr))
 
 
