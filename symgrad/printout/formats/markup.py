@@ -160,6 +160,13 @@ _FOR_MATHML = [
     (r"\\mathrm\{d\}", r"\\text{d}"),
     (r"\\mathbf\{1\}", r"\\text{𝟙}"),
     (r"(\\bigg?[lr])\\[lr]vert ", r"\1|"),
+    (r"(?<=[^{(\[\s])\s?\\log (?=[\\a-zA-Z{])", r"\\,\\log "),
+    (r"\\log (?=[\\a-zA-Z{])(?!\\(left|big|lvert))", r"\\log\\,"),
+    (r" \\sim ", r"\\;\\text{∼}\\;"),
+    (r"(?<!\\left)(?<!\\right)\\[lr]vert ", r"\\text{|}"),
+    (r"\\det", r"\\mathrm{det}"),
+    (r"\\top", r"\\text{⊤}"),
+    (r"'\}", r"\\text{′}}"),
     (r"\\sum_", r"\\sum\\limits_"),
 ]
 
