@@ -1,5 +1,6 @@
 """The derivation as a document, in any format."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from symgrad.printout.narrative.backward import BackwardPass
 from symgrad.printout.narrative.closed_forms import ClosedForms
 from symgrad.printout.narrative.point import point_at
 from symgrad.printout.narrative.reasons import Reasons
+from symgrad.printout.narrative.stated import Stated
 from symgrad.printout.narrative.summary import summary_section
 from symgrad.printout.narrative.update import check_optimizer, update_section
 from symgrad.printout.narrative.worked import worked_section
@@ -28,6 +30,7 @@ from symgrad.printout.picture import dot_source
 
 # Beyond this many steps a picture is too large to take in, and slow to lay out.
 _MOST_STEPS_DRAWN = 60
+_SMALLEST_SCALE = 0.6
 
 
 class Document(Page):
@@ -65,9 +68,10 @@ class Document(Page):
         if not self._brief:
             blocks += self._preface
             blocks += narrative.model_section(derivation.network, notation)
-            blocks += narrative.forward_section(derivation, equations)
+            stated = Stated(derivation.network, equations)
+            blocks += narrative.forward_section(derivation, equations, stated)
             blocks += narrative.stability_section(derivation, equations)
-            blocks += BackwardPass(derivation, self._steps, equations).blocks()
+            blocks += BackwardPass(derivation, self._steps, equations, stated.added).blocks()
         if self._optimizer or not self._brief:
             blocks += update_section(derivation, notation, self._optimizer)
         for extra in (x for x in self._extras if x.results):
@@ -84,7 +88,9 @@ class Document(Page):
         if self._brief or is_large or not programs.is_installed("dot"):
             return ""
         svg = programs.dot(dot_source(self._derivation, self._steps, self._point), "svg").decode()
-        return svg[svg.index("<svg") :]
+        # A wide graph scrolls rather than shrink until it cannot be read.
+        smallest = _SMALLEST_SCALE * int(re.findall(r'<svg width="(\d+)', svg)[0])
+        return f'<svg style="min-width: {smallest:.0f}pt"' + svg.partition("<svg")[2]
 
     def equation(self, name: str) -> str:
         """The equation of a step or a gradient, such as "Z" or "dZ", as text."""

@@ -33,6 +33,10 @@ WAVE = """
     u_xx = grad(u_x, x)
     J: loss = mean(u_xx**2)"""
 
+LARGER = "a: param[n]; b: param[n]; M = maximum(a, b); J: loss = sum(M**2)"
+EIGEN = "A: param[n, n]; B: input[n, n]; w, V = eigh(A); J: loss = sum(V**2 * B)"
+LOGARITHM = "x: input[m]; log_alpha: param; z = x * exp(log_alpha); J: loss = mean(z**2)"
+
 
 def words(model):
     return " ".join(symgrad.parse(model).derivation().text.split())
@@ -48,12 +52,30 @@ def words(model):
         (WAVE.format(""), ["u_x = ∂u/∂x", "u_xx = ∂²u/∂x²"]),
         # Where the examples mix, it is a sum of mixed derivatives.
         (WAVE.format(" * sum(x)"), ["u_xx = ∂u_x/∂x"]),
+        (LARGER, ["∂Mᵢ/∂aᵢ = 1 if aᵢ > bᵢ else 0", "= dMᵢ if bᵢ > aᵢ else 0", "is tied"]),
+        (EIGEN, ["F ⊙ (Vᵀ dV - dVᵀ V)", "Fᵢⱼ = 1/(wⱼ - wᵢ) if wⱼ ≠ wᵢ else 0", "mirror image"]),
+        (LOGARITHM, ["learning rate η"]),
     ],
-    ids=["dropout", "heads", "pools", "probit", "grad", "coupled grad"],
+    ids=["dropout", "heads", "pools", "probit", "grad", "coupled grad", "max", "eigh", "log"],
 )
 def test_it_reads_as_in_the_field(model, parts):
     text = words(model)
     assert [part for part in parts if part not in text] == []
+
+
+def test_a_scalar_factor_stands_before_an_inner_product():
+    assert "f = (λ/2) wᵀ w" in symgrad.derive("lam/2*w@w").text
+
+
+def test_the_steps_of_a_derivative_are_listed_and_not_told():
+    text = words("""
+        x: input[m]; w: param[h]; W: param[h, h]; v: param[h]
+        H = tanh(outer(x, w))
+        u = tanh(H @ W) @ v
+        u_xx = grad(grad(u, x), x)
+        J: loss = mean(u_xx**2)""")
+    assert "within the derivatives" in text and "du_H =" in text
+    assert "u_H reaches" not in text and "H reaches" in text
 
 
 def test_a_loop_is_told_to_its_end_before_the_next_begins():

@@ -32,5 +32,5 @@ def test_the_fraction_equals_the_gradient(spread):
 
 
 def test_it_reads_as_in_a_textbook():
-    expected = "(m dx̂ⱼ⁽ⁱ⁾ - Σₖ dx̂ⱼ⁽ᵏ⁾ - (Σₖ dx̂ⱼ⁽ᵏ⁾ x̂ⱼ⁽ᵏ⁾) x̂ⱼ⁽ⁱ⁾) / (m √(vⱼ + ε))"
+    expected = "(1/(m √(vⱼ + ε))) (m dx̂ⱼ⁽ⁱ⁾ - Σₖ dx̂ⱼ⁽ᵏ⁾ - (Σₖ dx̂ⱼ⁽ᵏ⁾ x̂ⱼ⁽ᵏ⁾) x̂ⱼ⁽ⁱ⁾)"
     assert expected in str(normalized(SPREADS[0]).derivation())

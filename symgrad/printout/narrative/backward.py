@@ -27,9 +27,21 @@ from symgrad.printout.notation.parts import backward_loops, is_named, names_in, 
 from symgrad.printout.notation.typeset import Math
 from symgrad.printout.notation.unguarded import remarks
 
+# The title and the reason of gradients that are listed together.
+_SUMS = "the sums over the turns", "A parameter that every turn reads collects a term from each."
+_ADDED = "within the derivatives", "The same rules lead back through the steps of the derivatives."
+
 
 class BackwardPass:
-    def __init__(self, derivation: Derivation, steps: Sequence[ChainStep], equations: Equations):
+    def __init__(
+        self,
+        derivation: Derivation,
+        steps: Sequence[ChainStep],
+        equations: Equations,
+        added: Collection[Node],
+    ):
+        """The author never wrote the `added` steps, so they are not told entry by entry."""
+        self._added = added
         self._loss, self._steps = derivation.network.loss, steps
         self._equations, self._notation = equations, equations.notation
         self._reasons = Reasons(derivation, steps, self._notation)
@@ -48,18 +60,25 @@ class BackwardPass:
         steps = {x.gradient: x for x in self._steps if whole(x.target) != self._reasons.loss}
         loops = backward_loops(steps, self._notation.turns.loops)
         items = staged(list(steps), loops)
-        for are_sums, run in groupby(items, lambda x: x in steps and sums_over_turns(steps[x])):
-            if are_sums:
+
+        def listing(item: Node | Stage) -> tuple[str, str] | None:
+            if not isinstance(item, Node):
+                return None
+            if sums_over_turns(steps[item]):
+                return _SUMS
+            return _ADDED if steps[item].target in self._added else None
+
+        for together, run in groupby(items, listing):
+            if together:
                 lines = [
                     x
                     for item in run
                     if isinstance(item, Node)
                     for x in self._equations.define(item)
                 ]
-                reason = say("A parameter that every turn reads collects a term from each.")
-                title = prose(f"Step {next(numbers)}: the sums over the turns")
-                blocks += [Heading(title, 2), reason, Display(lines)]
-            for item in () if are_sums else run:
+                title = prose(f"Step {next(numbers)}: {together[0]}")
+                blocks += [Heading(title, 2), say(together[1]), Display(lines)]
+            for item in () if together else run:
                 if isinstance(item, Stage):
                     blocks += backward_stage(item, self._equations)
                 else:
@@ -81,9 +100,11 @@ class BackwardPass:
         product = reduce(add, [self._term(step, link) for link in step.links])
         upstream = [link.upstream for link in step.links if isinstance(link.upstream.op, Step)]
         gone = [node for node in upstream if name_of(node) not in map(name_of, names_in(result))]
-        factors = [line for link in step.links for line in self._factor(step, link)]
+        is_told = not any(link.via in self._added for link in step.links)
+        factors = [line for link in step.links if is_told for line in self._factor(step, link)]
         # Entry by entry, a chain of matrices is a thicket of sums: the rule alone says enough.
         is_chain = _is_matrix_algebra(result) and not equations.needs_indices(result)
+        is_chain |= not is_told
         final = with_labels(result)
         forms = [] if is_chain else [product, _spelled_out(product, gone), result, final]
         chain = equations.write(
@@ -166,7 +187,8 @@ class BackwardPass:
             return []
         notation, factor = self._notation, self._equations.shortened(link.factor)
         with notation.indexing(link.via.shape, beside=[link.via]) as indices:
-            sides = self._derivative(step, link, indices, indices), notation.entry(factor, indices)
+            value_there = self._equations.in_cases(factor, lambda x: notation.entry(x, indices))
+            sides = self._derivative(step, link, indices, indices), value_there
         return [Equation(sides, (factor,)), *self._equations.definitions()]
 
     def _derivative(self, step: ChainStep, link: Link, above: Indices, below: Indices) -> Math:

@@ -136,16 +136,15 @@ def _conventions(network: Network, notation: Notation) -> list[Block]:
     return [say("{}" * len(notes), *notes)] if notes else []
 
 
-def forward_section(derivation: Derivation, equations: Equations) -> list[Block]:
+def forward_section(derivation: Derivation, equations: Equations, stated: Stated) -> list[Block]:
     network, notation = derivation.network, equations.notation
-    stated = Stated(network, equations)
     blocks: list[Block] = [Heading(("Forward pass",)), *stated.derivatives()]
     whole = forward_blocks(equations, stated.define)
     one_by_one = [step for step in network.steps if notation.example_axis(step.shape) is not None]
     inside = {node for step in one_by_one for node in topological(step.args, stop=is_named)}
     # Batch norm has no story for one example, and index notation tells it already.
     is_coupled = inside & (set(network.steps) - set(one_by_one))
-    if one_by_one and not is_coupled and not notation.turns.loops:
+    if one_by_one and not is_coupled and not notation.turns.loops and not stated.added:
         single = [line for step in one_by_one for line in stated.define(step, Form.EXAMPLE)]
         in_indices = {line.sides for line in equations_in(whole)}
         if 2 * sum(line.sides in in_indices for line in single) < len(single):

@@ -42,6 +42,9 @@ class Stated:
             {name_of(x): x for x in steps if any(isinstance(y.op, kind) for y in parts(x.args))}
             for kind in (Density, Grad)
         )
+        # The steps that a `grad` has become, besides its result.
+        added = (x for x in network.steps if stated and name_of(x) not in stated.names)
+        self.added = {x for x in added if self._derivatives and not is_invented(x)}
 
     def define(self, step: Node, form: Form = Form.ARRAYS) -> list[Equation]:
         """With its densities whole. It is written out too, if it hides a step."""
@@ -64,7 +67,7 @@ class Stated:
         explanation = say(
             "Each is the gradient of the sum of the entries above the line, so where the examples "
             "do not mix, it holds each example's own derivative. The chain rule writes them out as "
-            "further steps."
+            "further steps. A subscript names what such a step is the gradient by, or numbers it."
         )
         display = Display([replace(line, sign=ts.EQUALS_APART) for line in lines])
         return [say("The model takes derivatives:"), display, explanation] if lines else []

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from enum import Enum, auto
+from functools import partial
 from itertools import pairwise
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import InverseGaps
 from symgrad.graph.elementwise import Apply
 from symgrad.graph.indexing import Diagonal, Gather
 from symgrad.graph.leaves import Constant, Step, name_of
@@ -25,6 +27,7 @@ from symgrad.printout.algebra.expansion import as_reshape
 from symgrad.printout.algebra.simplify import Algebra
 from symgrad.printout.algebra.triangles import is_lower_half, under_tril, without_idle_mask
 from symgrad.printout.blocks import Equation
+from symgrad.printout.notation.cases import by_winner, rivals_in
 from symgrad.printout.notation.formulas import BY_POSITION, Notation, traced
 from symgrad.printout.notation.indices import Indices
 from symgrad.printout.notation.matrices import (
@@ -66,6 +69,7 @@ class Equations:
         self._algebra = Algebra(notation.symmetry, self._text, self._typed, steps, is_thorough)
         # Then such a test may be the author's own, and no guard.
         self._asks_for_any = any(x.kind == "bool" and asks_for_any(x) for x in notation.typed)
+        self._rivals = rivals_in(notation.typed)
         self.taken = taken
         self.notation = notation
         self._defined = {name_of(step) for step in steps}
@@ -179,13 +183,19 @@ class Equations:
             ) as indices,
         ):
             write = notation.entry if form is Form.ENTRY and expands else notation.at
-            sides = [write(node, indices) for node in nodes]
+            there = partial(write, indices=indices)
+            is_number = form is Form.ENTRY or not long_axes(shape)
+            sides = [self.in_cases(x, there) if is_number else there(x) for x in nodes]
             first = left(indices) if left else sides.pop(0)
             sides = [second(indices), *sides] if second else sides
         # A side that the next one only reorders says nothing.
         kept = [a for a, b in pairwise(sides) if _letters(a) != _letters(b)] + sides[-1:]
         distinct = {side.latex: side for side in [first, *kept]}
         return Equation(tuple(distinct.values()), tuple(nodes))
+
+    def in_cases(self, node: Node, write: Callable[[Node], Math]) -> Math:
+        """One number, as two cases if it has the slope of a maximum for a factor."""
+        return by_winner(node, self._rivals, write) or write(node)
 
     def _is_entry_for_entry(self, root: Node, shape: Shape) -> bool:
         """Whether all its arrays have this shape, so that their indices would say nothing."""
@@ -211,7 +221,7 @@ class Equations:
             matrix = node.args[0] if is_diag else traced(node) or under_tril(node)
             return [matrix] if matrix else kronecker_factors(node)
 
-        if is_lower_half(root):
+        if is_lower_half(root) or isinstance(root.op, InverseGaps):
             return True
 
         for node in parts([root], stop):
@@ -277,9 +287,11 @@ class Equations:
                 length[node] += sum(length.get(arg, 0) for arg in operands(node))
             limit = _LONG_IF_SHARED if node in self._shared else _TOO_LONG
             limit = _LONG_IF_REPEATED if uses[node] > 1 else limit
-            is_long = length[node] > limit or (node in entrywise and not stop(node))
+            is_gaps = isinstance(node.op, InverseGaps)
+            is_long = length[node] > limit or ((is_gaps or node in entrywise) and not stop(node))
             if node is not root and is_long and not _is_bookkeeping(node):
-                name = self._next_abbreviation()
+                name = self.notation.name_of_gaps(node) if is_gaps else None
+                name = name or self._next_abbreviation()
                 new[node] = self._short[node] = make(Step(name), new[node])
                 self._abbreviations.add(name)
                 length[node] = 1

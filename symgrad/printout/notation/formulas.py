@@ -11,6 +11,7 @@ from dataclasses import Field, fields, replace
 import sympy
 
 from symgrad.graph.contraction import Contract
+from symgrad.graph.decompositions import InverseGaps
 from symgrad.graph.densities import Density, DensityOfVectors
 from symgrad.graph.derivatives import Grad
 from symgrad.graph.elementwise import (
@@ -45,6 +46,7 @@ from symgrad.graph.windows import Sliding
 from symgrad.printout.algebra.symmetry import Symmetry
 from symgrad.printout.algebra.triangles import under_tril
 from symgrad.printout.notation import typeset as ts
+from symgrad.printout.notation.cases import inverse_gap
 from symgrad.printout.notation.indices import (
     Indices,
     fitted,
@@ -131,6 +133,7 @@ class Notation(Moving):
         # What the author wrote is never taken for a guard.
         self.typed = frozenset(topological(network.steps))
         self.symmetry = Symmetry(network.facts)
+        self._gaps: dict[Node, str] = {}
         self._values: Mapping[Node, Math] = {}
         self._expands_products = False
         # With no examples to tell of one by one, an entry of a product is (A x)ᵢ, and 𝟏 shows.
@@ -142,6 +145,12 @@ class Notation(Moving):
         result = self.at(node, indices)
         self._expands_products = False
         return result
+
+    def name_of_gaps(self, node: Node) -> str | None:
+        """The textbook's F, or the next free letter, for an `InverseGaps`."""
+        free = (x for x in "FGE" if self.symbols.is_free(ts.atom(x)) and x not in self.symbols)
+        name = next((x for x in free if x not in self._gaps.values()), None)
+        return self._gaps.setdefault(node, name) if name else self._gaps.get(node)
 
     def with_values(self, node: Node, values: Mapping[Node, Math]) -> Math:
         """With numbers in place of the names."""
@@ -505,6 +514,7 @@ _RULES: dict[type, Callable[[Notation, Node, Indices], Math | None]] = {
     Sliding: slid,
     Density: density,
     Grad: derivative,
+    InverseGaps: inverse_gap,
     Norm: Notation._norm,
     Reduce: Notation._reduce,
     Cumsum: Notation._cumsum,

@@ -15,7 +15,7 @@ from symgrad.graph.unit_axes import long_axes, only_adds_unit_axes
 from symgrad.printout.algebra.expansion import is_square
 from symgrad.printout.notation import typeset as ts
 from symgrad.printout.notation.indices import Indices, is_array
-from symgrad.printout.notation.parts import is_named, saved_value
+from symgrad.printout.notation.parts import parts, saved_value
 from symgrad.printout.notation.typeset import Math
 
 
@@ -120,7 +120,9 @@ def _opened(factor: Factor, is_first: bool) -> list[Factor]:
     if function_of(node) is mul and is_array(node, indices):
         # ½ xᵀ A x, and not (½ x)ᵀ A x.
         scalar, array = sorted(node.args, key=lambda x: x.ndim)
-        is_simple = not scalar.shape and (scalar.static or is_named(scalar))
+        is_simple = not scalar.shape and (
+            scalar.static or not any(x.shape for x in parts([scalar]))
+        )
         if is_simple and is_first:
             return [Factor(scalar, ()), factor._replace(node=array)]
     inner = []

@@ -28,7 +28,7 @@ from symgrad.graph.elementwise import (
     static_value,
     sub,
 )
-from symgrad.graph.leaves import Eye, as_node, name_of
+from symgrad.graph.leaves import Constant, Eye, as_node, name_of
 from symgrad.graph.movement import Broadcast, Reshape
 from symgrad.graph.node import Node
 from symgrad.graph.products import factors_of
@@ -197,6 +197,9 @@ def _product(
 ) -> Math:
     if is_static(b) and not is_static(a) and a.shape:
         a, b = b, a
+    if (scaled := _number_and_rest(b)) and not _number_and_rest(a) and not is_static(a):
+        # 2 a b, and not a · 2 b.
+        return _product(scaled[0], mul(a, scaled[1]), write, is_array)
     first, second = write(a), write(b)
     if a is not b and (is_array(a) or is_array(b)):
         # Beside a matrix, xᵀ y would read as two more factors of a matrix product.
@@ -229,6 +232,12 @@ def _product(
         # The transpose of 2 wᵀ is 2 w.
         return replace(result, turned=ts.product(ts.unsigned(first), second.turned))
     return result
+
+
+def _number_and_rest(node: Node) -> tuple[Node, Node] | None:
+    """If a plain number is the first of several factors."""
+    first, *others = factors_of(node)
+    return (first, reduce(mul, others)) if others and isinstance(first.op, Constant) else None
 
 
 def _has_inner_product(node: Node, is_array: Callable[[Node], bool]) -> bool:

@@ -21,6 +21,7 @@ from symgrad.graph.windows import slid_sizes
 from symgrad.printout.notation.typeset import (
     Level,
     Math,
+    Piece,
     atom,
     bracketed,
     example_mark,
@@ -121,10 +122,19 @@ def _spelled(name: str, layered: bool) -> Symbol:
     text += number if layered else "".join(subscripted(atom(""), [atom(d)]).text for d in number)
     if label:
         inner = _spelled(label, False).at() if label.endswith(tuple(_MARKED)) else None
-        labels.append(inner or letter(label) or word(label))
+        labels.append(inner or _subscript(label))
         text += label if is_joined else f"_{inner.text if inner else label}"
     below = atom("", ",".join(x.latex for x in labels), sum(x.width for x in labels))
     return Symbol(atom(text, latex, base.width), below if labels else None, number * layered)
+
+
+def _subscript(label: str) -> Math:
+    """The x_H2 of u_x_H2 is a list: x, H2."""
+    items = []
+    for part in label.split("_") if all(label.split("_")) else [label]:
+        is_numbered = re.fullmatch("[A-Z]?[0-9]+", part)
+        items.append(atom(part) if is_numbered else letter(part) or word(part))
+    return joined(Piece(",", ",", 0.3), items)
 
 
 class Symbols:
@@ -163,6 +173,10 @@ class Symbols:
         self._logarithms = _logarithms(network)
         plain = [self._by_rule(name).at() for name in self._names]
         self._uses = Counter(form for math in plain for form in {math.text, math.latex.strip()})
+        # Beside log α, an α would be read as its exponential.
+        for name in {x.removeprefix(_LOG) for x in self._logarithms} - self._names.keys():
+            math = self._by_rule(name).at()
+            self._uses |= Counter({math.text, math.latex.strip()})
         self._shortened: dict[str, str] = {}
         # One example of a matrix is a vector, and takes the small letter where that is free.
         self._small: dict[str, Symbol] = {}

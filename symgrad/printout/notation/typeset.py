@@ -167,6 +167,8 @@ def product(a: Math, b: Math, sign: Piece = TIMES, loosest: Level = Level.PRODUC
     second = factor(unsigned(b))
     # In print the indicator is a bold 1, which would join a number before it.
     joins = second.text[0] in "𝟙𝟏" and first.text[-1] in "0123456789"
+    # A size d would join the d of a gradient.
+    joins |= second.text[0] == "d" and first.text.split()[-1] == "d"
     if sign is TIMES and (second.text[0] in "0123456789" or joins):
         sign = DOT
     level = Level.HADAMARD if sign is HADAMARD else min(first.level, second.level, Level.PRODUCT)
@@ -177,6 +179,10 @@ def fraction(top: Math, bottom: Math) -> Math:
     negative = top.negative != bottom.negative
     top, bottom = unsigned(top), unsigned(bottom)
     width = max(top.width, bottom.width) + 0.3
+    if top.width + 0.3 > WIDEST_UNBROKEN > 2 * bottom.width:
+        # A short divisor would be lost at the end of a long line, or on one of its own.
+        scaled = product(fraction(decimal(1), bottom), at_least(Level.POWER, top))
+        return replace(scaled, negative=negative)
     if width > WIDEST_UNBROKEN:
         parts = [at_least(Level.POWER, top), at_least(Level.POWER, bottom)]
         return replace(joined(SLASH, parts, Level.HADAMARD), negative=negative, greedy=True)

@@ -9,7 +9,7 @@ import sympy
 from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph import guards, stable
-from symgrad.graph.decompositions import AtRepeats, InverseGaps, MirrorLower
+from symgrad.graph.decompositions import AtRepeats, FoldLower, MirrorLower
 from symgrad.graph.leaves import Constant, Variable, as_node
 from symgrad.graph.linalg import Inverse, as_matrices
 from symgrad.graph.matrix_functions import Cofactors, Det, ExpmSlope
@@ -29,9 +29,7 @@ GUARDS = (guards.nonzero, guards.safe_base, guards.safe_term)
 _MOST_FACTORS = 12
 # What only a gradient has, and no textbook has a name for.
 _EXPLAINED = {
-    InverseGaps: "In row i and column j, inverse_gaps(w) has 1 over w[j] - w[i], or else over "
-    "w[j] - sign w[i]. It is 0 where that gap is.",
-    AtRepeats: "Where a value repeats, the code takes the limit of that quotient.",
+    AtRepeats: "Where a value repeats, the code takes the limit of the quotient by the gap.",
     MirrorLower: "mirror_lower(A) is the symmetric matrix with the lower triangle of A.",
     ExpmSlope: "expm_slope(A, D) is the derivative of expm at A in the direction D.",
     ProductBefore: "product_before(x) has the product of the entries before each one; "
@@ -99,6 +97,11 @@ def remarks(roots: Iterable[Node], typed: Container[Node], symmetry: Symmetry) -
             "code computes even where there is no inverse."
         )
     found += [text for kind, text in _EXPLAINED.items() if any(type(x.op) is kind for x in nodes)]
+    if any(isinstance(x.op, FoldLower) and not shares_evenly(x, symmetry) for x in nodes):
+        found.append(
+            "The decomposition reads only the lower triangle, so fold_lower(A) adds each entry "
+            "above the diagonal to its mirror image, and leaves 0 in its place."
+        )
     if any(shares_evenly(node, symmetry) for node in nodes):
         found.append(
             "Of a symmetric matrix, a decomposition reads one triangle, so the code puts the "
