@@ -1,6 +1,7 @@
 """Bessel functions, exponential and elliptic integrals and Lambert's W, known by their slopes."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -108,7 +109,7 @@ exp1 = with_slopes(
     bounds=NONNEGATIVE,
     notation=("E₁", r"\operatorname{E}_{1}"),
 )
-expi = with_slopes("expi", "special.expi({0})", lambda x: [sympy.exp(x) / x])
+expi = with_slopes("expi", "special.expi({0})", lambda x: [sympy.exp(x) / x], domain=NONNEGATIVE)
 dawsn: Function = with_slopes(
     "dawsn",
     "special.dawsn({0})",
@@ -124,7 +125,8 @@ def _lambert(name: str, branch: int) -> Function:
         w = symbolic(function)(x)
         return [sympy.exp(-w) / (1 + w)]
 
-    function = with_slopes(name, f"special.lambertw({{0}}, {branch}).real", slopes)
+    domain = Interval(-1 / math.e, 0 if branch else math.inf)
+    function = with_slopes(name, f"special.lambertw({{0}}, {branch}).real", slopes, domain=domain)
     return function
 
 

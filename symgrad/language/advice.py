@@ -52,7 +52,6 @@ _LOOKALIKES = (
     "Size",
     "amp",
     "dgamma",
-    "exp1",
     "mood",
     "nbdtri",
     "radian",

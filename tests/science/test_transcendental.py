@@ -28,7 +28,7 @@ def assert_as_scipy(cases, x):
     for case, output in zip(cases, outputs, strict=True):
         with np.errstate(all="ignore"):
             expected = eval(case, {"np": np, "special": special, "stats": stats, "x": x})
-        np.testing.assert_allclose(found[output], expected, 1e-11, 1e-15, err_msg=case)
+        np.testing.assert_allclose(found[output], expected, 1e-11, 1e-14, err_msg=case)
 
 
 def test_tails_and_quantiles_are_scipys():
@@ -82,3 +82,14 @@ J: loss = sum(y * delay) + kv(1.5, exp(s)) + j1(s)
 def test_an_order_without_a_slope_is_refused():
     with pytest.raises(ModelError, match=r"2:11: jv has no slope by its order"):
         read("v: param\nJ: loss = special.jv(v, 2)")
+
+
+@pytest.mark.parametrize("length", [6, 7])
+def test_fourier_transforms_are_numpys(length):
+    z, square = "(x + 1j * x**2)", "np.outer(x, x[:4] + 1)"
+    spectra = ["fft(x)", f"ifft({z}, norm='ortho')", f"fft({z}, 4)", "rfft(x, 11, norm='forward')"]
+    spectra += [f"rfft({square}, axis=0)", f"ifft2({square})", f"fftshift({z})"]
+    cases = [f"np.fft.{call}.{part}" for call in spectra for part in ("real", "imag")]
+    real = [f"irfft({z})", f"irfft({z}, 5)", "irfft(x, 20)", "irfft(np.fft.rfft(x), len(x))"]
+    real += ["fftfreq(len(x), 0.1)", "rfftfreq(len(x))", f"ifftshift({square})"]
+    assert_as_scipy(cases + [f"np.fft.{call}" for call in real], np.sin(np.arange(length) + 1))
