@@ -1,7 +1,7 @@
 """Draws points of many kinds, each within the model's asserts."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -52,6 +52,8 @@ STYLES = (
 )
 _UNREACHABLE_DOMAINS = 2
 _COUNT_SPREAD = 4
+# Later attempts, which are made only if these settle nothing, draw indices as a mesh has them.
+_PLAIN_INDEX_ATTEMPTS = 5
 # A prime. A larger array repeats its entries, to spare the memory of drawing them all.
 _MOST_DRAWS = 1_000_003
 # Past this many turns, a recurrence may explode or become chaotic. Smaller parameters calm it.
@@ -93,6 +95,8 @@ class Drawer:
                 if given or style.default_consts or item.name not in self.consts:
                     continue
             value = self._value(item, style, Point(sizes, values), limits.get(item.name, 5))
+            if item.role == "index" and attempt >= _PLAIN_INDEX_ATTEMPTS:
+                value = self._without_self_links(item, value, limits, values)
             is_count = item.name in self._counts and item.role != "index"
             value = self._within_bounds(item, value * _COUNT_SPREAD if is_count else value)
             value, shape = (
@@ -249,6 +253,22 @@ class Drawer:
         elif count > 2:
             classes[:2] = 0, limit - 1
         return self.rng.permutation(classes).reshape(shape)
+
+    def _without_self_links(
+        self, item: Declaration, value: Array, limits: Mapping[str, int], known: Mapping[str, Array]
+    ) -> Array:
+        """A bond from a point to itself has no direction, so its ends are made to differ.
+
+        They are the entries of a row, or those of two vectors into the same axis.
+        """
+        limit = limits.get(item.name, 0)
+        if value.ndim == 2 and value.shape[1] <= limit:
+            return np.array([self.rng.choice(limit, len(row), replace=False) for row in value])
+        for other in self.network.declared("index"):
+            is_alike = other.shape == item.shape and limits.get(other.name) == limit > 1
+            if is_alike and other.name in known:
+                return (known[other.name] + self.rng.integers(1, limit, value.shape)) % limit
+        return value
 
     def _with_special(self, name: str, value: Array, share: float = 0.4) -> Array:
         if name not in self._special:
