@@ -40,6 +40,13 @@ from symgrad.language.values import (
     is_list,
 )
 
+_OF_COMPLEX = {
+    "T": "transpose",
+    "mT": "matrix_transpose",
+    "shape": "shape",
+    "size": "size",
+    "ndim": "ndim",
+}
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -361,6 +368,8 @@ class Expressions:
     def _attribute(self, owner: Value, name: str) -> Value:
         if name in ("real", "imag") and type(owner) is not Module:
             return self._applied(Builtin(name), [owner])
+        if own := namespace.overloaded(_OF_COMPLEX.get(name, ""), [owner]):
+            return self._applied(own, [owner])
         if namespace.is_complex(owner):
             raise Refusal(owner.cause, owner.remedy)
         if isinstance(owner, namespace.Frozen):
@@ -449,10 +458,12 @@ class Expressions:
             return namespace.frozen(callee, args, keywords)
         if isinstance(owner, namespace.Frozen) and not namespace.is_complex(owner):
             args, keywords = owner.completed(args, keywords)
-        elif isinstance(callee, Builtin):
-            callee = namespace.overloaded(callee.name, args) or callee
         self._quote(tree)
-        return self.call(tree, callee, args, keywords)
+        if not isinstance(callee, Builtin):
+            return self.call(tree, callee, args, keywords)
+        is_converted = namespace.took_complex_type(args, keywords)
+        result = self.call(tree, namespace.overloaded_call(callee, args), args, keywords)
+        return self._applied(Builtin("complex128"), [result]) if is_converted else result
 
     def _keywords(self, tree: ast.Call, scope: Scope) -> dict[str, Value]:
         keywords = {}

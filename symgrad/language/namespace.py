@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,6 +11,7 @@ import sympy
 
 from symgrad.graph.domains import NAN
 from symgrad.graph.leaves import as_node
+from symgrad.graph.node import Shape
 
 # Importing these fills the table.
 from symgrad.language import (  # noqa: F401
@@ -28,11 +30,12 @@ from symgrad.language.advice import (
     unavailable,
     undefined_distribution,
 )
+from symgrad.language.assignment import assigned
 from symgrad.language.context import Context
 from symgrad.language.kinds import Kinds
 from symgrad.language.library import library_functions, library_source
 from symgrad.language.table import PRIMITIVES, define
-from symgrad.language.values import Builtin, Lost, Module, Refusal, Unavailable, Value
+from symgrad.language.values import Builtin, Generated, Lost, Module, Refusal, Unavailable, Value
 
 # These share their functions. Any other module has only those that are defined for it.
 MODULES = (
@@ -96,6 +99,18 @@ class Instance(Frozen):
         return args, keywords | self.keywords
 
 
+class Complex(Instance):
+    @property
+    def shape(self) -> Shape:
+        return self.keywords["self"][0].shape
+
+    def with_part(self, context: Context, keys: list[Value], value: Value) -> Instance:
+        """After `self[keys] = value`."""
+        (a, b), (c, d) = parts(context, self), parts(context, value)
+        d = as_node(0) if d is None else d
+        return complex_number(assigned(context, a, keys, c), assigned(context, b, keys, d))
+
+
 @define("_instance")
 def instance(context: Context, kind: Value, array: Value) -> Instance:
     if kind == COMPLEX:
@@ -106,13 +121,24 @@ def instance(context: Context, kind: Value, array: Value) -> Instance:
 
 def complex_number(real: Value, imaginary: Value) -> Instance:
     cause = "this value is complex, and a real one is needed here"
-    remedy = "Take .real, .imag or abs of it. Complex arrays have operators, subscripts and "
-    remedy += "sum, mean, dot, outer, exp, log, sqrt, tanh, conj and angle."
-    return Instance(cause, remedy, COMPLEX, [], {"self": (real, imaginary)})
+    remedy = "Take .real, .imag or abs of it. "
+    remedy += "Not every function takes complex arrays: see the manual."
+    return Complex(cause, remedy, COMPLEX, [], {"self": (real, imaginary)})
 
 
 def is_complex(value: Value) -> bool:
-    return isinstance(value, Instance) and value.name == COMPLEX
+    return isinstance(value, Complex)
+
+
+def took_complex_type(args: list[Value], keywords: dict[str, Value]) -> bool:
+    """Removes the type from a call such as `zeros(n, complex)`, whose result is then converted."""
+    dtype = keywords.get("dtype", args[-1] if args[1:] else None)
+    name = dtype.name if isinstance(dtype, Builtin) else dtype
+    if not isinstance(name, str) or name not in ("complex", "complex128"):
+        return False
+    if keywords.pop("dtype", None) is None:
+        args.pop()
+    return True
 
 
 @define("_parts")
@@ -120,10 +146,34 @@ def parts(context: Context, z: Value) -> tuple[Value, Value]:
     return z.keywords["self"] if is_complex(z) else (context.array(z), None)
 
 
+@define("_is_list")
+def is_list(context: Context, x: Value) -> bool:
+    return isinstance(x, list | tuple)
+
+
 def overloaded(name: str, args: list[Value]) -> Builtin | None:
     """The library's function that takes the place of `name` where an argument is an object."""
     own = (f"{arg.name}.{name}" for arg in args if isinstance(arg, Instance))
     return next((Builtin(full) for full in own if full in library_functions()), None)
+
+
+def overloaded_call(function: Builtin, args: list[Value]) -> Builtin:
+    """Unlike an operator, a function takes a list for an array. Python's own do not."""
+    is_pythons = function.bare and function.name in ("sum", "len")
+    if is_pythons and function.name == "sum" and args and isinstance(args[0], Generated):
+        return overloaded("_added_up", [*args[0], *args[1:]]) or function
+    return overloaded(function.name, args if is_pythons else [*_listed(args)]) or function
+
+
+def _listed(values: list[Value]) -> Iterator[Value]:
+    """The values, and the items of the lists among them."""
+    pending, seen = list(values), set()
+    for value in pending:
+        if not isinstance(value, list | tuple):
+            yield value
+        elif id(value) not in seen:
+            seen.add(id(value))
+            pending += value
 
 
 def frozen(module: Module, args: list[Value], keywords: dict[str, Value]) -> Frozen:

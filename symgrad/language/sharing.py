@@ -27,7 +27,7 @@ from symgrad.language.values import Builtin, Defined, Refusal, Scope, Value, is_
 # Attributes and functions whose result may be a view of their first argument.
 _VIEWS = """
     T mT asarray broadcast_to diag diagonal expand_dims flip moveaxis ravel reshape split squeeze
-    sliding_window_view swapaxes transpose
+    sliding_window_view swapaxes transpose real imag
 """.split()  # noqa: SIM905
 # A positive number of turns.
 _AGO = sympy.Dummy("ago", integer=True, positive=True)

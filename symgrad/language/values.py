@@ -145,11 +145,7 @@ def as_item(row: Node, depth: int) -> Value:
 
 def is_mutable(value: Value) -> bool:
     """Whether Python could change it, or something in it, in place."""
-    return (
-        bool(value.shape)
-        if isinstance(value, Node)
-        else is_list(value) or isinstance(value, InLoop)
-    )
+    return is_list(value) or isinstance(value, InLoop) or bool(getattr(value, "shape", ()))
 
 
 def describe(value: Value) -> str:

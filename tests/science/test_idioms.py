@@ -14,7 +14,7 @@ from symgrad.targets.evaluate import evaluate
 IMPORTS = """
 import functools, itertools
 import numpy as np
-from scipy import constants, integrate, interpolate, ndimage, signal, special, stats
+from scipy import constants, integrate, interpolate, linalg, ndimage, signal, special, stats
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 """
@@ -85,6 +85,12 @@ def test_a_declared_mask_takes_booleans():
     assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
 
 
+@pytest.mark.parametrize("ends", ["bonds: index[b, 2]\ni, j = bonds.T", "i: index[b]\nj: index[b]"])
+def test_the_check_finds_bonds_whose_ends_differ(ends):
+    text = f"x: param[3]\n{ends}\nassert b >= 30\nJ: loss = sum(1 / (x[i] - x[j]) ** 2)"
+    assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
+
+
 def test_physical_constants_stay_in_range_in_float32():
     text = (
         "x: param[m]\nJ: loss = sum(sin(constants.k / constants.eV * x) + sin(2.220446049e-16 * x))"
@@ -120,7 +126,9 @@ REFUSED = {
     "p = {'a': x}\nq = p\np['a'] = y\nJ: loss = q['a'].sum()": "would also change",
     "J: loss = {'a': x}['b']": "no such key",
     "J: loss = (x * 1j).sum()": "complex",
-    "J: loss = np.sin(x * 1j).real.sum()": "complex",
+    "J: loss = np.arctan(x * 1j).real.sum()": "complex",
+    "z = x * 1j\nw = z.T\nz[0] = 1\nJ: loss = w.real.sum()": "would also change",
+    "z = x * 1j\nw = z.real\nw[0] = 1\nJ: loss = z.real.sum()": "would also change",
     "J: loss = minimize(x)": "not available in a model",
 }
 

@@ -274,6 +274,8 @@ class Expressions(ABC):
     def _attribute(self, owner: Any, name: str) -> Any:
         if name in ("real", "imag") and (is_complex(owner) or _is_numeric(owner)):
             return self._invoke(Builtin(name), [owner], {})
+        if is_complex(owner):
+            return self._invoke(Builtin(_ATTRIBUTES[name].__name__), [owner], {})
         if isinstance(owner, Module):
             if (full := f"{owner.name}.{name}") in names.constants():
                 return self.arithmetic.constant(names.constants()[full])
@@ -312,11 +314,17 @@ class Expressions(ABC):
         if isinstance(owner, Module):
             args, named = owner.completed(args, named)
         with self.made.within(tree):
-            return self._invoke(callee, args, named)
+            if isinstance(callee, Builtin) and _names_complex_type(named.get("dtype")):
+                del named["dtype"]
+            elif isinstance(callee, Builtin) and args[1:] and _names_complex_type(args[-1]):
+                del args[-1]
+            else:
+                return self._invoke(callee, args, named)
+            return self._invoke(Builtin("complex128"), [self._invoke(callee, args, named)], {})
 
     def _invoke(self, callee: Builtin | _Defined, args: list, named: dict[str, Any]) -> Any:
         if isinstance(callee, Builtin):
-            callee = names.overloaded(callee.name, args) or callee
+            callee = names.overloaded_call(callee, args)
             if callee.name in names.library():
                 callee = self._defined(names.library()[callee.name], {})
         if isinstance(callee, _Defined):
@@ -345,6 +353,11 @@ class Expressions(ABC):
         if callee.is_bare and callee.name in ("sum", "max", "min", "bool"):
             return self.operations.bare(name, args, named)
         return self.operations.call(name, args, named)
+
+
+def _names_complex_type(value: Any) -> bool:
+    name = value.name if isinstance(value, Builtin) else value
+    return isinstance(name, str) and name in ("complex", "complex128")
 
 
 def _is_numeric(value: Any) -> bool:

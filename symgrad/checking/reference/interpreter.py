@@ -16,7 +16,7 @@ from symgrad.checking.reference import names
 from symgrad.checking.reference.arithmetic import Arithmetic, Array
 from symgrad.checking.reference.circumstances import Circumstances, Held
 from symgrad.checking.reference.expressions import Expressions, Scope, unknown
-from symgrad.checking.reference.objects import Builtin, Module
+from symgrad.checking.reference.objects import Builtin, Module, is_complex
 from symgrad.checking.reference.steps import Steps
 from symgrad.checking.reference.tape import plain
 from symgrad.checking.reference.taping import for_model
@@ -170,6 +170,11 @@ class _Interpreter(Expressions):
         if keys and isinstance(items := scope[base.id], list):
             item = self.made.item(target, value)
             items[self.operations.to_int(keys[0])] = item
+            return
+        if keys and is_complex(scope[base.id]):
+            old, new = (self._invoke(Builtin("_both"), [z], {}) for z in (scope[base.id], value))
+            parts = [self.operations.assigned(a, keys, b) for a, b in zip(old, new, strict=True)]
+            scope[base.id] = self.operations._instance("_complex_", tuple(parts))
             return
         scope[base.id] = self.operations.assigned(scope[base.id], keys, value) if keys else value
         self.made.at(target, scope)

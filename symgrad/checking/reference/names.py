@@ -2,11 +2,12 @@
 
 import ast
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from symgrad.checking.reference.objects import Builtin, Module
+from symgrad.checking.reference.operations import Generated
 from symgrad.checking.reference.subjects import Vocabulary
 from symgrad.language.library import library_text
 
@@ -80,6 +81,18 @@ def overloaded(name: str, args: Sequence[Any]) -> Builtin | None:
     """What the library has under this name for an object among the arguments."""
     own = [f"{arg.name}.{name}" for arg in args if isinstance(arg, Module) and arg.named]
     return next((Builtin(full) for full in own if full in library()), None)
+
+
+def overloaded_call(function: Builtin, args: Sequence[Any]) -> Builtin:
+    is_pythons = function.is_bare and function.name in ("sum", "len")
+    if is_pythons and function.name == "sum" and isinstance(args[0], Generated):
+        return overloaded("_added_up", [*args[0], *args[1:]]) or function
+    return overloaded(function.name, args if is_pythons else [*_entries(args)]) or function
+
+
+def _entries(values: Sequence[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from _entries(value) if isinstance(value, list | tuple) else [value]
 
 
 def member(module: Module, name: str) -> Module | Builtin:

@@ -10,6 +10,7 @@ from symgrad.language.dictionaries import dictionary
 from symgrad.language.loops.body import Body
 from symgrad.language.loops.branches import Block
 from symgrad.language.loops.rolling import Rolling
+from symgrad.language.namespace import is_complex
 from symgrad.language.sharing import Held, Region
 from symgrad.language.values import Scope, Value, own_names
 
@@ -23,7 +24,8 @@ class Comprehensions(Rolling):
             case ast.Call(ast.Name("sum"), [ast.GeneratorExp(element, loops)], []) if (
                 "sum" not in scope and "sum" not in self.starred
             ):
-                return self.context.counted(self._collected(element, loops, scope, is_sum=True))
+                total = self._collected(element, loops, scope, is_sum=True)
+                return total if is_complex(total) else self.context.counted(total)
             case ast.ListComp(element, loops):
                 return self._collected(element, loops, scope)
             case ast.DictComp(key, value, loops):
@@ -47,7 +49,7 @@ class Comprehensions(Rolling):
             held.append(self.sharing.held[element])
             if not is_sum:
                 self.add_item(_COLLECTED, value, scope)
-            elif so_far is nothing and not self.context.counters.ends:
+            elif so_far is nothing and not self.context.counters.ends and not is_complex(value):
                 scope[_COLLECTED] = self.context.array(value)
             else:
                 scope[_COLLECTED] = self.operate(ast.Add(), so_far, value)

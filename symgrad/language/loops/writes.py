@@ -12,6 +12,7 @@ from symgrad.language.dictionaries import Dictionary
 from symgrad.language.loops.branches import Branches
 from symgrad.language.loops.filling import Filling
 from symgrad.language.loops.histories import Growing, innermost, with_innermost
+from symgrad.language.namespace import Complex
 from symgrad.language.positions import moves
 from symgrad.language.rows import joined
 from symgrad.language.sharing import Held
@@ -126,14 +127,17 @@ class Writes(Branches):
                 pairs = [*owner.entries.items(), (subscripts[0], value)]
                 scope[name] = Dictionary.of(self.context, pairs)
                 return self.sharing.put(whole, held)
-            if not isinstance(owner, Node | Filling):
+            if not isinstance(owner, Node | Filling | Complex):
                 raise Refusal(
                     f"{name} is {describe(owner)}, which cannot be assigned into",
                     "Fill an array of zeros instead.",
                 )
             keys = _as_one_subscript(subscripts)
             self._claim(name, whole.view(*self.sharing.extents(keys, len(owner.shape))), scope)
-            scope[name] = self._written(name, owner, keys, self.context.array(value), scope)
+            if isinstance(owner, Complex):
+                scope[name] = owner.with_part(self.context, keys, value)
+            else:
+                scope[name] = self._written(name, owner, keys, self.context.array(value), scope)
         return None
 
     def _assign_item(self, name: str, keys: Sequence[Value], value: Value, scope: Scope) -> None:

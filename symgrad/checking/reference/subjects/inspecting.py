@@ -29,6 +29,9 @@ class Inspecting(Operations):
     def _parts(self, z: Any) -> tuple:
         return z.named[0][1] if is_complex(z) else (self.array(z), None)
 
+    def _is_list(self, x: Any) -> bool:
+        return isinstance(x, list | tuple)
+
     def _letters(self, word: str) -> list[str]:
         return list(word)
 
