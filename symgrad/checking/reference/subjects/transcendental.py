@@ -1,6 +1,7 @@
-"""Special functions of several operands. Their slopes by shapes are mpmath's differences."""
+"""Special functions of several operands. Their slopes by shapes are finite differences."""
 
 import importlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -36,12 +37,38 @@ class _Several:
             return np.asarray(getattr(special, self.name)(*operands))
         if self.by == (len(operands) - 1,):
             return np.asarray(self.slope(special, *operands))
-        return np.vectorize(lambda *point: float(_exactly(self, point, 17)), [float])(*operands)
+        operands = tuple(np.broadcast_arrays(*operands))
+        values = np.full(operands[0].shape, np.nan)
+        if len(self.by) == 1:
+            values[...] = _by_shape(special, self.name, self.by[0], operands)
+        for index in map(tuple, np.argwhere(~np.isfinite(values))):
+            values[index] = float(_exactly(self, tuple(float(x[index]) for x in operands), 17))
+        return values
 
     def in_decimals(self, digits: int, *point: Decimal) -> Decimal:
         if not all(x.is_finite() and x != 0 for x in point[-1:]):
             return Decimal(float(self.in_floats(*map(np.float64, point))))
         return Decimal(_exactly(self, tuple(map(str, point)), digits))
+
+
+def _by_shape(special: Any, name: str, place: int, operands: tuple[Array, ...]) -> Array:
+    """By differences of order 12 of a logarithm. Of two tails, the smaller one has the digits."""
+    shape, x = operands[place], operands[-1]
+
+    def slope(function: Callable[..., Array], step: Array) -> Array:
+        def at(k: int) -> Array:
+            return function(*operands[:place], shape + k * step, *operands[place + 1 :])
+
+        weights = {k: (-1) ** (k + 1) * math.comb(12, 6 + k) / (924 * k) for k in range(1, 7)}
+        total = sum(weight * np.log(at(k) / at(-k)) for k, weight in weights.items())
+        return np.where(at(0) == 0, 0, at(0) * total / step)
+
+    if name == "kve":
+        return slope(special.kve, np.sqrt(1 + x) / (1 + np.log1p(1 / x)) / 16)
+    other = name[:-1] if name.endswith("cc") else f"{name}c"
+    own, complement = getattr(special, name), getattr(special, other)
+    step = np.minimum(shape, np.sqrt(shape)) / 32
+    return np.where(own(*operands) < 0.5, slope(own, step), -slope(complement, step))
 
 
 @lru_cache(maxsize=2**14)
