@@ -9,10 +9,11 @@ import sympy
 from symgrad.graph import elementwise as ew
 from symgrad.graph.domains import NAN
 from symgrad.graph.indexing import OneHot
-from symgrad.graph.leaves import Arange, Eye, Random, Table, as_node
+from symgrad.graph.leaves import Arange, Eye, Random, Table, Variable, as_node
 from symgrad.graph.movement import broadcast, reshape
 from symgrad.graph.node import Kind, Node, Shape, Size, count, make
 from symgrad.graph.quotients import rounded_down
+from symgrad.graph.truncation import Truncated
 from symgrad.language.context import Context, check_stretch
 from symgrad.language.subscripts import in_range, integers, range_length
 from symgrad.language.table import define
@@ -48,9 +49,12 @@ def converted(context: Context, x: Node, dtype: Value = None) -> Node:
     if kind == "float":
         return in_working_type(context, x)
     if context.kinds(x) == "float" and not _lists_whole_numbers(x):
-        raise Refusal(
-            "floats cannot be converted to integers", "Declare integer data as in `y: index[m]`."
-        )
+        if isinstance(x.op, Variable) and x.op.role == "input":
+            raise Refusal(
+                "an input of floats cannot be converted to integers",
+                "Declare integer data as in `y: index[m]`.",
+            )
+        return context.held_as(make(Truncated(), ew.as_array(x)), "int")
     if isinstance(x.op, Table):
         return make(Table(tuple(map(int, x.op.values)), x.shape, "int"))
     return context.held_as(context.counted(x), "int")
