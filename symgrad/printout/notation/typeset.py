@@ -179,8 +179,8 @@ def fraction(top: Math, bottom: Math) -> Math:
     negative = top.negative != bottom.negative
     top, bottom = unsigned(top), unsigned(bottom)
     width = max(top.width, bottom.width) + 0.3
-    if top.width + 0.3 > WIDEST_UNBROKEN > 2 * bottom.width:
-        # A short divisor would be lost at the end of a long line, or on one of its own.
+    if top.width + 0.3 > WIDEST_UNBROKEN > bottom.width + 0.3:
+        # The divisor would be lost at the end of a long line, or on one of its own.
         scaled = product(fraction(decimal(1), bottom), at_least(Level.POWER, top))
         return replace(scaled, negative=negative)
     if width > WIDEST_UNBROKEN:
