@@ -156,6 +156,8 @@ def describe(value: Value) -> str:
             return f"the function {value.name}"
         case Defined():
             return f"the function {value.tree.name}"
+        case Module("_complex_"):
+            return "a complex value"
         case Module():
             return f"the module {value.name}"
         case list() | tuple():
