@@ -28,14 +28,14 @@ for path in sorted((Path(__file__).parent.parent / "literature").glob("*.sg")):
 PHASES = {
     "batch_norm": "kernel kernel kernel kernel kernel",
     "contrastive": "kernel kernel kernel kernel kernel",
-    "convnet": "kernel kernel kernel kernel kernel",
+    "convnet": "kernel kernel kernel kernel",
     "cox": "kernel kernel",
     "factor_analysis": "Contract kernel Inverse Contract Contract Apply Apply LogDet Contract "
     "Contract Contract kernel",
     "gaussian_process": "kernel Solve LogDet Inverse Solve kernel",
     "graph_convolution": "kernel Contract Contract kernel kernel kernel",
-    "residual_block": " ".join(["kernel"] * 9),
-    "sparse_autoencoder": "kernel kernel",
+    "residual_block": " ".join(["kernel"] * 7),
+    "sparse_autoencoder": "kernel kernel kernel",
     "t_sne": "kernel kernel kernel",
 }
 CUBE_ROOTS = """

@@ -146,7 +146,8 @@ def test_a_record_tells_the_truth_about_its_values(function):
     moderate = np.all(np.abs(grids) < 3, axis=0) & np.isfinite(values)
     if function.textbook and function.called:
         plain = on_grid(function, function.textbook)[1]
-        moderate &= (function.domain.low <= grids[0]) & (grids[0] <= function.domain.high)
+        domain = function.domain
+        moderate &= np.all([(domain.low <= x) & (x <= domain.high) for x in grids], axis=0)
         np.testing.assert_allclose(values[moderate], plain[moderate], atol=1e-12)
     if function.in_exp:
         np.testing.assert_allclose(values, function.in_exp(np.exp(grids[0])), atol=1e-12)
