@@ -51,7 +51,7 @@ def _bessel(name: str, sign: int) -> Function:
         own = symbolic(function)
         return [sympy.S.Zero, (own(v - 1, x) + sign * own(v + 1, x)) / 2]
 
-    function = with_slopes(name, f"special.{name}({{0}}, {{1}})", slopes)
+    function: Function = with_slopes(name, f"special.{name}({{0}}, {{1}})", slopes)
     return function
 
 
@@ -126,7 +126,9 @@ def _lambert(name: str, branch: int) -> Function:
         return [sympy.exp(-w) / (1 + w)]
 
     domain = Interval(-1 / math.e, 0 if branch else math.inf)
-    function = with_slopes(name, f"special.lambertw({{0}}, {branch}).real", slopes, domain=domain)
+    function: Function = with_slopes(
+        name, f"special.lambertw({{0}}, {branch}).real", slopes, domain=domain
+    )
     return function
 
 

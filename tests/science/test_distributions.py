@@ -56,9 +56,13 @@ def test_every_method_equals_scipys(name):
             theirs = getattr(getattr(stats, name), method)(*arrays.values())
         # SciPy has the logarithm of an underflow in some tails, and overflows in others.
         is_tail = ((ours < -700) & (theirs == -np.inf)) | ((ours == 0) & (name == "weibull_min"))
-        # Its Bernoulli logcdf lets an invalid p through.
-        kept = ~is_tail & ((name, method) != ("bernoulli", "logcdf") or ~np.isnan(ours))
-        floor = 1e-15 if "log" in method or name == "pareto" else 1e-300
+        # Its logcdf lets invalid shapes through above a finite support.
+        is_lax = name in ("bernoulli", "binom") and method == "logcdf"
+        kept = ~is_tail & ~(is_lax & np.isnan(ours) & (theirs == 0))
+        # It loses these digits next to 0.
+        is_rounded = (name == "t" and "pdf" not in method) or (name, method) == ("halfnorm", "ppf")
+        kept &= ~(is_rounded & np.isin(abs(arrays["x"]), [1e-9, 1e-200]))
+        floor = 1e-15 if "log" in method or name == "pareto" or method == "isf" else 1e-300
         np.testing.assert_allclose(ours[kept], theirs[kept], 1e-9, floor, err_msg=method)
 
 

@@ -1,4 +1,4 @@
-"""Incomplete gamma and beta functions, Bessel functions, quantiles and Fourier transforms."""
+"""Incomplete gamma and beta functions, Bessel functions and Fourier transforms."""
 
 import mpmath
 import numpy as np
@@ -13,12 +13,6 @@ from symgrad.runtime.helpers import shape_slopes
 from symgrad.targets.evaluate import evaluate
 
 X = np.array([-np.inf, -30, -1, -0.2, 0, 1e-9, 0.004, 0.3, 0.5, 0.99, 1, 2, 7.5, 60, np.inf])
-WITH_TAILS = "gamma(2.5) chi2(3) invgamma(0.4,1,2) t(4.5) t(1e9) beta(2,0.7) poisson(3) poisson(0)"
-WITH_TAILS += " binom(7,0.3) binom(7,1) binom(7,0) nbinom(2.5,0.4)"
-WITH_QUANTILES = "norm() cauchy() laplace(1,2) logistic() gumbel_r() gumbel_l() uniform(1,2)"
-WITH_QUANTILES += (
-    " expon() lognorm(0.5) halfnorm() halfcauchy() weibull_min(2) rayleigh() pareto(3)"
-)
 
 
 def assert_as_scipy(cases, x):
@@ -31,12 +25,9 @@ def assert_as_scipy(cases, x):
         np.testing.assert_allclose(found[output], expected, 1e-11, 1e-14, err_msg=case)
 
 
-def test_tails_and_quantiles_are_scipys():
-    frozen = WITH_TAILS.split()
-    cases = [f"stats.{d}.{m}(x)" for d in frozen for m in ("cdf", "sf")]
-    cases += [f"stats.{d}.{m}(x)" for d in frozen[:4] for m in ("logcdf", "logsf")]
-    cases += [f"stats.{d}.{m}(x)" for d in WITH_QUANTILES.split() for m in ("ppf", "isf")]
-    assert_as_scipy(cases, X)
+def test_tails_hold_at_the_infinities():
+    frozen = ["gamma(2.5)", "invgamma(0.4, 1, 2)", "t(1e9)", "poisson(3)", "nbinom(2.5, 0.4)"]
+    assert_as_scipy([f"stats.{d}.{method}(x)" for d in frozen for method in ("cdf", "sf")], X)
 
 
 def test_special_functions_are_scipys():

@@ -36,7 +36,7 @@ def betainc_by_shapes(by_a: int, by_b: int, a: Array, b: Array, x: Array) -> Arr
     a, b, x = (np.asarray(operand, np.float64)[..., None] for operand in (a, b, x))
     side = np.where(x * (a + b + 2) < a + 1, -1, 1)
     tail = np.where(side < 0, special.betainc(a, b, x), -special.betaincc(a, b, x))
-    slopes = {}
+    slopes: dict[tuple[int, int], Array] = {}
     for n in range(1, by_a + by_b + 1):
         of_sum, of_a, of_b = (special.polygamma(n - 1, shape) for shape in (a + b, a, b))
         slopes |= {(i, n - i): of_sum for i in range(1, n)}
