@@ -12,7 +12,7 @@ from symgrad.graph import elementwise as ew
 from symgrad.graph import functions as fn
 from symgrad.graph.indexing import OneHot
 from symgrad.graph.leaves import Eye, Variable, unnamed
-from symgrad.graph.movement import Reshape, Transpose, moved_like, reshape
+from symgrad.graph.movement import Reshape, Slice, Transpose, moved_like, reshape
 from symgrad.graph.network import Fact
 from symgrad.graph.node import Axes, Node, Shape, count, padded
 from symgrad.graph.reduction import Softmax, Sum, total
@@ -111,13 +111,15 @@ class Simplifier:
             side = side.args[0]
         if isinstance(side.op, Sum) and value is not None:
             term, axes = behind_moves(side.args[0], side.op.axes, Transpose)
+            source, _ = behind_moves(term, (), Transpose | Reshape | Slice)
             # A parameter leaves its constraint as soon as it is nudged.
-            if isinstance(term.op, Variable) and term.op.role == "input":
+            if isinstance(source.op, Variable) and source.op.role == "input":
                 self._sums[term, axes] = (value, text)
 
     def _known_sum(self, term: Node, axes: Axes) -> sympy.Expr | None:
         if is_centred(term, axes):
             return sympy.S.Zero
+        as_typed = behind_moves(term, axes, Transpose)
         term, axes = behind_moves(term, axes, KEEP_LINES)
         if isinstance(term.op, OneHot) and axes == (term.op.axis,):
             return sympy.S.One
@@ -125,8 +127,8 @@ class Simplifier:
             return sympy.S.One
         if isinstance(term.op, Softmax) and axes == term.op.axes:
             return sympy.S.One
-        if (term, axes) in self._sums:
-            value, text = self._sums[term, axes]
+        if known := self._sums.get(as_typed) or self._sums.get((term, axes)):
+            value, text = known
             self.facts_used.append(text)
             return value
         return None

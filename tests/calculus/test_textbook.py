@@ -190,3 +190,16 @@ def test_deep_residual_steps_stay_small():
     text += "for _ in range(40):\n    h = h + tanh(w * h) * h\nJ: loss = mean(h)"
     gradient = derive(symgrad.parse(text).network).gradients["w"]
     assert len(topological([gradient])) < 40 * 25
+
+
+@pytest.mark.parametrize("labels", ["y", "y[:, :, 0]"])
+def test_sliced_labels_cancel_under_an_assert_on_the_whole_or_on_the_slice(labels):
+    model = symgrad.parse(f"""
+        X: input[n, m]; y: input[k, m, 2]; W: param[k, n]
+        assert sum({labels}, axis=0) == 1
+        Z = W @ X
+        a = softmax(Z, axis=0)
+        J: loss = -sum(y[:, :, 0] * log(a)) - sum(y[:, :, 1] * log_softmax(2 * W @ X, axis=0))
+    """)
+    assert model.derivation().equation("dZ") == "dZ = a - y[:, :, 0]"
+    assert model.check().passed

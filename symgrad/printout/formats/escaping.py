@@ -25,8 +25,10 @@ _TEX_ACCENTS = dict(
     )
 )
 _TEX_TEXT = {"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}"}
-_TEX_TEXT |= {"ß": r"\ss{}", "æ": r"\ae{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}"}
-_TEX_TEXT |= {"Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}", "Ł": r"\L{}", "ı": r"\i{}"}
+_TEX_TEXT |= {"ß": r"\ss{}", "æ": r"\ae{}", "ø": r"\o{}", "Ø": r"\O{}"}
+_TEX_TEXT |= {"Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}", "ı": r"\i{}"}
+# The typewriter font lacks the stroke.
+_TEX_TEXT |= {"ł": r"\textrm{\l}", "Ł": r"\textrm{\L}"}
 # TeX has no command for the Greek letters that look like Latin ones.
 _TEX_TEXT |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
 _GREEK_ACCENTS = {"\u0301": "acute", "\u0308": "ddot"}
