@@ -110,7 +110,7 @@ class Operations(Elementary):
         if dtype == "int" and x.dtype == bool and self._leak is None:
             return x.astype(int)
         if dtype == "int" and x.dtype != bool:
-            return np.asarray(self._whole(x))
+            return np.asarray(self._whole(self.trunc(x)))
         return self.to_bool(x) if dtype == "bool" else self._real(x)
 
     def to_float(self, x: Any) -> Array:
