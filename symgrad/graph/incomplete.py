@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions, with their derivatives of any order by the shapes."""
+"""The incomplete gamma and beta functions, and their inverses, with slopes by the shapes."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,7 +6,8 @@ from functools import cache
 import sympy
 from sympy.codegen.cfunctions import log1p
 
-from symgrad.graph.interval import UNIT
+from symgrad.graph.elementwise import Function
+from symgrad.graph.interval import NONNEGATIVE, UNIT
 from symgrad.graph.special import LogBeta
 from symgrad.graph.transcendental import derivative_notation, symbolic, with_slopes
 
@@ -68,3 +69,33 @@ betainc = with_slopes("betainc", "special.betainc({0}, {1}, {2})", _beta_slopes(
 betaincc = with_slopes(
     "betaincc", "special.betaincc({0}, {1}, {2})", _beta_slopes(0, 0, -1), bounds=UNIT
 )
+
+
+def _gamma_inverse(name: str, sign: int) -> Function:
+    def slopes(a: sympy.Expr, y: sympy.Expr) -> list[sympy.Expr]:
+        return _implicit(_gamma_slopes(0, sign)(a, symbolic(inverse)(a, y)))
+
+    inverse: Function = with_slopes(
+        name, f"special.{name}({{0}}, {{1}})", slopes, bounds=NONNEGATIVE
+    )
+    return inverse
+
+
+def _beta_inverse(name: str, sign: int) -> Function:
+    def slopes(a: sympy.Expr, b: sympy.Expr, y: sympy.Expr) -> list[sympy.Expr]:
+        return _implicit(_beta_slopes(0, 0, sign)(a, b, symbolic(inverse)(a, b, y)))
+
+    inverse: Function = with_slopes(
+        name, f"special.{name}({{0}}, {{1}}, {{2}})", slopes, bounds=UNIT
+    )
+    return inverse
+
+
+def _implicit(slopes: list[sympy.Expr]) -> list[sympy.Expr]:
+    """Those of a function's inverse in its last operand, from its own."""
+    *by_shapes, by_point = slopes
+    return [*(-slope / by_point for slope in by_shapes), 1 / by_point]
+
+
+gammaincinv, gammainccinv = _gamma_inverse("gammaincinv", 1), _gamma_inverse("gammainccinv", -1)
+betaincinv, betainccinv = _beta_inverse("betaincinv", 1), _beta_inverse("betainccinv", -1)

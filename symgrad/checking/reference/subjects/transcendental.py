@@ -65,9 +65,11 @@ def _by_shape(special: Any, name: str, place: int, operands: tuple[Array, ...]) 
 
     if name == "kve":
         return slope(special.kve, np.sqrt(1 + x) / (1 + np.log1p(1 / x)) / 16)
+    step = np.minimum(shape, np.sqrt(shape)) / 32
+    if name.endswith("inv"):
+        return slope(getattr(special, name), step / 4)
     other = name[:-1] if name.endswith("cc") else f"{name}c"
     own, complement = getattr(special, name), getattr(special, other)
-    step = np.minimum(shape, np.sqrt(shape)) / 32
     return np.where(own(*operands) < 0.5, slope(own, step), -slope(complement, step))
 
 
@@ -151,6 +153,30 @@ _FUNCTIONS = [
         True,
     ),
 ]
+
+
+def _inverse(function: _Several) -> _Several:
+    name = f"{function.name}inv"
+
+    def exact(*point: Any) -> Any:
+        """By Newton's method, from SciPy's value."""
+        special, (*shapes, y) = importlib.import_module("scipy.special"), point
+        x = mpmath.mpf(float(getattr(special, name)(*map(float, point))))
+        if x == 0 or not mpmath.isfinite(x):
+            return x
+        slope = float(function.slope(special, *map(float, (*shapes, x))))
+        # The slope has ten digits or more, and each step gains as many.
+        for _ in range(mpmath.mp.dps // 10 + 1 if 0 < abs(slope) < math.inf else 0):
+            x -= (function.exact(*shapes, x) - y) / slope
+        return x
+
+    def slope(special: Any, *point: Array) -> Array:
+        return 1 / function.slope(special, *point[:-1], getattr(special, name)(*point))
+
+    return _Several(name, exact, slope)
+
+
+_FUNCTIONS += [_inverse(function) for function in _FUNCTIONS if "inc" in function.name]
 _POLYGAMMA = _Several(
     "polygamma",
     lambda n, x: mpmath.psi(int(n), x),
