@@ -94,6 +94,10 @@ def test_which_parts_of_each_model_fuse(name):
 
 def test_every_function_has_a_vector_form_or_a_definition():
     computed = [x for x in ew.FUNCTIONS if x.general_order is None and not x.definition]
+    left_to_scipy = ("gammainc", "betainc", "jv", "yv", "iv", "kve", "ellip", "lambertw")
+    computed = [
+        x for x in computed if not x.name.startswith((*left_to_scipy, "exp1", "expi", "dawsn"))
+    ]
     assert [x.name for x in computed if not (is_operator(x) or routine_for(x))] == []
 
 

@@ -37,6 +37,7 @@ def test_special_functions_are_scipys():
     calls += " lambertw(-0.3/(1+x**2),-1).real eval_chebyt(3,x) eval_chebyu(3,x) eval_hermite(5,x)"
     calls += " eval_hermitenorm(0,x) eval_laguerre(2,x) roots_hermite(9)[1] roots_legendre(4)[0]"
     calls += " erfi(x/3) stdtr(3,x) stdtrit(2.5,0.5+x/130) chdtr(3,abs(x)) chdtrc(3,abs(x))"
+    calls += " gammaincinv(2,x) gammainccinv(2,x) betaincinv(2,3,x) betainccinv(2,3,x)"
     cases = [f"special.{call}" for call in calls.split()]
     series = ["hermite.hermval", "hermite_e.hermeval", "laguerre.lagval"]
     assert_as_scipy(cases + [f"np.polynomial.{name}(x, x[3:7])" for name in series], X[1:-1])
