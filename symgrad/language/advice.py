@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from symgrad.language import pytorch
+from symgrad.language.library import library_functions
 from symgrad.language.source import replacement_for
 from symgrad.language.values import Refusal
 
@@ -51,6 +52,7 @@ _LOOKALIKES = (
     "Ref",
     "Size",
     "amp",
+    "chndtr",
     "dgamma",
     "mood",
     "nbdtri",
@@ -101,6 +103,9 @@ def undefined_distribution(name: str, method: str) -> Refusal:
 
 
 def undefined_function(name: str, functions: Iterable[str]) -> Refusal:
+    if f"scipy.special.{name}" in library_functions():
+        remedy = f"Add `from scipy.special import {name}`, or write special.{name}."
+        return Refusal(f"{name} is not defined", remedy)
     return Refusal(f"{name} is not defined", _for_function(name, functions))
 
 

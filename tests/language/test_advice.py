@@ -43,8 +43,8 @@ def test_no_real_function_is_corrected_to_another():
 
 @pytest.mark.parametrize(
     "call",
-    "logm conv4d rrelu softmin cummax np.unwrap stats.t.isf stats.zipf.logpmf "  # noqa: SIM905
-    "torch.unique jnp.exp F.fold x.unwrap special.airy zeta weigth".split(),
+    "logm conv4d rrelu softmin cummax np.sort_complex stats.t.moment stats.zipf.logpmf "  # noqa: SIM905
+    "torch.unique jnp.exp F.fold x.sort_complex special.airy zeta weigth".split(),
 )
 def test_something_called_is_never_a_variable_or_another_function(call):
     advice = remedy(f"{call}(x)")

@@ -60,7 +60,8 @@ def test_every_method_equals_scipys(name):
         is_lax = name in ("bernoulli", "binom") and method == "logcdf"
         kept = ~is_tail & ~(is_lax & np.isnan(ours) & (theirs == 0))
         # It loses these digits next to 0.
-        is_rounded = (name == "t" and "pdf" not in method) or (name, method) == ("halfnorm", "ppf")
+        is_rounded = name == "t" and "pdf" not in method
+        is_rounded |= name in ("halfnorm", "beta") and method == "ppf"
         kept &= ~(is_rounded & np.isin(abs(arrays["x"]), [1e-9, 1e-200]))
         floor = 1e-15 if "log" in method or name == "pareto" or method == "isf" else 1e-300
         np.testing.assert_allclose(ours[kept], theirs[kept], 1e-9, floor, err_msg=method)
