@@ -48,11 +48,11 @@ def derivative_notation(name: str, *orders: int) -> tuple[str, str]:
 
 def _bessel(name: str, sign: int) -> Function:
     def slopes(v: sympy.Expr, x: sympy.Expr) -> list[sympy.Expr]:
-        own = symbolic(function)
+        own = symbolic(made)
         return [sympy.S.Zero, (own(v - 1, x) + sign * own(v + 1, x)) / 2]
 
-    function: Function = with_slopes(name, f"special.{name}({{0}}, {{1}})", slopes)
-    return function
+    made: Function = with_slopes(name, f"special.{name}({{0}}, {{1}})", slopes)
+    return made
 
 
 jv, yv, iv = _bessel("jv", -1), _bessel("yv", -1), _bessel("iv", 1)
@@ -122,14 +122,14 @@ dawsn: Function = with_slopes(
 
 def _lambert(name: str, branch: int) -> Function:
     def slopes(x: sympy.Expr) -> list[sympy.Expr]:
-        w = symbolic(function)(x)
+        w = symbolic(made)(x)
         return [sympy.exp(-w) / (1 + w)]
 
     domain = Interval(-1 / math.e, 0 if branch else math.inf)
-    function: Function = with_slopes(
+    made: Function = with_slopes(
         name, f"special.lambertw({{0}}, {branch}).real", slopes, domain=domain
     )
-    return function
+    return made
 
 
 lambertw, lambertw_lower = _lambert("lambertw", 0), _lambert("lambertw_lower", -1)

@@ -155,7 +155,7 @@ def test_each_way_to_import_and_call(imports, call):
     [
         ("norm.logpdf(y)", "from scipy.stats import norm"),
         ("poisson.logpmf(y, 2)", "from scipy.stats import poisson"),
-        ("stats.gamma.cdf(y, 2)", "there are: logpdf, pdf"),
+        ("stats.skewnorm.cdf(y, 2)", "there are: logpdf, pdf"),
         ("stats.poisson.logpdf(y, 2)", "there are: logpmf, pmf"),
         ("stats.expon.logpdf(y, rate=2)", "x, loc, scale"),
         ("2 * stats.norm(y)", "np.linalg.norm"),
