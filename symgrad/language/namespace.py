@@ -11,7 +11,7 @@ import sympy
 
 from symgrad.graph.domains import NAN
 from symgrad.graph.leaves import as_node
-from symgrad.graph.node import Shape
+from symgrad.graph.node import Node, Shape
 
 # Importing these fills the table.
 from symgrad.language import (  # noqa: F401
@@ -100,9 +100,19 @@ class Instance(Frozen):
 
 
 class Complex(Instance):
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Complex) and self.pair == other.pair
+
+    def __hash__(self) -> int:
+        return hash(self.pair)
+
+    @property
+    def pair(self) -> tuple[Node, Node]:
+        return self.keywords["self"]
+
     @property
     def shape(self) -> Shape:
-        return self.keywords["self"][0].shape
+        return self.pair[0].shape
 
     def with_part(self, context: Context, keys: list[Value], value: Value) -> Instance:
         """After `self[keys] = value`."""

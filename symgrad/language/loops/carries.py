@@ -9,6 +9,7 @@ from symgrad.graph.loops import Carry, Turn
 from symgrad.graph.movement import Broadcast, broadcast, full
 from symgrad.graph.node import Kind, Node, padded
 from symgrad.graph.traverse import dependents, topological
+from symgrad.language.namespace import Complex, complex_number
 from symgrad.language.values import InLoop, Rows, Value
 
 
@@ -19,6 +20,8 @@ def leaves(value: Value) -> list[Node] | None:
         part = pending.pop()
         if type(part) in (list, tuple):
             pending += reversed(part)
+        elif isinstance(part, Complex):
+            found += part.pair
         elif isinstance(part, Node | bool):
             found.append(as_node(int(part)) if isinstance(part, bool) else part)
         else:
@@ -29,7 +32,14 @@ def leaves(value: Value) -> list[Node] | None:
 def shaped_like(value: Value, nodes: Iterator[Node]) -> Value:
     if type(value) in (list, tuple):
         return type(value)(shaped_like(part, nodes) for part in value)
-    return next(nodes)
+    return complex_number(next(nodes), next(nodes)) if isinstance(value, Complex) else next(nodes)
+
+
+def promoted(value: Value, like: Value) -> Value:
+    """A real array is complex where its counterpart is, as a sum that starts at 0."""
+    if isinstance(value, Node) and isinstance(like, Complex):
+        return complex_number(value, full(value.shape, 0))
+    return value
 
 
 def has_form_of(value: Value, other: Value) -> bool:
@@ -37,6 +47,10 @@ def has_form_of(value: Value, other: Value) -> bool:
     if type(value) in (list, tuple) or type(other) in (list, tuple):
         both = type(value) in (list, tuple) and type(other) in (list, tuple)
         return both and len(value) == len(other) and all(map(has_form_of, value, other))
+    if isinstance(other, Complex):
+        return has_form_of(value.pair[0] if isinstance(value, Complex) else value, other.pair[0])
+    if isinstance(value, Complex):
+        return False
     small, large = (x.shape if isinstance(x, Node) else () for x in (value, other))
     pairs = zip(padded(small, len(large)), large, strict=False)
     return len(small) <= len(large) and all(own in (1, size) for own, size in pairs)
@@ -44,7 +58,10 @@ def has_form_of(value: Value, other: Value) -> bool:
 
 def fits(value: Value, other: Value) -> bool:
     """Whether both hold only arrays, and `value` can start a carry like `other`."""
-    return leaves(value) is not None and leaves(other) is not None and has_form_of(value, other)
+    own, wanted = leaves(promoted(value, other)), leaves(other)
+    if own is None or wanted is None:
+        return False
+    return len(own) == len(wanted) and has_form_of(value, other)
 
 
 def form(value: Value) -> object:
@@ -53,6 +70,8 @@ def form(value: Value) -> object:
         return value if value.static else (value.shape, value.kind)
     if isinstance(value, list | tuple):
         return type(value), *map(form, value)
+    if isinstance(value, Complex):
+        return Complex, form(value.pair)
     if isinstance(value, Rows):
         return Rows, form(value.array)
     return type(value) if isinstance(value, InLoop | slice) else value
@@ -60,7 +79,7 @@ def form(value: Value) -> object:
 
 def carries_for(turn: Turn, name: str, value: Value, others: Sequence[Value]) -> Value:
     """A carry for each array in `value`. It holds floats unless the `others` agree on a kind."""
-    columns = list(zip(*(leaves(x) or [] for x in (value, *others)), strict=True))
+    columns = list(zip(*(leaves(promoted(x, value)) or [] for x in (value, *others)), strict=True))
     carries = []
     for number, (node, *rest) in enumerate(columns):
         agree = all(x.kind == node.kind for x in rest)

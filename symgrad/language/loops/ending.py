@@ -10,7 +10,14 @@ from symgrad.graph.node import Node
 from symgrad.graph.traverse import topological
 from symgrad.language.context import Context
 from symgrad.language.counters import unclipped
-from symgrad.language.loops.carries import as_value_of, fits, increment, leaves, shaped_like
+from symgrad.language.loops.carries import (
+    as_value_of,
+    fits,
+    increment,
+    leaves,
+    promoted,
+    shaped_like,
+)
 from symgrad.language.loops.histories import Carried, History, innermost
 from symgrad.language.loops.stretched import Stretched
 from symgrad.language.values import Lost, Refusal, Rows, Scope, Value
@@ -40,7 +47,7 @@ class Ending:
         self.passed: dict[Node, Passed] = {}
         for name, own in carries.items():
             start, updates = innermost(before.get(name)), leaves(innermost(after_turn[name])) or []
-            starts = leaves(start) if fits(start, own) else None
+            starts = leaves(promoted(start, own)) if fits(start, own) else None
             for number, carry in enumerate(leaves(own) or []):
                 self.passed[carry] = Passed(
                     name, starts[number] if starts else None, updates[number]
