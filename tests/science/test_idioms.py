@@ -91,6 +91,12 @@ def test_the_check_finds_bonds_whose_ends_differ(ends):
     assert symgrad.parse(text).check(target=TARGET).outcome == "passed"
 
 
+def test_expm_keeps_a_slow_rate_beside_a_fast_one():
+    text = "k: param\nJ: loss = expm(array([[-1e20, 0], [1e20, -k]]))[1, 0]"
+    for loss, grads in both_routes(compiled(text), {"k": np.array(2.0)}):
+        np.testing.assert_allclose([loss, -grads["k"]], np.exp(-2), rtol=1e-10)
+
+
 def test_physical_constants_stay_in_range_in_float32():
     text = (
         "x: param[m]\nJ: loss = sum(sin(constants.k / constants.eV * x) + sin(2.220446049e-16 * x))"

@@ -23,8 +23,14 @@ def expm(matrix: Array) -> Array:
     )
     odd = a @ odd
     result = np.linalg.solve(even - odd, even + odd)
+    # Beside a fast rate, a slow one is lost in 1 + rate, so the diagonal less 1 is kept as well.
+    excess = np.linalg.solve(even - odd, 2 * odd) * eye
     for done in range(halvings.max(initial=0)):
-        result = np.where(done < halvings, result @ result, result)
+        others, square = np.where(eye, 0, result), result @ result
+        grown = np.where(eye, excess * (2 + excess) + others @ others, 0)
+        is_near = (eye == 1) & (np.abs(grown) < 0.5)
+        excess = np.where(is_near, grown, np.where(eye, square - 1, 0))
+        result = np.where(done < halvings, np.where(is_near, 1 + grown, square), result)
     return np.where(is_finite, result, np.nan).astype(matrix.dtype)
 
 
