@@ -15,7 +15,8 @@ from symgrad.language.values import InLoop, Rows, Value
 
 def leaves(value: Value) -> list[Node] | None:
     """The arrays in a nest of lists and tuples. None if it holds anything else."""
-    found, pending = [], [value]
+    found: list[Node] = []
+    pending = [value]
     while pending:
         part = pending.pop()
         if type(part) in (list, tuple):
