@@ -201,6 +201,7 @@ def softmax(z: Array, axis: Any) -> Array:
 Array: Any = Any  # a NumPy array or scalar
 Arrays = dict[str, Array]
 _PLANS: dict[Any, Any] = {}  # what `_plan` has worked out so far
+_DENSE: dict[str, str] = {}  # why an input cannot be sparse
 
 
 class _Given(dict[str, Any]):
@@ -238,13 +239,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -264,10 +264,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -310,11 +309,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -466,4 +466,4 @@ def _added_up(blocks: Iterator[Sequence[Array]], dtype: Any) -> list[Array]:
     return [total.astype(dtype, copy=False)[()] for total in totals]
 
 
-# written by symgrad, digest f20f08bc014ca529
+# written by symgrad, digest 4093acff5b76d793

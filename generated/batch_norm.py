@@ -144,9 +144,11 @@ _AXES: dict[str, tuple[int | str, ...]] = {
     "gamma": ("n",), "beta": ("n",), "x": ("m", "n"), "eps": ()
 }
 _PARAMS: tuple[str, ...] = ("gamma", "beta")
+_SCALARS: tuple[str, ...] = ("eps",)
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "m"
+_DENSE = {"x": "the step mu needs it dense"}
 
 
 def _arguments(params: Arrays, x: Array, eps: Array) -> _Given:
@@ -196,13 +198,15 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
+    for name in _SCALARS:
+        if name in given:
+            given[name] = given[name][()]
     given.update(sizes)
     return given
 
@@ -222,10 +226,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -268,11 +271,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -380,4 +384,4 @@ def _order(rows: Array) -> Any:
     return "C" if rows.shape[-1] >= 48 and rows.strides[-1] <= rows.strides[0] else "F"
 
 
-# written by symgrad, digest 68beaa1478f9d533
+# written by symgrad, digest 63bc5a2f038e9747

@@ -29,9 +29,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "flatten",
-    "forward", "init_params", "loss", "objective", "predict", "train", "unflatten", "update",
-    "value_and_grad",
+    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "constraints",
+    "flatten", "forward", "init_params", "loss", "objective", "predict", "train", "unflatten",
+    "update", "value_and_grad",
 ]
 
 
@@ -53,30 +53,30 @@ def forward(params: Arrays, t: Array, y: Array) -> tuple[Array, Arrays]:
     given = _arguments(params, t, y)
     a, k, omega, phi, t, y = given.take("a", "k", "omega", "phi", "t", "y")
 
-    y_hat = a * np.exp(-k * t) * np.cos(omega * t + phi)  # (m,)
-    r = y_hat - y                                         # (m,)
-    J = np.sum(r ** 2) / 2                                # scalar
+    z = omega * t + phi                     # (m,)
+    y_hat = a * np.exp(-k * t) * np.cos(z)  # (m,)
+    r = y_hat - y                           # (m,)
+    J = np.sum(r ** 2) / 2                  # scalar
 
-    return J, cache | {"y_hat": y_hat, "r": r, "J": J}
+    return J, cache | {"z": z, "y_hat": y_hat, "r": r, "J": J}
 
 
 @np.errstate(all="ignore")
 def backward(params: Arrays, cache: Arrays) -> Arrays:
     """The loss's gradients, from the cache of `forward`."""
-    cache = _entries("cache", cache, ("t", "y", "r"))
+    cache = _entries("cache", cache, ("t", "y", "z", "r"))
     given = _arguments(params, cache["t"], cache["y"])
-    a, k, omega, phi, t = given.take("a", "k", "omega", "phi", "t")
-    r = cache["r"]
+    a, k, t = given.take("a", "k", "t")
+    z, r = cache["z"], cache["r"]
 
-    dr = r                                                         # (m,)
-    dy_hat = dr                                                    # (m,)
-    da_term = dy_hat * np.cos(omega * t + phi)                     # (m,)
-    da_exp = np.exp(-k * t)                                        # (m,)
-    da = np.sum(da_term * da_exp)                                  # scalar
-    dk = -a * np.sum(t * da_term * da_exp)                         # scalar
-    domega_term = dy_hat * (a * da_exp) * np.sin(omega * t + phi)  # (m,)
-    domega = -np.sum(t * domega_term)                              # scalar
-    dphi = -np.sum(domega_term)                                    # scalar
+    dr = r                                                  # (m,)
+    dy_hat = dr                                             # (m,)
+    y_hat_exp = np.exp(-k * t)                              # (m,)
+    da = np.sum(dy_hat * np.cos(z) * y_hat_exp)             # scalar
+    dk = -a * np.sum(t * (dy_hat * np.cos(z)) * y_hat_exp)  # scalar
+    dz = -dy_hat * (a * y_hat_exp) * np.sin(z)              # (m,)
+    domega = np.sum(t * dz)                                 # scalar
+    dphi = np.sum(dz)                                       # scalar
 
     return given.as_passed({"a": da, "k": dk, "omega": domega, "phi": dphi})
 
@@ -134,6 +134,11 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
     return [(-np.inf, np.inf)] * flatten(params).size
 
 
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
+
+
 def _value_and_grad(a, k, omega, phi, t, y, m, dtype, each_block=None):
     neg_k = -k
 
@@ -141,30 +146,30 @@ def _value_and_grad(a, k, omega, phi, t, y, m, dtype, each_block=None):
         t, y = np.asarray(t, dtype), np.asarray(y, dtype)
         exp_t_times_neg_k = np.multiply(t, neg_k, out=empty((length,), dtype))
         np.exp(exp_t_times_neg_k, out=exp_t_times_neg_k)
-        y_hat_terms = np.multiply(omega, t, out=empty((length,), dtype))
-        y_hat_terms += phi
-        y_hat_cos = np.cos(y_hat_terms, out=empty((length,), dtype))
-        y_hat_unscaled = np.multiply(exp_t_times_neg_k, y_hat_cos, out=empty((length,), dtype))
+        z = np.multiply(omega, t, out=empty((length,), dtype))
+        z += phi
+        cos_z = np.cos(z, out=empty((length,), dtype))
+        y_hat_unscaled = np.multiply(exp_t_times_neg_k, cos_z, out=empty((length,), dtype))
         y_hat = np.multiply(y_hat_unscaled, a, out=empty((length,), dtype))
-        r = np.subtract(y_hat, y, out=y_hat)
+        r = np.subtract(y_hat, y, out=empty((length,), dtype))
         J_dot = _inner(r, r)
         da = _inner(r, y_hat_unscaled)
-        dk_product = np.multiply(r, y_hat_cos, out=y_hat_cos)
+        dk_product = np.multiply(r, cos_z, out=r)
         dk_product *= t
         dk_dot = _inner(dk_product, exp_t_times_neg_k)
-        domega_product = np.sin(y_hat_terms, out=y_hat_terms)
-        domega_product_2 = np.multiply(exp_t_times_neg_k, r, out=exp_t_times_neg_k)
-        domega_product *= domega_product_2
-        domega = _inner(t, domega_product)
-        dphi = domega_product.sum()
+        dz_unscaled = np.sin(z, out=z)
+        y_minus_y_hat = np.subtract(y, y_hat, out=y_hat)
+        dz_product = np.multiply(exp_t_times_neg_k, y_minus_y_hat, out=exp_t_times_neg_k)
+        dz_unscaled *= dz_product
+        domega = _inner(t, dz_unscaled)
+        dphi = dz_unscaled.sum()
         return J_dot, da, dk_dot, domega, dphi
 
     J_dot, da, dk_dot, domega, dphi = (each_block or _sweep)(
-        block, (t, y), (0, 0), dtype, held=7, weights=1
+        block, (t, y), (0, 0), dtype, held=8, weights=1
     )
     dk = -(a * dk_dot)
-    neg_a = -a
-    return J_dot / 2, dtype(da), dk, domega * neg_a, dphi * neg_a
+    return J_dot / 2, dtype(da), dk, domega * a, dphi * a
 
 
 def _loss(a, k, omega, phi, t, y, m, dtype):
@@ -174,10 +179,10 @@ def _loss(a, k, omega, phi, t, y, m, dtype):
         t, y = np.asarray(t, dtype), np.asarray(y, dtype)
         y_hat = np.multiply(t, neg_k, out=empty((length,), dtype))
         np.exp(y_hat, out=y_hat)
-        y_hat_cos = np.multiply(omega, t, out=empty((length,), dtype))
-        y_hat_cos += phi
-        np.cos(y_hat_cos, out=y_hat_cos)
-        y_hat *= y_hat_cos
+        z = np.multiply(omega, t, out=empty((length,), dtype))
+        z += phi
+        cos_z = np.cos(z, out=z)
+        y_hat *= cos_z
         y_hat *= a
         r = np.subtract(y_hat, y, out=y_hat)
         J_dot = _inner(r, r)
@@ -194,10 +199,10 @@ def _predict(a, k, omega, phi, t, m, dtype):
         t = np.asarray(t, dtype)
         y_hat_product = np.multiply(t, neg_k, out=empty((length,), dtype))
         np.exp(y_hat_product, out=y_hat_product)
-        y_hat_cos = np.multiply(omega, t, out=empty((length,), dtype))
-        y_hat_cos += phi
-        np.cos(y_hat_cos, out=y_hat_cos)
-        y_hat_product *= y_hat_cos
+        z = np.multiply(omega, t, out=empty((length,), dtype))
+        z += phi
+        cos_z = np.cos(z, out=z)
+        y_hat_product *= cos_z
         np.multiply(y_hat_product, a, out=y_hat)
         return ()
 
@@ -210,9 +215,11 @@ _AXES: dict[str, tuple[int | str, ...]] = {
     "a": (), "k": (), "omega": (), "phi": (), "t": ("m",), "y": ("m",)
 }
 _PARAMS: tuple[str, ...] = ("a", "k", "omega", "phi")
+_SCALARS: tuple[str, ...] = ("a", "k", "omega", "phi")
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "m"
+_DENSE = {"t": "the step y_hat needs it dense", "y": "the step r needs it dense"}
 
 
 def _arguments(params: Arrays, t: Array, y: Array) -> _Given:
@@ -267,13 +274,15 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
+    for name in _SCALARS:
+        if name in given:
+            given[name] = given[name][()]
     given.update(sizes)
     return given
 
@@ -293,10 +302,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -339,11 +347,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -418,18 +427,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -438,7 +449,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -454,11 +465,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -515,8 +526,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -527,35 +536,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -563,9 +574,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 def _inner(a: Array, b: Array) -> Array:
@@ -642,4 +653,4 @@ def _added_up(blocks: Iterator[Sequence[Array]], dtype: Any) -> list[Array]:
     return [total.astype(dtype, copy=False)[()] for total in totals]
 
 
-# written by symgrad, digest c61688187f6a2d6d
+# written by symgrad, digest 5418f9c7b3b6fb72

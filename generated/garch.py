@@ -30,8 +30,8 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "flatten", "forward", "init_params",
-    "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
+    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "constraints", "flatten", "forward",
+    "init_params", "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
 ]
 
 
@@ -75,9 +75,9 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
     e, s2 = cache["e"], cache["s2"]
 
     ds2 = (1 - e ** 2 / s2) / (2 * s2)                     # (T,)
-    domega = dtype(0)                                      # scalar
-    dalpha = dtype(0)                                      # scalar
-    dbeta = dtype(0)                                       # scalar
+    domega = np.float64(0)                                 # scalar
+    dalpha = np.float64(0)                                 # scalar
+    dbeta = np.float64(0)                                  # scalar
     de_term_all = np.empty((T - 1,), dtype)                # (T - 1,)
     ds2_next = dtype(0)                                    # scalar
     for t in reversed(range(1, T)):
@@ -87,6 +87,8 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         dbeta += s2[t - 1] * ds2_t
         de_term_all[t - 1] = 2 * alpha * ds2_t * e[t - 1]
         ds2_next = beta * ds2_t
+    # from float64
+    domega, dalpha, dbeta = domega.astype(dtype), dalpha.astype(dtype), dbeta.astype(dtype)
     de = e / s2 + pad(de_term_all, np.s_[:-1], (T,))       # (T,)
     dmu = -np.sum(de)                                      # scalar
 
@@ -130,7 +132,7 @@ def train(
     fun = _Objective(_arguments(params, r), _Recheck(params=_check_params))
     if batch_size is not None and batch_size < fun.given[_EXAMPLES]:
         raise ValueError(
-            "batch_size cannot be used: s2_2 reads the examples by their "
+            "batch_size cannot be used: s2_t reads the examples by their "
             "positions along T, which a shuffled batch does not keep"
         )
     rule = _Optimizer(optimizer, learning_rate, betas, weight_decay, clip_norm, fun.x, resume)
@@ -142,7 +144,7 @@ def train(
 @np.errstate(all="ignore")
 def objective(params: Arrays, r: Array) -> tuple[Any, Array]:
     """`fun, x0` for `scipy.optimize.minimize(fun, x0, jac=True)`. Finish with `unflatten`."""
-    fun = _Objective(_arguments(params, r), _Recheck(params=_check_params))
+    fun = _Guarded(_Objective(_arguments(params, r)), _check_params, _WITH_BOUNDS)
     return fun, fun.x.astype(np.float64)
 
 
@@ -156,6 +158,11 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
     box.at_least("beta", ..., 0)
     box.at_most("beta", ..., 1)
     return box.pairs()
+
+
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
 
 
 def _value_and_grad(mu, omega, alpha, beta, r, T, dtype):
@@ -300,9 +307,11 @@ _AXES: dict[str, tuple[int | str, ...]] = {
     "mu": (), "omega": (), "alpha": (), "beta": (), "r": ("T",)
 }
 _PARAMS: tuple[str, ...] = ("mu", "omega", "alpha", "beta")
+_SCALARS: tuple[str, ...] = ("mu", "omega", "alpha", "beta")
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "T"
+_DENSE = {"r": "the step s2_2 needs it dense"}
 
 
 def _arguments(params: Arrays, r: Array) -> _Given:
@@ -320,6 +329,7 @@ def _check_params(given: _Given) -> None:
         lambda omega, alpha, beta, eps, dtype: (
             (omega <= 0) | (alpha < 0) | (alpha > 1) | (beta < 0) | (beta > 1)
         ),
+        least=1e-6,
     )
 
 
@@ -373,13 +383,15 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
+    for name in _SCALARS:
+        if name in given:
+            given[name] = given[name][()]
     given.update(sizes)
     return given
 
@@ -399,10 +411,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -445,11 +456,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -480,18 +492,22 @@ def _extent(array: Array) -> tuple[Any, Any]:
 
 
 def _broken(fact: str, given: _Given, *names: str) -> ValueError:
-    ranges = [(name, *_extent(np.asarray(given[name]))) for name in names]
+    ranges = [(name, *_extent(np.ravel(given[name]))) for name in names]
     found = [f"{x} is {a}" if a == b else f"{x} has values from {a} to {b}" for x, a, b in ranges]
     return ValueError(f"the model asserts {fact}, which does not hold: {'; '.join(found)}")
 
 
 def _require(
-    given: _Given, fact: str, axes: dict[str, int | None], is_broken: Callable[..., Array]
+    given: _Given,
+    fact: str,
+    axes: dict[str, int | None],
+    is_broken: Callable[..., Array],
+    least: float = 0,
 ) -> None:
     """Raises where an assert is broken.
 
     `is_broken` gets the values named in `axes`, cut into pieces along those axes, then the relative
-    rounding of their types, and a type to compute in.
+    rounding of their types or `least`, and a type to compute in.
     """
     eps, entries = _ROUNDING["d"], 0
     for name, axis in axes.items():
@@ -511,7 +527,7 @@ def _require(
             if name in _AXES and piece.dtype.char not in "fd":
                 piece = piece.astype(np.intp if name in _INDICES else np.float64)
             pieces.append(piece)
-        if np.count_nonzero(is_broken(*pieces, eps, dtype)):
+        if np.count_nonzero(is_broken(*pieces, max(eps, least), dtype)):
             raise _broken(fact, given, *axes)
 
 
@@ -571,18 +587,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -591,7 +609,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -607,11 +625,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -671,6 +689,51 @@ class _Box:
         return strict * np.maximum(1e-12, 2 * self.eps * np.abs(np.nan_to_num(value)))
 
 
+_CONSULTED = [0]  # how often an optimizer has evaluated a constraint
+_WITH_BOUNDS = (
+    "pass bounds=bounds(params) to L-BFGS-B, TNC or SLSQP. trust-constr needs "
+    "Bounds(*np.transpose(bounds(params)), keep_feasible=True), "
+    "and BFGS and Newton-CG ignore bounds"
+)
+
+
+class _Guarded:
+    """An objective that refuses a point which breaks an assert, unless constraints are in use.
+
+    An optimizer that takes constraints also tries points outside them, on its way.
+    """
+
+    def __init__(self, objective: Any, check: Callable[[_Given], None], advice: str) -> None:
+        self.objective, self.check, self.advice = objective, check, advice
+        self.x, self.consulted = objective.x.copy(), _CONSULTED[0]
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        x = _fitted("x", x, self.x.shape, self.x.dtype)
+        if np.array_equal(x, self.x):
+            self.consulted = _CONSULTED[0]  # another optimizer may be starting
+        try:
+            with np.errstate(all="ignore"):
+                self.check(self.objective.at(x))
+        except ValueError as error:
+            if self.consulted == _CONSULTED[0]:
+                raise ValueError(f"{error}; {self.advice}") from None
+            return self.outside(x)
+        return self.objective(x)
+
+    def outside(self, x: Array) -> tuple[float, Array]:
+        """Where the loss has no value, an infinite one sends the optimizer back."""
+        try:
+            loss, slope = self.objective(x)
+        except ValueError:  # such as a matrix without a Cholesky factor
+            loss = math.nan
+        if math.isfinite(loss) and np.isfinite(slope).all():
+            return loss, slope
+        return math.inf, np.zeros(len(x))
+
+    def at(self, x: Array) -> _Given:
+        return self.objective.at(x)
+
+
 class DivergenceError(FloatingPointError, ValueError):
     """Training has reached a loss that is not finite, or parameters that break an assert."""
 
@@ -692,8 +755,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -704,7 +765,7 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
             if self.recheck:
@@ -713,22 +774,29 @@ class _Objective(threading.local):
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
 
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
+
 
 class _Recheck:
-    """Checks asserts again, and words a failure for `objective` or for a step of `train`."""
+    """Checks asserts again, and words a failure for a step of `train`."""
 
     def __init__(self, params: Any = None, batch: Any = None) -> None:
         self.check_params, self.check_batch = params, batch
 
-    def __call__(self, given: _Given, step: int | None = None) -> None:
+    def __call__(self, given: _Given, step: int) -> None:
         try:
-            if self.check_batch and step is not None:
+            if self.check_batch:
                 self.check_batch(given)
         except ValueError as error:
             raise ValueError(f"in a batch, {error}; train without batch_size") from None
@@ -736,24 +804,19 @@ class _Recheck:
             if self.check_params:
                 self.check_params(given)
         except ValueError as error:
-            if step is None:
-                raise ValueError(f"{error}; give the optimizer bounds=bounds(params)") from None
             raise DivergenceError(f"at step {step}, {error}") from None
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -761,9 +824,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 # The memory that one block of examples may use.
@@ -796,4 +859,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest 4dab9d05a455e655
+# written by symgrad, digest 576db503fec6bc50

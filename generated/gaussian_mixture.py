@@ -30,9 +30,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "flatten",
-    "forward", "init_params", "loss", "objective", "predict", "train", "unflatten", "update",
-    "value_and_grad",
+    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "constraints",
+    "flatten", "forward", "init_params", "loss", "objective", "predict", "train", "unflatten",
+    "update", "value_and_grad",
 ]
 
 
@@ -136,6 +136,11 @@ def objective(params: Arrays, X: Array) -> tuple[Any, Array]:
 def bounds(params: Arrays) -> list[tuple[float, float]]:
     """The lowest and highest value of each entry of `flatten(params)`: no assert limits any."""
     return [(-np.inf, np.inf)] * flatten(params).size
+
+
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
 
 
 def _value_and_grad(a, mu, log_sigma, X, k, d, m, dtype, each_block=None):
@@ -255,6 +260,7 @@ _PARAMS: tuple[str, ...] = ("a", "mu", "log_sigma")
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "m"
+_DENSE = {"X": "the step U needs it dense"}
 
 
 def _arguments(params: Arrays, X: Array) -> _Given:
@@ -326,13 +332,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -352,10 +357,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -398,11 +402,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -477,18 +482,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -497,7 +504,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -513,11 +520,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -574,8 +581,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -586,35 +591,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -622,9 +629,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 # The memory that one block of examples may use.
@@ -695,4 +702,4 @@ def _added_up(blocks: Iterator[Sequence[Array]], dtype: Any) -> list[Array]:
     return [total.astype(dtype, copy=False)[()] for total in totals]
 
 
-# written by symgrad, digest d41d9d93a93ef4f7
+# written by symgrad, digest 325d3d6969923357

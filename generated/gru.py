@@ -46,9 +46,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "flatten",
-    "forward", "init_params", "loss", "objective", "predict", "train", "unflatten", "update",
-    "value_and_grad",
+    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "constraints",
+    "flatten", "forward", "init_params", "loss", "objective", "predict", "train", "unflatten",
+    "update", "value_and_grad",
 ]
 
 
@@ -86,25 +86,28 @@ def forward(params: Arrays, X: Array, Y: Array) -> tuple[Array, Arrays]:
     )
     dtype = given.dtype
 
-    h_1 = np.zeros((B, n_h), dtype)                                # (B, n_h)
-    z_all = np.empty((T, B, n_h), dtype)                           # (T, B, n_h)
-    r_all = np.empty((T, B, n_h), dtype)                           # (T, B, n_h)
-    h_tilde_all = np.empty((T, B, n_h), dtype)                     # (T, B, n_h)
-    h_all = np.empty((T, B, n_h), dtype)                           # (T, B, n_h)
-    h_prev = h_1                                                   # (B, n_h)
+    h_1 = np.zeros((B, n_h), dtype)                           # (B, n_h)
+    z_all = np.empty((T, B, n_h), dtype)                      # (T, B, n_h)
+    r_all = np.empty((T, B, n_h), dtype)                      # (T, B, n_h)
+    h_tilde_all = np.empty((T, B, n_h), dtype)                # (T, B, n_h)
+    h_all = np.empty((T, B, n_h), dtype)                      # (T, B, n_h)
+    h_prev = h_1                                              # (B, n_h)
     for t in range(T):
-        z = sigmoid(X[:, t] @ W_z + h_prev @ U_z + b_z)            # (B, n_h)
-        r = sigmoid(X[:, t] @ W_r + h_prev @ U_r + b_r)            # (B, n_h)
-        h_tilde = np.tanh(X[:, t] @ W_h + r * h_prev @ U_h + b_h)  # (B, n_h)
-        h = (1 - z) * h_prev + z * h_tilde                         # (B, n_h)
+        z_raw = X[:, t] @ W_z + h_prev @ U_z + b_z            # (B, n_h)
+        z = sigmoid(z_raw)                                    # (B, n_h)
+        r_raw = X[:, t] @ W_r + h_prev @ U_r + b_r            # (B, n_h)
+        r = sigmoid(r_raw)                                    # (B, n_h)
+        h_tilde_raw = X[:, t] @ W_h + r * h_prev @ U_h + b_h  # (B, n_h)
+        h_tilde = np.tanh(h_tilde_raw)                        # (B, n_h)
+        h = (1 - z) * h_prev + z * h_tilde                    # (B, n_h)
         z_all[t] = z
         r_all[t] = r
         h_tilde_all[t] = h_tilde
         h_all[t] = h
         h_prev = h
-    H = h_all.transpose(1, 0, 2)                                   # (B, T, n_h)
-    Y_hat = H @ W_y + b_y                                          # (B, T, n_y)
-    J = np.mean((Y_hat - Y) ** 2)                                  # scalar
+    H = h_all.transpose(1, 0, 2)                              # (B, T, n_h)
+    Y_hat = H @ W_y + b_y                                     # (B, T, n_y)
+    J = np.mean((Y_hat - Y) ** 2)                             # scalar
 
     cache = (
         cache
@@ -132,15 +135,15 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
     dW_y = H.reshape(B * T, n_h).T @ dY_hat.reshape(B * T, n_y) / (B * T * n_y)  # (n_h, n_y)
     db_y = np.sum(dY_hat, axis=(0, 1)) / (B * T * n_y)  # (n_y,)
     dH = dY_hat @ W_y.T                                 # (B, T, n_h)
-    dW_z = np.zeros((n_x, n_h), dtype)                  # (n_x, n_h)
-    dU_z = np.zeros((n_h, n_h), dtype)                  # (n_h, n_h)
-    db_z = np.zeros((n_h,), dtype)                      # (n_h,)
-    dW_r = np.zeros((n_x, n_h), dtype)                  # (n_x, n_h)
-    dU_r = np.zeros((n_h, n_h), dtype)                  # (n_h, n_h)
-    db_r = np.zeros((n_h,), dtype)                      # (n_h,)
-    dW_h = np.zeros((n_x, n_h), dtype)                  # (n_x, n_h)
-    dU_h = np.zeros((n_h, n_h), dtype)                  # (n_h, n_h)
-    db_h = np.zeros((n_h,), dtype)                      # (n_h,)
+    dW_z = np.zeros((n_x, n_h))                         # (n_x, n_h)
+    dU_z = np.zeros((n_h, n_h))                         # (n_h, n_h)
+    db_z = np.zeros((n_h,))                             # (n_h,)
+    dW_r = np.zeros((n_x, n_h))                         # (n_x, n_h)
+    dU_r = np.zeros((n_h, n_h))                         # (n_h, n_h)
+    db_r = np.zeros((n_h,))                             # (n_h,)
+    dW_h = np.zeros((n_x, n_h))                         # (n_x, n_h)
+    dU_h = np.zeros((n_h, n_h))                         # (n_h, n_h)
+    db_h = np.zeros((n_h,))                             # (n_h,)
     dh_next = np.zeros((B, n_h), dtype)                 # (B, n_h)
     for t in reversed(range(T)):
         z = z_all[t]                                    # (B, n_h)
@@ -152,9 +155,9 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         dh_tilde_raw = dh_tilde * (1 - h_tilde ** 2)    # (B, n_h)
         dh_tilde_raw_dot_U_h = dh_tilde_raw @ U_h.T     # (B, n_h)
         dr = h_prev * dh_tilde_raw_dot_U_h              # (B, n_h)
+        dr_raw = dr * r * (1 - r)                       # (B, n_h)
         dz = dh * (h_tilde - h_prev)                    # (B, n_h)
         dz_raw = dz * z * (1 - z)                       # (B, n_h)
-        dr_raw = dr * r * (1 - r)                       # (B, n_h)
         dW_z += X[:, t].T @ dz_raw
         dU_z += h_prev.T @ dz_raw
         db_z += np.sum(dz_raw, axis=0)
@@ -165,6 +168,9 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         dU_h += (r * h_prev).T @ dh_tilde_raw
         db_h += np.sum(dh_tilde_raw, axis=0)
         dh_next = dh * (1 - z) + r * dh_tilde_raw_dot_U_h + dr_raw @ U_r.T + dz_raw @ U_z.T
+    dW_z, dU_z, db_z = dW_z.astype(dtype), dU_z.astype(dtype), db_z.astype(dtype)  # from float64
+    dW_r, dU_r, db_r = dW_r.astype(dtype), dU_r.astype(dtype), db_r.astype(dtype)  # from float64
+    dW_h, dU_h, db_h = dW_h.astype(dtype), dU_h.astype(dtype), db_h.astype(dtype)  # from float64
 
     return given.as_passed(
         {
@@ -237,6 +243,11 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
     return [(-np.inf, np.inf)] * flatten(params).size
 
 
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
+
+
 def _value_and_grad(
     W_z, U_z, b_z, W_r, U_r, b_r, W_h, U_h, b_h, W_y, b_y, X, Y, n_x, n_h, n_y, B, T, dtype,
     each_block=None,
@@ -253,33 +264,33 @@ def _value_and_grad(
         h_tilde_all = empty((T, length, n_h), dtype)
         for first, span in _loop_segments(T, held=7 * length * n_h):
             X_view = X[:, first:first + span]
-            z_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
-            r_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
-            h_tilde_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
+            z_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
+            r_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
+            h_tilde_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
             h_all_2 = h_all[first:first + span + 1]
             h_all_2[0] = h_prev
             z_part = z_all[first:first + span]
             r_part = r_all[first:first + span]
             h_tilde_part = h_tilde_all[first:first + span]
             for t in range(span):
-                z_terms = h_prev.dot(U_z)
-                z_terms += z_dot[t]
-                z_terms += b_z
-                np.negative(z_terms, out=z_terms)
+                z_raw = h_prev.dot(U_z)
+                z_raw += z_raw_dot[t]
+                z_raw += b_z
+                z_terms = np.negative(z_raw, out=z_raw)
                 np.exp(z_terms, out=z_terms)
                 z_terms += 1
                 z = np.divide(1, z_terms, out=z_part[t])
-                r_terms = h_prev.dot(U_r)
-                r_terms += r_dot[t]
-                r_terms += b_r
-                np.negative(r_terms, out=r_terms)
+                r_raw = h_prev.dot(U_r)
+                r_raw += r_raw_dot[t]
+                r_raw += b_r
+                r_terms = np.negative(r_raw, out=r_raw)
                 np.exp(r_terms, out=r_terms)
                 r_terms += 1
                 r = np.divide(1, r_terms, out=r_part[t])
-                h_tilde_terms = (h_prev * r).dot(U_h)
-                h_tilde_terms += h_tilde_dot[t]
-                h_tilde_terms += b_h
-                h_tilde = np.tanh(h_tilde_terms, out=h_tilde_part[t])
+                h_tilde_raw = (h_prev * r).dot(U_h)
+                h_tilde_raw += h_tilde_raw_dot[t]
+                h_tilde_raw += b_h
+                h_tilde = np.tanh(h_tilde_raw, out=h_tilde_part[t])
                 h_product = 1 - z
                 h_product *= h_prev
                 h = np.add(h_product, z * h_tilde, out=h_all_2[t + 1])
@@ -313,46 +324,46 @@ def _value_and_grad(
             h_tilde_part = h_tilde_all[first:first + span]
             h_prev_part = h_all_view[first:first + span]
             h_prev_part_view = h_prev_part.reshape(length * span, n_h)
-            dh_gap = h_tilde_part - h_prev_part
+            dz_raw_gap = h_tilde_part - h_prev_part
             scaled_dH_view = dH[:, first:first + span].transpose(1, 0, 2) / (B * T * n_y)
             r_part = r_all[first:first + span]
             one_minus_r_part = 1 - r_part
-            dh_gap_2 = h_tilde_part * h_tilde_part
-            np.subtract(1, dh_gap_2, out=dh_gap_2)
-            dh_product_all = np.empty((span, length, n_h), dtype)
-            dh_product_all_2 = np.empty((span, length, n_h), dtype)
-            dh_product_all_3 = np.empty((span, length, n_h), dtype)
+            dh_tilde_raw_gap = h_tilde_part * h_tilde_part
+            np.subtract(1, dh_tilde_raw_gap, out=dh_tilde_raw_gap)
+            dz_raw_part = np.empty((span, length, n_h), dtype)
+            dr_raw_part = np.empty((span, length, n_h), dtype)
+            dh_tilde_raw_part = np.empty((span, length, n_h), dtype)
             for t in reversed(range(span)):
                 dh_gather = one_minus_z_part[t]
                 dh = scaled_dH_view[t] + dh_next
                 dh_tilde = dh * z_part[t]
-                dh_product = np.multiply(dh_gather, dh_gap[t] * dh_tilde, out=dh_product_all[t])
-                dh_product_2 = np.multiply(dh_gap_2[t], dh_tilde, out=dh_product_all_3[t])
-                dh_product_3 = dh_product_2.dot(U_h.T)
-                dh_product_3 *= r_part[t]
-                dh_product_4 = np.multiply(
-                    one_minus_r_part[t], h_prev_part[t] * dh_product_3, out=dh_product_all_2[t]
+                dz_raw = np.multiply(dh_gather, dz_raw_gap[t] * dh_tilde, out=dz_raw_part[t])
+                dh_tilde_raw = np.multiply(dh_tilde_raw_gap[t], dh_tilde, out=dh_tilde_raw_part[t])
+                dh_product = dh_tilde_raw.dot(U_h.T)
+                dh_product *= r_part[t]
+                dr_raw = np.multiply(
+                    one_minus_r_part[t], h_prev_part[t] * dh_product, out=dr_raw_part[t]
                 )
                 dh_terms = np.multiply(dh, dh_gather, out=dh)
-                dh_terms += dh_product_3
-                dh_terms += dh_product_4.dot(U_r.T)
-                dh_terms += dh_product.dot(U_z.T)
+                dh_terms += dh_product
+                dh_terms += dr_raw.dot(U_r.T)
+                dh_terms += dz_raw.dot(U_z.T)
                 dh_next = dh_terms
             dh_next = dh_next.copy()
-            dh_product_all_view = dh_product_all.reshape(length * span, n_h)
-            dh_product_all_view_2 = dh_product_all_2.reshape(length * span, n_h)
-            dh_product_all_view_3 = dh_product_all_3.reshape(length * span, n_h)
+            dz_raw_part_view = dz_raw_part.reshape(length * span, n_h)
+            dr_raw_part_view = dr_raw_part.reshape(length * span, n_h)
+            dW_h_reshape = dh_tilde_raw_part.reshape(length * span, n_h)
             X_view = X[:, first:first + span].transpose(1, 0, 2).reshape(length * span, n_x)
             dU_h_reshape = (r_part * h_prev_part).reshape(length * span, n_h)
-            dW_z += X_view.T.dot(dh_product_all_view)
-            dU_z += h_prev_part_view.T.dot(dh_product_all_view)
-            db_z += dh_product_all.sum(axis=0).sum(axis=0)
-            dW_r += X_view.T.dot(dh_product_all_view_2)
-            dU_r += h_prev_part_view.T.dot(dh_product_all_view_2)
-            db_r += dh_product_all_2.sum(axis=0).sum(axis=0)
-            dW_h += X_view.T.dot(dh_product_all_view_3)
-            dU_h += dU_h_reshape.T.dot(dh_product_all_view_3)
-            db_h += dh_product_all_3.sum(axis=0).sum(axis=0)
+            dW_z += X_view.T.dot(dz_raw_part_view)
+            dU_z += h_prev_part_view.T.dot(dz_raw_part_view)
+            db_z += dz_raw_part.sum(axis=0).sum(axis=0)
+            dW_r += X_view.T.dot(dr_raw_part_view)
+            dU_r += h_prev_part_view.T.dot(dr_raw_part_view)
+            db_r += dr_raw_part.sum(axis=0).sum(axis=0)
+            dW_h += X_view.T.dot(dW_h_reshape)
+            dU_h += dU_h_reshape.T.dot(dW_h_reshape)
+            db_h += dh_tilde_raw_part.sum(axis=0).sum(axis=0)
         dW_z = dW_z.astype(dtype)
         dU_z = dU_z.astype(dtype)
         db_z = db_z.astype(dtype)
@@ -387,32 +398,32 @@ def _loss(W_z, U_z, b_z, W_r, U_r, b_r, W_h, U_h, b_h, W_y, b_y, X, Y, n_x, n_h,
         h_all = empty((T, length, n_h), dtype)
         for first, span in _loop_segments(T, held=4 * length * n_h):
             X_view = X[:, first:first + span]
-            z_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
-            h_tilde_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
-            r_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
+            z_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
+            h_tilde_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
+            r_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
             h_part = h_all[first:first + span]
             for t in range(span):
-                z = h_prev.dot(U_z)
-                z += z_dot[t]
-                z += b_z
-                np.negative(z, out=z)
+                z_raw = h_prev.dot(U_z)
+                z_raw += z_raw_dot[t]
+                z_raw += b_z
+                z = np.negative(z_raw, out=z_raw)
                 np.exp(z, out=z)
                 z += 1
                 np.divide(1, z, out=z)
                 h_product = 1 - z
                 h_product *= h_prev
-                r = h_prev.dot(U_r)
-                r += r_dot[t]
-                r += b_r
-                np.negative(r, out=r)
+                r_raw = h_prev.dot(U_r)
+                r_raw += r_raw_dot[t]
+                r_raw += b_r
+                r = np.negative(r_raw, out=r_raw)
                 np.exp(r, out=r)
                 r += 1
                 np.divide(1, r, out=r)
                 h_prev_times_r = np.multiply(h_prev, r, out=r)
-                h_tilde = h_prev_times_r.dot(U_h)
-                h_tilde += h_tilde_dot[t]
-                h_tilde += b_h
-                np.tanh(h_tilde, out=h_tilde)
+                h_tilde_raw = h_prev_times_r.dot(U_h)
+                h_tilde_raw += h_tilde_raw_dot[t]
+                h_tilde_raw += b_h
+                h_tilde = np.tanh(h_tilde_raw, out=h_tilde_raw)
                 z_times_h_tilde = np.multiply(z, h_tilde, out=z)
                 h = np.add(h_product, z_times_h_tilde, out=h_part[t])
                 h_prev = h
@@ -441,32 +452,32 @@ def _predict(W_z, U_z, b_z, W_r, U_r, b_r, W_h, U_h, b_h, W_y, b_y, X, n_x, n_h,
         h_all = empty((T, length, n_h), dtype)
         for first, span in _loop_segments(T, held=4 * length * n_h):
             X_view = X[:, first:first + span]
-            z_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
-            h_tilde_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
-            r_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
+            z_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_z, 1)
+            h_tilde_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_h, 1)
+            r_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_r, 1)
             h_part = h_all[first:first + span]
             for t in range(span):
-                z = h_prev.dot(U_z)
-                z += z_dot[t]
-                z += b_z
-                np.negative(z, out=z)
+                z_raw = h_prev.dot(U_z)
+                z_raw += z_raw_dot[t]
+                z_raw += b_z
+                z = np.negative(z_raw, out=z_raw)
                 np.exp(z, out=z)
                 z += 1
                 np.divide(1, z, out=z)
                 h_product = 1 - z
                 h_product *= h_prev
-                r = h_prev.dot(U_r)
-                r += r_dot[t]
-                r += b_r
-                np.negative(r, out=r)
+                r_raw = h_prev.dot(U_r)
+                r_raw += r_raw_dot[t]
+                r_raw += b_r
+                r = np.negative(r_raw, out=r_raw)
                 np.exp(r, out=r)
                 r += 1
                 np.divide(1, r, out=r)
                 h_prev_times_r = np.multiply(h_prev, r, out=r)
-                h_tilde = h_prev_times_r.dot(U_h)
-                h_tilde += h_tilde_dot[t]
-                h_tilde += b_h
-                np.tanh(h_tilde, out=h_tilde)
+                h_tilde_raw = h_prev_times_r.dot(U_h)
+                h_tilde_raw += h_tilde_raw_dot[t]
+                h_tilde_raw += b_h
+                h_tilde = np.tanh(h_tilde_raw, out=h_tilde_raw)
                 z_times_h_tilde = np.multiply(z, h_tilde, out=z)
                 h = np.add(h_product, z_times_h_tilde, out=h_part[t])
                 h_prev = h
@@ -495,6 +506,7 @@ _PARAMS: tuple[str, ...] = (
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "B"
+_DENSE = {"X": "the step z_raw needs it dense", "Y": "the step J needs it dense"}
 
 
 def _arguments(params: Arrays, X: Array, Y: Array) -> _Given:
@@ -553,13 +565,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -579,10 +590,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -625,11 +635,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -704,18 +715,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -724,7 +737,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -740,11 +753,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -801,8 +814,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -813,35 +824,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -849,9 +862,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 def _inner(a: Array, b: Array) -> Array:
@@ -940,4 +953,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest a312ca09c68b79d5
+# written by symgrad, digest a9242bfb5ba6d519

@@ -40,8 +40,8 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "flatten", "forward", "init_params",
-    "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
+    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "constraints", "flatten", "forward",
+    "init_params", "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
 ]
 
 
@@ -75,7 +75,7 @@ def forward(params: Arrays, Y: Array) -> tuple[Array, Arrays]:
     x_filtered_all = np.empty((T, n), dtype)      # (T, n)
     x_all = np.empty((T, n), dtype)               # (T, n)
     P_all = np.empty((T, n, n), dtype)            # (T, n, n)
-    J_2 = dtype(0)                                # scalar
+    J_2 = np.float64(0)                           # scalar
     solve_S_v_all = np.empty((T, p, 1), dtype)    # (T, p, 1)
     x_prev = x_1                                  # (n,)
     P_prev = P_1                                  # (n, n)
@@ -104,6 +104,7 @@ def forward(params: Arrays, Y: Array) -> tuple[Array, Arrays]:
         )
         solve_S_v_all[t] = solve_S_v
         x_prev, P_prev = x, P
+    J_2 = J_2.astype(dtype)                       # from float64
     states = x_filtered_all                       # (T, n)
     J = J_2                                       # scalar
 
@@ -131,47 +132,47 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
     x_filtered_all, x_all, P_all = cache["x_filtered"], cache["x"], cache["P"]
     solve_S_v_all = cache["solve_S_v_all"]
 
-    dF = np.zeros((n, n), dtype)                               # (n, n)
-    dH = np.zeros((p, n), dtype)                               # (p, n)
-    dR = np.zeros((p, p), dtype)                               # (p, p)
-    dQ = np.zeros((n, n), dtype)                               # (n, n)
-    dx_next = np.zeros((n,), dtype)                            # (n,)
-    dP_next = np.zeros((n, n), dtype)                          # (n, n)
+    dF = np.zeros((n, n))                                    # (n, n)
+    dH = np.zeros((p, n))                                    # (p, n)
+    dR = np.zeros((p, p))                                    # (p, p)
+    dQ = np.zeros((n, n))                                    # (n, n)
+    dx_next = np.zeros((n,), dtype)                          # (n,)
+    dP_next = np.zeros((n, n), dtype)                        # (n, n)
     for t in reversed(range(T)):
-        v = v_all[t]                                           # (p,)
-        S = S_all[t]                                           # (p, p)
-        K = K_all[t]                                           # (n, p)
-        x_filtered = x_filtered_all[t]                         # (n,)
-        solve_S_v = solve_S_v_all[t]                           # (p, 1)
-        P_prev = P_all[t - 1] if t > 0 else P_1                # (n, n)
-        x_prev = x_all[t - 1] if t > 0 else x_1                # (n,)
-        dP = dP_next                                           # (n, n)
-        dx = dx_next                                           # (n,)
-        dx_filtered = F.T @ dx                                 # (n,)
-        solve_S_v_2 = solve(S.T, v[:, None], "S")              # (p, 1)
+        v = v_all[t]                                         # (p,)
+        S = S_all[t]                                         # (p, p)
+        K = K_all[t]                                         # (n, p)
+        x_filtered = x_filtered_all[t]                       # (n,)
+        solve_S_v = solve_S_v_all[t]                         # (p, 1)
+        P_prev = P_all[t - 1] if t > 0 else P_1              # (n, n)
+        x_prev = x_all[t - 1] if t > 0 else x_1              # (n,)
+        dP = dP_next                                         # (n, n)
+        dx = dx_next                                         # (n,)
+        dx_filtered = F.T @ dx                               # (n,)
+        solve_S_v_2 = solve(S.T, v[:, None], "S")            # (p, 1)
         dv = solve_S_v.reshape(p) / 2 + solve_S_v_2.reshape(p) / 2 + K.T @ dx_filtered  # (p,)
-        K_dot_S = K @ S                                        # (n, p)
-        dP_dot_F = dP @ F                                      # (n, n)
-        dK_term = F.T @ dP_dot_F                               # (n, n)
-        dK_term_dot_K = dK_term @ K                            # (n, p)
-        dK = np.outer(dx_filtered, v) - dK_term.T @ K_dot_S - dK_term_dot_K @ S.T  # (n, p)
-        solve_S_dK = solve(S.T, dK.T, "S")                     # (p, n)
+        K_dot_S = K @ S                                      # (n, p)
+        dP_dot_F = dP @ F                                    # (n, n)
+        via_P = F.T @ dP_dot_F                               # (n, n)
+        via_P_2 = via_P @ K                                  # (n, p)
+        dK = np.outer(dx_filtered, v) - via_P.T @ K_dot_S - via_P_2 @ S.T  # (n, p)
+        solve_S_dK = solve(S.T, dK.T, "S")                   # (p, n)
         # (p, p)
-        dS = (
-            inv(S, "S").T / 2 - solve_S_v_2 @ solve_S_v.T / 2 - K.T @ dK_term_dot_K - solve_S_dK @ K
-        )
-        dF_term = P_prev - K_dot_S @ K.T                       # (n, n)
-        dS_dot_H = dS @ H                                      # (p, n)
-        dF += dP.T @ (F @ dF_term) + dP_dot_F @ dF_term.T + np.outer(dx, x_filtered)
+        dS = inv(S, "S").T / 2 - solve_S_v_2 @ solve_S_v.T / 2 - K.T @ via_P_2 - solve_S_dK @ K
+        factor_P_prev = P_prev - K_dot_S @ K.T               # (n, n)
+        dS_dot_H = dS @ H                                    # (p, n)
+        dF += dP.T @ (F @ factor_P_prev) + dP_dot_F @ factor_P_prev.T + np.outer(dx, x_filtered)
         dH += (
             solve_S_dK @ P_prev.T + dS.T @ (H @ P_prev) + dS_dot_H @ P_prev.T - np.outer(dv, x_prev)
         )
         dR += dS
         dQ += dP
         dx_next = dx_filtered - H.T @ dv
-        dP_next = dK_term + H.T @ solve_S_dK + H.T @ dS_dot_H
+        dP_next = via_P + H.T @ solve_S_dK + H.T @ dS_dot_H
+    dF, dH, dR = dF.astype(dtype), dH.astype(dtype), dR.astype(dtype)  # from float64
+    dQ = dQ.astype(dtype)                                    # from float64
     dlog_r = np.exp(log_r) * np.sum(dR * np.eye(p, dtype=dtype), axis=0)  # (p,)
-    dlog_q = np.exp(log_q) * np.sum(dQ * P_1, axis=0)          # (n,)
+    dlog_q = np.exp(log_q) * np.sum(dQ * np.eye(n, dtype=dtype), axis=0)  # (n,)
 
     return given.as_passed({"F": dF, "H": dH, "log_q": dlog_q, "log_r": dlog_r})
 
@@ -232,6 +233,11 @@ def objective(params: Arrays, Y: Array) -> tuple[Any, Array]:
 def bounds(params: Arrays) -> list[tuple[float, float]]:
     """The lowest and highest value of each entry of `flatten(params)`: no assert limits any."""
     return [(-np.inf, np.inf)] * flatten(params).size
+
+
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
 
 
 def _value_and_grad(F, H, log_q, log_r, Y, n, p, T, dtype):
@@ -472,6 +478,7 @@ _PARAMS: tuple[str, ...] = ("F", "H", "log_q", "log_r")
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "T"
+_DENSE = {"Y": "the step v needs it dense"}
 
 
 def _arguments(params: Arrays, Y: Array) -> _Given:
@@ -535,13 +542,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -561,10 +567,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -607,11 +612,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -686,18 +692,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -706,7 +714,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -722,11 +730,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -783,8 +791,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -795,35 +801,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -831,9 +839,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 # The memory that one block of examples may use.
@@ -866,4 +874,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest d208da6b98b81c84
+# written by symgrad, digest 34b2cbb49b5949ba

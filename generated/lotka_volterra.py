@@ -42,8 +42,8 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "flatten", "forward", "init_params",
-    "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
+    "BLOCK_BYTES", "DivergenceError", "backward", "bounds", "constraints", "flatten", "forward",
+    "init_params", "loss", "objective", "predict", "train", "unflatten", "update", "value_and_grad",
 ]
 
 
@@ -77,38 +77,46 @@ def forward(params: Arrays, Y: Array, *, dt: float = 0.1) -> tuple[Array, Arrays
     u_all = np.empty((T - 1, 2), dtype)                    # (T - 1, 2)
     u_prev = u_1                                           # (2,)
     for t in range(1, T):
+        prey1 = u_prev[0]                                  # scalar
+        predators1 = u_prev[1]                             # scalar
         # (2,)
         k1 = np.concatenate(
             [
-                (u_prev[0] * (alpha - beta * u_prev[1])).reshape(1),
-                (u_prev[1] * (delta * u_prev[0] - gamma)).reshape(1),
+                (prey1 * (alpha - beta * predators1)).reshape(1),
+                (predators1 * (delta * prey1 - gamma)).reshape(1),
             ],
             axis=0,
         )
-        k2_term = u_prev + dt / 2 * k1                     # (2,)
+        u2 = u_prev + dt / 2 * k1                          # (2,)
+        prey2 = u2[0]                                      # scalar
+        predators2 = u2[1]                                 # scalar
         # (2,)
         k2 = np.concatenate(
             [
-                (k2_term[0] * (alpha - beta * k2_term[1])).reshape(1),
-                (k2_term[1] * (delta * k2_term[0] - gamma)).reshape(1),
+                (prey2 * (alpha - beta * predators2)).reshape(1),
+                (predators2 * (delta * prey2 - gamma)).reshape(1),
             ],
             axis=0,
         )
-        k3_term = u_prev + dt / 2 * k2                     # (2,)
+        u3 = u_prev + dt / 2 * k2                          # (2,)
+        prey3 = u3[0]                                      # scalar
+        predators3 = u3[1]                                 # scalar
         # (2,)
         k3 = np.concatenate(
             [
-                (k3_term[0] * (alpha - beta * k3_term[1])).reshape(1),
-                (k3_term[1] * (delta * k3_term[0] - gamma)).reshape(1),
+                (prey3 * (alpha - beta * predators3)).reshape(1),
+                (predators3 * (delta * prey3 - gamma)).reshape(1),
             ],
             axis=0,
         )
-        k4_term = u_prev + dt * k3                         # (2,)
+        u4 = u_prev + dt * k3                              # (2,)
+        prey4 = u4[0]                                      # scalar
+        predators4 = u4[1]                                 # scalar
         # (2,)
         k4 = np.concatenate(
             [
-                (k4_term[0] * (alpha - beta * k4_term[1])).reshape(1),
-                (k4_term[1] * (delta * k4_term[0] - gamma)).reshape(1),
+                (prey4 * (alpha - beta * predators4)).reshape(1),
+                (predators4 * (delta * prey4 - gamma)).reshape(1),
             ],
             axis=0,
         )
@@ -145,99 +153,84 @@ def backward(params: Arrays, cache: Arrays, *, dt: Array = None) -> Arrays:
     u_1, k1_all, k2_all, k3_all = cache["u_1"], cache["k1"], cache["k2"], cache["k3"]
     u_all, U = cache["u"], cache["U"]
 
-    dU = 2 * (U - Y)                                         # (T, 2)
-    dalpha = dtype(0)                                        # scalar
-    dbeta = dtype(0)                                         # scalar
-    dgamma = dtype(0)                                        # scalar
-    ddelta = dtype(0)                                        # scalar
-    du_next = np.zeros((2,), dtype)                          # (2,)
+    dU = 2 * (U - Y)                                # (T, 2)
+    dalpha = np.float64(0)                          # scalar
+    dbeta = np.float64(0)                           # scalar
+    dgamma = np.float64(0)                          # scalar
+    ddelta = np.float64(0)                          # scalar
+    du_next = np.zeros((2,), dtype)                 # (2,)
     for t in reversed(range(1, T)):
-        k1 = k1_all[t - 1]                                   # (2,)
-        k2 = k2_all[t - 1]                                   # (2,)
-        k3 = k3_all[t - 1]                                   # (2,)
-        u_prev = u_all[t - 2] if t > 1 else u_1              # (2,)
-        du = dU[t] / (2 * T) + du_next                       # (2,)
-        dk4 = dt * du / 6                                    # (2,)
-        dk3_term = u_prev + dt * k3                          # (2,)
-        dk4_times_dk3_term = dk4[1] * dk3_term[1]            # scalar
-        dk3_term_times_dk4 = dk3_term[0] * dk4[0]            # scalar
-        # (2,)
-        dk3_concatenate = np.concatenate(
-            [
-                (delta * dk4_times_dk3_term + dk4[0] * (alpha - beta * dk3_term[1])).reshape(1),
-                (dk4[1] * (delta * dk3_term[0] - gamma) - beta * dk3_term_times_dk4).reshape(1),
-            ],
-            axis=0,
-        )
-        dk3 = dt * (du / 3 + dk3_concatenate)                # (2,)
-        dalpha_term = u_prev + dt / 2 * k2                   # (2,)
-        dk3_times_dalpha_term = dk3[1] * dalpha_term[1]      # scalar
-        dalpha_term_times_dk3 = dalpha_term[0] * dk3[0]      # scalar
-        # (2,)
-        dk2_concatenate = np.concatenate(
-            [
-                (
-                    delta * dk3_times_dalpha_term + dk3[0] * (alpha - beta * dalpha_term[1])
-                ).reshape(1),
-                (
-                    dk3[1] * (delta * dalpha_term[0] - gamma) - beta * dalpha_term_times_dk3
-                ).reshape(1),
-            ],
-            axis=0,
-        )
-        dk2 = dt * (2 * du + 3 * dk2_concatenate) / 6        # (2,)
-        dalpha_term_2 = u_prev + dt / 2 * k1                 # (2,)
-        dk2_times_dalpha_term_2 = dk2[1] * dalpha_term_2[1]  # scalar
-        dalpha_term_2_times_dk2 = dalpha_term_2[0] * dk2[0]  # scalar
-        # (2,)
-        dk1_concatenate = np.concatenate(
-            [
-                (
-                    delta * dk2_times_dalpha_term_2 + dk2[0] * (alpha - beta * dalpha_term_2[1])
-                ).reshape(1),
-                (
-                    dk2[1] * (delta * dalpha_term_2[0] - gamma) - beta * dalpha_term_2_times_dk2
-                ).reshape(1),
-            ],
-            axis=0,
-        )
-        dk1 = dt * (du + 3 * dk1_concatenate) / 6            # (2,)
-        u_prev_times_dk1 = u_prev[0] * dk1[0]                # scalar
-        dk1_times_u_prev = dk1[1] * u_prev[1]                # scalar
-        dalpha += (
-            dk3_term_times_dk4 + dalpha_term_times_dk3 + dalpha_term_2_times_dk2 + u_prev_times_dk1
-        )
+        k1 = k1_all[t - 1]                          # (2,)
+        k2 = k2_all[t - 1]                          # (2,)
+        k3 = k3_all[t - 1]                          # (2,)
+        u_prev = u_all[t - 2] if t > 1 else u_1     # (2,)
+        du = dU[t] / (2 * T) + du_next              # (2,)
+        dk4 = dt * du / 6                           # (2,)
+        u4 = u_prev + dt * k3                       # (2,)
+        prey4 = u4[0]                               # scalar
+        prey4_times_dk4 = prey4 * dk4[0]            # scalar
+        dpredators4 = dk4[1] * (delta * prey4 - gamma) - beta * prey4_times_dk4  # scalar
+        predators4 = u4[1]                          # scalar
+        predators4_times_dk4 = predators4 * dk4[1]  # scalar
+        dprey4 = delta * predators4_times_dk4 + dk4[0] * (alpha - beta * predators4)  # scalar
+        du4 = np.concatenate([dprey4.reshape(1), dpredators4.reshape(1)], axis=0)  # (2,)
+        dk3 = dt * (du / 3 + du4)                   # (2,)
+        u3 = u_prev + dt / 2 * k2                   # (2,)
+        prey3 = u3[0]                               # scalar
+        prey3_times_dk3 = prey3 * dk3[0]            # scalar
+        dpredators3 = dk3[1] * (delta * prey3 - gamma) - beta * prey3_times_dk3  # scalar
+        predators3 = u3[1]                          # scalar
+        predators3_times_dk3 = predators3 * dk3[1]  # scalar
+        dprey3 = delta * predators3_times_dk3 + dk3[0] * (alpha - beta * predators3)  # scalar
+        du3 = np.concatenate([dprey3.reshape(1), dpredators3.reshape(1)], axis=0)  # (2,)
+        dk2 = dt * (2 * du + 3 * du3) / 6           # (2,)
+        u2 = u_prev + dt / 2 * k1                   # (2,)
+        prey2 = u2[0]                               # scalar
+        prey2_times_dk2 = prey2 * dk2[0]            # scalar
+        dpredators2 = dk2[1] * (delta * prey2 - gamma) - beta * prey2_times_dk2  # scalar
+        predators2 = u2[1]                          # scalar
+        predators2_times_dk2 = predators2 * dk2[1]  # scalar
+        dprey2 = delta * predators2_times_dk2 + dk2[0] * (alpha - beta * predators2)  # scalar
+        du2 = np.concatenate([dprey2.reshape(1), dpredators2.reshape(1)], axis=0)  # (2,)
+        dk1 = dt * (du + 3 * du2) / 6               # (2,)
+        prey1 = u_prev[0]                           # scalar
+        prey1_times_dk1 = prey1 * dk1[0]            # scalar
+        dpredators1 = dk1[1] * (delta * prey1 - gamma) - beta * prey1_times_dk1  # scalar
+        predators1 = u_prev[1]                      # scalar
+        predators1_times_dk1 = predators1 * dk1[1]  # scalar
+        dprey1 = delta * predators1_times_dk1 + dk1[0] * (alpha - beta * predators1)  # scalar
+        dalpha += prey4_times_dk4 + prey3_times_dk3 + prey2_times_dk2 + prey1_times_dk1
         dbeta += -(
-            dk3_term[1] * dk3_term_times_dk4
-            + dalpha_term[1] * dalpha_term_times_dk3
-            + dalpha_term_2[1] * dalpha_term_2_times_dk2
-            + u_prev[1] * u_prev_times_dk1
+            predators4 * prey4_times_dk4
+            + predators3 * prey3_times_dk3
+            + predators2 * prey2_times_dk2
+            + predators1 * prey1_times_dk1
         )
         dgamma += -(
-            dk4_times_dk3_term + dk3_times_dalpha_term + dk2_times_dalpha_term_2 + dk1_times_u_prev
+            predators4_times_dk4
+            + predators3_times_dk3
+            + predators2_times_dk2
+            + predators1_times_dk1
         )
         ddelta += (
-            dk4_times_dk3_term * dk3_term[0]
-            + dk3_times_dalpha_term * dalpha_term[0]
-            + dk2_times_dalpha_term_2 * dalpha_term_2[0]
-            + dk1_times_u_prev * u_prev[0]
+            prey4 * predators4_times_dk4
+            + prey3 * predators3_times_dk3
+            + prey2 * predators2_times_dk2
+            + prey1 * predators1_times_dk1
         )
         du_next = (
             du
-            + dk3_concatenate
-            + dk2_concatenate
-            + dk1_concatenate
-            + np.concatenate(
-                [
-                    (delta * dk1_times_u_prev + dk1[0] * (alpha - beta * u_prev[1])).reshape(1),
-                    (dk1[1] * (delta * u_prev[0] - gamma) - beta * u_prev_times_dk1).reshape(1),
-                ],
-                axis=0,
-            )
+            + du4
+            + du3
+            + du2
+            + np.concatenate([dprey1.reshape(1), dpredators1.reshape(1)], axis=0)
         )
-    du_last = du_next                                        # (2,)
-    du_1 = dU[0] + 2 * T * du_last                           # (2,)
-    du0 = du_1 / (2 * T)                                     # (2,)
+    du_last = du_next                               # (2,)
+    # from float64
+    dalpha, dbeta, dgamma = dalpha.astype(dtype), dbeta.astype(dtype), dgamma.astype(dtype)
+    ddelta = ddelta.astype(dtype)                   # from float64
+    du_1 = dU[0] + 2 * T * du_last                  # (2,)
+    du0 = du_1 / (2 * T)                            # (2,)
 
     return given.as_passed(
         {"alpha": dalpha, "beta": dbeta, "gamma": dgamma, "delta": ddelta, "u0": du0}
@@ -299,7 +292,7 @@ def train(
 @np.errstate(all="ignore")
 def objective(params: Arrays, Y: Array, *, dt: float = 0.1) -> tuple[Any, Array]:
     """`fun, x0` for `scipy.optimize.minimize(fun, x0, jac=True)`. Finish with `unflatten`."""
-    fun = _Objective(_arguments(params, Y, dt), _Recheck(params=_check_params))
+    fun = _Guarded(_Objective(_arguments(params, Y, dt)), _check_params, _WITH_BOUNDS)
     return fun, fun.x.astype(np.float64)
 
 
@@ -313,6 +306,11 @@ def bounds(params: Arrays, *, dt: float = 0.1) -> list[tuple[float, float]]:
     box.at_least("delta", ..., 0, strict=True)
     box.at_least("u0", ..., 0, strict=True)
     return box.pairs()
+
+
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
 
 
 def _value_and_grad(alpha, beta, gamma, delta, u0, Y, dt, T, dtype):
@@ -331,35 +329,35 @@ def _value_and_grad(alpha, beta, gamma, delta, u0, Y, dt, T, dtype):
     u_1_all = np.empty((T,), dtype)
     u_1_all[0] = u_1_prev
     k3_1_all = np.empty((T - 1,), dtype)
-    k3_0_all = np.empty((T - 1,), dtype)
     k2_1_all = np.empty((T - 1,), dtype)
-    k2_0_all = np.empty((T - 1,), dtype)
+    k3_0_all = np.empty((T - 1,), dtype)
     k1_1_all = np.empty((T - 1,), dtype)
+    k2_0_all = np.empty((T - 1,), dtype)
     k1_0_all = np.empty((T - 1,), dtype)
     for t in range(1, T):
         k1_1 = u_1_prev * (delta * u_0_prev - gamma)
-        u_0_terms = u_1_prev + scaled_dt * k1_1
+        predators2 = u_1_prev + scaled_dt * k1_1
         k1_0 = u_0_prev * (alpha - beta * u_1_prev)
-        u_0_terms_2 = u_0_prev + scaled_dt * k1_0
-        k2_1 = u_0_terms * (delta * u_0_terms_2 - gamma)
-        u_0_terms_3 = u_1_prev + scaled_dt * k2_1
-        k2_0 = u_0_terms_2 * (alpha - beta * u_0_terms)
-        u_0_terms_4 = u_0_prev + scaled_dt * k2_0
-        k3_1 = u_0_terms_3 * (delta * u_0_terms_4 - gamma)
-        k3_0 = u_0_terms_4 * (alpha - beta * u_0_terms_3)
-        u_0_terms_5 = u_0_prev + dt * k3_0
-        u_0_terms_6 = u_1_prev + dt * k3_1
-        u_0_terms_7 = k1_0 + 2 * k2_0 + 2 * k3_0 + u_0_terms_5 * (alpha - beta * u_0_terms_6)
-        u_0 = u_0_prev + scaled_dt_2 * u_0_terms_7
-        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + u_0_terms_6 * (delta * u_0_terms_5 - gamma)
+        prey2 = u_0_prev + scaled_dt * k1_0
+        k2_1 = predators2 * (delta * prey2 - gamma)
+        predators3 = u_1_prev + scaled_dt * k2_1
+        k2_0 = prey2 * (alpha - beta * predators2)
+        prey3 = u_0_prev + scaled_dt * k2_0
+        k3_1 = predators3 * (delta * prey3 - gamma)
+        k3_0 = prey3 * (alpha - beta * predators3)
+        prey4 = u_0_prev + dt * k3_0
+        predators4 = u_1_prev + dt * k3_1
+        u_0_terms = k1_0 + 2 * k2_0 + 2 * k3_0 + prey4 * (alpha - beta * predators4)
+        u_0 = u_0_prev + scaled_dt_2 * u_0_terms
+        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + predators4 * (delta * prey4 - gamma)
         u_1_2 = u_1_prev + scaled_dt_2 * u_1_terms
         u_0_all[t] = u_0
         u_1_all[t] = u_1_2
         k3_1_all[t - 1] = k3_1
-        k3_0_all[t - 1] = k3_0
         k2_1_all[t - 1] = k2_1
-        k2_0_all[t - 1] = k2_0
+        k3_0_all[t - 1] = k3_0
         k1_1_all[t - 1] = k1_1
+        k2_0_all[t - 1] = k2_0
         k1_0_all[t - 1] = k1_0
         u_0_prev, u_1_prev = u_0, u_1_2
     u_0_all_view = u_0_all[:-1]
@@ -383,112 +381,106 @@ def _value_and_grad(alpha, beta, gamma, delta, u0, Y, dt, T, dtype):
     dgamma = np.float64(0)
     ddelta = np.float64(0)
     for first, span in reversed(_loop_segments(T - 1, held=24)):
-        u_prev_0_part = u_0_all_view[first:first + span]
-        du_0_terms = dt * k3_0_all[first:first + span]
-        du_0_terms += u_prev_0_part
+        prey1_part = u_0_all_view[first:first + span]
+        prey4_part = dt * k3_0_all[first:first + span]
+        prey4_part += prey1_part
         scaled_dU_view = dU_view[first + 1:first + span + 1] / (2 * T)
-        du_0_terms_2 = scaled_dt * k2_0_all[first:first + span]
-        du_0_terms_2 += u_prev_0_part
+        prey3_part = scaled_dt * k2_0_all[first:first + span]
+        prey3_part += prey1_part
+        predators1_part = u_1_all_view[first:first + span]
+        predators4_part = dt * k3_1_all[first:first + span]
+        predators4_part += predators1_part
         scaled_dU_view_2 = dU_view_2[first + 1:first + span + 1] / (2 * T)
-        u_prev_1_part = u_1_all_view[first:first + span]
-        du_0_terms_3 = dt * k3_1_all[first:first + span]
-        du_0_terms_3 += u_prev_1_part
-        du_0_gap = beta * du_0_terms_3
-        np.subtract(alpha, du_0_gap, out=du_0_gap)
-        du_0_terms_4 = scaled_dt * k1_0_all[first:first + span]
-        du_0_terms_4 += u_prev_0_part
-        du_0_gap_2 = delta * du_0_terms
-        du_0_gap_2 -= gamma
-        du_0_terms_5 = scaled_dt * k2_1_all[first:first + span]
-        du_0_terms_5 += u_prev_1_part
-        du_0_gap_3 = beta * du_0_terms_5
-        np.subtract(alpha, du_0_gap_3, out=du_0_gap_3)
-        du_0_gap_4 = delta * du_0_terms_2
-        du_0_gap_4 -= gamma
-        du_0_terms_6 = scaled_dt * k1_1_all[first:first + span]
-        du_0_terms_6 += u_prev_1_part
-        du_0_gap_5 = beta * du_0_terms_6
-        np.subtract(alpha, du_0_gap_5, out=du_0_gap_5)
-        du_0_gap_6 = delta * du_0_terms_4
-        du_0_gap_6 -= gamma
-        du_0_gap_7 = beta * u_prev_1_part
-        np.subtract(alpha, du_0_gap_7, out=du_0_gap_7)
-        du_1_gap = delta * u_prev_0_part
-        du_1_gap -= gamma
-        du_0_product_all = np.empty((span,), dtype)
-        du_0_product_all_2 = np.empty((span,), dtype)
-        du_0_product_all_3 = np.empty((span,), dtype)
-        du_1_product_all = np.empty((span,), dtype)
-        du_0_product_all_4 = np.empty((span,), dtype)
-        du_0_product_all_5 = np.empty((span,), dtype)
-        du_0_product_all_6 = np.empty((span,), dtype)
-        du_0_product_all_7 = np.empty((span,), dtype)
+        dprey4_gap = beta * predators4_part
+        np.subtract(alpha, dprey4_gap, out=dprey4_gap)
+        prey2_part = scaled_dt * k1_0_all[first:first + span]
+        prey2_part += prey1_part
+        predators3_part = scaled_dt * k2_1_all[first:first + span]
+        predators3_part += predators1_part
+        dpredators4_gap = delta * prey4_part
+        dpredators4_gap -= gamma
+        dprey3_gap = beta * predators3_part
+        np.subtract(alpha, dprey3_gap, out=dprey3_gap)
+        predators2_part = scaled_dt * k1_1_all[first:first + span]
+        predators2_part += predators1_part
+        dpredators3_gap = delta * prey3_part
+        dpredators3_gap -= gamma
+        dprey2_gap = beta * predators2_part
+        np.subtract(alpha, dprey2_gap, out=dprey2_gap)
+        dpredators2_gap = delta * prey2_part
+        dpredators2_gap -= gamma
+        dprey1_gap = beta * predators1_part
+        np.subtract(alpha, dprey1_gap, out=dprey1_gap)
+        dpredators1_gap = delta * prey1_part
+        dpredators1_gap -= gamma
+        dalpha_all = np.empty((span,), dtype)
+        dalpha_all_2 = np.empty((span,), dtype)
+        dalpha_all_3 = np.empty((span,), dtype)
+        dalpha_all_4 = np.empty((span,), dtype)
+        dprey4_product_all = np.empty((span,), dtype)
+        dprey3_product_all = np.empty((span,), dtype)
+        dprey2_product_all = np.empty((span,), dtype)
+        dprey1_product_all = np.empty((span,), dtype)
         for t in reversed(range(span)):
             du_0 = scaled_dU_view[t] + du_0_next
             dk4_0 = dt * du_0 / 6
-            du_0_product = du_0_terms[t] * dk4_0
+            dpredators4_product = prey4_part[t] * dk4_0
             du_1 = scaled_dU_view_2[t] + du_1_next
             dk4_1 = dt * du_1 / 6
-            du_0_product_2 = dk4_1 * du_0_terms_3[t]
-            du_0_terms_7 = delta * du_0_product_2 + dk4_0 * du_0_gap[t]
-            dk3_0 = dt * (du_0 / 3 + du_0_terms_7)
-            du_0_product_3 = du_0_terms_2[t] * dk3_0
-            du_0_gap_8 = dk4_1 * du_0_gap_2[t] - beta * du_0_product
-            dk3_1 = dt * (du_1 / 3 + du_0_gap_8)
-            du_0_product_4 = dk3_1 * du_0_terms_5[t]
-            du_0_terms_8 = delta * du_0_product_4 + dk3_0 * du_0_gap_3[t]
-            dk2_0 = dt * (2 * du_0 + 3 * du_0_terms_8) / 6
-            du_0_product_5 = du_0_terms_4[t] * dk2_0
-            du_0_gap_9 = dk3_1 * du_0_gap_4[t] - beta * du_0_product_3
-            dk2_1 = dt * (2 * du_1 + 3 * du_0_gap_9) / 6
-            du_0_product_6 = dk2_1 * du_0_terms_6[t]
-            du_0_terms_9 = delta * du_0_product_6 + dk2_0 * du_0_gap_5[t]
-            dk1_0 = dt * (du_0 + 3 * du_0_terms_9) / 6
-            du_1_product = u_prev_0_part[t] * dk1_0
-            du_0_gap_10 = dk2_1 * du_0_gap_6[t] - beta * du_0_product_5
-            dk1_1 = dt * (du_1 + 3 * du_0_gap_10) / 6
-            du_0_product_7 = dk1_1 * u_prev_1_part[t]
-            du_0_product_all[t] = du_0_product
-            du_0_product_all_2[t] = du_0_product_3
-            du_0_product_all_3[t] = du_0_product_5
-            du_1_product_all[t] = du_1_product
-            du_0_product_all_4[t] = du_0_product_2
-            du_0_product_all_5[t] = du_0_product_4
-            du_0_product_all_6[t] = du_0_product_6
-            du_0_product_all_7[t] = du_0_product_7
+            dprey4_product = predators4_part[t] * dk4_1
+            dprey4 = delta * dprey4_product + dk4_0 * dprey4_gap[t]
+            dk3_0 = dt * (du_0 / 3 + dprey4)
+            dpredators3_product = prey3_part[t] * dk3_0
+            dpredators4 = dk4_1 * dpredators4_gap[t] - beta * dpredators4_product
+            dk3_1 = dt * (du_1 / 3 + dpredators4)
+            dprey3_product = predators3_part[t] * dk3_1
+            dprey3 = delta * dprey3_product + dk3_0 * dprey3_gap[t]
+            dk2_0 = dt * (2 * du_0 + 3 * dprey3) / 6
+            dpredators2_product = prey2_part[t] * dk2_0
+            dpredators3 = dk3_1 * dpredators3_gap[t] - beta * dpredators3_product
+            dk2_1 = dt * (2 * du_1 + 3 * dpredators3) / 6
+            dprey2_product = predators2_part[t] * dk2_1
+            dprey2 = delta * dprey2_product + dk2_0 * dprey2_gap[t]
+            dk1_0 = dt * (du_0 + 3 * dprey2) / 6
+            dpredators1_product = prey1_part[t] * dk1_0
+            dpredators2 = dk2_1 * dpredators2_gap[t] - beta * dpredators2_product
+            dk1_1 = dt * (du_1 + 3 * dpredators2) / 6
+            dprey1_product = predators1_part[t] * dk1_1
+            dprey1 = delta * dprey1_product + dk1_0 * dprey1_gap[t]
+            dpredators1 = dk1_1 * dpredators1_gap[t] - beta * dpredators1_product
+            dalpha_all[t] = dpredators4_product
+            dalpha_all_2[t] = dpredators3_product
+            dalpha_all_3[t] = dpredators2_product
+            dalpha_all_4[t] = dpredators1_product
+            dprey4_product_all[t] = dprey4_product
+            dprey3_product_all[t] = dprey3_product
+            dprey2_product_all[t] = dprey2_product
+            dprey1_product_all[t] = dprey1_product
             du_0_next, du_1_next = (
-                du_0
-                + du_0_terms_7
-                + du_0_terms_8
-                + du_0_terms_9
-                + (delta * du_0_product_7 + dk1_0 * du_0_gap_7[t]),
-                du_1
-                + du_0_gap_8
-                + du_0_gap_9
-                + du_0_gap_10
-                + (dk1_1 * du_1_gap[t] - beta * du_1_product),
+                du_0 + dprey4 + dprey3 + dprey2 + dprey1,
+                du_1 + dpredators4 + dpredators3 + dpredators2 + dpredators1,
             )
-        dalpha_terms = du_0_product_all + du_0_product_all_2
-        dalpha_terms += du_0_product_all_3
-        dalpha_terms += du_1_product_all
-        dbeta_neg = np.multiply(du_0_terms_3, du_0_product_all, out=du_0_terms_3)
-        dbeta_product = np.multiply(du_0_terms_5, du_0_product_all_2, out=du_0_terms_5)
+        dalpha_terms = dalpha_all + dalpha_all_2
+        dalpha_terms += dalpha_all_3
+        dalpha_terms += dalpha_all_4
+        dbeta_neg = np.multiply(predators4_part, dalpha_all, out=predators4_part)
+        dbeta_product = np.multiply(predators3_part, dalpha_all_2, out=predators3_part)
         dbeta_neg += dbeta_product
-        dbeta_product_2 = np.multiply(du_0_terms_6, du_0_product_all_3, out=du_0_terms_6)
+        dbeta_product_2 = np.multiply(predators2_part, dalpha_all_3, out=predators2_part)
         dbeta_neg += dbeta_product_2
-        dbeta_product_3 = np.multiply(u_prev_1_part, du_1_product_all, out=du_1_product_all)
+        dbeta_product_3 = np.multiply(predators1_part, dalpha_all_4, out=dalpha_all_4)
         dbeta_neg += dbeta_product_3
         np.negative(dbeta_neg, out=dbeta_neg)
-        dgamma_neg = du_0_product_all_4 + du_0_product_all_5
-        dgamma_neg += du_0_product_all_6
-        dgamma_neg += du_0_product_all_7
+        dgamma_neg = dprey4_product_all + dprey3_product_all
+        dgamma_neg += dprey2_product_all
+        dgamma_neg += dprey1_product_all
         np.negative(dgamma_neg, out=dgamma_neg)
-        ddelta_terms = np.multiply(du_0_product_all_4, du_0_terms, out=du_0_product_all_4)
-        ddelta_product = np.multiply(du_0_product_all_5, du_0_terms_2, out=du_0_product_all_5)
+        ddelta_terms = np.multiply(prey4_part, dprey4_product_all, out=prey4_part)
+        ddelta_product = np.multiply(prey3_part, dprey3_product_all, out=prey3_part)
         ddelta_terms += ddelta_product
-        ddelta_product_2 = np.multiply(du_0_product_all_6, du_0_terms_4, out=du_0_product_all_6)
+        ddelta_product_2 = np.multiply(prey2_part, dprey2_product_all, out=prey2_part)
         ddelta_terms += ddelta_product_2
-        ddelta_product_3 = np.multiply(du_0_product_all_7, u_prev_0_part, out=du_0_product_all_7)
+        ddelta_product_3 = np.multiply(prey1_part, dprey1_product_all, out=dprey1_product_all)
         ddelta_terms += ddelta_product_3
         dalpha += dalpha_terms.sum()
         dbeta += dbeta_neg.sum()
@@ -522,20 +514,20 @@ def _loss(alpha, beta, gamma, delta, u0, Y, dt, T, dtype):
     u_1_all = np.empty((T - 1,), dtype)
     for t in range(1, T):
         k1_0 = u_0_prev * (alpha - beta * u_1_prev)
-        u_0_terms = u_0_prev + scaled_dt_2 * k1_0
+        prey2 = u_0_prev + scaled_dt_2 * k1_0
         k1_1 = u_1_prev * (delta * u_0_prev - gamma)
-        u_0_terms_2 = u_1_prev + scaled_dt_2 * k1_1
-        k2_0 = u_0_terms * (alpha - beta * u_0_terms_2)
-        u_0_terms_3 = u_0_prev + scaled_dt_2 * k2_0
-        k2_1 = u_0_terms_2 * (delta * u_0_terms - gamma)
-        u_0_terms_4 = u_1_prev + scaled_dt_2 * k2_1
-        k3_0 = u_0_terms_3 * (alpha - beta * u_0_terms_4)
-        u_0_terms_5 = u_0_prev + dt * k3_0
-        k3_1 = u_0_terms_4 * (delta * u_0_terms_3 - gamma)
-        u_0_terms_6 = u_1_prev + dt * k3_1
-        u_0_terms_7 = k1_0 + 2 * k2_0 + 2 * k3_0 + u_0_terms_5 * (alpha - beta * u_0_terms_6)
-        u_0 = u_0_prev + scaled_dt * u_0_terms_7
-        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + u_0_terms_6 * (delta * u_0_terms_5 - gamma)
+        predators2 = u_1_prev + scaled_dt_2 * k1_1
+        k2_0 = prey2 * (alpha - beta * predators2)
+        prey3 = u_0_prev + scaled_dt_2 * k2_0
+        k2_1 = predators2 * (delta * prey2 - gamma)
+        predators3 = u_1_prev + scaled_dt_2 * k2_1
+        k3_0 = prey3 * (alpha - beta * predators3)
+        prey4 = u_0_prev + dt * k3_0
+        k3_1 = predators3 * (delta * prey3 - gamma)
+        predators4 = u_1_prev + dt * k3_1
+        u_0_terms = k1_0 + 2 * k2_0 + 2 * k3_0 + prey4 * (alpha - beta * predators4)
+        u_0 = u_0_prev + scaled_dt * u_0_terms
+        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + predators4 * (delta * prey4 - gamma)
         u_1_2 = u_1_prev + scaled_dt * u_1_terms
         u_0_all[t - 1] = u_0
         u_1_all[t - 1] = u_1_2
@@ -562,20 +554,20 @@ def _predict(alpha, beta, gamma, delta, u0, dt, T, dtype):
     u_1_all = np.empty((T - 1,), dtype)
     for t in range(1, T):
         k1_0 = u_0_prev * (alpha - beta * u_1_prev)
-        u_0_terms = u_0_prev + scaled_dt_2 * k1_0
+        prey2 = u_0_prev + scaled_dt_2 * k1_0
         k1_1 = u_1_prev * (delta * u_0_prev - gamma)
-        u_0_terms_2 = u_1_prev + scaled_dt_2 * k1_1
-        k2_0 = u_0_terms * (alpha - beta * u_0_terms_2)
-        u_0_terms_3 = u_0_prev + scaled_dt_2 * k2_0
-        k2_1 = u_0_terms_2 * (delta * u_0_terms - gamma)
-        u_0_terms_4 = u_1_prev + scaled_dt_2 * k2_1
-        k3_0 = u_0_terms_3 * (alpha - beta * u_0_terms_4)
-        u_0_terms_5 = u_0_prev + dt * k3_0
-        k3_1 = u_0_terms_4 * (delta * u_0_terms_3 - gamma)
-        u_0_terms_6 = u_1_prev + dt * k3_1
-        u_0_terms_7 = k1_0 + 2 * k2_0 + 2 * k3_0 + u_0_terms_5 * (alpha - beta * u_0_terms_6)
-        u_0 = u_0_prev + scaled_dt * u_0_terms_7
-        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + u_0_terms_6 * (delta * u_0_terms_5 - gamma)
+        predators2 = u_1_prev + scaled_dt_2 * k1_1
+        k2_0 = prey2 * (alpha - beta * predators2)
+        prey3 = u_0_prev + scaled_dt_2 * k2_0
+        k2_1 = predators2 * (delta * prey2 - gamma)
+        predators3 = u_1_prev + scaled_dt_2 * k2_1
+        k3_0 = prey3 * (alpha - beta * predators3)
+        prey4 = u_0_prev + dt * k3_0
+        k3_1 = predators3 * (delta * prey3 - gamma)
+        predators4 = u_1_prev + dt * k3_1
+        u_0_terms = k1_0 + 2 * k2_0 + 2 * k3_0 + prey4 * (alpha - beta * predators4)
+        u_0 = u_0_prev + scaled_dt * u_0_terms
+        u_1_terms = k1_1 + 2 * k2_1 + 2 * k3_1 + predators4 * (delta * prey4 - gamma)
         u_1_2 = u_1_prev + scaled_dt * u_1_terms
         u_0_all[t - 1] = u_0
         u_1_all[t - 1] = u_1_2
@@ -590,9 +582,11 @@ _AXES: dict[str, tuple[int | str, ...]] = {
     "alpha": (), "beta": (), "gamma": (), "delta": (), "u0": (2,), "Y": ("T", 2), "dt": ()
 }
 _PARAMS: tuple[str, ...] = ("alpha", "beta", "gamma", "delta", "u0")
+_SCALARS: tuple[str, ...] = ("alpha", "beta", "gamma", "delta", "dt")
 _INDICES: tuple[str, ...] = ()
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "T"
+_DENSE = {"Y": "the step J needs it dense"}
 
 
 def _arguments(params: Arrays, Y: Array, dt: Array) -> _Given:
@@ -611,12 +605,14 @@ def _output_arguments(params: Arrays, dt: Array, T: Array) -> _Given:
         lambda alpha, beta, gamma, delta, u0, eps, dtype: (
             (alpha <= 0) | (beta <= 0) | (gamma <= 0) | (delta <= 0)
         ),
+        least=1e-6,
     )
     _require(
         given,
         "alpha > 0 and beta > 0 and gamma > 0 and delta > 0 and u0 > 0",
         {"alpha": None, "beta": None, "gamma": None, "delta": None, "u0": None},
         lambda alpha, beta, gamma, delta, u0, eps, dtype: u0 <= 0,
+        least=1e-6,
     )
     return given
 
@@ -630,12 +626,14 @@ def _check_params(given: _Given) -> None:
         lambda alpha, beta, gamma, delta, u0, eps, dtype: (
             (alpha <= 0) | (beta <= 0) | (gamma <= 0) | (delta <= 0)
         ),
+        least=1e-6,
     )
     _require(
         given,
         "alpha > 0 and beta > 0 and gamma > 0 and delta > 0 and u0 > 0",
         {"alpha": None, "beta": None, "gamma": None, "delta": None, "u0": None},
         lambda alpha, beta, gamma, delta, u0, eps, dtype: u0 <= 0,
+        least=1e-6,
     )
 
 
@@ -682,13 +680,15 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
+    for name in _SCALARS:
+        if name in given:
+            given[name] = given[name][()]
     given.update(sizes)
     return given
 
@@ -708,10 +708,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -754,11 +753,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -796,18 +796,22 @@ def _extent(array: Array) -> tuple[Any, Any]:
 
 
 def _broken(fact: str, given: _Given, *names: str) -> ValueError:
-    ranges = [(name, *_extent(np.asarray(given[name]))) for name in names]
+    ranges = [(name, *_extent(np.ravel(given[name]))) for name in names]
     found = [f"{x} is {a}" if a == b else f"{x} has values from {a} to {b}" for x, a, b in ranges]
     return ValueError(f"the model asserts {fact}, which does not hold: {'; '.join(found)}")
 
 
 def _require(
-    given: _Given, fact: str, axes: dict[str, int | None], is_broken: Callable[..., Array]
+    given: _Given,
+    fact: str,
+    axes: dict[str, int | None],
+    is_broken: Callable[..., Array],
+    least: float = 0,
 ) -> None:
     """Raises where an assert is broken.
 
     `is_broken` gets the values named in `axes`, cut into pieces along those axes, then the relative
-    rounding of their types, and a type to compute in.
+    rounding of their types or `least`, and a type to compute in.
     """
     eps, entries = _ROUNDING["d"], 0
     for name, axis in axes.items():
@@ -827,7 +831,7 @@ def _require(
             if name in _AXES and piece.dtype.char not in "fd":
                 piece = piece.astype(np.intp if name in _INDICES else np.float64)
             pieces.append(piece)
-        if np.count_nonzero(is_broken(*pieces, eps, dtype)):
+        if np.count_nonzero(is_broken(*pieces, max(eps, least), dtype)):
             raise _broken(fact, given, *axes)
 
 
@@ -887,18 +891,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -907,7 +913,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -923,11 +929,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -987,6 +993,51 @@ class _Box:
         return strict * np.maximum(1e-12, 2 * self.eps * np.abs(np.nan_to_num(value)))
 
 
+_CONSULTED = [0]  # how often an optimizer has evaluated a constraint
+_WITH_BOUNDS = (
+    "pass bounds=bounds(params) to L-BFGS-B, TNC or SLSQP. trust-constr needs "
+    "Bounds(*np.transpose(bounds(params)), keep_feasible=True), "
+    "and BFGS and Newton-CG ignore bounds"
+)
+
+
+class _Guarded:
+    """An objective that refuses a point which breaks an assert, unless constraints are in use.
+
+    An optimizer that takes constraints also tries points outside them, on its way.
+    """
+
+    def __init__(self, objective: Any, check: Callable[[_Given], None], advice: str) -> None:
+        self.objective, self.check, self.advice = objective, check, advice
+        self.x, self.consulted = objective.x.copy(), _CONSULTED[0]
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        x = _fitted("x", x, self.x.shape, self.x.dtype)
+        if np.array_equal(x, self.x):
+            self.consulted = _CONSULTED[0]  # another optimizer may be starting
+        try:
+            with np.errstate(all="ignore"):
+                self.check(self.objective.at(x))
+        except ValueError as error:
+            if self.consulted == _CONSULTED[0]:
+                raise ValueError(f"{error}; {self.advice}") from None
+            return self.outside(x)
+        return self.objective(x)
+
+    def outside(self, x: Array) -> tuple[float, Array]:
+        """Where the loss has no value, an infinite one sends the optimizer back."""
+        try:
+            loss, slope = self.objective(x)
+        except ValueError:  # such as a matrix without a Cholesky factor
+            loss = math.nan
+        if math.isfinite(loss) and np.isfinite(slope).all():
+            return loss, slope
+        return math.inf, np.zeros(len(x))
+
+    def at(self, x: Array) -> _Given:
+        return self.objective.at(x)
+
+
 class DivergenceError(FloatingPointError, ValueError):
     """Training has reached a loss that is not finite, or parameters that break an assert."""
 
@@ -1008,8 +1059,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -1020,7 +1069,7 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
             if self.recheck:
@@ -1029,22 +1078,29 @@ class _Objective(threading.local):
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
 
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
+
 
 class _Recheck:
-    """Checks asserts again, and words a failure for `objective` or for a step of `train`."""
+    """Checks asserts again, and words a failure for a step of `train`."""
 
     def __init__(self, params: Any = None, batch: Any = None) -> None:
         self.check_params, self.check_batch = params, batch
 
-    def __call__(self, given: _Given, step: int | None = None) -> None:
+    def __call__(self, given: _Given, step: int) -> None:
         try:
-            if self.check_batch and step is not None:
+            if self.check_batch:
                 self.check_batch(given)
         except ValueError as error:
             raise ValueError(f"in a batch, {error}; train without batch_size") from None
@@ -1052,24 +1108,19 @@ class _Recheck:
             if self.check_params:
                 self.check_params(given)
         except ValueError as error:
-            if step is None:
-                raise ValueError(f"{error}; give the optimizer bounds=bounds(params)") from None
             raise DivergenceError(f"at step {step}, {error}") from None
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -1077,9 +1128,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 # The memory that one block of examples may use.
@@ -1117,4 +1168,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest 2c1fa8c3d47a1ff8
+# written by symgrad, digest 502c4473b06da66f

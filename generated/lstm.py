@@ -49,9 +49,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "flatten",
-    "forward", "init_params", "loss", "objective", "predict", "train", "unflatten", "update",
-    "value_and_grad",
+    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "constraints",
+    "flatten", "forward", "init_params", "loss", "objective", "predict", "train", "unflatten",
+    "update", "value_and_grad",
 ]
 
 
@@ -103,10 +103,14 @@ def forward(params: Arrays, X: Array, y: Array) -> tuple[Array, Arrays]:
     h_prev = h_1                                           # (B, n_h)
     c_prev = c_1                                           # (B, n_h)
     for t in range(T):
-        f = sigmoid(X[:, t] @ W_f + h_prev @ U_f + b_f)    # (B, n_h)
-        i = sigmoid(X[:, t] @ W_i + h_prev @ U_i + b_i)    # (B, n_h)
-        g = np.tanh(X[:, t] @ W_g + h_prev @ U_g + b_g)    # (B, n_h)
-        o = sigmoid(X[:, t] @ W_o + h_prev @ U_o + b_o)    # (B, n_h)
+        f_raw = X[:, t] @ W_f + h_prev @ U_f + b_f         # (B, n_h)
+        f = sigmoid(f_raw)                                 # (B, n_h)
+        i_raw = X[:, t] @ W_i + h_prev @ U_i + b_i         # (B, n_h)
+        i = sigmoid(i_raw)                                 # (B, n_h)
+        g_raw = X[:, t] @ W_g + h_prev @ U_g + b_g         # (B, n_h)
+        g = np.tanh(g_raw)                                 # (B, n_h)
+        o_raw = X[:, t] @ W_o + h_prev @ U_o + b_o         # (B, n_h)
+        o = sigmoid(o_raw)                                 # (B, n_h)
         c = f * c_prev + i * g                             # (B, n_h)
         h = o * np.tanh(c)                                 # (B, n_h)
         f_all[t] = f
@@ -117,15 +121,15 @@ def forward(params: Arrays, X: Array, y: Array) -> tuple[Array, Arrays]:
         h_all[t] = h
         h_prev, c_prev = h, c
     h_last = h_prev                                        # (B, n_h)
-    logp_term = h_last @ W_y + b_y                         # (B, k)
-    logp = log_softmax(logp_term, axis=1)                  # (B, k)
+    Z = h_last @ W_y + b_y                                 # (B, k)
+    logp = log_softmax(Z, axis=1)                          # (B, k)
     J = -np.mean(pick(logp, in_range(y, k, "y"), axis=1))  # scalar
 
     cache = (
         cache
         | {
             "h_1": h_1, "c_1": c_1, "f": f_all, "i": i_all, "g": g_all, "o": o_all, "c": c_all,
-            "h": h_all, "h_last": h_last, "logp_term": logp_term, "logp": logp, "J": J,
+            "h": h_all, "h_last": h_last, "Z": Z, "logp": logp, "J": J,
         }
     )
     return J, cache
@@ -135,8 +139,7 @@ def forward(params: Arrays, X: Array, y: Array) -> tuple[Array, Arrays]:
 def backward(params: Arrays, cache: Arrays) -> Arrays:
     """The loss's gradients, from the cache of `forward`. A mean's factor is applied last."""
     cache = _entries(
-        "cache", cache,
-        ("X", "y", "h_1", "c_1", "f", "i", "g", "o", "c", "h", "h_last", "logp_term"),
+        "cache", cache, ("X", "y", "h_1", "c_1", "f", "i", "g", "o", "c", "h", "h_last", "Z")
     )
     given = _arguments(params, cache["X"], cache["y"])
     U_f, U_i, U_g, U_o, W_y, X, y, n_x, n_h, k, B, T = given.take(
@@ -145,25 +148,24 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
     dtype = given.dtype
     h_1, c_1, f_all, i_all, g_all = cache["h_1"], cache["c_1"], cache["f"], cache["i"], cache["g"]
     o_all, c_all, h_all, h_last = cache["o"], cache["c"], cache["h"], cache["h_last"]
-    logp_term = cache["logp_term"]
+    Z = cache["Z"]
 
-    dlogp = -np.asarray(one_hot(in_range(y, k, "y"), k, axis=1), dtype)  # (B, k)
-    dW_y_term = dlogp - np.sum(dlogp, axis=1, keepdims=True) * softmax(logp_term, axis=1)  # (B, k)
-    dW_y = h_last.T @ dW_y_term / B                # (n_h, k)
-    db_y = np.sum(dW_y_term, axis=0) / B           # (k,)
-    dW_f = np.zeros((n_x, n_h), dtype)             # (n_x, n_h)
-    dU_f = np.zeros((n_h, n_h), dtype)             # (n_h, n_h)
-    db_f = np.zeros((n_h,), dtype)                 # (n_h,)
-    dW_i = np.zeros((n_x, n_h), dtype)             # (n_x, n_h)
-    dU_i = np.zeros((n_h, n_h), dtype)             # (n_h, n_h)
-    db_i = np.zeros((n_h,), dtype)                 # (n_h,)
-    dW_g = np.zeros((n_x, n_h), dtype)             # (n_x, n_h)
-    dU_g = np.zeros((n_h, n_h), dtype)             # (n_h, n_h)
-    db_g = np.zeros((n_h,), dtype)                 # (n_h,)
-    dW_o = np.zeros((n_x, n_h), dtype)             # (n_x, n_h)
-    dU_o = np.zeros((n_h, n_h), dtype)             # (n_h, n_h)
-    db_o = np.zeros((n_h,), dtype)                 # (n_h,)
-    dh_next = dW_y_term @ W_y.T / B                # (B, n_h)
+    dZ = softmax(Z, axis=1) - np.asarray(one_hot(in_range(y, k, "y"), k, axis=1), dtype)  # (B, k)
+    dW_y = h_last.T @ dZ / B                       # (n_h, k)
+    db_y = np.sum(dZ, axis=0) / B                  # (k,)
+    dW_f = np.zeros((n_x, n_h))                    # (n_x, n_h)
+    dU_f = np.zeros((n_h, n_h))                    # (n_h, n_h)
+    db_f = np.zeros((n_h,))                        # (n_h,)
+    dW_i = np.zeros((n_x, n_h))                    # (n_x, n_h)
+    dU_i = np.zeros((n_h, n_h))                    # (n_h, n_h)
+    db_i = np.zeros((n_h,))                        # (n_h,)
+    dW_g = np.zeros((n_x, n_h))                    # (n_x, n_h)
+    dU_g = np.zeros((n_h, n_h))                    # (n_h, n_h)
+    db_g = np.zeros((n_h,))                        # (n_h,)
+    dW_o = np.zeros((n_x, n_h))                    # (n_x, n_h)
+    dU_o = np.zeros((n_h, n_h))                    # (n_h, n_h)
+    db_o = np.zeros((n_h,))                        # (n_h,)
+    dh_next = dZ @ W_y.T / B                       # (B, n_h)
     dc_next = np.zeros((B, n_h), dtype)            # (B, n_h)
     for t in reversed(range(T)):
         f = f_all[t]                               # (B, n_h)
@@ -177,12 +179,12 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         tanh_c = np.tanh(c)                        # (B, n_h)
         dc = dh * o * (1 - tanh_c ** 2) + dc_next  # (B, n_h)
         dg = dc * i                                # (B, n_h)
-        di = dc * g                                # (B, n_h)
-        df = c_prev * dc                           # (B, n_h)
-        do = dh * tanh_c                           # (B, n_h)
-        df_raw = df * f * (1 - f)                  # (B, n_h)
-        di_raw = di * i * (1 - i)                  # (B, n_h)
         dg_raw = dg * (1 - g ** 2)                 # (B, n_h)
+        di = dc * g                                # (B, n_h)
+        di_raw = di * i * (1 - i)                  # (B, n_h)
+        df = c_prev * dc                           # (B, n_h)
+        df_raw = df * f * (1 - f)                  # (B, n_h)
+        do = dh * tanh_c                           # (B, n_h)
         do_raw = do * o * (1 - o)                  # (B, n_h)
         dW_f += X[:, t].T @ df_raw
         dU_f += h_prev.T @ df_raw
@@ -198,6 +200,10 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         db_o += np.sum(do_raw, axis=0)
         dh_next = dg_raw @ U_g.T + di_raw @ U_i.T + df_raw @ U_f.T + do_raw @ U_o.T
         dc_next = dc * f
+    dW_f, dU_f, db_f = dW_f.astype(dtype), dU_f.astype(dtype), db_f.astype(dtype)  # from float64
+    dW_i, dU_i, db_i = dW_i.astype(dtype), dU_i.astype(dtype), db_i.astype(dtype)  # from float64
+    dW_g, dU_g, db_g = dW_g.astype(dtype), dU_g.astype(dtype), db_g.astype(dtype)  # from float64
+    dW_o, dU_o, db_o = dW_o.astype(dtype), dU_o.astype(dtype), db_o.astype(dtype)  # from float64
 
     return given.as_passed(
         {
@@ -272,6 +278,11 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
     return [(-np.inf, np.inf)] * flatten(params).size
 
 
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
+
+
 def _value_and_grad(
     W_f, U_f, b_f, W_i, U_i, b_i, W_g, U_g, b_g, W_o, U_o, b_o, W_y, b_y, X, y, n_x, n_h, k, B, T,
     dtype, each_block=None,
@@ -291,10 +302,10 @@ def _value_and_grad(
         h_all = empty((T, length, n_h), dtype)
         for first, span in _loop_segments(T, held=10 * length * n_h):
             X_view = X[:, first:first + span]
-            g_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
-            o_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
-            i_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
-            f_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
+            g_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
+            o_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
+            i_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
+            f_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
             g_part = g_all[first:first + span]
             o_part = o_all[first:first + span]
             c_all_2 = c_all[first:first + span + 1]
@@ -303,28 +314,28 @@ def _value_and_grad(
             f_part = f_all[first:first + span]
             h_all_2 = h_all[first:first + span]
             for t in range(span):
-                g_terms = h_prev.dot(U_g)
-                g_terms += g_dot[t]
-                g_terms += b_g
-                g = np.tanh(g_terms, out=g_part[t])
-                o_terms = h_prev.dot(U_o)
-                o_terms += o_dot[t]
-                o_terms += b_o
-                np.negative(o_terms, out=o_terms)
+                g_raw = h_prev.dot(U_g)
+                g_raw += g_raw_dot[t]
+                g_raw += b_g
+                g = np.tanh(g_raw, out=g_part[t])
+                o_raw = h_prev.dot(U_o)
+                o_raw += o_raw_dot[t]
+                o_raw += b_o
+                o_terms = np.negative(o_raw, out=o_raw)
                 np.exp(o_terms, out=o_terms)
                 o_terms += 1
                 o = np.divide(1, o_terms, out=o_part[t])
-                i_terms = h_prev.dot(U_i)
-                i_terms += i_dot[t]
-                i_terms += b_i
-                np.negative(i_terms, out=i_terms)
+                i_raw = h_prev.dot(U_i)
+                i_raw += i_raw_dot[t]
+                i_raw += b_i
+                i_terms = np.negative(i_raw, out=i_raw)
                 np.exp(i_terms, out=i_terms)
                 i_terms += 1
                 i = np.divide(1, i_terms, out=i_part[t])
-                f_terms = h_prev.dot(U_f)
-                f_terms += f_dot[t]
-                f_terms += b_f
-                np.negative(f_terms, out=f_terms)
+                f_raw = h_prev.dot(U_f)
+                f_raw += f_raw_dot[t]
+                f_raw += b_f
+                f_terms = np.negative(f_raw, out=f_raw)
                 np.exp(f_terms, out=f_terms)
                 f_terms += 1
                 f = np.divide(1, f_terms, out=f_part[t])
@@ -338,18 +349,18 @@ def _value_and_grad(
         h_last = h_prev.copy()
         c_all_view = c_all[:-1]
         c_all_view_2 = c_all[1:]
-        logits = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=1, keepdims=True), out=logits)
+        Z = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=1, keepdims=True), out=Z)
         y_checked = in_range(y, k, "y")
         shifted_at_y = _pick_rows(shifted.T, y_checked)
         exps = np.exp(shifted, out=shifted)
         exps_total = exps.sum(axis=1, keepdims=True)
-        shares_minus_dlogp = np.divide(exps, exps_total, out=exps)
-        shares_minus_dlogp -= np.equal(y_checked[:, None], np.arange(k), order="F")
-        dW_y = h_last.T @ shares_minus_dlogp
-        db_y = shares_minus_dlogp.sum(axis=0)
-        dW_f_ratio = np.matmul(shares_minus_dlogp, W_y.T, out=empty((length, n_h), dtype))
+        dZ = np.divide(exps, exps_total, out=exps)
+        dZ -= np.equal(y_checked[:, None], np.arange(k), order="F")
+        dW_y = h_last.T @ dZ
+        db_y = dZ.sum(axis=0)
+        dW_f_ratio = np.matmul(dZ, W_y.T, out=empty((length, n_h), dtype))
         dW_f_ratio /= B
         dh_next = dW_f_ratio
         dc_next = h_1
@@ -378,56 +389,51 @@ def _value_and_grad(
             i_part = i_all[first:first + span]
             one_minus_i_part = 1 - i_part
             g_part = g_all[first:first + span]
-            dh_gap = g_part * g_part
-            np.subtract(1, dh_gap, out=dh_gap)
+            dg_raw_gap = g_part * g_part
+            np.subtract(1, dg_raw_gap, out=dg_raw_gap)
             one_minus_o_part = 1 - o_part
-            dh_product_all = np.empty((span, length, n_h), dtype)
-            dh_product_all_2 = np.empty((span, length, n_h), dtype)
-            dh_product_all_3 = np.empty((span, length, n_h), dtype)
-            dh_product_all_4 = np.empty((span, length, n_h), dtype)
+            df_raw_part = np.empty((span, length, n_h), dtype)
+            di_raw_part = np.empty((span, length, n_h), dtype)
+            dg_raw_part = np.empty((span, length, n_h), dtype)
+            do_raw_part = np.empty((span, length, n_h), dtype)
             for t in reversed(range(span)):
                 dc_product = dh_next * o_part[t]
                 dc = dc_product * dc_gap[t]
                 dc += dc_next
                 dc_times_f_part_at_t = dc * f_part[t]
-                dh_product = np.multiply(
-                    one_minus_f_part[t], c_prev_part[t] * dc_times_f_part_at_t,
-                    out=dh_product_all[t],
+                df_raw = np.multiply(
+                    one_minus_f_part[t], c_prev_part[t] * dc_times_f_part_at_t, out=df_raw_part[t]
                 )
                 dg = np.multiply(dc, i_part[t], out=dc)
-                dh_product_2 = np.multiply(
-                    one_minus_i_part[t], g_part[t] * dg, out=dh_product_all_2[t]
-                )
-                dh_product_3 = np.multiply(dh_gap[t], dg, out=dh_product_all_3[t])
-                dh_product_4 = np.multiply(tanh_c_part[t], dc_product, out=dc_product)
-                dh_product_5 = np.multiply(
-                    one_minus_o_part[t], dh_product_4, out=dh_product_all_4[t]
-                )
-                dh_terms = dh_product_3.dot(U_g.T)
-                dh_terms += dh_product_2.dot(U_i.T)
-                dh_terms += dh_product.dot(U_f.T)
-                dh_terms += dh_product_5.dot(U_o.T)
+                di_raw = np.multiply(one_minus_i_part[t], g_part[t] * dg, out=di_raw_part[t])
+                dg_raw = np.multiply(dg_raw_gap[t], dg, out=dg_raw_part[t])
+                do_raw_product = np.multiply(tanh_c_part[t], dc_product, out=dc_product)
+                do_raw = np.multiply(one_minus_o_part[t], do_raw_product, out=do_raw_part[t])
+                dh_terms = dg_raw.dot(U_g.T)
+                dh_terms += di_raw.dot(U_i.T)
+                dh_terms += df_raw.dot(U_f.T)
+                dh_terms += do_raw.dot(U_o.T)
                 dh_next, dc_next = dh_terms, dc_times_f_part_at_t
             dh_next = dh_next.copy()
             dc_next = dc_next.copy()
-            dh_product_all_view = dh_product_all.reshape(length * span, n_h)
-            dh_product_all_view_2 = dh_product_all_2.reshape(length * span, n_h)
-            dh_product_all_view_3 = dh_product_all_3.reshape(length * span, n_h)
-            dh_product_all_view_4 = dh_product_all_4.reshape(length * span, n_h)
+            df_raw_part_view = df_raw_part.reshape(length * span, n_h)
+            di_raw_part_view = di_raw_part.reshape(length * span, n_h)
+            dg_raw_part_view = dg_raw_part.reshape(length * span, n_h)
+            do_raw_part_view = do_raw_part.reshape(length * span, n_h)
             X_view = X[:, first:first + span].transpose(1, 0, 2).reshape(length * span, n_x)
             h_prev_part_view = h_all[first:first + span].reshape(length * span, n_h)
-            dW_f += X_view.T.dot(dh_product_all_view)
-            dU_f += h_prev_part_view.T.dot(dh_product_all_view)
-            db_f += dh_product_all.sum(axis=0).sum(axis=0)
-            dW_i += X_view.T.dot(dh_product_all_view_2)
-            dU_i += h_prev_part_view.T.dot(dh_product_all_view_2)
-            db_i += dh_product_all_2.sum(axis=0).sum(axis=0)
-            dW_g += X_view.T.dot(dh_product_all_view_3)
-            dU_g += h_prev_part_view.T.dot(dh_product_all_view_3)
-            db_g += dh_product_all_3.sum(axis=0).sum(axis=0)
-            dW_o += X_view.T.dot(dh_product_all_view_4)
-            dU_o += h_prev_part_view.T.dot(dh_product_all_view_4)
-            db_o += dh_product_all_4.sum(axis=0).sum(axis=0)
+            dW_f += X_view.T.dot(df_raw_part_view)
+            dU_f += h_prev_part_view.T.dot(df_raw_part_view)
+            db_f += df_raw_part.sum(axis=0).sum(axis=0)
+            dW_i += X_view.T.dot(di_raw_part_view)
+            dU_i += h_prev_part_view.T.dot(di_raw_part_view)
+            db_i += di_raw_part.sum(axis=0).sum(axis=0)
+            dW_g += X_view.T.dot(dg_raw_part_view)
+            dU_g += h_prev_part_view.T.dot(dg_raw_part_view)
+            db_g += dg_raw_part.sum(axis=0).sum(axis=0)
+            dW_o += X_view.T.dot(do_raw_part_view)
+            dU_o += h_prev_part_view.T.dot(do_raw_part_view)
+            db_o += do_raw_part.sum(axis=0).sum(axis=0)
         dW_f = dW_f.astype(dtype)
         dU_f = dU_f.astype(dtype)
         db_f = db_f.astype(dtype)
@@ -471,37 +477,37 @@ def _loss(
         c_prev = h_1
         for first, span in _loop_segments(T, held=4 * length * n_h):
             X_view = X[:, first:first + span]
-            o_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
-            f_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
-            i_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
-            g_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
+            o_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
+            f_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
+            i_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
+            g_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
             for t in range(span):
-                o = h_prev.dot(U_o)
-                o += o_dot[t]
-                o += b_o
-                np.negative(o, out=o)
+                o_raw = h_prev.dot(U_o)
+                o_raw += o_raw_dot[t]
+                o_raw += b_o
+                o = np.negative(o_raw, out=o_raw)
                 np.exp(o, out=o)
                 o += 1
                 np.divide(1, o, out=o)
-                f = h_prev.dot(U_f)
-                f += f_dot[t]
-                f += b_f
-                np.negative(f, out=f)
+                f_raw = h_prev.dot(U_f)
+                f_raw += f_raw_dot[t]
+                f_raw += b_f
+                f = np.negative(f_raw, out=f_raw)
                 np.exp(f, out=f)
                 f += 1
                 np.divide(1, f, out=f)
                 c = np.multiply(f, c_prev, out=f)
-                i = h_prev.dot(U_i)
-                i += i_dot[t]
-                i += b_i
-                np.negative(i, out=i)
+                i_raw = h_prev.dot(U_i)
+                i_raw += i_raw_dot[t]
+                i_raw += b_i
+                i = np.negative(i_raw, out=i_raw)
                 np.exp(i, out=i)
                 i += 1
                 np.divide(1, i, out=i)
-                g = h_prev.dot(U_g)
-                g += g_dot[t]
-                g += b_g
-                np.tanh(g, out=g)
+                g_raw = h_prev.dot(U_g)
+                g_raw += g_raw_dot[t]
+                g_raw += b_g
+                g = np.tanh(g_raw, out=g_raw)
                 i_times_g = np.multiply(i, g, out=i)
                 c += i_times_g
                 h = np.multiply(o, np.tanh(c), out=o)
@@ -509,9 +515,9 @@ def _loss(
             h_prev = h_prev.copy()
             c_prev = c_prev.copy()
         h_last = h_prev.copy()
-        logits = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=1, keepdims=True), out=logits)
+        Z = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=1, keepdims=True), out=Z)
         shifted_at_y = _pick_rows(shifted.T, in_range(y, k, "y"))
         exps = np.exp(shifted, out=shifted)
         J_gap = shifted_at_y - np.log(exps.sum(axis=1, keepdims=True)).reshape(length)
@@ -537,37 +543,37 @@ def _predict(
         c_prev = h_1
         for first, span in _loop_segments(T, held=4 * length * n_h):
             X_view = X[:, first:first + span]
-            o_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
-            f_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
-            i_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
-            g_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
+            o_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_o, 1)
+            f_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_f, 1)
+            i_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_i, 1)
+            g_raw_dot = np.tensordot(X_view.transpose(1, 0, 2), W_g, 1)
             for t in range(span):
-                o = h_prev.dot(U_o)
-                o += o_dot[t]
-                o += b_o
-                np.negative(o, out=o)
+                o_raw = h_prev.dot(U_o)
+                o_raw += o_raw_dot[t]
+                o_raw += b_o
+                o = np.negative(o_raw, out=o_raw)
                 np.exp(o, out=o)
                 o += 1
                 np.divide(1, o, out=o)
-                f = h_prev.dot(U_f)
-                f += f_dot[t]
-                f += b_f
-                np.negative(f, out=f)
+                f_raw = h_prev.dot(U_f)
+                f_raw += f_raw_dot[t]
+                f_raw += b_f
+                f = np.negative(f_raw, out=f_raw)
                 np.exp(f, out=f)
                 f += 1
                 np.divide(1, f, out=f)
                 c = np.multiply(f, c_prev, out=f)
-                i = h_prev.dot(U_i)
-                i += i_dot[t]
-                i += b_i
-                np.negative(i, out=i)
+                i_raw = h_prev.dot(U_i)
+                i_raw += i_raw_dot[t]
+                i_raw += b_i
+                i = np.negative(i_raw, out=i_raw)
                 np.exp(i, out=i)
                 i += 1
                 np.divide(1, i, out=i)
-                g = h_prev.dot(U_g)
-                g += g_dot[t]
-                g += b_g
-                np.tanh(g, out=g)
+                g_raw = h_prev.dot(U_g)
+                g_raw += g_raw_dot[t]
+                g_raw += b_g
+                g = np.tanh(g_raw, out=g_raw)
                 i_times_g = np.multiply(i, g, out=i)
                 c += i_times_g
                 h = np.multiply(o, np.tanh(c), out=o)
@@ -575,9 +581,9 @@ def _predict(
             h_prev = h_prev.copy()
             c_prev = c_prev.copy()
         h_last = h_prev.copy()
-        logits = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=1, keepdims=True), out=logits)
+        Z = np.matmul(h_last, W_y, out=empty((length, k), dtype, order="F"))
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=1, keepdims=True), out=Z)
         np.subtract(shifted, np.log(np.exp(shifted).sum(axis=1, keepdims=True)), out=logp)
         return ()
 
@@ -601,6 +607,7 @@ _PARAMS: tuple[str, ...] = (
 _INDICES: tuple[str, ...] = ("y",)
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "B"
+_DENSE = {"X": "the step o_raw needs it dense"}
 
 
 def _arguments(params: Arrays, X: Array, y: Array) -> _Given:
@@ -623,7 +630,9 @@ def in_range(index: Array, limit: int, name: str) -> Array:
     # Read as unsigned, a negative index is huge, so one pass finds both faults.
     if np.maximum.reduce(np.asarray(index, np.intp).view(np.uintp), None, initial=0) >= limit:
         found = np.min(index) if np.min(index) < 0 else np.max(index)
-        raise ValueError(f"{name} holds the index {found}, outside the range 0 to {limit - 1}")
+        fault = f"{name} holds the index {found}, outside the range 0 to {limit - 1}"
+        hint = ". To skip such labels, give cross_entropy or nll_loss ignore_index=-100"
+        raise ValueError(fault + hint if found == -100 else fault)
     return index
 
 
@@ -687,13 +696,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -713,10 +721,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -759,11 +766,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -851,18 +859,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -871,7 +881,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -887,11 +897,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -948,8 +958,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -960,35 +968,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -996,9 +1006,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 def _pick_rows(values: Array, rows: Array) -> Array:
@@ -1081,4 +1091,4 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest d21764a320bac793
+# written by symgrad, digest 457aeaaf78df5ad5

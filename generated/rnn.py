@@ -29,7 +29,8 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -37,9 +38,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "flatten",
-    "forward", "init_params", "loss", "objective", "predict", "train", "unflatten", "update",
-    "value_and_grad",
+    "BLOCK_BYTES", "THREADS", "DivergenceError", "backward", "bounds", "chunk_hook", "constraints",
+    "flatten", "forward", "init_params", "loss", "objective", "predict", "train", "unflatten",
+    "update", "value_and_grad",
 ]
 
 
@@ -66,39 +67,39 @@ def forward(params: Arrays, x: Array, y: Array) -> tuple[Array, Arrays]:
     )
     dtype = given.dtype
 
-    h_1 = np.zeros((B, n_h), dtype)        # (B, n_h)
-    h_all = np.empty((T, B, n_h), dtype)   # (T, B, n_h)
-    h_prev = h_1                           # (B, n_h)
+    h_1 = np.zeros((B, n_h), dtype)       # (B, n_h)
+    h_all = np.empty((T, B, n_h), dtype)  # (T, B, n_h)
+    h_prev = h_1                          # (B, n_h)
     for t in range(T):
-        h = np.tanh(W_xh[in_range(x[:, t], V, "x")] + h_prev @ W_hh + b_h)  # (B, n_h)
+        h_raw = W_xh[in_range(x[:, t], V, "x")] + h_prev @ W_hh + b_h  # (B, n_h)
+        h = np.tanh(h_raw)                # (B, n_h)
         h_all[t] = h
         h_prev = h
-    H = h_all.transpose(1, 0, 2)           # (B, T, n_h)
-    logp_term = H @ W_hy + b_y             # (B, T, V)
-    logp = log_softmax(logp_term, axis=2)  # (B, T, V)
+    H = h_all.transpose(1, 0, 2)          # (B, T, n_h)
+    Z = H @ W_hy + b_y                    # (B, T, V)
+    logp = log_softmax(Z, axis=2)         # (B, T, V)
     J = -np.mean(pick(logp, in_range(y, V, "y"), axis=2)[:, :, None])  # scalar
 
-    return J, cache | {"h_1": h_1, "h": h_all, "H": H, "logp_term": logp_term, "logp": logp, "J": J}
+    return J, cache | {"h_1": h_1, "h": h_all, "H": H, "Z": Z, "logp": logp, "J": J}
 
 
 @np.errstate(all="ignore")
 def backward(params: Arrays, cache: Arrays) -> Arrays:
     """The loss's gradients, from the cache of `forward`. A mean's factor is applied last."""
-    cache = _entries("cache", cache, ("x", "y", "h_1", "h", "H", "logp_term"))
+    cache = _entries("cache", cache, ("x", "y", "h_1", "h", "H", "Z"))
     given = _arguments(params, cache["x"], cache["y"])
     W_hh, W_hy, x, y, V, n_h, B, T = given.take("W_hh", "W_hy", "x", "y", "V", "n_h", "B", "T")
     dtype = given.dtype
-    h_1, h_all, H, logp_term = cache["h_1"], cache["h"], cache["H"], cache["logp_term"]
+    h_1, h_all, H, Z = cache["h_1"], cache["h"], cache["H"], cache["Z"]
 
-    dlogp = -np.asarray(one_hot(in_range(y, V, "y"), V, axis=2), dtype)  # (B, T, V)
     # (B, T, V)
-    dW_hy_term = dlogp - np.sum(dlogp, axis=2, keepdims=True) * softmax(logp_term, axis=2)
-    dW_hy = H.reshape(B * T, n_h).T @ dW_hy_term.reshape(B * T, V) / (B * T)  # (n_h, V)
-    db_y = np.sum(dW_hy_term, axis=(0, 1)) / (B * T)                  # (V,)
-    dH = dW_hy_term @ W_hy.T                                          # (B, T, n_h)
+    dZ = softmax(Z, axis=2) - np.asarray(one_hot(in_range(y, V, "y"), V, axis=2), dtype)
+    dW_hy = H.reshape(B * T, n_h).T @ dZ.reshape(B * T, V) / (B * T)  # (n_h, V)
+    db_y = np.sum(dZ, axis=(0, 1)) / (B * T)                          # (V,)
+    dH = dZ @ W_hy.T                                                  # (B, T, n_h)
     dh_raw_all = np.empty((T, B, n_h), dtype)                         # (T, B, n_h)
-    dW_hh = np.zeros((n_h, n_h), dtype)                               # (n_h, n_h)
-    db_h = np.zeros((n_h,), dtype)                                    # (n_h,)
+    dW_hh = np.zeros((n_h, n_h))                                      # (n_h, n_h)
+    db_h = np.zeros((n_h,))                                           # (n_h,)
     dh_next = np.zeros((B, n_h), dtype)                               # (B, n_h)
     for t in reversed(range(T)):
         h = h_all[t]                                                  # (B, n_h)
@@ -109,6 +110,7 @@ def backward(params: Arrays, cache: Arrays) -> Arrays:
         dW_hh += h_prev.T @ dh_raw
         db_h += np.sum(dh_raw, axis=0)
         dh_next = dh_raw @ W_hh.T
+    dW_hh, db_h = dW_hh.astype(dtype), db_h.astype(dtype)             # from float64
     dW_xh = scatter_add(dh_raw_all, in_range(x.T, V, "x"), (V, n_h))  # (V, n_h)
 
     return given.as_passed({"W_xh": dW_xh, "W_hh": dW_hh, "b_h": db_h, "W_hy": dW_hy, "b_y": db_y})
@@ -147,6 +149,7 @@ def train(
 
     `optimizer` is "gd", "momentum", "rmsprop", "adam" or "adamw", with torch.optim's rules and
     defaults. `learning_rate` may be a function of the step. Batches are shuffled by `seed`.
+    With "gd" or "sparse_adam", a step moves only the rows of a table that its batch looks up.
     `callback(step, loss, params)` runs after each step, and stops the training by returning True.
     Pass one dict, empty at first, as `resume` to several calls, and each goes on from the last.
     """
@@ -154,6 +157,7 @@ def train(
     rule = _Optimizer(optimizer, learning_rate, betas, weight_decay, clip_norm, fun.x, resume)
     batches = _Batches(fun.given, batch_size, seed, rule.memory)
     steps = steps if epochs is None else _count("epochs", epochs, least=0) * len(batches.starts)
+    fun = _by_rows(fun, rule, batches)
     return _descend(fun, rule, batches, steps, callback, progress)
 
 
@@ -169,6 +173,11 @@ def bounds(params: Arrays) -> list[tuple[float, float]]:
     return [(-np.inf, np.inf)] * flatten(params).size
 
 
+def constraints(params: Arrays) -> list[Any]:
+    """The asserts on parameters that are not `bounds`: there are none."""
+    return []
+
+
 def _value_and_grad(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype, each_block=None):
     h_1_factor = np.asarray(0, dtype)
 
@@ -182,52 +191,52 @@ def _value_and_grad(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype, each_
             h_all_2 = h_all[first:first + span + 1]
             h_all_2[0] = h_prev
             for t in range(span):
-                h_terms = h_prev.dot(W_hh)
-                h_terms += W_xh_at_x_view[t]
-                h_terms += b_h
-                h = np.tanh(h_terms, out=h_all_2[t + 1])
+                h_raw = h_prev.dot(W_hh)
+                h_raw += W_xh_at_x_view[t]
+                h_raw += b_h
+                h = np.tanh(h_raw, out=h_all_2[t + 1])
                 h_prev = h
             h_prev = h_prev.copy()
         h_all_view = h_all[1:]
         H = h_all_view.transpose(1, 0, 2)
         h_all_view_2 = h_all[:-1]
-        logits = np.tensordot(H, W_hy, 1)
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=2, keepdims=True), out=logits)
+        Z = np.tensordot(H, W_hy, 1)
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=2, keepdims=True), out=Z)
         y_checked = in_range(y, V, "y")
         J_gap = pick(shifted, y_checked, axis=2)
         exps = np.exp(shifted, out=shifted)
         exps_total = exps.sum(axis=2, keepdims=True)
         J_gap -= np.log(exps_total).reshape(length, T)
         J_sum = J_gap.sum()
-        shares_minus_dlogp = np.divide(exps, exps_total, out=exps)
-        shares_minus_dlogp -= one_hot(y_checked, V, axis=2)
-        dW_hy = H.reshape(length * T, n_h).T @ shares_minus_dlogp.reshape(length * T, V)
-        db_y = shares_minus_dlogp.sum(axis=(0, 1))
+        dZ = np.divide(exps, exps_total, out=exps)
+        dZ -= one_hot(y_checked, V, axis=2)
+        dW_hy = H.reshape(length * T, n_h).T @ dZ.reshape(length * T, V)
+        db_y = dZ.sum(axis=(0, 1))
         del J_gap, exps_total
-        dH = np.tensordot(shares_minus_dlogp, W_hy.T, 1)
+        dH = np.tensordot(dZ, W_hy.T, 1)
         dh_next = h_1
-        dh_product_all = empty((T, length, n_h), dtype)
+        dh_raw_all = empty((T, length, n_h), dtype)
         dW_hh = np.zeros((n_h, n_h))
         db_h = np.zeros((n_h,))
         for first, span in reversed(_loop_segments(T, held=3 * length * n_h, sums=n_h ** 2)):
             scaled_dH_view = dH[:, first:first + span].transpose(1, 0, 2) / (B * T)
             h_part = h_all_view[first:first + span]
-            dh_gap = h_part * h_part
-            np.subtract(1, dh_gap, out=dh_gap)
-            dh_product_all_2 = dh_product_all[first:first + span]
+            dh_raw_gap = h_part * h_part
+            np.subtract(1, dh_raw_gap, out=dh_raw_gap)
+            dh_raw_part = dh_raw_all[first:first + span]
             for t in reversed(range(span)):
                 dh = scaled_dH_view[t] + dh_next
-                dh_product = np.multiply(dh, dh_gap[t], out=dh_product_all_2[t])
-                dh_next = dh_product.dot(W_hh.T)
+                dh_raw = np.multiply(dh, dh_raw_gap[t], out=dh_raw_part[t])
+                dh_next = dh_raw.dot(W_hh.T)
             dh_next = dh_next.copy()
-            dh_product_all_view = dh_product_all_2.reshape(length * span, n_h)
+            dh_raw_part_view = dh_raw_part.reshape(length * span, n_h)
             h_prev_part_view = h_all_view_2[first:first + span].reshape(length * span, n_h)
-            dW_hh += h_prev_part_view.T.dot(dh_product_all_view)
-            db_h += dh_product_all_2.sum(axis=0).sum(axis=0)
+            dW_hh += h_prev_part_view.T.dot(dh_raw_part_view)
+            db_h += dh_raw_part.sum(axis=0).sum(axis=0)
         dW_hh = dW_hh.astype(dtype)
         db_h = db_h.astype(dtype)
-        dW_xh = _scatter_rows(dh_product_all, in_range(x.T, V, "x"), (V, n_h))
+        dW_xh = _scatter_rows(dh_raw_all, in_range(x.T, V, "x"), (V, n_h))
         return J_sum, dW_xh, dW_hh, db_h, dW_hy, db_y
 
     J_sum, dW_xh, dW_hh, db_h, dW_hy, db_y = (each_block or _sweep)(
@@ -250,16 +259,16 @@ def _loss(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype):
             W_xh_at_x_view = W_xh.take(in_range(x[:, first:first + span].T, V, "x"), axis=0)
             h_part = h_all[first:first + span]
             for t in range(span):
-                h_terms = h_prev.dot(W_hh)
-                h_terms += W_xh_at_x_view[t]
-                h_terms += b_h
-                h = np.tanh(h_terms, out=h_part[t])
+                h_raw = h_prev.dot(W_hh)
+                h_raw += W_xh_at_x_view[t]
+                h_raw += b_h
+                h = np.tanh(h_raw, out=h_part[t])
                 h_prev = h
             h_prev = h_prev.copy()
         H = h_all.transpose(1, 0, 2)
-        logits = np.tensordot(H, W_hy, 1)
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=2, keepdims=True), out=logits)
+        Z = np.tensordot(H, W_hy, 1)
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=2, keepdims=True), out=Z)
         J_gap = pick(shifted, in_range(y, V, "y"), axis=2)
         exps = np.exp(shifted, out=shifted)
         log_exps_total = exps.sum(axis=2, keepdims=True)
@@ -287,16 +296,16 @@ def _predict(W_xh, W_hh, b_h, W_hy, b_y, x, V, n_h, B, T, dtype):
             W_xh_at_x_view = W_xh.take(in_range(x[:, first:first + span].T, V, "x"), axis=0)
             h_part = h_all[first:first + span]
             for t in range(span):
-                h_terms = h_prev.dot(W_hh)
-                h_terms += W_xh_at_x_view[t]
-                h_terms += b_h
-                h = np.tanh(h_terms, out=h_part[t])
+                h_raw = h_prev.dot(W_hh)
+                h_raw += W_xh_at_x_view[t]
+                h_raw += b_h
+                h = np.tanh(h_raw, out=h_part[t])
                 h_prev = h
             h_prev = h_prev.copy()
         H = h_all.transpose(1, 0, 2)
-        logits = np.tensordot(H, W_hy, 1)
-        logits += b_y
-        shifted = np.subtract(logits, logits.max(axis=2, keepdims=True), out=logits)
+        Z = np.tensordot(H, W_hy, 1)
+        Z += b_y
+        shifted = np.subtract(Z, Z.max(axis=2, keepdims=True), out=Z)
         log_exps_total = np.exp(shifted).sum(axis=2, keepdims=True)
         np.log(log_exps_total, out=log_exps_total)
         np.subtract(shifted, log_exps_total, out=logp)
@@ -310,6 +319,12 @@ def _predict(W_xh, W_hh, b_h, W_hy, b_y, x, V, n_h, B, T, dtype):
     return (logp,)
 
 
+def _lookups(W_xh, W_hh, b_h, W_hy, b_y, x, y, V, n_h, B, T, dtype):
+    x = np.asarray(x, np.intp)
+    lookups_values = in_range(x.T, V, "x").reshape(B * T)
+    return (lookups_values.copy(),)
+
+
 _AXES: dict[str, tuple[int | str, ...]] = {
     "W_xh": ("V", "n_h"), "W_hh": ("n_h", "n_h"), "b_h": ("n_h",), "W_hy": ("n_h", "V"),
     "b_y": ("V",), "x": ("B", "T"), "y": ("B", "T"),
@@ -318,6 +333,7 @@ _PARAMS: tuple[str, ...] = ("W_xh", "W_hh", "b_h", "W_hy", "b_y")
 _INDICES: tuple[str, ...] = ("x", "y")
 _DECIDING: tuple[str, ...] = _PARAMS  # the arguments that set the float type
 _EXAMPLES = "B"
+_TABLES: list[tuple[dict[str, int], Any]] = [({"W_xh": 0}, ("x",))]
 
 
 def _arguments(params: Arrays, x: Array, y: Array) -> _Given:
@@ -336,7 +352,9 @@ def in_range(index: Array, limit: int, name: str) -> Array:
     # Read as unsigned, a negative index is huge, so one pass finds both faults.
     if np.maximum.reduce(np.asarray(index, np.intp).view(np.uintp), None, initial=0) >= limit:
         found = np.min(index) if np.min(index) < 0 else np.max(index)
-        raise ValueError(f"{name} holds the index {found}, outside the range 0 to {limit - 1}")
+        fault = f"{name} holds the index {found}, outside the range 0 to {limit - 1}"
+        hint = ". To skip such labels, give cross_entropy or nll_loss ignore_index=-100"
+        raise ValueError(fault + hint if found == -100 else fault)
     return index
 
 
@@ -370,6 +388,7 @@ def softmax(z: Array, axis: Any) -> Array:
 Array: Any = Any  # a NumPy array or scalar
 Arrays = dict[str, Array]
 _PLANS: dict[Any, Any] = {}  # what `_plan` has worked out so far
+_DENSE: dict[str, str] = {}  # why an input cannot be sparse
 
 
 class _Given(dict[str, Any]):
@@ -407,13 +426,12 @@ def _checked(params: Arrays, data: Arrays) -> _Given:
     for name, value in given.items():
         given[name] = array = value if type(value) is np.ndarray else _array(name, value)
         signature += name, type(value), array.shape, array.dtype
-    given.dtype, sizes, conversions, scalars = _PLANS.get(tuple(signature)) or _plan(*signature)
+    given.dtype, sizes, conversions = _PLANS.get(tuple(signature)) or _plan(*signature)
     given.passed = {}
     for name, shape, dtype in conversions:
         given.passed[name] = array = _array(name, given[name])
-        given[name] = np.asarray(array, dtype).reshape(shape)
-    for name in scalars:
-        given[name] = given[name][()]
+        array = array if array.shape == shape else array.reshape(shape)
+        given[name] = array.astype(dtype, copy=False)
     given.update(sizes)
     return given
 
@@ -433,10 +451,9 @@ def _plan(*signature: Any) -> Any:
         wanted = dtype if waits or name in _INDICES else working
         if shape != passed or wanted != dtype:
             conversions.append((name, shape, wanted))
-    scalars = [name for name, *_ in arguments if not _AXES[name]]
     if len(_PLANS) > 1000:
         _PLANS.clear()
-    return _PLANS.setdefault(signature, (working, sizes, conversions, scalars))
+    return _PLANS.setdefault(signature, (working, sizes, conversions))
 
 
 def _declared_shape(name: str, passed: Any, axes: Any, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -479,11 +496,12 @@ def _entries(label: str, arrays: Arrays, names: tuple[str, ...]) -> Arrays:
 def _array(name: str, value: Array) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        reason = _DENSE.get(name, "only an input with two long axes can be")
+        raise ValueError(f"{name} is a sparse matrix, but {reason}: pass {name}.toarray()")
     if hasattr(value, "filled") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = value if hasattr(value, "_matrix") else np.asarray(value)
         # Tables with columns of several types arrive as objects.
         if array.dtype.hasobject and all(hasattr(x, "__float__") for x in array.flat):
             array = array.astype(float)
@@ -571,18 +589,20 @@ class _Optimizer:
     def __init__(
         self, name: str, rate: Any, betas: Any, decay: Any, clip: Any, x: Array, resume: Any
     ):
-        if name not in (names := ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw")):
+        names = ("gd", "sgd", "momentum", "rmsprop", "adam", "adamw", "sparse_adam")
+        if name not in names:
             raise ValueError(f"optimizer must be one of {names}, not {name!r}")
         betas = (0.9, 0.99 if name == "rmsprop" else 0.999) if betas is None else betas
         decay = (0.01 if name == "adamw" else 0) if decay is None else decay
         self.name, self.memory = name, {} if resume is None else resume
         self.learning_rate = rate if callable(rate) else _number("learning_rate", rate)
-        self.betas = [_number("betas", beta, least=0, below=1) for beta in betas]
+        self.betas = [_number("betas", x, 0, below=1) for x in _fitted("betas", betas, (2,), float)]
         self.decay = _number("weight_decay", decay, least=0)
         self.clip_norm = None if clip is None else _number("clip_norm", clip, least=0)
         run = (name, x.size, x.dtype.name)
         if self.memory == {}:
-            self.memory.update(run=run, step=0, mean=np.zeros_like(x), square=np.zeros_like(x))
+            mean, square = (np.zeros(x.size, x.dtype) for _ in range(2))
+            self.memory.update(run=run, step=0, mean=mean, square=square)
         if not isinstance(self.memory, dict) or self.memory.get("run") != run:
             raise ValueError("resume must be {}, or come from this optimizer and these parameters")
 
@@ -591,7 +611,7 @@ class _Optimizer:
         rate, (first, second) = self.learning_rate, self.betas
         rate = _number("learning_rate", rate(step)) if callable(rate) else rate
         gain, unit = 1.0, (1 - second) ** -0.5 if self.name == "rmsprop" else 1.0
-        if self.name in ("adam", "adamw"):
+        if "adam" in self.name:
             gain = (1 - first) / (1 - first ** (step + 1))
             unit = ((1 - second ** (step + 1)) / (1 - second)) ** 0.5
         return rate, first, second, self.decay, rate * gain * unit, 1e-8 * unit
@@ -607,11 +627,11 @@ class _Optimizer:
         elif self.decay:
             grad += decay * x
         direction = grad
-        if self.name in ("momentum", "adam", "adamw"):
+        if self.name == "momentum" or "adam" in self.name:
             mean *= first
             mean += grad
             direction = mean
-        if self.name in ("rmsprop", "adam", "adamw"):
+        if self.name == "rmsprop" or "adam" in self.name:
             square *= second
             square += grad * grad
             direction = direction / (np.sqrt(square) + floor)
@@ -668,8 +688,6 @@ class _Objective(threading.local):
 
     def at(self, x: Array) -> _Given:
         self.x[:] = _fitted("x", x, self.x.shape, self.x.dtype)
-        if self.recheck:
-            self.recheck(self.given)
         return self.given
 
     def evaluate(self, given: _Given) -> float:
@@ -680,35 +698,37 @@ class _Objective(threading.local):
 
     def advance(self, optimizer: _Optimizer, batches: _Batches, count: int) -> list[float]:
         """Takes `count` steps of training, and gives the loss before each."""
-        memory, slope, losses = optimizer.memory, self.slope, []
+        memory, losses = optimizer.memory, []
         for step in range(memory["step"], memory["step"] + count):
             batch = self.given if batches.is_whole else batches.next_of(self.given)
-            if self.recheck:
-                self.recheck(batch, step)
             losses.append(self.evaluate(batch))
             if not math.isfinite(losses[-1]):
                 advice = "try a smaller learning_rate" if step else "check the data and the params"
                 raise DivergenceError(f"the loss is {losses[-1]} at step {step}: {advice}")
-            if optimizer.clip_norm is not None:
-                slope *= float(optimizer.clipping(np.linalg.norm(slope.astype(float))))
-            optimizer.move(self.x, slope, memory["mean"], memory["square"], optimizer.numbers(step))
+            self.move(optimizer, step)
             memory["step"] += 1
         return losses
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        slope, memory = self.slope, rule.memory
+        if rule.clip_norm is not None:
+            slope *= float(rule.clipping(np.linalg.norm(slope.astype(float))))
+        rule.move(self.x, slope, memory["mean"], memory["square"], rule.numbers(step))
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        return callback(step, loss, self.given.as_passed(_views(self.x.copy(), self.given)))
 
 
 def _descend(
     fun: _Objective, rule: _Optimizer, batches: _Batches, steps: int, callback: Any, progress: bool
 ) -> tuple[Arrays, Array]:
-    def params() -> Arrays:
-        return fun.given.as_passed(_views(fun.x.copy(), fun.given))
-
     losses: list[float] = []
     steps = _count("steps", steps, least=0)
     burst = 1 if callback else min(steps // 100 + 1, 100) if progress else steps
     while len(losses) < steps:
         losses += fun.advance(rule, batches, min(burst, steps - len(losses)))
         try:
-            verdict = callback and callback(rule.memory["step"] - 1, losses[-1], params())
+            verdict = callback and fun.show(callback, rule.memory["step"] - 1, losses[-1])
         except StopIteration:
             verdict = True
         if verdict is True or verdict is np.True_:
@@ -716,9 +736,9 @@ def _descend(
         if progress:
             line = f"\rstep {len(losses)} of {steps}, loss {losses[-1]:<12.6g}"
             print(line, end="\n" if len(losses) == steps else "", file=sys.stderr, flush=True)
-    if losses and not np.isfinite(fun.x).all():
+    if losses and not np.isfinite([fun.x.min(), fun.x.max()]).all():
         raise DivergenceError(f"the parameters are not finite after step {rule.memory['step'] - 1}")
-    return params(), np.array(losses)
+    return fun.given.as_passed(_views(fun.x, fun.given)), np.array(losses)
 
 
 def _scatter_rows(values: Array, rows: Array, shape: tuple[int, ...]) -> Array:
@@ -809,4 +829,154 @@ def _loop_segments(turns: int, held: int, sums: int = 0) -> list[tuple[int, int]
     return [(first, min(longest, turns - first)) for first in range(0, turns, longest)]
 
 
-# written by symgrad, digest 48e32facf2f25c4b
+# The gradient on tables of some rows alone. None: other work grows with the tables anyway.
+_grad_by_rows: Any = None
+
+
+class _RowObjective(_Objective):
+    """Trains the vector of `fun`."""
+
+    def __init__(self, fun: Any, rule: _Optimizer) -> None:
+        vars(self).update(vars(fun))
+        self.sums = [_views(rule.memory[name], self.given) for name in ("mean", "square")]
+        self.axes = {name: axis for axes, _ in _TABLES for name, axis in axes.items()}
+        lengths = [{self.given[x].shape[axis] for x, axis in axes.items()} for axes, _ in _TABLES]
+        # Where each row lies among those of this step.
+        self.slots = [np.zeros(length, np.intp) for (length,) in lengths]
+        self.rows: Arrays = {}
+
+    def look_up(self, given: _Given) -> Iterator[tuple[Array, Any]]:
+        """For each group, its touched rows and the argument that leads `_grad_by_rows` to them."""
+        indices = iter(given.call(_lookups))
+        for (axes, source), slots in zip(_TABLES, self.slots, strict=True):
+            if isinstance(source, dict):
+                ((name, axis),) = source.items()
+                rows, guide = _used_columns(given[name], axis, slots)
+            else:
+                rows, guide = _renumbered(next(indices), slots), slots
+            self.rows |= dict.fromkeys(axes, rows)
+            yield rows, guide
+
+    def evaluate(self, given: _Given) -> float:
+        touched, guides = zip(*self.look_up(given), strict=True)
+        self.parts = {name: self.part(given, name) for name in _PARAMS}
+        # The tuned functions take no empty table.
+        if _grad_by_rows is None or not all(map(len, touched)):
+            loss, *results = given.call(_value_and_grad)
+            grads = dict(zip(_PARAMS, results, strict=False))
+            self.grads = [self.part(grads, name) for name in _PARAMS]
+        else:
+            narrowed = self.narrowed(given, self.parts, map(len, touched))
+            loss, *results = narrowed.call(_grad_by_rows, *guides)
+            self.grads = results[: len(_PARAMS)]
+        return float(loss)
+
+    def narrowed(self, given: _Given, parts: Arrays, counts: Iterable[int]) -> _Given:
+        """The arguments of `_grad_by_rows`, which end with each group's number of rows."""
+        return given.replaced(parts | {f"rows {number}": n for number, n in enumerate(counts)})
+
+    def part(self, arrays: Arrays, name: str) -> Array:
+        array = arrays[name]
+        return array.take(self.rows[name], self.axes[name]) if name in self.rows else array
+
+    def move(self, rule: _Optimizer, step: int) -> None:
+        numbers, grads = rule.numbers(step), self.grads
+        if rule.clip_norm is not None:
+            norm = math.hypot(*(np.linalg.norm(np.asarray(grad, float)) for grad in grads))
+            grads = [float(rule.clipping(norm)) * grad for grad in grads]
+        wholes = [self.given, *self.sums] if rule.name == "sparse_adam" else [self.given]
+        for name, grad in zip(_PARAMS, grads, strict=True):
+            sums = [self.part(arrays, name) for arrays in wholes[1:]] or [None, None]
+            own = (*numbers[:-1], _row_floor(rule)) if name in self.rows else numbers
+            moved = rule.move(self.parts[name], grad, sums[0], sums[1], own)
+            if name in self.rows:
+                for arrays, part in zip(wholes, moved, strict=False):
+                    arrays[name][(slice(None),) * self.axes[name] + (self.rows[name],)] = part
+
+    def show(self, callback: Any, step: int, loss: float) -> Any:
+        copies = [_LateCopies(self.given.as_passed(_views(self.x, self.given)))]
+        kept = weakref.ref(copies[0])
+        try:
+            return callback(step, loss, copies.pop())
+        finally:
+            dict(kept() or {})  # If the callback has kept them, they are copied now.
+
+
+def _renumbered(index: Array, slots: Array) -> Array:
+    """The rows in `index`, each once. `slots` learns their places."""
+    places = np.arange(len(index))
+    slots[index] = places
+    rows = index[slots.take(index) == places]
+    slots[rows] = places[: len(rows)]
+    return rows
+
+
+def _used_columns(matrix: Any, axis: int, slots: Array) -> tuple[Array, Any]:
+    """The positions along `axis` at which the matrix has entries, and the matrix of just those."""
+    if isinstance(matrix, np.ndarray):
+        columns = np.flatnonzero(matrix.any(1 - axis))
+        return columns, matrix.take(columns, axis)
+    rows = (matrix._matrix if axis else matrix._matrix.T).tocsr()
+    columns = _renumbered(rows.indices.astype(np.intp), slots)
+    entries = rows.data, slots.take(rows.indices).astype(rows.indptr.dtype), rows.indptr
+    rows = type(rows)(entries, (rows.shape[0], len(columns)))
+    return columns, type(matrix)(rows if axis else rows.T)
+
+
+def _row_floor(rule: _Optimizer) -> float:
+    """SparseAdam adds its epsilon before it corrects the bias."""
+    return 1e-8 / (1 - rule.betas[1]) ** 0.5
+
+
+class _LateCopies(dict[str, Any]):
+    """Arrays that are copied when they are first read, so that an unread table costs nothing."""
+
+    # These go through `__getitem__`, where those of a dict would not.
+    get: Any = MutableMapping.get
+    items: Any = MutableMapping.items
+    values: Any = MutableMapping.values
+    popitem: Any = MutableMapping.popitem
+    setdefault: Any = MutableMapping.setdefault
+
+    def __init__(self, views: Arrays) -> None:
+        super().__init__(views)
+        self._views = views
+
+    def __getitem__(self, name: str) -> Array:
+        array = super().__getitem__(name)
+        if array is self._views.get(name):
+            self[name] = array = np.array(array)
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        """With this method of its own, `dict(self)` and `self | other` do so too."""
+        return super().__iter__()
+
+    def pop(self, name: str, *default: Any) -> Array:
+        self.get(name)
+        return super().pop(name, *default)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _row_objective(fun: Any, rule: Any) -> Any:
+    """A module whose `_grad_by_rows` is kernels alone has its own."""
+    return _RowObjective(fun, rule)
+
+
+def _by_rows(fun: _Objective, rule: _Optimizer, batches: _Batches) -> Any:
+    """`fun`, or its stand-in if the rule moves only the touched rows and they are few."""
+    given, tables = fun.given, [item for axes, _ in _TABLES for item in axes.items()]
+    sources = [given[name] for _, names in _TABLES for name in names or _INDICES]
+    lookups = max((getattr(x, "_matrix", x).size for x in sources), default=0)
+    longest = max(given[name].shape[axis] for name, axis in tables)
+    is_long = longest * len(batches.starts) > lookups * min(BLOCK_BYTES / 2**14, 1)
+    is_large = sum(given[name].size for name, _ in tables) > BLOCK_BYTES // 256
+    pays = _grad_by_rows is not None and is_long and is_large
+    if rule.name == "sparse_adam" or (rule.name in ("gd", "sgd") and not rule.decay and pays):
+        return _row_objective(fun, rule)
+    return fun
+
+
+# written by symgrad, digest 01bb3c46519648fc
