@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 
 import pytest
 
@@ -8,6 +9,17 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # As the command line does: deriving makes very many objects, and next to no garbage.
 gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a costly test's cases, the second of every four is in the suite. The others are long."""
+    counts = Counter()
+    for item in items:
+        if item.get_closest_marker("costly"):
+            counts[item.function] += 1
+            if counts[item.function] % 4 != 2:
+                item.add_marker(pytest.mark.long)
 
 
 def pytest_collection_finish():

@@ -28,12 +28,14 @@ def failed(report):
 
 
 @pytest.mark.parametrize("name", builtin_names())
+@pytest.mark.costly
 def test_a_built_in_model_passes(name):
     report = check(builtin_text(name))
     assert report.passed, report
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.costly
 def test_a_hard_model_passes_and_one_wrong_entry_does_not(name):
     text = MODELS[name]
     # Depth makes the differences hard, and adds no route to those of a shallow network.

@@ -334,6 +334,7 @@ class TestNumba:
         ],
         ids=["threads", "long rows", "long sums in float32", "large sums shared"],
     )
+    @pytest.mark.costly
     def test_a_fault_in_a_route_inside_the_kernels(self, right, wrong):
         text = SQUARES if "spacing" in wrong else NETWORK
         source = symgrad.parse(text).source("numba")

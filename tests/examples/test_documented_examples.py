@@ -16,6 +16,7 @@ def table(printed):
 
 
 @needs_data
+@pytest.mark.costly
 def test_every_nist_problem_reaches_six_certified_digits(run):
     printed = run("nist.py").out
     digits = re.findall(r"(\S+) digits, gradient check passed", printed)

@@ -3,6 +3,7 @@
 import re
 from functools import partialmethod
 
+import pytest
 from scripts import needs_data
 from support import TARGET
 
@@ -10,6 +11,7 @@ from symgrad import Model
 
 
 @needs_data
+@pytest.mark.costly
 def test_both_published_cat_results(run, monkeypatch):
     monkeypatch.setattr(Model, "compile", partialmethod(Model.compile, TARGET))
     figures = re.findall(r": (\S+)", run("cats.py").out)

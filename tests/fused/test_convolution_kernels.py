@@ -165,6 +165,7 @@ def test_without_a_batch_only_a_signal_or_a_small_image_stays_in_the_kernels():
     assert "windows with no axis of examples" in large.left_to_numpy()
 
 
+@pytest.mark.costly
 def test_the_gradient_check_reaches_every_route(monkeypatch):
     model = symgrad.parse(CENTERED)
     net = model.compile("numba", check=False)

@@ -239,6 +239,7 @@ PROCESSORS = {"generic": "", "haswell": "+avx,+avx2,+fma"}
 
 
 @pytest.mark.parametrize("name", PROCESSORS)
+@pytest.mark.costly
 def test_processors_with_narrower_registers(name, tmp_path):
     code = """if True:
         import numpy as np, pytest, test_running_kernels as kernels, test_lane_functions as lanes

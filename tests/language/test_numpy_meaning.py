@@ -140,6 +140,7 @@ def trials(seed):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.costly
 def test_the_graph_and_the_reference_give_numpys_value(seed):
     faults = []
     assert len(trials(seed)) > 700

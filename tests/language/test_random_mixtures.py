@@ -11,6 +11,7 @@ import symgrad
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGRAD_EXAMPLES", 4))))
+@pytest.mark.costly
 def test_a_mixture_is_printed_and_agrees_with_the_reference(seed):
     text = random_mixture(Random(seed), examples_in_rows=bool(seed % 4))
     model = symgrad.parse(text)

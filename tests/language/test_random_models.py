@@ -30,6 +30,7 @@ def report_on(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.costly
 def test_every_route_agrees_with_the_reference(seed):
     assert report_on(seed).outcome != "failed", f"{model_text(seed)}\n{report_on(seed)}"
 

@@ -11,6 +11,7 @@ MODELS = sorted(Path(__file__).parent.glob("*.sg"))
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+@pytest.mark.costly
 def test_the_generated_module_passes_its_gradient_check(path):
     report = symgrad.load(path).check(target=TARGET)
     assert report.passed, str(report)

@@ -60,6 +60,7 @@ def test_each_built_in_loop_is_one_kernel_by_every_route(name):
 
 
 @pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.costly
 def test_kernels_agree_with_the_readable_passes(name):
     """One turn leaves some loops with none. From 32 on, a small body is unrolled."""
     for turns in (1, 2, 40):

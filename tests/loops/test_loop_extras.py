@@ -59,6 +59,7 @@ class Case:
 
 
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.costly
 def test_second_derivatives(name):
     case = Case(FORMS[name])
     v, change = case.change(case.gradients)

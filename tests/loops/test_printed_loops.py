@@ -142,6 +142,7 @@ def assert_true(texts, series, counts):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.costly
 def test_every_equation_is_true_in_every_turn(name):
     series, checked = Series(MODELS[name]), 0
     for equation in dict.fromkeys(series.equations):
@@ -201,6 +202,7 @@ def test_the_size_does_not_depend_on_the_length():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.costly
 def test_worked_numbers_and_the_picture(name):
     derivation = derive(symgrad.parse(MODELS[name]).network)
     network = derivation.network

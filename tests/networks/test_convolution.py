@@ -86,6 +86,7 @@ def test_series_have_numpys_meaning(taps):
     np.testing.assert_allclose(net.predict({"w": w}, x), np.concatenate(expected), atol=1e-12)
 
 
+@pytest.mark.costly
 def test_the_check_passes_in_a_loop_with_second_derivatives_and_per_example():
     model = symgrad.parse("""
 X: input[m, T, 2, 5]; U: param[2, 2, 3]; V: param[2, 1, 2]

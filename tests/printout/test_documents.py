@@ -130,6 +130,7 @@ def test_every_model_typesets_inside_the_margins():
 
 
 @needs_tex
+@pytest.mark.costly
 def test_every_fragment_fits_beamer():
     if subprocess.run(["kpsewhich", "pgfmath.sty"], capture_output=True).returncode:
         pytest.skip("Beamer needs PGF (Debian: texlive-pictures)")

@@ -291,6 +291,7 @@ def assert_reads_true(equation, model):
 
 
 @pytest.mark.parametrize("name", [*WITHOUT_LOOPS, *OTHER_MODELS])
+@pytest.mark.costly
 def test_every_side_has_the_value_that_the_module_computes(name):
     model, compared = world(name), set()
     for equation in model.equations:

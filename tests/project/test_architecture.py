@@ -94,6 +94,7 @@ for format in "text", "latex", "markdown", "html":
     assert output[2:] == ["True"] * 4
 
 
+@pytest.mark.costly
 def test_a_deep_graph_needs_no_deep_stack():
     """A def's locals are not steps, so this is one expression, 600 operations deep."""
     output = output_of(f"""

@@ -97,6 +97,7 @@ def goes_through_everything(text):
 
 
 @pytest.mark.parametrize("start", range(0, len(CALLED), 4))
+@pytest.mark.costly
 def test_each_function_goes_through_every_pass_and_format(start):
     group = dict(enumerate(CALLED[start : start + 4]))
     declared = "".join(f"x{i}: input[m]\nw{i}: param\n" for i in group)
@@ -105,6 +106,7 @@ def test_each_function_goes_through_every_pass_and_format(start):
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
+@pytest.mark.costly
 def test_each_structural_operation_goes_through_every_pass_and_format(name):
     goes_through_everything(declared(STRUCTURES[name]))
 

@@ -46,6 +46,7 @@ def grid(name):
 
 
 @pytest.mark.parametrize("name", OF_NUMBERS)
+@pytest.mark.costly
 def test_every_method_equals_scipys(name):
     arrays, methods = grid(name), own_members(Module(f"scipy.stats.{name}"))
     head = "".join(f"{key}: input[m]\n" for key in arrays)

@@ -13,6 +13,7 @@ HEAD = "X: input[m, 2]\ny: index[m]\nw: param[2]\nu = tanh(X @ w)\n"
 
 
 @pytest.mark.parametrize("name", share(MODELS, 3))
+@pytest.mark.costly
 def test_a_model_agrees_with_the_reference(name):
     report = symgrad.parse(MODELS[name]).check(target=TARGET)
     assert report.passed, report
