@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy.optimize import Bounds, approx_fprime, minimize
+from scipy.optimize import BFGS, Bounds, approx_fprime, minimize
 from support import TARGET
 
 import symgrad
@@ -21,13 +21,22 @@ def compiled(text):
     return symgrad.parse(text).compile(TARGET, check=False)
 
 
+class LossCurvature(BFGS):
+    """SciPy's default, which would warn where rounding leaves the loss's gradient unchanged."""
+
+    def update(self, delta_x, delta_grad):
+        if delta_grad.any():
+            super().update(delta_x, delta_grad)
+
+
 def fitted(net, params, method, *data, **consts):
     fun, x0 = net.objective(params, *data, **consts)
     limits = {"bounds": net.bounds(params, **consts) if consts else net.bounds(params)}
     limits["constraints"] = net.constraints(params, **consts)
+    hess = LossCurvature() if method == "trust-constr" else None
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        result = minimize(fun, x0, jac=True, method=method, **limits)
+        result = minimize(fun, x0, jac=True, hess=hess, method=method, **limits)
     assert result.success, result.message
     params = net.unflatten(result.x, like=params)
     net.loss(params, *data, **consts)  # which checks the asserts
